@@ -1,0 +1,143 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/messages/bytes.hpp>
+#include <hutch/messages/error.hpp>
+#include <hutch/messages/time.hpp>
+
+namespace hutch {
+
+/// Environment variables by name.
+using Env = std::map<std::string, std::string>;
+
+/// Hutch's number for a command, never reused within its sandbox. It is not the kernel's pid.
+using Pid = std::uint64_t;
+
+struct TerminalSize {
+  std::uint16_t columns = 80;
+  std::uint16_t rows = 24;
+};
+
+/// The most that a command's arguments and variables may take together.
+inline constexpr std::size_t max_command_bytes = std::size_t{1} << 20;
+
+/// The most that `Command::retain` may be.
+inline constexpr std::size_t max_retained_bytes = std::size_t{256} << 20;
+
+/// What to run. Give either `argv` or `shell`.
+struct Command {
+  /// The program and its arguments, run as given, with no shell.
+  std::vector<std::string> argv{};
+  /// Text for `/bin/sh -c`.
+  std::string shell{};
+  /// Variables that override the sandbox's.
+  Env env{};
+  /// Where to run. A relative path starts at the sandbox's working directory.
+  std::string cwd{};
+  /// By default 30 s for `exec` and `stream`, and none for `spawn`. Zero means none.
+  std::optional<Duration> timeout{};
+  /// Bytes to feed to stdin.
+  std::string input{};
+  /// Keeps stdin open after `input`, for `Process::write`. Otherwise it is at end of file.
+  bool open_stdin = false;
+  /// Runs on a terminal of this size. Stdin stays open, and all output arrives as stdout.
+  std::optional<TerminalSize> terminal{};
+  /// How many of the newest bytes to keep of each output stream.
+  std::size_t retain = std::size_t{1} << 20;
+};
+
+/// Refuses a command that no provider could run as written.
+Result<void> validate(const Command& command);
+
+/// Refuses an empty name, `=` in a name, NUL anywhere, and more than `max_command_bytes`.
+Result<void> validate(const Env& env);
+
+/// How a command ended. The first verdict stands.
+enum class Ending : std::uint8_t {
+  exited,         ///< By itself. The exit code is the program's.
+  signaled,       ///< By a signal n that was no kill or timeout. The exit code is 128 + n.
+  timed_out,      ///< At its timeout. The exit code is 124.
+  killed,         ///< By a kill, a cancellation, a stop or a destroy. The exit code is 137.
+  out_of_memory,  ///< At the sandbox's memory limit. The exit code is 137.
+};
+
+std::string_view to_string(Ending ending);
+std::optional<Ending> parse_ending(std::string_view name);
+
+/// A finished command. One that failed or timed out is a result too, not an error.
+struct ExecResult {
+  int exit_code = 0;
+  Ending ending = Ending::exited;
+  /// The newest `Command::retain` bytes of each stream, and how many came before them.
+  std::string out{};
+  std::string err{};
+  std::uint64_t out_dropped = 0;
+  std::uint64_t err_dropped = 0;
+  std::chrono::microseconds duration{};
+  /// Processor time and peak resident bytes; zero where the provider cannot tell.
+  std::chrono::microseconds cpu_time{};
+  std::uint64_t peak_memory = 0;
+
+  /// Whether it exited by itself with code 0.
+  bool ok() const { return ending == Ending::exited && exit_code == 0; }
+};
+
+enum class OutputStream : std::uint8_t { out, err };
+
+struct OutputChunk {
+  OutputStream stream = OutputStream::out;
+  Bytes data{};
+};
+
+/// A place in a command's output: how many bytes of each stream lie before it.
+struct Cursor {
+  std::uint64_t out = 0;
+  std::uint64_t err = 0;
+
+  bool operator==(const Cursor&) const = default;
+};
+
+/// The next stretch of a subscription.
+struct OutputBatch {
+  std::vector<OutputChunk> chunks{};
+  /// The place after these chunks.
+  Cursor next{};
+  /// Present in the last batch.
+  std::optional<ExecResult> result{};
+};
+
+/// A command that runs or has run.
+struct ProcessInfo {
+  Pid pid = 0;
+  std::vector<std::string> argv{};
+  std::string shell{};
+  std::string cwd{};
+  bool terminal = false;
+  bool running = true;
+  Time started_at{};
+  /// Both are absent while it runs, and if its sandbox was lost.
+  std::optional<Ending> ending{};
+  std::optional<int> exit_code{};
+};
+
+/// The retained output from a cursor on.
+struct ProcessOutput {
+  ProcessInfo process{};
+  std::string out{};
+  std::string err{};
+  /// Bytes past the cursor that are no longer retained.
+  std::uint64_t out_dropped = 0;
+  std::uint64_t err_dropped = 0;
+  /// Where to go on reading.
+  Cursor next{};
+};
+
+}  // namespace hutch

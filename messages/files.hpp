@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/time.hpp>
+
+namespace hutch {
+
+/// The largest file that is read whole. Larger ones are streamed.
+inline constexpr std::size_t max_read_bytes = std::size_t{64} << 20;
+
+/// The most entries in one listing.
+inline constexpr std::size_t max_listed_files = 100'000;
+
+enum class FileType : std::uint8_t { file, directory, symlink, other };
+
+std::string_view to_string(FileType type);
+std::optional<FileType> parse_file_type(std::string_view name);
+
+/// One directory entry. A symlink is described itself, not followed.
+struct FileInfo {
+  /// Absolute, as commands in the sandbox see it.
+  std::string path{};
+  FileType type = FileType::file;
+  std::uint64_t size = 0;
+  /// The permission bits, such as 0644.
+  std::uint32_t mode = 0;
+  std::string owner{};
+  std::string group{};
+  Time modified_at{};
+  std::string symlink_target{};
+};
+
+/// One file of a bulk write.
+struct FileWrite {
+  std::string path{};
+  std::string content{};
+  /// By default a replaced file keeps its mode, and a new one gets 0644.
+  std::optional<std::uint32_t> mode{};
+};
+
+enum class FileChange : std::uint8_t { created, written, removed, renamed, mode_changed };
+
+std::string_view to_string(FileChange change);
+
+struct FileEvent {
+  FileChange change = FileChange::written;
+  /// Relative to the watched directory.
+  std::string name{};
+};
+
+}  // namespace hutch

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace hutch {
+
+/// How far a long import, export or download has come. The view lasts for the call.
+struct Progress {
+  std::string_view activity{};
+  std::uint64_t bytes_done = 0;
+  /// Zero if unknown.
+  std::uint64_t bytes_total = 0;
+};
+
+/// Is called on the thread that does the work.
+using ProgressCallback = std::function<void(const Progress&)>;
+
+}  // namespace hutch

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/messages/session.hpp>
+#include <hutch/messages/time.hpp>
+#include <hutch/messages/workspace.hpp>
+
+namespace hutch {
+
+enum class Status : std::uint8_t {
+  pending,     ///< Not started yet.
+  starting,    ///< A start or a resume is under way.
+  running,     ///< Ready for commands.
+  paused,      ///< Its processes are kept, and get no processor time.
+  stopping,    ///< A stop is under way.
+  stopped,     ///< No processes; its files are kept.
+  error,       ///< A step failed or the sandbox died. The next request tries afresh.
+  destroying,  ///< A destroy is under way.
+  destroyed,   ///< Gone for good.
+};
+
+std::string_view to_string(Status status);
+std::optional<Status> parse_status(std::string_view name);
+
+enum class StartOutcome : std::uint8_t {
+  created,    ///< A new environment was made.
+  connected,  ///< One was there already, with its files.
+};
+
+std::string_view to_string(StartOutcome outcome);
+
+struct StartResult {
+  StartOutcome outcome = StartOutcome::created;
+  /// An environment should have been there and was not, so earlier files are gone.
+  bool replaced = false;
+  /// A failed mount is reported here and does not fail the start.
+  std::vector<MountState> mounts{};
+};
+
+/// What a provider can do. Asking for anything else gets `feature_not_supported`.
+struct Capabilities {
+  bool commands = false;
+  /// Background commands, with list, wait and kill.
+  bool processes = false;
+  bool terminals = false;
+  bool files = false;
+  bool mounts = false;
+  bool checkpoints = false;
+  bool pause = false;
+  /// Reaching the sandbox's ports from outside.
+  bool networking = false;
+};
+
+/// The names of the capabilities that are present, in the order above.
+std::vector<std::string_view> names_of(const Capabilities& capabilities);
+
+struct SandboxInfo {
+  /// What the provider finds the environment by.
+  std::string id{};
+  /// The runtime's name for this one sandbox, never reused.
+  std::string uid{};
+  std::string session{};
+  std::string name{};
+  std::string provider{};
+  std::string profile{};
+  std::string template_name{};
+  Status status = Status::pending;
+  Capabilities capabilities{};
+  Time created_at{};
+  Time last_used_at{};
+  std::string working_directory{};
+  std::vector<MountState> mounts{};
+  Limits limits{};
+  Usage usage{};
+  /// The hosts that the session narrowed its outbound network to, if it did.
+  std::optional<HostRules> allow{};
+  Expiry expiry{};
+  /// When the lifetime limit is due.
+  std::optional<Time> expires_at{};
+  Metadata metadata{};
+};
+
+}  // namespace hutch

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/messages/command.hpp>
+#include <hutch/messages/time.hpp>
+#include <hutch/messages/workspace.hpp>
+
+namespace hutch {
+
+/// The longest session id or provider id.
+inline constexpr std::size_t max_id_bytes = 256;
+
+/// The most that a session's metadata may take.
+inline constexpr std::size_t max_metadata_bytes = std::size_t{64} << 10;
+
+/// The application's own notes on a session.
+using Metadata = std::map<std::string, std::string>;
+
+/// Hosts that commands may reach, each as `HOST[:PORT]`, `*.DOMAIN[:PORT]` or `*`.
+using HostRules = std::vector<std::string>;
+
+enum class ExpiryAction : std::uint8_t { pause, stop, destroy };
+
+std::string_view to_string(ExpiryAction action);
+std::optional<ExpiryAction> parse_expiry_action(std::string_view name);
+
+/// What becomes of a sandbox that nobody uses, or that has grown old.
+struct Expiry {
+  /// Counted from the last use. A sandbox with a command under way is not idle.
+  std::optional<Duration> idle{};
+  ExpiryAction on_idle = ExpiryAction::stop;
+  /// Counted from when the session opens, or from `Sandbox::set_lifetime`.
+  std::optional<Duration> lifetime{};
+  ExpiryAction on_lifetime = ExpiryAction::destroy;
+};
+
+/// What a new session asks for. It is stored with the session; an existing one ignores it.
+struct SessionOptions {
+  Metadata metadata{};
+  /// These three are requests, which the session callback grants or refuses.
+  std::string profile{};
+  std::string template_name{};
+  Limits limits{};
+  /// Narrows the provider's outbound network to these hosts. An empty list closes it.
+  std::optional<HostRules> allow{};
+  /// Variables for every command.
+  Env env{};
+  /// The checkpoint that the sandbox's files start from.
+  std::string checkpoint{};
+  /// Overrides the idle or lifetime limit of the sandbox's specification.
+  Expiry expiry{};
+};
+
+/// What the session callback is told about the session that needs a provider.
+struct SessionContext {
+  std::string id{};
+  Metadata metadata{};
+  std::string profile{};
+  std::string template_name{};
+  Limits limits{};
+  std::optional<HostRules> allow{};
+};
+
+/// Refuses an id that is empty, holds NUL or is longer than `max_id_bytes`.
+Result<void> validate_id(std::string_view what, std::string_view id);
+
+/// Refuses malformed variables, oversized metadata and limits on time that are not positive.
+Result<void> validate(const SessionOptions& options);
+
+/// All that is kept of a session from one run of the program to the next.
+struct SessionRecord {
+  std::string id{};
+  std::string uid{};
+  /// `checkpoint` is cleared once it has been used; `allow` and `expiry` follow later changes.
+  SessionOptions options{};
+  /// The provider's name and id, for listing the session before it is used again.
+  std::string provider{};
+  std::string provider_id{};
+  Time created_at{};
+  /// When `options.expiry.on_lifetime` is due.
+  std::optional<Time> expires_at{};
+  /// Absent until a mount is added or removed; the provider's own list holds until then.
+  std::optional<std::vector<Mount>> mounts{};
+  /// Whether an environment was made, so that its absence means that it was lost.
+  bool created = false;
+};
+
+/// A random name of 24 lower-case letters and digits, fit for a host name.
+std::string make_uid();
+
+}  // namespace hutch

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/error.hpp>
+#include <hutch/messages/time.hpp>
+
+namespace hutch {
+
+/// The most mounts that one sandbox can have.
+inline constexpr std::size_t max_mounts = 64;
+
+/// A host directory that appears in the sandbox. Both paths are absolute.
+struct Mount {
+  std::string host{};
+  std::string guest{};
+  bool read_only = false;
+
+  bool operator==(const Mount&) const = default;
+};
+
+/// Refuses relative paths, NUL, `..` in the guest path and a mount over `/`.
+Result<void> validate(const Mount& mount);
+
+enum class MountStatus : std::uint8_t {
+  pending,   ///< It is applied at the next start.
+  mounted,   ///< Commands see it.
+  failed,    ///< Its path is empty and read-only, and `MountState::error` says why.
+  removing,  ///< Commands see it until the sandbox stops.
+};
+
+std::string_view to_string(MountStatus status);
+
+struct MountState {
+  Mount mount{};
+  MountStatus status = MountStatus::pending;
+  std::string error{};
+};
+
+/// The answer to adding or removing a mount.
+struct MountChange {
+  /// Whether commands see the change only after a stop and a start.
+  bool needs_restart = false;
+};
+
+/// What a sandbox may use. An absent limit is no limit.
+struct Limits {
+  /// Bytes.
+  std::optional<std::uint64_t> memory{};
+  /// Processes and threads.
+  std::optional<std::uint32_t> pids{};
+  /// Cores' worth of processor time.
+  std::optional<double> cpus{};
+  /// Bytes in the writable tree.
+  std::optional<std::uint64_t> disk{};
+
+  bool operator==(const Limits&) const = default;
+};
+
+/// What a sandbox uses now. A figure is absent where the provider cannot tell.
+struct Usage {
+  std::optional<std::uint64_t> memory{};
+  std::optional<std::uint32_t> pids{};
+  std::optional<std::chrono::microseconds> cpu_time{};
+  std::optional<std::uint64_t> disk{};
+};
+
+/// A named copy of a sandbox's writable tree.
+struct CheckpointInfo {
+  std::string name{};
+  /// Only a sandbox of the same provider and template can start from it.
+  std::string provider{};
+  std::string template_name{};
+  /// The sandbox that it was taken from.
+  std::string session{};
+  std::string uid{};
+  std::string profile{};
+  Time created_at{};
+  std::uint64_t size = 0;
+};
+
+/// The answer to `snapshot`.
+struct SnapshotResult {
+  /// Absent if the provider has no checkpoints, in which case nothing was done.
+  std::optional<CheckpointInfo> checkpoint{};
+};
+
+}  // namespace hutch
