@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/files.hpp>
+#include <hutch/providers/channel.hpp>
+
+namespace hutch {
+
+/// Changes under one directory. No call blocks, and one `next` is under way at a time.
+class FileWatcher {
+ public:
+  virtual ~FileWatcher() = default;
+
+  /// Is done once there is at least one event, or with `resource_exhausted` if some were lost.
+  virtual void next(Done<std::vector<FileEvent>> done) = 0;
+
+  /// Fails the call under way and stops watching.
+  virtual void close() = 0;
+};
+
+/// The `files` capability of one run of a sandbox. Calls come from several pool threads at once
+/// and may block until `stop` is requested. Paths are absolute, in the sandbox's view.
+class FileSystem {
+ public:
+  using Path = const std::string&;
+  using Stop = const std::stop_token&;
+
+  virtual ~FileSystem() = default;
+
+  /// A whole regular file; `resource_exhausted` if it is larger than `max_read_bytes`.
+  virtual Result<std::string> read(Path path, Stop stop) = 0;
+
+  /// Replaces each file atomically and makes missing parents. It stops at the first failure.
+  virtual Result<void> write(const std::vector<FileWrite>& files, Stop stop) = 0;
+
+  virtual Result<FileInfo> stat(Path path, Stop stop) = 0;
+
+  /// The entries down to `depth` levels, sorted by path; at most `max_listed_files`.
+  virtual Result<std::vector<FileInfo>> list(Path path, std::uint32_t depth, Stop stop) = 0;
+
+  /// Makes missing parents too. Says whether the directory is new.
+  virtual Result<bool> make_directory(Path path, Stop stop) = 0;
+
+  /// Makes the missing parents of `to`.
+  virtual Result<void> move(Path from, Path to, Stop stop) = 0;
+
+  /// Removes a file or a whole directory. Says whether there was one.
+  virtual Result<bool> remove(Path path, Stop stop) = 0;
+
+  virtual Result<std::shared_ptr<Channel>> open_read(Path path, std::uint64_t offset,
+                                                     Stop stop) = 0;
+
+  /// The file changes only when the channel is finished.
+  virtual Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
+                                                      Stop stop) = 0;
+
+  /// Returns once every later change will be seen.
+  virtual Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) = 0;
+};
+
+}  // namespace hutch

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hutch/providers/provider.hpp>
+
+namespace hutch {
+
+struct LocalOptions {
+  /// What the sandbox's files are kept under. The session's id if empty.
+  std::string id{};
+  /// Variables that override the defaults. Nothing comes from the host.
+  Env env{};
+  /// Where commands run unless they say otherwise. The home directory, or the template's, if empty.
+  std::string working_directory{};
+  std::vector<Mount> mounts{};
+  Limits limits{};
+  /// On cgroup v2, the delegated group beneath which the limits' groups are made.
+  std::filesystem::path cgroup{};
+  /// The hosts that commands may reach through the proxy. None by default.
+  HostRules allow{};
+  /// An `http://HOST:PORT` proxy that allowed connections go on through.
+  std::string upstream_proxy{};
+  /// The root file system to use in place of the host's system directories.
+  std::string template_name{};
+  /// Where templates are kept. The user's data directory if empty.
+  std::filesystem::path template_directory{};
+  /// The bubblewrap program. `bwrap` on PATH if empty.
+  std::filesystem::path bubblewrap{};
+};
+
+/// A sandbox in Linux namespaces on this machine.
+std::shared_ptr<Provider> local_sandbox(LocalOptions options = {});
+
+}  // namespace hutch

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/sandbox.hpp>
+#include <hutch/providers/commands.hpp>
+#include <hutch/providers/file_system.hpp>
+#include <hutch/providers/network.hpp>
+
+namespace hutch {
+
+class Services;
+
+/// What is known of a sandbox before it starts.
+struct ProviderInfo {
+  /// The provider's name, such as "local".
+  std::string name{};
+  /// What `find` looks for: any text up to 256 bytes, never a path. The session's id if empty.
+  std::string id{};
+  Capabilities capabilities{};
+  std::string working_directory{};
+  /// Prompt text that truthfully describes the sandbox to a model. The runtime adds the mounts.
+  std::string instructions{};
+  std::string template_name{};
+  std::vector<Mount> mounts{};
+  Limits limits{};
+  /// The timeout of a foreground command that names none.
+  Duration exec_timeout = std::chrono::seconds{30};
+};
+
+/// What a provider is given for one step.
+struct Step {
+  /// The runtime's reactor, pool, log and state directory. They outlive the provider.
+  Services& services;
+  /// The id to find, create or tear down. Use this, as a clone's differs from its options'.
+  std::string id{};
+  /// Requested at the deadline and by a forced destroy. Return soon after.
+  std::stop_token stop{};
+  Deadline deadline{};
+  /// For `connect` and `create`: the mounts to apply, and the session's narrowing of the network.
+  std::vector<Mount> mounts{};
+  std::optional<HostRules> allow{};
+  /// For `connect` and `create`: keep it, and call it from any thread if the sandbox dies by
+  /// itself, before failing its commands. `stop` or `destroy` still follows.
+  std::function<void(std::string reason)> report_lost{};
+};
+
+/// The capabilities of one run of a sandbox, from a start to the next stop. Calls may still
+/// arrive during and after that stop, and must then fail.
+struct Connection {
+  /// Overrides `ProviderInfo::working_directory` unless empty.
+  std::string working_directory{};
+  /// One for each of `Step::mounts`.
+  std::vector<MountState> mounts{};
+  std::shared_ptr<CommandRunner> commands{};
+  std::shared_ptr<FileSystem> files{};
+  std::shared_ptr<Ports> ports{};
+  std::shared_ptr<Egress> egress{};
+  /// Measures the sandbox for `info`, on a pool thread, also while it is paused.
+  std::function<Usage()> usage{};
+};
+
+/// A saved writable tree, in the form that the provider's own `save` gave it.
+struct SavedTree {
+  std::filesystem::path directory{};
+  /// Whether its contents may be moved away instead of copied.
+  bool disposable = false;
+};
+
+/// Makes and ends one sandbox's environment. Steps run on pool threads and may block; the runtime
+/// never runs two at once for one id, so a provider needs no lock for them.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  /// Is called once, before any step, and must not probe or build anything.
+  virtual ProviderInfo describe() const = 0;
+
+  /// Whether this runtime has an environment, running or stopped, under the id.
+  virtual Result<bool> find(const Step& step) = 0;
+
+  /// Brings up the environment that `find` found, with its files.
+  virtual Result<Connection> connect(const Step& step) = 0;
+
+  /// Makes a new environment and brings it up.
+  virtual Result<Connection> create(const Step& step) = 0;
+
+  /// Ends every process, paused or not, and keeps the files. It follows a `connect` or a `create`,
+  /// or a `find` that found something. Stopping twice is no error.
+  virtual Result<void> stop(const Step& step) = 0;
+
+  /// Ends every process and removes what the provider made. It is called as `stop` is.
+  virtual Result<void> destroy(const Step& step) = 0;
+
+  /// The `pause` capability. `pause` returns once no process runs.
+  virtual Result<void> pause(const Step& /*step*/) { return unsupported("pause"); }
+  virtual Result<void> resume(const Step& /*step*/) { return unsupported("pause"); }
+
+  /// The `checkpoints` capability: copies the writable tree into an empty directory. The
+  /// environment exists, and is stopped, or paused if the provider can pause.
+  virtual Result<void> save(const Step& /*step*/, const std::filesystem::path& /*directory*/) {
+    return unsupported("checkpoints");
+  }
+
+  /// Atomically replaces the writable tree of a stopped environment, or makes a stopped one if
+  /// there is none. `find` finds it afterwards.
+  virtual Result<void> restore(const Step& /*step*/, const SavedTree& /*tree*/) {
+    return unsupported("checkpoints");
+  }
+
+  /// A provider with the same options and no environment, or none if it cannot be cloned. It may
+  /// be called while a step runs.
+  virtual std::shared_ptr<Provider> clone() const { return nullptr; }
+};
+
+}  // namespace hutch

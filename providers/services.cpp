@@ -1,0 +1,37 @@
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch {
+
+Result<std::shared_ptr<Services>> Services::open(ServiceOptions options) {
+  HUTCH_LET(state, StateDirectory::open(options.state_directory));
+  HUTCH_LET(reactor, Reactor::start());
+  return std::make_shared<Services>(std::move(state), std::move(reactor), std::move(options.log));
+}
+
+Services::Services(std::unique_ptr<StateDirectory> state, std::unique_ptr<Reactor> reactor,
+                   LogSink log)
+    : log_(std::move(log)), state_(std::move(state)), reactor_(std::move(reactor)) {}
+
+Services::~Services() {
+  pool_.drain();
+  while (!shared_.empty()) {
+    shared_.pop_back();
+  }
+  // The pool's jobs and the reactor's handlers post to each other, so both end before either goes.
+  pool_.drain();
+  reactor_->stop();
+  pool_.drain();
+}
+
+void Services::log(LogLevel level, std::string_view message, std::string_view session) const {
+  if (!log_) {
+    return;
+  }
+  try {
+    log_({.level = level, .message = message, .session = session});
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a broken sink has nowhere to be reported
+  }
+}
+
+}  // namespace hutch

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <typeindex>
+#include <utility>
+#include <vector>
+
+#include <hutch/messages/log.hpp>
+#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/providers/storage/state_directory.hpp>
+
+namespace hutch {
+
+struct ServiceOptions {
+  /// Where files outlive the program. If empty, a temporary directory that goes with the runtime.
+  std::filesystem::path state_directory{};
+  LogSink log{};
+};
+
+/// What all the providers of one runtime share. Every member is thread-safe.
+class Services {
+ public:
+  static Result<std::shared_ptr<Services>> open(ServiceOptions options);
+
+  Services(std::unique_ptr<StateDirectory> state, std::unique_ptr<Reactor> reactor, LogSink log);
+  ~Services();
+
+  Reactor& reactor() { return *reactor_; }
+
+  /// For blocking work that is not a step, such as file operations and name look-ups.
+  WorkerPool& pool() { return pool_; }
+
+  StateDirectory& state() { return *state_; }
+
+  void log(LogLevel level, std::string_view message, std::string_view session = {}) const;
+
+  /// The runtime's one `T`, such as a pool of workers. It is built from `Services&` on first use
+  /// and destroyed, newest first, while the reactor and the pool still run.
+  template <class T>
+  T& shared() {
+    const std::scoped_lock lock{mutex_};
+    for (const auto& [type, object] : shared_) {
+      if (type == typeid(T)) {
+        return *static_cast<T*>(object.get());
+      }
+    }
+    auto object = std::make_shared<T>(*this);
+    shared_.emplace_back(typeid(T), object);
+    return *object;
+  }
+
+ private:
+  LogSink log_;
+  std::unique_ptr<StateDirectory> state_;
+  std::unique_ptr<Reactor> reactor_;
+  WorkerPool pool_{"hutch-io"};
+  // Recursive, because one shared object may ask for another while it is built.
+  std::recursive_mutex mutex_;
+  std::vector<std::pair<std::type_index, std::shared_ptr<void>>> shared_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/session.hpp>
+
+namespace hutch {
+
+/// The sessions that outlive the program, in SQLite. Thread-safe; calls block until the change is
+/// on disk.
+class SessionStore {
+ public:
+  /// Opens or makes the database in a state directory. A newer or damaged one is refused and left
+  /// untouched.
+  static Result<std::shared_ptr<SessionStore>> open(const std::filesystem::path& state_directory);
+
+  virtual ~SessionStore() = default;
+
+  virtual Result<std::vector<SessionRecord>> load() = 0;
+
+  /// Adds the record, or replaces the one with its `id`.
+  virtual Result<void> save(const SessionRecord& record) = 0;
+
+  /// Removes the record with this uid, if there is one.
+  virtual Result<void> erase(const std::string& uid) = 0;
+};
+
+}  // namespace hutch

@@ -1,0 +1,1 @@
+hutch_test(posix LINK hutch::providers LABELS threads)
