@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/embed/call_options.hpp>
+#include <hutch/embed/pending.hpp>
+#include <hutch/embed/stream.hpp>
+#include <hutch/messages/files.hpp>
+
+namespace hutch {
+
+namespace detail {
+struct Target;
+}
+
+/// A sandbox's files, as its commands see them. A relative path starts at the working directory.
+/// Copyable and thread-safe.
+class Files {
+ public:
+  Files(std::shared_ptr<const detail::Target> target, CallOptions options)
+      : target_(std::move(target)), options_(std::move(options)) {}
+
+  /// A whole file of up to 64 MiB. `open_read` streams any size.
+  Result<std::string> read(std::string path) const { return read_async(std::move(path)).get(); }
+  Pending<std::string> read_async(std::string path) const;
+
+  /// Replaces a file atomically, making missing parents. A failure leaves the old content.
+  Result<void> write(std::string path, std::string content) const {
+    return write_async(std::move(path), std::move(content)).get();
+  }
+  Pending<void> write_async(std::string path, std::string content) const;
+
+  /// Writes many files, each as `write` does, and stops at the first failure.
+  Result<void> write_all(std::vector<FileWrite> files) const {
+    return write_all_async(std::move(files)).get();
+  }
+  Pending<void> write_all_async(std::vector<FileWrite> files) const;
+
+  Result<FileInfo> stat(std::string path) const { return stat_async(std::move(path)).get(); }
+  Pending<FileInfo> stat_async(std::string path) const;
+
+  /// A directory's entries down to `depth` levels, sorted by path.
+  Result<std::vector<FileInfo>> list(std::string path, std::uint32_t depth = 1) const {
+    return list_async(std::move(path), depth).get();
+  }
+  Pending<std::vector<FileInfo>> list_async(std::string path, std::uint32_t depth = 1) const;
+
+  /// Makes missing parents too. False if the directory was there.
+  Result<bool> make_directory(std::string path) const {
+    return make_directory_async(std::move(path)).get();
+  }
+  Pending<bool> make_directory_async(std::string path) const;
+
+  /// Makes the missing parents of `to`.
+  Result<void> move(std::string from, std::string to) const {
+    return move_async(std::move(from), std::move(to)).get();
+  }
+  Pending<void> move_async(std::string from, std::string to) const;
+
+  /// Removes a file or a whole directory. False if there was none.
+  Result<bool> remove(std::string path) const { return remove_async(std::move(path)).get(); }
+  Pending<bool> remove_async(std::string path) const;
+
+  Result<Stream> open_read(std::string path, std::uint64_t offset = 0) const {
+    return open_read_async(std::move(path), offset).get();
+  }
+  Pending<Stream> open_read_async(std::string path, std::uint64_t offset = 0) const;
+
+  /// The file changes only at `Stream::finish`.
+  Result<Stream> open_write(std::string path, std::optional<std::uint32_t> mode = {}) const {
+    return open_write_async(std::move(path), mode).get();
+  }
+  Pending<Stream> open_write_async(std::string path, std::optional<std::uint32_t> mode = {}) const;
+
+  Result<Watch> watch(std::string path, bool recursive = false) const {
+    return watch_async(std::move(path), recursive).get();
+  }
+  Pending<Watch> watch_async(std::string path, bool recursive = false) const;
+
+ private:
+  std::shared_ptr<const detail::Target> target_;
+  CallOptions options_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/embed/checkpoints.hpp>
+#include <hutch/embed/pending.hpp>
+#include <hutch/embed/sandbox.hpp>
+#include <hutch/embed/sandbox_spec.hpp>
+#include <hutch/messages/log.hpp>
+
+namespace hutch {
+
+struct RuntimeOptions {
+  /// Builds each session's provider, when the session is first asked for. Leaving it out disables
+  /// sandboxes.
+  SessionCallback sandbox{};
+  /// Where sessions, files and checkpoints outlive the program. If empty, nothing does.
+  std::filesystem::path state_directory{};
+  /// Silent by default.
+  LogSink log{};
+  /// The deadline of each start, stop, pause and destroy, and of each hook.
+  Duration step_timeout = std::chrono::minutes{5};
+};
+
+/// Owns the sandboxes of one program, or of one part of it. Thread-safe.
+class Runtime {
+ public:
+  /// Never fails: if the state directory cannot be used, every call says why, as `health` does.
+  explicit Runtime(RuntimeOptions options = {});
+
+  Runtime(Runtime&& other) noexcept;
+  Runtime& operator=(Runtime&& other) noexcept;
+
+  /// Ends every process and answers every waiting caller. Sandboxes are stopped if there is a
+  /// state directory, and destroyed if not. Handles that outlive it answer `cancelled`.
+  ~Runtime();
+
+  /// Whether the runtime came up.
+  Result<void> health() const;
+
+  /// The session's sandbox, which is made, but not started, if the session is new or its last
+  /// sandbox was destroyed. A session's id is any text up to 256 bytes.
+  Result<Sandbox> sandbox(std::string session, SessionOptions options = {}) const {
+    return sandbox_async(std::move(session), std::move(options)).get();
+  }
+  Pending<Sandbox> sandbox_async(std::string session, SessionOptions options = {}) const;
+
+  /// The sandbox with this uid or session id, or `not_found`. A destroyed one is found by its uid
+  /// for ten minutes.
+  Result<Sandbox> find(std::string name) const { return find_async(std::move(name)).get(); }
+  Pending<Sandbox> find_async(std::string name) const;
+
+  /// Every sandbox that is not destroyed, oldest first, without `usage`. A stored one that this
+  /// runtime has not been asked for yet shows only what is stored.
+  Result<std::vector<SandboxInfo>> list() const { return list_async().get(); }
+  Pending<std::vector<SandboxInfo>> list_async() const;
+
+  Checkpoints checkpoints() const;
+
+ private:
+  class Engine;
+  std::shared_ptr<detail::Link> link_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace hutch

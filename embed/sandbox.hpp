@@ -1,0 +1,207 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/embed/call_options.hpp>
+#include <hutch/embed/files.hpp>
+#include <hutch/embed/hook.hpp>
+#include <hutch/embed/pending.hpp>
+#include <hutch/embed/process.hpp>
+#include <hutch/embed/stream.hpp>
+#include <hutch/messages/sandbox.hpp>
+
+namespace hutch {
+
+struct DestroyOptions {
+  /// Cancels the step under way and fails the requests that wait, instead of waiting its turn.
+  bool force = false;
+};
+
+/// A handle to one session's sandbox. Copyable and thread-safe; dropping it ends nothing.
+/// Commands, files and ports start the sandbox if they must.
+class Sandbox {
+ public:
+  explicit Sandbox(std::shared_ptr<const detail::Target> target) : target_(std::move(target)) {}
+
+  const std::string& session() const;
+  const std::string& uid() const;
+  Capabilities capabilities() const;
+  bool supports_checkpoints() const { return capabilities().checkpoints; }
+
+  // Lifecycle
+
+  /// Connects to the sandbox's environment, or creates one, or resumes it.
+  Result<StartResult> start(const CallOptions& options = {}) const {
+    return start_async(options).get();
+  }
+  Pending<StartResult> start_async(const CallOptions& options = {}) const;
+
+  /// `start` without the outcome.
+  Result<void> ensure_running(const CallOptions& options = {}) const {
+    return ensure_running_async(options).get();
+  }
+  Pending<void> ensure_running_async(const CallOptions& options = {}) const;
+
+  /// Keeps the processes and gives them no processor time, until the next start or command.
+  Result<void> pause() const { return pause_async().get(); }
+  Pending<void> pause_async() const;
+
+  /// Ends every process and keeps the files.
+  Result<void> stop() const { return stop_async().get(); }
+  Pending<void> stop_async() const;
+
+  /// Ends every process and removes the files, for good.
+  Result<void> destroy(DestroyOptions options = {}) const { return destroy_async(options).get(); }
+  Pending<void> destroy_async(DestroyOptions options = {}) const;
+
+  /// Has `action` taken `lifetime` from now, in place of the earlier limit. None lifts the limit.
+  Result<void> set_lifetime(std::optional<Duration> lifetime, ExpiryAction action) const {
+    return set_lifetime_async(lifetime, action).get();
+  }
+  Pending<void> set_lifetime_async(std::optional<Duration> lifetime, ExpiryAction action) const;
+
+  /// Hands the installed `on_start` hook to `update` and installs what it returns. If another
+  /// thread gets in between, `update` is called again.
+  Result<void> set_on_start(const std::function<Hook(Hook)>& update) const;
+  Pending<void> set_on_start_async(std::function<Hook(Hook)> update) const;
+
+  // Commands
+
+  /// Runs a command to its end.
+  Result<ExecResult> exec(Command command, const ExecOptions& options = {}) const;
+  Pending<ExecResult> exec_async(Command command, ExecOptions options = {}) const;
+
+  /// Begins a command as `exec` does, and leaves the reading to the caller, whose pace it keeps.
+  /// `options.stop` kills it for as long as the subscription lives.
+  Result<Subscription> stream(Command command, const CallOptions& options = {}) const {
+    return stream_async(std::move(command), options).get();
+  }
+  Pending<Subscription> stream_async(Command command, const CallOptions& options = {}) const;
+
+  /// Begins a command in the background.
+  Result<Process> spawn(Command command, ExecOptions options = {}) const {
+    return spawn_async(std::move(command), std::move(options)).get();
+  }
+  Pending<Process> spawn_async(Command command, ExecOptions options = {}) const;
+
+  /// The commands under way, and those from `spawn` and `stream` that finished last.
+  Result<std::vector<ProcessInfo>> processes() const { return processes_async().get(); }
+  Pending<std::vector<ProcessInfo>> processes_async() const;
+
+  /// A handle for a pid. If there is no such process, its `kill` is false and the rest `not_found`.
+  Process process(Pid pid) const { return Process{target_, pid}; }
+
+  /// Lets `update` edit the variables of later commands, and commits atomically: if another
+  /// thread gets in between, `update` is called again. They are written to no disk.
+  Result<void> set_env(const std::function<void(Env&)>& update) const;
+  Pending<void> set_env_async(std::function<void(Env&)> update) const;
+
+  /// A copy of what `set_env` has set.
+  Result<Env> get_env() const { return get_env_async().get(); }
+  Pending<Env> get_env_async() const;
+
+  // Files, mounts and checkpoints
+
+  /// The files, with `options` applied to each call.
+  Files files(CallOptions options = {}) const { return Files{target_, std::move(options)}; }
+
+  Result<MountChange> add_mount(Mount mount) const {
+    return add_mount_async(std::move(mount)).get();
+  }
+  Pending<MountChange> add_mount_async(Mount mount) const;
+
+  Result<MountChange> remove_mount(std::string guest_path) const {
+    return remove_mount_async(std::move(guest_path)).get();
+  }
+  Pending<MountChange> remove_mount_async(std::string guest_path) const;
+
+  /// Saves the writable tree as a checkpoint, under a made-up name if `name` is empty. On a
+  /// provider without checkpoints it does nothing, and the result holds none.
+  Result<SnapshotResult> snapshot(std::string name = {}, const CallOptions& options = {}) const {
+    return snapshot_async(std::move(name), options).get();
+  }
+  Pending<SnapshotResult> snapshot_async(std::string name = {},
+                                         const CallOptions& options = {}) const;
+
+  /// Stops the sandbox and puts a checkpoint's files in place of its own. Mounts are left alone.
+  Result<void> restore(std::string checkpoint, const CallOptions& options = {}) const {
+    return restore_async(std::move(checkpoint), options).get();
+  }
+  Pending<void> restore_async(std::string checkpoint, const CallOptions& options = {}) const;
+
+  /// A new session, under a made-up id if `session` is empty, with the same configuration and no
+  /// files. It is not started.
+  Result<Sandbox> clone(std::string session = {}) const {
+    return clone_async(std::move(session)).get();
+  }
+  Pending<Sandbox> clone_async(std::string session = {}) const;
+
+  /// As `clone`, with a copy of this sandbox's files.
+  Result<Sandbox> fork(std::string session = {}, const CallOptions& options = {}) const {
+    return fork_async(std::move(session), options).get();
+  }
+  Pending<Sandbox> fork_async(std::string session = {}, const CallOptions& options = {}) const;
+
+  // Network
+
+  /// Connects to a server that listens inside the sandbox; `not_found` if none does.
+  Result<Stream> connect(std::uint16_t port, const CallOptions& options = {}) const {
+    return connect_async(port, options).get();
+  }
+  Pending<Stream> connect_async(std::uint16_t port, const CallOptions& options = {}) const;
+
+  /// A URL that reaches the port from the runtime's machine until the sandbox stops.
+  Result<std::string> port_url(std::uint16_t port, const CallOptions& options = {}) const {
+    return port_url_async(port, options).get();
+  }
+  Pending<std::string> port_url_async(std::uint16_t port, const CallOptions& options = {}) const;
+
+  /// Replaces `SessionOptions::allow`. It can never open a host that the provider's options deny.
+  Result<void> narrow_network(std::optional<HostRules> allow) const {
+    return narrow_network_async(std::move(allow)).get();
+  }
+  Pending<void> narrow_network_async(std::optional<HostRules> allow) const;
+
+  // Information. These are answered at once and start nothing.
+
+  Result<Status> status() const { return status_async().get(); }
+  Pending<Status> status_async() const;
+
+  /// Whether the status is `running`.
+  Result<bool> is_ready() const { return is_ready_async().get(); }
+  Pending<bool> is_ready_async() const;
+
+  Result<SandboxInfo> info() const { return info_async().get(); }
+  Pending<SandboxInfo> info_async() const;
+
+  /// Prompt text that describes this sandbox to a model.
+  Result<std::string> instructions() const { return instructions_async().get(); }
+  Pending<std::string> instructions_async() const;
+
+  /// The TOML of the profile that it was built from, or nothing if it was built in code.
+  Result<std::optional<std::string>> raw_config() const { return raw_config_async().get(); }
+  Pending<std::optional<std::string>> raw_config_async() const;
+
+ private:
+  std::shared_ptr<const detail::Target> target_;
+};
+
+/// What a hook is given.
+struct HookContext {
+  /// The one handle whose commands and file operations go through while the hook runs.
+  Sandbox sandbox;
+  /// For `on_start`: whether the environment is new.
+  StartOutcome outcome = StartOutcome::connected;
+  bool replaced = false;
+  /// Requested at the step's deadline and by a forced destroy.
+  std::stop_token stop{};
+};
+
+}  // namespace hutch
