@@ -1,0 +1,70 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/session.hpp>
+
+namespace hutch {
+
+/// A profile's keys for `monty`.
+struct MontyProfile {
+  /// The time limit of a command that names none.
+  std::optional<Duration> timeout{};
+  bool type_check = false;
+  std::filesystem::path worker{};
+};
+
+/// A profile's keys for `docker`. An empty one leaves the provider's default.
+struct DockerProfile {
+  std::string image{};
+  std::string user{};
+  std::string network{};
+  std::string runtime{};
+};
+
+/// A profile's keys for `e2b`, whose template is `Profile::template_name`.
+struct E2bProfile {
+  std::string url{};
+  /// The file that holds the API key. It is read when a sandbox is built, not when loading.
+  std::filesystem::path key_file{};
+};
+
+/// A provider and all that its sandboxes are granted.
+struct Profile {
+  std::string name{};
+  std::string provider = "local";
+  Env env{};
+  std::string working_directory{};
+  std::vector<Mount> mounts{};
+  Limits limits{};
+  /// On cgroup v2, the delegated group beneath which the limits' groups are made.
+  std::filesystem::path cgroup{};
+  /// The hosts that commands may reach, with named lists written out.
+  HostRules allow{};
+  std::string upstream_proxy{};
+  std::string template_name{};
+  /// Shell text, or Python for `monty`, that runs in the sandbox. It fails unless it exits 0.
+  std::string on_start{};
+  std::string on_stop{};
+  std::string on_destroy{};
+  Expiry expiry{};
+  /// Is added to the provider's prompt text.
+  std::string instructions{};
+  /// Whether a server lets anyone reach the sandbox's ports without a token.
+  bool public_ports = false;
+  MontyProfile monty{};
+  DockerProfile docker{};
+  E2bProfile e2b{};
+};
+
+/// The profile as the TOML that would give it, which is what `Sandbox::raw_config` returns.
+std::string to_toml(const Profile& profile);
+
+/// The profile with a session's limits, hosts and template in place of its own. Asking for more
+/// than it grants is `permission_denied`, and the message says what to change.
+Result<Profile> narrow(Profile profile, const SessionContext& session);
+
+}  // namespace hutch
