@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/messages/command.hpp>
+#include <hutch/messages/error.hpp>
+#include <hutch/messages/time.hpp>
+
+namespace hutch {
+
+/// The longest name of a template.
+inline constexpr std::size_t max_template_name_bytes = 120;
+
+/// The most layers that a template has, so that one overlay mount can name them all.
+inline constexpr std::size_t max_template_layers = 24;
+
+/// The folder of a sandbox's saved tree that holds its private layer over a template.
+inline constexpr std::string_view private_layer_name = "upper";
+
+/// Whom a template's commands run as, inside the sandbox.
+struct TemplateUser {
+  std::string name = "root";
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::string home = "/root";
+};
+
+/// A named root file system that sandboxes share.
+struct TemplateInfo {
+  std::string name{};
+  /// The file or directory that it was imported from.
+  std::string source{};
+  Time created_at{};
+  /// Bytes on disk, counting layers that other templates share.
+  std::uint64_t size = 0;
+  /// Overlay directories with `user.overlay.*` marks, lowest first; at least one, and none twice.
+  /// They belong to the identity that sandboxes have on the host.
+  std::vector<std::filesystem::path> layers{};
+  Env env{};
+  /// The image's WORKDIR, or else the user's home. Both exist in the layers.
+  std::string working_directory{};
+  TemplateUser user{};
+};
+
+/// `$HUTCH_TEMPLATE_DIR`, or else `hutch/templates` in the user's data directory.
+Result<std::filesystem::path> default_template_directory();
+
+/// Looks a template up in `directory`, or in the default one if that is empty. No process can
+/// remove the template while the result lives.
+Result<std::shared_ptr<const TemplateInfo>> hold_template(const std::filesystem::path& directory,
+                                                          const std::string& name);
+
+}  // namespace hutch
