@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <hutch/messages/error.hpp>
+
+namespace hutch::http {
+
+/// Compares in a time that depends on neither text's content.
+bool same_secret(std::string_view left, std::string_view right);
+
+/// The key in `file`, which is generated, for its owner alone to read, if it is missing.
+Result<std::string> load_or_make_key(const std::filesystem::path& file);
+
+/// A server's credentials. Tokens derive from the key, so they need no storage, survive a restart
+/// and are revoked with it.
+class Access {
+ public:
+  explicit Access(std::string key) : key_(std::move(key)) {}
+
+  bool is_key(std::string_view candidate) const { return same_secret(key_, candidate); }
+
+  /// Opens one sandbox's commands, files and ports.
+  std::string sandbox_token(std::string_view uid) const;
+  bool is_sandbox_token(std::string_view uid, std::string_view candidate) const {
+    return same_secret(sandbox_token(uid), candidate);
+  }
+
+  /// Opens one sandbox's ports and nothing else.
+  std::string port_token(std::string_view uid) const;
+  bool is_port_token(std::string_view uid, std::string_view candidate) const {
+    return same_secret(port_token(uid), candidate);
+  }
+
+  /// Whether `text` holds the key, or what looks like any sandbox's token.
+  bool holds_credential(std::string_view text) const;
+
+ private:
+  std::string key_;
+};
+
+}  // namespace hutch::http

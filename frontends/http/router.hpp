@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/frontends/http/exchange.hpp>
+
+namespace hutch::http {
+
+using Reply = Task<Result<Response>>;
+using Handler = std::function<Reply(Exchange&)>;
+
+/// One API or kind of page. The first of a server's sites that claims a request answers it.
+struct Site {
+  /// May go by the path, a header or the host. If empty, it claims every request.
+  std::function<bool(const Request&)> claims{};
+  Handler serve{};
+  /// Words an error that `serve` returned or threw before it began a reply. `status` is
+  /// `Exchange::body_fault` if there is one, and else `status_of(error)`.
+  std::function<Response(const Error& error, int status)> refuse{};
+};
+
+/// Finds handlers by method and path.
+class Router {
+ public:
+  struct Route {
+    std::string method{};
+    /// Such as `/v1/sandboxes/{name}`. A parameter matches one segment that is not empty.
+    std::string pattern{};
+    Handler handler{};
+  };
+
+  /// Earlier routes win.
+  void add(std::string method, std::string pattern, Handler handler);
+
+  /// Whether some route has the request's path, under any method.
+  bool knows(const Request& request) const;
+
+  /// The route for a request, if any. Fills in the exchange's `route` and `request.parameters`.
+  const Route* match(Exchange& exchange) const;
+
+  /// Runs the route's handler. An unknown path is `not_found`, and a wrong method is 405.
+  Reply serve(Exchange& exchange) const;
+
+  const std::vector<Route>& routes() const { return routes_; }
+
+ private:
+  std::vector<Route> routes_;
+};
+
+}  // namespace hutch::http
