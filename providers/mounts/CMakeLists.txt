@@ -1,0 +1,1 @@
+hutch_library(mounts PUBLIC hutch::providers)

@@ -1,0 +1,68 @@
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/mounts/template_root.hpp>
+
+namespace hutch {
+namespace {
+
+Result<void> make_owned_directory(const std::filesystem::path& path) {
+  constexpr mode_t mode = 0755;
+  if (::mkdir(path.c_str(), mode) == 0) {
+    // The private layer's own mode is that of `/`, whatever the host program's umask.
+    if (::chmod(path.c_str(), mode) < 0) {
+      return system_failure(errno, "Cannot open up the private layer");
+    }
+  } else if (errno != EEXIST) {
+    return system_failure(errno, "Cannot make the private layer");
+  }
+  const auto owner = sandbox_owner();
+  if (owner && ::lchown(path.c_str(), owner->user, owner->group) < 0) {
+    return system_failure(errno, "Cannot hand the private layer to the sandbox");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> template_root(const TemplateInfo& image,
+                                               const std::filesystem::path& tree, Stage& stage) {
+  HUTCH_TRY(make_owned_directory(tree / private_layer_name));
+  HUTCH_TRY(make_owned_directory(tree / "work"));
+
+  std::vector<std::string> arguments{"--uid", std::to_string(image.user.uid), "--gid",
+                                     std::to_string(image.user.gid)};
+  if (image.user.uid == 0) {
+    // dpkg makes directories of mode 0 and reopens read-only files. The capability reaches only
+    // files of the one mapped user, who could change their modes anyway.
+    arguments.insert(arguments.end(), {"--cap-add", "CAP_DAC_OVERRIDE"});
+  }
+  for (const auto& layer : image.layers) {
+    arguments.insert(arguments.end(), {"--overlay-src", stage.add(layer)});
+  }
+  // The kernel wants both folders on one mount, so they are staged as one.
+  const std::filesystem::path staged = stage.add(tree);
+  arguments.insert(arguments.end(),
+                   {"--overlay", staged / private_layer_name, staged / "work", "/"});
+  return arguments;
+}
+
+Result<void> check_overlay_complaint(std::string_view complaint) {
+  if (complaint.find("Unknown option --overlay") != std::string_view::npos) {
+    return fail(Errc::isolation_unavailable,
+                "Templates need overlays, which this bubblewrap lacks; install bubblewrap 0.11 or "
+                "newer");
+  }
+  if (complaint.find("overlay mount") != std::string_view::npos) {
+    return fail(Errc::isolation_unavailable,
+                "The kernel refused the template's overlay ({}); templates need Linux 5.11 or "
+                "newer with the overlay module, and a state directory on a file system such as "
+                "ext4, XFS or Btrfs",
+                complaint);
+  }
+  return {};
+}
+
+}  // namespace hutch
