@@ -1,0 +1,1 @@
+hutch_library(net PUBLIC hutch::providers)
