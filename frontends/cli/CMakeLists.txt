@@ -1,0 +1,17 @@
+# The command is two programs: see program.hpp. This folder is the frame that they share. A file in
+# lean/ adds a subcommand to both, and one in commands/ adds it to the full program alone.
+find_package(CLI11 REQUIRED)
+
+get_property(every_library GLOBAL PROPERTY HUTCH_LIBRARIES)
+
+hutch_library(cli PUBLIC hutch::providers hutch::json PRIVATE CLI11::CLI11)
+set(libexec_from_bin ${CMAKE_INSTALL_FULL_LIBEXECDIR}/hutch)
+cmake_path(RELATIVE_PATH libexec_from_bin BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR})
+set_property(SOURCE program.cpp PROPERTY COMPILE_DEFINITIONS
+  HUTCH_VERSION="${PROJECT_VERSION}" HUTCH_LIBEXEC_FROM_BIN="${libexec_from_bin}")
+
+hutch_program(hutch_lean SOURCES programs/lean.cpp LINK hutch::cli)
+set_target_properties(hutch_lean PROPERTIES OUTPUT_NAME hutch)
+
+hutch_sources(commands commands)
+hutch_program(hutch-full SOURCES programs/full.cpp ${commands} LINK hutch::cli ${every_library})

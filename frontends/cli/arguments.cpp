@@ -1,0 +1,84 @@
+#include <charconv>
+#include <cmath>
+
+#include <hutch/frontends/cli/arguments.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::cli {
+namespace {
+
+template <class T, class Parse>
+Result<std::optional<T>> read(const Arguments& arguments, std::string_view name, Parse parse) {
+  if (!arguments.has(name)) {
+    return std::nullopt;
+  }
+  const Result<T> value = parse(arguments.text(name));
+  if (!value) {
+    return fail(Errc::invalid_argument, "{}: {}", name, value.error().message);
+  }
+  return *value;
+}
+
+template <class Number>
+bool parse_all(std::string_view text, Number& number) {
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+  return parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size();
+}
+
+}  // namespace
+
+std::string Arguments::text(std::string_view name) const {
+  const auto values = all(name);
+  return values.empty() ? std::string{} : values.back();
+}
+
+std::vector<std::string> Arguments::all(std::string_view name) const {
+  const auto found = given.find(name);
+  return found == given.end() ? std::vector<std::string>{} : found->second;
+}
+
+Result<std::optional<Duration>> Arguments::duration(std::string_view name) const {
+  return read<Duration>(*this, name, parse_duration);
+}
+
+Result<std::optional<std::uint64_t>> Arguments::size(std::string_view name) const {
+  return read<std::uint64_t>(*this, name, parse_size);
+}
+
+Result<std::optional<std::uint64_t>> Arguments::integer(std::string_view name, std::uint64_t least,
+                                                        std::uint64_t most) const {
+  return read<std::uint64_t>(*this, name, [&](std::string_view value) -> Result<std::uint64_t> {
+    std::uint64_t number = 0;
+    if (!parse_all(value, number) || number < least || number > most) {
+      return fail(Errc::invalid_argument, "'{}' is not a whole number from {} to {}", value, least,
+                  most);
+    }
+    return number;
+  });
+}
+
+Result<std::optional<double>> Arguments::positive_number(std::string_view name) const {
+  return read<double>(*this, name, [](std::string_view value) -> Result<double> {
+    double number = 0;
+    if (!parse_all(value, number) || !std::isfinite(number) || number <= 0) {
+      return fail(Errc::invalid_argument, "'{}' is not a number above zero, such as 2 or 0.5",
+                  value);
+    }
+    return number;
+  });
+}
+
+Result<std::map<std::string, std::string>> Arguments::pairs(std::string_view name) const {
+  std::map<std::string, std::string> pairs;
+  for (const auto& pair : all(name)) {
+    const auto equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      return fail(Errc::invalid_argument, "{}: '{}' is not of the form NAME=VALUE", name, pair);
+    }
+    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return pairs;
+}
+
+}  // namespace hutch::cli

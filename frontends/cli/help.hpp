@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <hutch/frontends/cli/subcommand.hpp>
+
+namespace hutch::cli {
+
+/// The help of the whole program.
+std::string overview(std::span<const Subcommand> subcommands);
+
+/// The help of the subcommands that share a first word.
+std::string family_help(std::string_view family, std::span<const Subcommand> members);
+
+std::string help_of(const Subcommand& subcommand);
+
+}  // namespace hutch::cli

@@ -1,0 +1,139 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <span>
+
+#include <hutch/frontends/cli/help.hpp>
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/cli/parser.hpp>
+#include <hutch/frontends/cli/program.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::cli {
+namespace {
+
+using Words = std::span<const std::string>;
+
+/// The lean program's arguments. Null in the full one.
+char** arguments_to_hand_over = nullptr;
+
+/// Keeps the next files opened from taking the place of a closed stdin, stdout or stderr. Opened
+/// for reading, a stand-in still refuses writes.
+void fill_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) {
+      ::open("/dev/null", O_RDONLY);
+    }
+  }
+}
+
+bool is_help(std::string_view word) {
+  return word == "--help" || word == "-h" || word == "help";
+}
+
+/// Puts `hutch --json ls` and `hutch help run` into the order that the parser reads.
+std::vector<std::string> with_options_after_name(std::vector<std::string> words) {
+  if (words.size() > 1 && (words[0] == "--json" || is_help(words[0]))) {
+    const std::string option = words[0] == "--json" ? "--json" : "--help";
+    words.erase(words.begin());
+    const bool family = words[0] == "template" || words[0] == "cluster";
+    words.insert(words.begin() + (family && words.size() > 1 ? 2 : 1), option);
+  }
+  return words;
+}
+
+Result<int> print_help(std::string_view text) {
+  HUTCH_TRY(print(text));
+  return 0;
+}
+
+Result<int> run_subcommand(const Subcommand& subcommand, Words words, bool& json) {
+  const auto arguments = parse_arguments(subcommand, words);
+  if (!arguments) {
+    return fail(Errc::invalid_argument, "{}. See 'hutch {} --help'", arguments.error().message,
+                subcommand.name);
+  }
+  json = arguments->json();
+  return arguments->has("--help") ? print_help(help_of(subcommand)) : subcommand.run(*arguments);
+}
+
+Result<int> dispatch(Words words, bool& json) {
+  const std::string first = words.empty() ? "" : words[0];
+  const std::string second = words.size() > 1 ? words[1] : "";
+  if (first == "--version") {
+    return print_help(json ? R"({"version":")" HUTCH_VERSION "\"}\n" : "hutch " HUTCH_VERSION "\n");
+  }
+  const auto subcommands = registered_subcommands();
+  const auto prefix = first + " ";
+  std::vector<Subcommand> family;
+  for (const Subcommand& subcommand : subcommands) {
+    if (subcommand.name == first) {
+      return run_subcommand(subcommand, words.subspan(1), json);
+    }
+    if (subcommand.name == prefix + second) {
+      return run_subcommand(subcommand, words.subspan(2), json);
+    }
+    if (subcommand.name.starts_with(prefix)) {
+      family.push_back(subcommand);
+    }
+  }
+  HUTCH_TRY(need_full_program());
+  if (words.empty() || is_help(first)) {
+    return print_help(overview(subcommands));
+  }
+  if (family.empty()) {
+    return fail(Errc::invalid_argument, "There is no command '{}'. See 'hutch --help'", first);
+  }
+  if (second.empty() || is_help(second)) {
+    return print_help(family_help(first, family));
+  }
+  return fail(Errc::invalid_argument, "There is no command '{0} {1}'. See 'hutch {0} --help'",
+              first, second);
+}
+
+}  // namespace
+
+int run_program(Program program, int argc, char** argv) {
+  arguments_to_hand_over = program == Program::lean ? argv : nullptr;
+  fill_standard_descriptors();
+  // A broken pipe must wait for the clean-up. Unlike SIG_IGN, a handler is not passed on.
+  std::signal(SIGPIPE, [](int) {});
+
+  const auto words = with_options_after_name({argv + std::min(argc, 1), argv + argc});
+  bool json = asks_for_json(words);
+  const auto status = guarded("Hutch", [&] { return dispatch(words, json); });
+  if (!status && ending_signal() == 0) {
+    report(status.error(), json);
+  }
+  if (const int number = ending_signal(); number != 0) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+    return 128 + number;
+  }
+  return status.value_or(error_status);
+}
+
+Result<void> need_full_program() {
+  if (arguments_to_hand_over == nullptr) {
+    return {};
+  }
+  std::error_code error;
+  const auto directory = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  if (error) {
+    return system_failure(error.value(), "Cannot find this program through /proc/self/exe");
+  }
+  // It is beside this one in the build tree.
+  auto path = directory / "hutch-full";
+  if (::access(path.c_str(), F_OK) != 0) {
+    path = (directory / HUTCH_LIBEXEC_FROM_BIN / "hutch-full").lexically_normal();
+  }
+  ::execv(path.c_str(), arguments_to_hand_over);
+  const int number = errno;
+  return system_failure(number, "Hutch is not fully installed. Cannot run " + path.string());
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,5 @@
+#include <hutch/frontends/cli/program.hpp>
+
+int main(int argc, char** argv) {
+  return hutch::cli::run_program(hutch::cli::Program::full, argc, argv);
+}

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <hutch/frontends/cli/arguments.hpp>
+
+namespace hutch::cli {
+
+struct Option {
+  /// With its dashes: "--timeout".
+  std::string name{};
+  /// What the help calls its value: "DURATION". Empty for a flag.
+  std::string value{};
+  std::string help{};
+  bool repeatable = false;
+  /// A one-letter form: "-e".
+  std::string alias{};
+};
+
+struct Positional {
+  /// In capitals: "NAME".
+  std::string name{};
+  std::string help{};
+  bool required = true;
+};
+
+struct Example {
+  std::string line{};
+  std::string meaning{};
+};
+
+/// Where the overview lists a subcommand.
+enum class Section : std::uint8_t { this_machine, servers, sessions };
+
+/// One `hutch ...` command. Each also takes `--help` and `--json`.
+struct Subcommand {
+  /// One word, or two for a member of a family: "template import".
+  std::string name{};
+  Section section = Section::this_machine;
+  /// One line for the overview, without a full stop.
+  std::string summary{};
+  /// Further paragraphs for its own help. They are wrapped for it.
+  std::string details{};
+  std::vector<Example> examples{};
+  std::vector<Positional> positionals{};
+  std::vector<Option> options{};
+  /// Whether `[--] PROGRAM ARGS...` must follow.
+  bool takes_command = false;
+  /// Returns the exit status. An error is printed for it, and exits 125.
+  std::function<Result<int>(const Arguments&)> run{};
+};
+
+/// Adds a subcommand to the program that its file is linked into:
+///
+///     const Registration doctor{[] { return Subcommand{.name = "doctor", ...}; }};
+struct Registration {
+  explicit Registration(Subcommand (*describe)());
+};
+
+/// Every subcommand of this program.
+std::vector<Subcommand> registered_subcommands();
+
+/// `first`, and then `second`.
+std::vector<Option> operator+(std::vector<Option> first, const std::vector<Option>& second);
+
+}  // namespace hutch::cli

@@ -1,0 +1,3 @@
+find_package(nlohmann_json REQUIRED GLOBAL)
+
+hutch_library(json PUBLIC hutch::messages nlohmann_json::nlohmann_json)

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch {
+namespace {
+
+constexpr std::string_view replacement = "\xEF\xBF\xBD";
+constexpr std::size_t max_continuations = 3;
+
+enum class Form : std::uint8_t { whole, unfinished, malformed };
+
+struct Sequence {
+  Form form = Form::whole;
+  std::size_t length = 1;
+};
+
+bool is_continuation(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
+}
+
+/// The sequence that non-empty `bytes` start with. The narrower ranges of a second byte rule out
+/// overlong forms, surrogates and values past U+10FFFF.
+Sequence first_sequence(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) {
+    return {Form::whole, 1};
+  }
+  if (lead < 0xC2 || lead > 0xF4) {
+    return {Form::malformed, 1};
+  }
+  const std::size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (std::size_t index = 1; index < length; ++index) {
+    if (index == bytes.size()) {
+      return {Form::unfinished, index};
+    }
+    const auto byte = static_cast<unsigned char>(bytes[index]);
+    if (byte < lowest || byte > highest) {
+      return {Form::malformed, index};
+    }
+    lowest = 0x80;
+    highest = 0xBF;
+  }
+  return {Form::whole, length};
+}
+
+std::size_t valid_length(std::string_view bytes) {
+  std::size_t length = 0;
+  while (length < bytes.size()) {
+    if (static_cast<unsigned char>(bytes[length]) < 0x80) {
+      ++length;
+    } else if (const auto next = first_sequence(bytes.substr(length)); next.form == Form::whole) {
+      length += next.length;
+    } else {
+      break;
+    }
+  }
+  return length;
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view bytes) {
+  return valid_length(bytes) == bytes.size();
+}
+
+std::string to_utf8(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size());
+  while (!bytes.empty()) {
+    const auto valid = valid_length(bytes);
+    text += bytes.substr(0, valid);
+    bytes.remove_prefix(valid);
+    if (!bytes.empty()) {
+      text += replacement;
+      bytes.remove_prefix(first_sequence(bytes).length);
+    }
+  }
+  return text;
+}
+
+std::string_view without_partial_start(std::string_view bytes) {
+  for (std::size_t count = 0;
+       count < max_continuations && !bytes.empty() && is_continuation(bytes[0]); ++count) {
+    bytes.remove_prefix(1);
+  }
+  return bytes;
+}
+
+std::string_view without_partial_end(std::string_view bytes) {
+  for (std::size_t count = 1; count <= std::min(max_continuations, bytes.size()); ++count) {
+    const auto start = bytes.size() - count;
+    if (first_sequence(bytes.substr(start)).form == Form::unfinished) {
+      return bytes.substr(0, start);
+    }
+  }
+  return bytes;
+}
+
+std::string_view utf8_head(std::string_view bytes, std::size_t limit) {
+  return bytes.size() <= limit ? bytes : without_partial_end(bytes.substr(0, limit));
+}
+
+std::string_view utf8_tail(std::string_view bytes, std::size_t limit) {
+  return bytes.size() <= limit ? bytes : without_partial_start(bytes.substr(bytes.size() - limit));
+}
+
+std::string Utf8Decoder::feed(std::string_view chunk) {
+  std::string joined = std::exchange(held_, {});
+  if (!joined.empty()) {
+    joined += chunk;
+    chunk = joined;
+  }
+  const auto finished = without_partial_end(chunk);
+  held_ = chunk.substr(finished.size());
+  return to_utf8(finished);
+}
+
+std::string Utf8Decoder::finish() {
+  return to_utf8(std::exchange(held_, {}));
+}
+
+}  // namespace hutch
