@@ -27,6 +27,10 @@ class Exchange {
   /// The pattern that matched, for logs and metrics. It never holds text from the client.
   std::string route = "unmatched";
 
+  /// If the handler fails, these go with its error. A bad body sets 400, 408 or 413.
+  std::optional<int> refusal_status;
+  Headers refusal_headers;
+
   /// The next piece of the request's body, or none at its end. A body that is cut short or
   /// malformed is an error, and so is one that stalls, unless `patient`.
   virtual Task<Result<std::string>> read(bool patient) = 0;
@@ -53,9 +57,6 @@ class Exchange {
 
   /// From now on, writes `filler` whenever the streamed reply has been quiet for `interval`.
   virtual void keep_alive(Duration interval, std::string filler) = 0;
-
-  /// 400, 408 or 413, if reading the body failed for such a reason.
-  virtual std::optional<int> body_fault() const = 0;
 };
 
 /// What a handler returns once it has written all of a reply that it began.

@@ -11,6 +11,9 @@
 
 namespace hutch::http {
 
+/// The name of the cookie, and of the query parameter that sets it, which carry a port token.
+inline constexpr std::string_view port_cookie = "hutch_port_token";
+
 struct PortAddress {
   std::uint16_t port = 0;
   std::string uid{};

@@ -18,7 +18,7 @@ struct Site {
   std::function<bool(const Request&)> claims{};
   Handler serve{};
   /// Words an error that `serve` returned or threw before it began a reply. `status` is
-  /// `Exchange::body_fault` if there is one, and else `status_of(error)`.
+  /// `Exchange::refusal_status` if there is one, and else `status_of(error)`.
   std::function<Response(const Error& error, int status)> refuse{};
 };
 

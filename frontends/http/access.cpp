@@ -1,0 +1,138 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cctype>
+#include <cstdlib>
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+#include <hutch/frontends/http/access.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/posix/fd.hpp>
+
+namespace hutch::http {
+namespace {
+
+using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+
+constexpr std::string_view sandbox_token_prefix = "hutch_sbx_";
+constexpr std::string_view port_token_prefix = "hutch_prt_";
+
+/// The random part of a key or token is this many bytes, in hexadecimal.
+constexpr std::size_t secret_bytes = 20;
+
+const unsigned char* as_bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+Digest digest_of(std::string_view text) {
+  Digest digest{};
+  SHA256(as_bytes(text), text.size(), digest.data());
+  return digest;
+}
+
+std::string spell_secret(std::string_view prefix, const Digest& bytes) {
+  std::string secret{prefix};
+  for (std::size_t index = 0; index < secret_bytes; ++index) {
+    secret += fmt::format("{:02x}", bytes[index]);
+  }
+  return secret;
+}
+
+std::string derive_token(std::string_view key, std::string_view prefix, std::string_view uid) {
+  const auto subject = fmt::format("{}{}", prefix, uid);
+  Digest code{};
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), as_bytes(subject),
+           subject.size(), code.data(), nullptr) == nullptr) {
+    throw std::bad_alloc{};
+  }
+  return spell_secret(prefix, code);
+}
+
+bool is_word_at(std::string_view text, std::size_t at) {
+  return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+}
+
+/// Links the file into place only when it is whole, so that no reader sees half a key.
+Result<void> make_key_file(const std::filesystem::path& file) {
+  Digest random{};
+  if (RAND_bytes(random.data(), random.size()) != 1) {
+    return fail(Errc::internal, "Cannot generate an API key: the system has no randomness");
+  }
+  const auto line = spell_secret("e2b_", random) + "\n";
+  auto draft = file.string() + ".XXXXXX";
+  const Fd fd{::mkostemp(draft.data(), O_CLOEXEC)};
+  const bool made = fd && ::write(fd.get(), line.data(), line.size()) == std::ssize(line) &&
+                    ::fsync(fd.get()) == 0 &&
+                    (::link(draft.c_str(), file.c_str()) == 0 || errno == EEXIST);
+  const int cause = errno;
+  if (fd) {
+    ::unlink(draft.c_str());
+  }
+  return made ? Result<void>{} : system_failure(cause, "Cannot write " + file.string());
+}
+
+}  // namespace
+
+bool same_secret(std::string_view left, std::string_view right) {
+  return CRYPTO_memcmp(digest_of(left).data(), digest_of(right).data(), Digest{}.size()) == 0;
+}
+
+Result<std::string> load_key(const std::filesystem::path& file) {
+  const Fd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat status {};
+  std::array<char, 1024> text{};
+  const auto size = fd ? ::read(fd.get(), text.data(), text.size()) : -1;
+  if (size < 0 || ::fstat(fd.get(), &status) != 0) {
+    return system_failure(errno, "Cannot read the API key in " + file.string());
+  }
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    return fail(Errc::invalid_config,
+                "Other users can reach the API key in {}. Delete the file to get a new key, or "
+                "give it mode 600",
+                file.string());
+  }
+  std::string key{text.data(), static_cast<std::size_t>(size)};
+  key.erase(key.find_last_not_of(" \t\r\n") + 1);
+  if (key.empty()) {
+    return fail(Errc::invalid_config, "{} is empty. Delete it to get a new API key", file.string());
+  }
+  return key;
+}
+
+Result<std::string> load_or_make_key(const std::filesystem::path& file) {
+  if (::access(file.c_str(), F_OK) != 0) {
+    HUTCH_TRY(make_key_file(file));
+  }
+  return load_key(file);
+}
+
+std::string Access::sandbox_token(std::string_view uid) const {
+  return derive_token(key_, sandbox_token_prefix, uid);
+}
+
+std::string Access::port_token(std::string_view uid) const {
+  return derive_token(key_, port_token_prefix, uid);
+}
+
+bool Access::holds_credential(std::string_view text) const {
+  if (text.find(sandbox_token_prefix) != std::string_view::npos ||
+      text.find(port_token_prefix) != std::string_view::npos) {
+    return true;
+  }
+  // A short key could be part of any word, so it counts only as a whole one.
+  const bool distinctive = key_.size() >= 16;
+  for (std::size_t at = 0; at + key_.size() <= text.size(); ++at) {
+    const bool whole = !is_word_at(text, at - 1) && !is_word_at(text, at + key_.size());
+    if ((distinctive || whole) && CRYPTO_memcmp(&text[at], key_.data(), key_.size()) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace hutch::http
