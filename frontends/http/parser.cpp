@@ -3,6 +3,7 @@
 #include <limits>
 
 #include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
 
 #include <hutch/frontends/http/parser.hpp>
 #include <hutch/messages/fail.hpp>
