@@ -30,6 +30,9 @@ struct ProviderInfo {
   std::string template_name{};
   std::vector<Mount> mounts{};
   Limits limits{};
+  /// Whether it enforces `Step::allow`, as one whose commands have no network does. If not, a
+  /// session that narrows its network is refused.
+  bool narrows_network = false;
   /// The timeout of a foreground command that names none.
   Duration exec_timeout = std::chrono::seconds{30};
 };
