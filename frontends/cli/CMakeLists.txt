@@ -10,8 +10,21 @@ cmake_path(RELATIVE_PATH libexec_from_bin BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BI
 set_property(SOURCE program.cpp PROPERTY COMPILE_DEFINITIONS
   HUTCH_VERSION="${PROJECT_VERSION}" HUTCH_LIBEXEC_FROM_BIN="${libexec_from_bin}")
 
-hutch_program(hutch_lean SOURCES programs/lean.cpp LINK hutch::cli)
+if(NOT TARGET hutch::profiles OR NOT TARGET hutch::hutch)
+  return()
+endif()
+
+# Nothing refers to a subcommand, so the linker would leave it behind in a static library.
+hutch_sources(sources lean)
+add_library(hutch_lean_commands OBJECT ${sources})
+target_link_libraries(hutch_lean_commands PUBLIC
+  hutch::cli hutch::hutch hutch::profiles hutch::limits)
+hutch_compile_options(hutch_lean_commands)
+hutch_sanitize(hutch_lean_commands)
+
+hutch_program(hutch_lean SOURCES programs/lean.cpp LINK hutch_lean_commands)
 set_target_properties(hutch_lean PROPERTIES OUTPUT_NAME hutch)
 
-hutch_sources(commands commands)
-hutch_program(hutch-full SOURCES programs/full.cpp ${commands} LINK hutch::cli ${every_library})
+hutch_sources(sources commands)
+hutch_program(hutch-full SOURCES programs/full.cpp ${sources}
+  LINK hutch_lean_commands ${every_library})

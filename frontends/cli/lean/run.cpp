@@ -1,0 +1,122 @@
+#include <utility>
+
+#include <hutch/embed/runtime.hpp>
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/lean/sandbox_options.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/cli/relay.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/limits/delegation.hpp>
+
+namespace hutch::cli {
+namespace {
+
+class StreamedCommand : public RunningCommand {
+ public:
+  explicit StreamedCommand(Subscription subscription) : subscription_(std::move(subscription)) {}
+
+  Result<OutputBatch> next() override { return subscription_.next(); }
+
+  Result<void> write(std::string data, const std::stop_token& stop) override {
+    return subscription_.process().write(std::move(data), stop);
+  }
+
+  Result<void> close_stdin(const std::stop_token& /*stop*/) override {
+    return subscription_.process().close_stdin();
+  }
+
+  void cancel() override { subscription_.cancel(); }
+
+ private:
+  Subscription subscription_;
+};
+
+/// A lazy start would hide the cause behind `not_ready`, and go on without a failed mount.
+Result<void> start(const Sandbox& box, const std::stop_token& stop) {
+  HUTCH_LET(started, box.start({.stop = stop}));
+  for (const MountState& state : started.mounts) {
+    if (state.status == MountStatus::failed) {
+      return fail(Errc::mount_failed, "Cannot mount {} at {}: {}", state.mount.host,
+                  state.mount.guest, state.error);
+    }
+  }
+  return {};
+}
+
+Result<ExecResult> run_in(const Sandbox& box, Command command, bool json,
+                          const std::stop_token& stop) {
+  if (!box.capabilities().commands) {
+    return unsupported("commands");
+  }
+  HUTCH_TRY(start(box, stop));
+  command.open_stdin = command.open_stdin && box.capabilities().processes;
+  const RelayOptions options{.pass_stdin = command.open_stdin, .quiet = json, .stop = stop};
+  if (!json) {
+    command.retain = 0;
+  }
+  HUTCH_LET(subscription, box.stream(std::move(command), {.stop = stop}));
+  StreamedCommand running{std::move(subscription)};
+  return relay(running, options);
+}
+
+/// The command's own status matters more than a failure here, which is only reported.
+void destroy(const Sandbox& box, const std::stop_token& stop) {
+  const std::stop_callback hurry{stop, [&] { box.destroy_async({.force = true}); }};
+  if (const auto destroyed = box.destroy(); !destroyed && !stop.stop_requested()) {
+    notice(destroyed.error().message);
+  }
+}
+
+Result<ExecResult> run_once(const Profiles& profiles, Command command, bool json) {
+  const Interrupts interrupts;
+  const Runtime runtime{{.sandbox = profiles.callback()}};
+  HUTCH_LET(box, runtime.sandbox("run"));
+  auto result = run_in(box, std::move(command), json, interrupts.token());
+  destroy(box, interrupts.token());
+  return result;
+}
+
+Result<int> run(const Arguments& arguments) {
+  HUTCH_LET(command, command_from(arguments));
+  HUTCH_LET(profiles, profiles_from(arguments));
+  if (const Profile* profile = profiles.default_profile()) {
+    if (profile->provider == "local" && profile->cgroup.empty() && profile->limits != Limits{}) {
+      HUTCH_TRY(enter_delegated_group(profile->limits));
+    }
+    if (profile->monty.timeout && !arguments.has("--timeout")) {
+      command.timeout = profile->monty.timeout;
+    }
+  }
+  HUTCH_LET(result, run_once(profiles, std::move(command), arguments.json()));
+  return conclude(result, arguments.json());
+}
+
+Subcommand describe() {
+  return {
+      .name = "run",
+      .summary = "Run one command in a new sandbox, then destroy it",
+      .details =
+          "Stdin, stdout and stderr pass through, and the exit status is the command's: 124 after "
+          "a timeout, 126 or 127 if it cannot be run, and 125 for an error of Hutch's own. The "
+          "sandbox has no network and none of your files or variables unless you grant them.",
+      .examples =
+          {
+              {"hutch run -- python3 -c 'print(6 * 7)'"},
+              {"sort names.txt | hutch run -- uniq -c", "Be part of a pipeline."},
+              {"hutch run --mount .:/src --cwd /src --memory 1G --timeout 5m -- make",
+               "Build this directory, within limits."},
+              {"hutch run --allow example.org -- curl -sI https://example.org",
+               "Reach one host and no other."},
+              {"hutch run --provider monty -- 'print(sum(range(10)))'",
+               "Run Python in an interpreter with no access to the host."},
+          },
+      .options = command_options() + sandbox_options(),
+      .takes_command = true,
+      .run = run,
+  };
+}
+
+const Registration registration{describe};
+
+}  // namespace
+}  // namespace hutch::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include <hutch/embed/profiles/profiles.hpp>
+#include <hutch/frontends/cli/subcommand.hpp>
+
+namespace hutch::cli {
+
+/// `--config`, `--profile`, `--provider`, and the flags for limits, mounts, network and template.
+std::vector<Option> sandbox_options();
+
+/// The configuration file, with the environment and then those flags laid over its default
+/// profile. Call it before any other work: the lean program may hand over to the full one here.
+Result<Profiles> profiles_from(const Arguments& arguments);
+
+/// The providers of this program. Each file in programs/ defines it.
+ProviderBuilders linked_providers();
+
+}  // namespace hutch::cli
