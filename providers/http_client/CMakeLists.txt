@@ -1,0 +1,3 @@
+find_package(CURL 7.85 REQUIRED)
+
+hutch_library(http_client PUBLIC hutch::providers PRIVATE CURL::libcurl)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <curl/curl.h>
+
+#include <hutch/providers/posix/reactor.hpp>
+
+namespace hutch::http_client {
+
+class Transfer;
+
+/// Drives libcurl's multi interface from the reactor. But for `post` and `shut_down`, its members
+/// are for the reactor's thread alone.
+class Multi : public std::enable_shared_from_this<Multi> {
+ public:
+  explicit Multi(Reactor& reactor);
+  Multi(const Multi&) = delete;
+  Multi& operator=(const Multi&) = delete;
+
+  /// Runs `task` on the reactor. False after `shut_down`, when the reactor may be gone.
+  bool post(Reactor::Task task);
+  void shut_down();
+
+  void add(const std::shared_ptr<Transfer>& transfer);
+  void end(const std::shared_ptr<Transfer>& transfer, Result<void> outcome);
+
+  /// Has the transfer answer its callers once libcurl, which is not re-entrant, has returned.
+  void settle_later(std::shared_ptr<Transfer> transfer);
+
+ private:
+  static int on_socket(CURL* easy, curl_socket_t socket, int what, void* self, void* data);
+  static int on_timer(CURLM* multi, long milliseconds, void* self);
+
+  int watch(curl_socket_t socket, int what);
+  void drive(curl_socket_t socket, int events);
+  void release();
+
+  Reactor& reactor_;
+  std::mutex mutex_;
+  bool open_ = true;
+
+  CURLM* multi_ = nullptr;
+  Reactor::Timer timer_;
+  std::map<curl_socket_t, Reactor::Watch> watches_;
+  std::map<CURL*, std::shared_ptr<Transfer>> transfers_;
+  std::vector<std::shared_ptr<Transfer>> unsettled_;
+};
+
+}  // namespace hutch::http_client
