@@ -26,4 +26,14 @@ struct MontyOptions {
 /// A sandbox that runs Python in Pydantic's Monty interpreter, with no access to the host.
 std::shared_ptr<Provider> monty_sandbox(MontyOptions options = {});
 
+/// The worker that `MontyOptions::worker` leads to, or `not_found`, which says how to get one.
+Result<std::filesystem::path> find_monty_worker(const std::filesystem::path& named = {});
+
 }  // namespace hutch
+
+// The CMake package says where Hutch is installed, which is not known when the library is built.
+#ifdef HUTCH_INSTALLED_MONTY_WORKER
+extern "C" {
+[[gnu::used]] inline const char* const hutch_installed_monty_worker = HUTCH_INSTALLED_MONTY_WORKER;
+}
+#endif

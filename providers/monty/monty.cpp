@@ -1,0 +1,204 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/monty/monty.hpp>
+#include <hutch/providers/monty/pool.hpp>
+#include <hutch/providers/monty/source.hpp>
+
+namespace hutch {
+namespace monty {
+namespace {
+
+std::string instructions_for(const MontyOptions& options) {
+  auto text = fmt::format(
+      "This sandbox runs Python only, in Monty, an interpreter of a subset of the language. A "
+      "command is Python source: there is no shell, and no arguments, variables or working "
+      "directory. Nothing is kept from one command to the next. Use print() for output; the value "
+      "of a final expression is printed too. Files, the environment, the clock and the network "
+      "are denied.\n"
+      "Only these modules exist, each in part: asyncio, base64, binascii, collections, "
+      "dataclasses, datetime, functools, itertools, json, math, os, pathlib, re, sys, typing, "
+      "unicodedata. There is no random or time, and no package can be installed.\n"
+      "These work: functions, closures, decorators on functions, plain classes, @dataclass, with, "
+      "comprehensions, f-strings, str.format, top-level await, asyncio.gather.\n"
+      "These do not: inheritance (so no exception classes of your own), property, staticmethod, "
+      "operator overloading, yield, match, del, % formatting, import *, complex, bytearray, eval, "
+      "exec, input, sys.exit, sys.argv, sys.stderr.write, print(file=...), asyncio.sleep.\n"
+      "A command may use {} bytes of memory",
+      options.memory);
+  if (options.timeout > Duration::zero()) {
+    text += fmt::format(" and, by default, {} seconds",
+                        std::chrono::duration<double>{options.timeout}.count());
+  }
+  return text + (options.type_check ? ". Source that fails type checking is not run." : ".");
+}
+
+class Handle : public RunningCommand {
+ public:
+  Handle(std::shared_ptr<Pool> pool, std::weak_ptr<Run> run)
+      : pool_(std::move(pool)), run_(std::move(run)) {}
+
+  void kill() override {
+    if (const auto run = run_.lock()) {
+      pool_->kill(*run);
+    }
+  }
+
+ private:
+  std::shared_ptr<Pool> pool_;
+  std::weak_ptr<Run> run_;
+};
+
+class Runner : public CommandRunner {
+ public:
+  Runner(std::shared_ptr<Pool> pool, MontyOptions options)
+      : pool_(std::move(pool)), options_(std::move(options)) {}
+
+  Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
+                                                 std::shared_ptr<CommandEvents> events) override {
+    HUTCH_LET(source, python_source(launch.command));
+    const auto run = std::make_shared<Run>();
+    run->request = encode_run(source, options_.memory, options_.type_check);
+    run->events = std::move(events);
+    run->report_start = launch.report_start;
+    run->share = share_;
+    HUTCH_TRY(pool_->submit(run));
+    return std::make_shared<Handle>(pool_, run);
+  }
+
+  void close() { pool_->close(*share_); }
+
+ private:
+  const std::shared_ptr<Pool> pool_;
+  const MontyOptions options_;
+  const std::shared_ptr<Share> share_ = std::make_shared<Share>();
+};
+
+// Waits for the end of a command whose output does not matter.
+class Trial : public CommandEvents {
+ public:
+  void started() override {}
+  void output(OutputStream /*stream*/, Bytes /*data*/, std::function<void()> /*taken*/) override {}
+
+  void finished(Result<Exit> exit) override {
+    const std::scoped_lock lock{mutex_};
+    exit_ = std::move(exit);
+    changed_.notify_all();
+  }
+
+  Result<Exit> wait(const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    if (!changed_.wait(lock, stop, [&] { return exit_.has_value(); })) {
+      return fail(Errc::cancelled, "The start was called off before Monty's worker answered");
+    }
+    return *exit_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<Result<Exit>> exit_;
+};
+
+// Runs a command, so that a worker that does not work fails the start and not the first command.
+Result<void> warm_up(const std::shared_ptr<Pool>& pool, const std::stop_token& stop) {
+  Runner runner{pool, {}};
+  const auto trial = std::make_shared<Trial>();
+  HUTCH_TRY(runner.launch({.command = {.shell = "pass"}}, trial));
+  const auto exit = trial->wait(stop);
+  runner.close();
+  HUTCH_TRY(exit);
+  if (exit->exit_code != 0) {
+    return fail(Errc::start_failed, "Monty's worker cannot run `pass`. Is it of version {}?",
+                HUTCH_MONTY_VERSION);
+  }
+  return {};
+}
+
+// A sandbox keeps nothing, so an empty file stands for it. All that depends on the file is whether
+// a start says `created` or `connected`, which makes a short hash (FNV-1a) of the id enough.
+std::filesystem::path marker_of(const Step& step) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : step.id) {
+    hash = (hash ^ byte) * 0x100000001b3;
+  }
+  return step.services.state().path() / "monty" / fmt::format("{:016x}", hash);
+}
+
+class MontyProvider : public Provider {
+ public:
+  explicit MontyProvider(MontyOptions options) : options_(std::move(options)) {}
+
+  ProviderInfo describe() const override {
+    return {.name = "monty",
+            .id = options_.id,
+            .capabilities = {.commands = true},
+            .instructions = instructions_for(options_),
+            .limits = {.memory = options_.memory},
+            .narrows_network = true,
+            .exec_timeout = options_.timeout};
+  }
+
+  Result<bool> find(const Step& step) override {
+    return ::access(marker_of(step).c_str(), F_OK) == 0;
+  }
+
+  Result<Connection> connect(const Step& step) override {
+    if (options_.memory == 0 || options_.timeout < Duration::zero()) {
+      return fail(Errc::invalid_config,
+                  "Monty's memory must be more than zero, and its timeout cannot be negative");
+    }
+    HUTCH_LET(program, find_monty_worker(options_.worker));
+    const auto pool = step.services.shared<Pools>().of(program);
+    if (!pool->is_warm()) {
+      HUTCH_TRY(warm_up(pool, step.stop));
+    }
+    runner_ = std::make_shared<Runner>(pool, options_);
+    return Connection{.commands = runner_};
+  }
+
+  Result<Connection> create(const Step& step) override {
+    HUTCH_LET(connection, connect(step));
+    const auto marker = marker_of(step);
+    ::mkdir(marker.parent_path().c_str(), 0700);
+    if (!Fd{::open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)}) {
+      return system_failure(errno, "Cannot record the sandbox in the state directory");
+    }
+    return std::move(connection);
+  }
+
+  Result<void> stop(const Step& /*step*/) override {
+    if (const auto runner = std::exchange(runner_, nullptr)) {
+      runner->close();
+    }
+    return {};
+  }
+
+  Result<void> destroy(const Step& step) override {
+    HUTCH_TRY(stop(step));
+    if (::unlink(marker_of(step).c_str()) != 0 && errno != ENOENT) {
+      return system_failure(errno, "Cannot remove the sandbox from the state directory");
+    }
+    return {};
+  }
+
+  std::shared_ptr<Provider> clone() const override { return monty_sandbox(options_); }
+
+ private:
+  const MontyOptions options_;
+  std::shared_ptr<Runner> runner_;
+};
+
+}  // namespace
+}  // namespace monty
+
+std::shared_ptr<Provider> monty_sandbox(MontyOptions options) {
+  return std::make_shared<monty::MontyProvider>(std::move(options));
+}
+
+}  // namespace hutch

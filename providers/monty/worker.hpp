@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include <hutch/providers/monty/process.hpp>
+#include <hutch/providers/monty/protocol.hpp>
+#include <hutch/providers/monty/run.hpp>
+#include <hutch/providers/posix/reactor.hpp>
+
+namespace hutch::monty {
+
+class Worker;
+
+/// What a worker tells its pool, on the reactor's thread and with no lock held.
+class WorkerEvents {
+ public:
+  virtual ~WorkerEvents() = default;
+
+  /// The run has ended. The worker can take another, unless it is `doomed`.
+  virtual void ended(Worker& worker, const std::shared_ptr<Run>& run,
+                     std::variant<Completed, Failed> end) = 0;
+
+  /// The process is gone. `fault` says why it was killed, if it broke the protocol.
+  virtual void died(Worker& worker, const Death& death, const std::optional<Error>& fault) = 0;
+};
+
+/// Talks to one worker process, about one run at a time. The public members are thread-safe.
+class Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  Worker(WorkerProcess process, std::weak_ptr<WorkerEvents> pool);
+
+  Result<void> watch(Reactor& reactor);
+
+  /// Sends the request from the calling thread, which saves the reactor a wake-up.
+  void begin(std::shared_ptr<Run> run);
+
+  std::shared_ptr<Run> run() const;
+
+  /// Kills the process, if it is still busy with `run`.
+  void kill(const Run& run);
+
+  /// Kills the process, waits for it and reports its death. For the reactor's thread.
+  void bury();
+
+  /// Whether it has been killed, or has hung up.
+  bool doomed() const;
+
+  /// Whether it has ever answered. For the reactor's thread.
+  bool proven() const { return proven_; }
+
+ private:
+  void on_socket(std::uint32_t events);
+  bool receive();
+  Result<void> handle_events(const std::shared_ptr<Run>& run, std::string_view& bytes);
+  void gather(const std::shared_ptr<Run>& run, const Printed& printed);
+  void deliver(const std::shared_ptr<Run>& run);
+  Result<void> refuse(Run& run, std::string refusal);
+  void end(const std::shared_ptr<Run>& run, std::variant<Completed, Failed> how);
+  void hang_up();
+
+  // These need the lock.
+  void flush();
+  void update_interest();
+
+  const WorkerProcess process_;
+  const std::weak_ptr<WorkerEvents> pool_;
+
+  mutable std::mutex mutex_;
+  Reactor::Watch socket_watch_;
+  Reactor::Watch exit_watch_;
+  std::uint32_t interest_ = 0;
+  std::shared_ptr<Run> run_;
+  std::string outbox_;
+  bool doomed_ = false;
+
+  // The reactor's thread alone uses the rest.
+  std::string inbox_;
+  std::string output_;
+  OutputStream output_stream_ = OutputStream::out;
+  std::optional<Error> fault_;
+  bool proven_ = false;
+  bool buried_ = false;
+};
+
+}  // namespace hutch::monty
