@@ -120,7 +120,12 @@ Benchmark::Benchmark(const char* name, Result<void> (*run)(Report&)) {
 }  // namespace hutch::bench
 
 int main(int argc, char** argv) {
-  const auto options = hutch::bench::parse({argv + 1, argv + argc});
+  const std::vector<std::string_view> words{argv + 1, argv + argc};
+  if (words.size() == 1 && words[0] == "--help") {
+    fmt::print("{}", hutch::bench::usage);
+    return 0;
+  }
+  const auto options = hutch::bench::parse(words);
   if (!options) {
     fmt::print(stderr, "{}", hutch::bench::usage);
     return 2;

@@ -18,7 +18,7 @@ endif()
 hutch_sources(sources lean)
 add_library(hutch_lean_commands OBJECT ${sources})
 target_link_libraries(hutch_lean_commands PUBLIC
-  hutch::cli hutch::hutch hutch::profiles hutch::limits)
+  hutch::cli hutch::hutch hutch::profiles hutch::limits hutch::mounts hutch::monty)
 hutch_compile_options(hutch_lean_commands)
 hutch_sanitize(hutch_lean_commands)
 

@@ -1,0 +1,24 @@
+# find_package(hutch) defines hutch::hutch, and the optional libraries such as hutch::profiles.
+include(CMakeFindDependencyMacro)
+
+# The libraries are static, so a program links what they link.
+find_dependency(Threads)
+if(NOT TARGET fmt::fmt)
+  find_dependency(fmt)
+endif()
+if(NOT TARGET tl::expected)
+  find_dependency(tl-expected)
+endif()
+find_dependency(SQLite3)
+find_dependency(LibArchive)
+list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
+find_dependency(CAF)
+list(POP_FRONT CMAKE_MODULE_PATH)
+
+# Only optional libraries link these. CMake names a missing one when such a library is used.
+foreach(hutch_optional IN ITEMS CURL nlohmann_json OpenSSL tomlplusplus ZLIB)
+  find_package(${hutch_optional} QUIET)
+endforeach()
+unset(hutch_optional)
+
+include("${CMAKE_CURRENT_LIST_DIR}/hutchTargets.cmake")

@@ -1,0 +1,1 @@
+hutch_test(json LINK hutch::json)

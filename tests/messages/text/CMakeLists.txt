@@ -1,0 +1,1 @@
+hutch_test(text LINK hutch::messages)
