@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -12,7 +13,11 @@ namespace hutch {
 
 class Services;
 
+/// The most checkpoints that one runtime keeps.
+inline constexpr std::size_t max_checkpoints = 100000;
+
 /// A checkpoint whose files stay in place while this lives, even if it is removed meanwhile.
+/// The last holder of a removed one deletes its files, which blocks.
 struct HeldCheckpoint {
   CheckpointInfo info{};
   /// What the provider's `save` wrote.
@@ -28,7 +33,7 @@ class CheckpointStore {
   ~CheckpointStore();
 
   /// Has `fill` write the tree, and publishes it atomically under `info.name`, which is any text
-  /// up to 256 bytes and must be free. Sets `info.size`.
+  /// up to 256 bytes and must be free. Sets `info.size`, and `info.created_at` if it is unset.
   Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill);
 
   Result<std::shared_ptr<const HeldCheckpoint>> hold(const std::string& name);

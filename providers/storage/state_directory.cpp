@@ -1,43 +1,197 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <system_error>
+#include <thread>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/providers/storage/cgroup_notes.hpp>
+#include <hutch/providers/storage/directory_cursor.hpp>
+#include <hutch/providers/storage/record.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/providers/storage/tree.hpp>
+#include <hutch/providers/storage/tree_walk.hpp>
 
 namespace hutch {
+namespace {
+
+namespace fs = std::filesystem;
+using storage::FileLock;
+using storage::path_failure;
+using storage::quoted_path;
+
+constexpr storage::RecordFormat state_format{.kind = "state", .version = 1};
+constexpr std::string_view temporary_prefix = "hutch-tmp-";
+constexpr const char* scratch_name = "scratch";
+
+Result<fs::path> resolve(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  if (error) {
+    errno = error.value();
+    return path_failure("keep Hutch's files in", path);
+  }
+  return resolved;
+}
+
+/// /var/tmp comes before /tmp, which is often a small file system in memory.
+Result<fs::path> temporary_base() {
+  if (const char* chosen = ::secure_getenv("TMPDIR"); chosen != nullptr && *chosen != '\0') {
+    return resolve(chosen);
+  }
+  return resolve(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
+}
+
+/// Removes this user's temporary directories that no runtime holds a lock on.
+void remove_abandoned(const fs::path& base, std::size_t name_size) {
+  const auto names = storage::list_directory(base, temporary_prefix);
+  for (const std::string& name : names.value_or(std::vector<std::string>{})) {
+    const fs::path path = base / name;
+    const FileLock lock{storage::open_directory(AT_FDCWD, path.c_str())};
+    struct stat status {};
+    if (name.size() == name_size && ::fstat(lock.fd(), &status) == 0 &&
+        status.st_uid == ::geteuid() && lock.acquire(LOCK_EX | LOCK_NB)) {
+      storage::remove_noted_cgroups(path);
+      std::ignore = remove_tree(path);
+    }
+  }
+}
+
+Result<std::unique_ptr<StateDirectory>> open_temporary() {
+  HUTCH_LET(base, temporary_base());
+  std::string identity = make_uid();
+  remove_abandoned(base, temporary_prefix.size() + identity.size());
+  constexpr int max_attempts = 100;
+  for (int attempt = 0; attempt < max_attempts; ++attempt, identity = make_uid()) {
+    fs::path path = base / fmt::format("{}{}", temporary_prefix, identity);
+    if (::mkdir(path.c_str(), S_IRWXU) != 0) {
+      return path_failure("make a temporary directory in", base);
+    }
+    // Until it is locked, another runtime may take it for abandoned. That one then either holds
+    // the lock or has removed it, and a new name is tried.
+    FileLock lock{storage::open_directory(AT_FDCWD, path.c_str())};
+    if (lock.acquire(LOCK_EX | LOCK_NB) && ::access(path.c_str(), F_OK) == 0) {
+      return std::make_unique<StateDirectory>(std::move(path), false, identity, std::move(lock));
+    }
+    if (errno != ENOENT && errno != EWOULDBLOCK) {
+      auto failure = path_failure("lock", path);
+      ::rmdir(path.c_str());
+      return failure;
+    }
+  }
+  return path_failure("keep a temporary directory in", base);
+}
+
+/// The lock file holds the id of the process that last took it.
+Result<FileLock> lock_durable(const fs::path& directory) {
+  const fs::path path = directory / "hutch.lock";
+  FileLock lock{Fd{::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)}};
+  // The children of a killed runtime share its lock until they run a program or end.
+  const Deadline deadline = deadline_after(std::chrono::seconds{5});
+  while (!lock.acquire(LOCK_EX | LOCK_NB)) {
+    if (errno != EWOULDBLOCK) {
+      return path_failure("lock", path);
+    }
+    const int holder = std::atoi(storage::read_small_file(path).value_or("").c_str());
+    const bool alive = holder > 0 && ::kill(holder, 0) == 0;
+    if (alive || Deadline::clock::now() > deadline) {
+      return fail(Errc::already_exists,
+                  "The state directory {} is in use by another Hutch runtime{}; end that one or "
+                  "choose another directory",
+                  quoted_path(directory.native()),
+                  alive ? fmt::format(" (process {})", holder) : "");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  }
+  // A full disk must not keep a runtime from opening, as only that can destroy a sandbox.
+  storage::write_at(lock.fd(), fmt::format("{:<10}\n", ::getpid()), 0);
+  return lock;
+}
+
+Result<std::string> create_identity(const fs::path& file) {
+  const fs::path directory = file.parent_path();
+  if (::access((directory / scratch_name).c_str(), F_OK) == 0) {
+    return fail(Errc::invalid_config,
+                "{} is not a Hutch state directory, and Hutch would empty its '{}' folder; choose "
+                "another directory",
+                quoted_path(directory.native()), scratch_name);
+  }
+  storage::Record record;
+  record.add("identity", make_uid());
+  const fs::path draft = file.native() + ".new";
+  HUTCH_TRY(storage::write_small_file(draft, record.encode(state_format), true));
+  if (::rename(draft.c_str(), file.c_str()) != 0) {
+    return path_failure("write", file);
+  }
+  HUTCH_TRY(storage::sync_directory(directory));
+  return record.text("identity");
+}
+
+Result<std::string> load_identity(const fs::path& directory) {
+  const fs::path file = directory / "hutch.state";
+  const auto bytes = storage::read_small_file(file);
+  if (!bytes) {
+    return bytes.error().code == Errc::not_found ? create_identity(file) : bytes;
+  }
+  const auto what = fmt::format("The state file {}", quoted_path(file.native()));
+  HUTCH_LET(record, storage::Record::decode(*bytes, state_format, what));
+  return record.text("identity");
+}
+
+Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
+  HUTCH_TRY(storage::claim_directory(given, "state directory"));
+  HUTCH_LET(path, resolve(given));
+  HUTCH_LET(lock, lock_durable(path));
+  HUTCH_LET(identity, load_identity(path));
+  storage::remove_noted_cgroups(path);
+  // What cannot be removed now is in nobody's way, and is tried again next time.
+  std::ignore = remove_tree(path / scratch_name);
+  return std::make_unique<StateDirectory>(path, true, identity, std::move(lock));
+}
+
+}  // namespace
 
 ScratchDirectory::~ScratchDirectory() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  std::ignore = remove_tree(path_);
 }
 
-Result<std::unique_ptr<StateDirectory>> StateDirectory::open(const std::filesystem::path& path) {
-  if (!path.empty()) {
-    return unsupported("durable state");
-  }
-  const auto temporary = std::filesystem::temp_directory_path() / ("hutch-" + make_uid());
-  std::error_code error;
-  if (!std::filesystem::create_directory(temporary, error)) {
-    return system_failure(error.value(), "Cannot make a temporary state directory");
-  }
-  return std::make_unique<StateDirectory>(temporary, false);
+Result<std::unique_ptr<StateDirectory>> StateDirectory::open(const fs::path& path) {
+  return path.empty() ? open_temporary() : open_durable(path);
 }
 
-StateDirectory::StateDirectory(std::filesystem::path path, bool durable)
-    : path_(std::move(path)), durable_(durable), identity_(make_uid()) {}
+StateDirectory::StateDirectory(fs::path path, bool durable, std::string identity, FileLock lock)
+    : path_(std::move(path)),
+      durable_(durable),
+      identity_(std::move(identity)),
+      lock_(std::move(lock)) {}
 
 StateDirectory::~StateDirectory() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  if (!cgroup_parents_.empty()) {
+    storage::remove_noted_cgroups(path_);
+  }
+  if (!durable_) {
+    std::ignore = remove_tree(path_);
+  }
 }
 
 Result<std::shared_ptr<ScratchDirectory>> StateDirectory::scratch() {
-  const auto directory = path_ / "scratch" / make_uid();
-  std::error_code error;
-  if (!std::filesystem::create_directories(directory, error)) {
-    return system_failure(error.value(), "Cannot make a scratch directory");
+  fs::path directory = path_ / scratch_name / make_uid();
+  HUTCH_TRY(storage::make_directory(directory));
+  return std::make_shared<ScratchDirectory>(std::move(directory));
+}
+
+Result<void> StateDirectory::note_cgroup_parent(const fs::path& parent) {
+  const std::scoped_lock lock{mutex_};
+  if (std::find(cgroup_parents_.begin(), cgroup_parents_.end(), parent) == cgroup_parents_.end()) {
+    HUTCH_TRY(storage::note_cgroups(path_, parent, identity_));
+    cgroup_parents_.push_back(parent);
   }
-  return std::make_shared<ScratchDirectory>(directory);
+  return {};
 }
 
 }  // namespace hutch

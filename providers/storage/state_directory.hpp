@@ -2,9 +2,12 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/providers/storage/disk.hpp>
 
 namespace hutch {
 
@@ -26,12 +29,15 @@ class ScratchDirectory {
 /// The directory that holds all that one runtime keeps on disk.
 class StateDirectory {
  public:
-  /// Opens and locks `path`, or makes a temporary directory if it is empty.
+  /// Opens and locks `path`. If that is empty, makes a temporary directory under `$TMPDIR` or
+  /// /var/tmp. Either way, it first clears away what a crashed runtime left.
   static Result<std::unique_ptr<StateDirectory>> open(const std::filesystem::path& path);
 
-  StateDirectory(std::filesystem::path path, bool durable);
+  StateDirectory(std::filesystem::path path, bool durable, std::string identity,
+                 storage::FileLock lock);
   ~StateDirectory();
 
+  /// Absolute, and free of symlinks.
   const std::filesystem::path& path() const { return path_; }
 
   /// Whether it outlives the runtime.
@@ -44,10 +50,17 @@ class StateDirectory {
   /// A new empty directory on the same file system.
   Result<std::shared_ptr<ScratchDirectory>> scratch();
 
+  /// Call it before making a cgroup beneath `parent`. Those whose names begin with
+  /// `hutch-IDENTITY` are then removed when the runtime ends, or by the next one after a crash.
+  Result<void> note_cgroup_parent(const std::filesystem::path& parent);
+
  private:
   std::filesystem::path path_;
   bool durable_;
   std::string identity_;
+  storage::FileLock lock_;
+  std::mutex mutex_;
+  std::vector<std::filesystem::path> cgroup_parents_;
 };
 
 }  // namespace hutch

@@ -1,0 +1,161 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <memory>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/tree_walk.hpp>
+
+namespace hutch::storage {
+namespace {
+
+Result<void> sync_with(int (*sync)(int), const std::filesystem::path& path) {
+  const Fd directory{::open(path.empty() ? "." : path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  if (!directory || sync(directory.get()) != 0) {
+    return path_failure("write to disk in", path);
+  }
+  return {};
+}
+
+}  // namespace
+
+Failure path_failure(std::string_view verb, const std::filesystem::path& path) {
+  const int cause = errno;
+  return system_failure(cause, fmt::format("Cannot {} {}", verb, quoted_path(path.native())));
+}
+
+Result<void> make_directory(const std::filesystem::path& path) {
+  const auto make = [&] { return ::mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST; };
+  if (make()) {
+    return {};
+  }
+  if (errno == ENOENT && path.has_parent_path() && path.has_relative_path()) {
+    HUTCH_TRY(make_directory(path.parent_path()));
+    if (make()) {
+      return {};
+    }
+  }
+  return path_failure("make the directory", path);
+}
+
+Result<void> claim_directory(const std::filesystem::path& path, std::string_view what) {
+  HUTCH_TRY(make_directory(path));
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) {
+    return path_failure("read", path);
+  }
+  const std::string shown = quoted_path(path.native());
+  if (!S_ISDIR(status.st_mode)) {
+    return fail(Errc::invalid_config, "The {} {} is not a directory", what, shown);
+  }
+  if (status.st_uid != ::geteuid() || (status.st_mode & S_ISVTX) != 0) {
+    return fail(Errc::permission_denied,
+                "The {} {} is shared or belongs to another user; choose one of your own", what,
+                shown);
+  }
+  if ((status.st_mode & ALLPERMS) != S_IRWXU && ::chmod(path.c_str(), S_IRWXU) != 0) {
+    return path_failure("set the mode of", path);
+  }
+  return {};
+}
+
+Result<std::vector<std::string>> list_directory(const std::filesystem::path& path,
+                                                std::string_view prefix) {
+  std::vector<std::string> names;
+  const auto close = [](DIR* directory) { ::closedir(directory); };
+  const std::unique_ptr<DIR, decltype(close)> directory{::opendir(path.c_str())};
+  if (!directory && errno == ENOENT) {
+    return names;
+  }
+  if (!directory) {
+    return path_failure("list", path);
+  }
+  while (true) {
+    errno = 0;
+    const dirent* entry = ::readdir(directory.get());
+    if (entry == nullptr) {
+      break;
+    }
+    const std::string_view name = entry->d_name;
+    if (name.starts_with(prefix) && name != "." && name != "..") {
+      names.emplace_back(name);
+    }
+  }
+  if (errno != 0) {
+    return path_failure("list", path);
+  }
+  return names;
+}
+
+Result<std::string> read_small_file(int fd, const std::filesystem::path& path) {
+  std::string bytes;
+  std::array<char, 16384> buffer;
+  while (bytes.size() <= max_small_file_bytes) {
+    const auto size = retry_interrupted([&] { return ::read(fd, buffer.data(), buffer.size()); });
+    if (size < 0) {
+      return path_failure("read", path);
+    }
+    if (size == 0) {
+      return bytes;
+    }
+    bytes.append(buffer.data(), static_cast<std::size_t>(size));
+  }
+  errno = EFBIG;
+  return path_failure("read", path);
+}
+
+Result<std::string> read_small_file(const std::filesystem::path& path) {
+  const Fd file{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  if (!file) {
+    return path_failure("read", path);
+  }
+  return read_small_file(file.get(), path);
+}
+
+bool write_at(int fd, std::string_view bytes, off_t offset) {
+  while (!bytes.empty()) {
+    const ssize_t written =
+        retry_interrupted([&] { return ::pwrite(fd, bytes.data(), bytes.size(), offset); });
+    if (written < 0) {
+      return false;
+    }
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+    offset += written;
+  }
+  return true;
+}
+
+Result<void> write_small_file(const std::filesystem::path& path, std::string_view bytes,
+                              bool durable) {
+  constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+  const Fd file{::open(path.c_str(), flags, S_IRUSR | S_IWUSR)};
+  if (!file || !write_at(file.get(), bytes, 0) || (durable && ::fsync(file.get()) != 0)) {
+    return path_failure("write", path);
+  }
+  return {};
+}
+
+Result<void> sync_directory(const std::filesystem::path& path) {
+  return sync_with(::fsync, path);
+}
+
+Result<void> sync_file_system(const std::filesystem::path& path) {
+  return sync_with(::syncfs, path);
+}
+
+bool FileLock::acquire(int operation) const {
+  return file_ && retry_interrupted([&] { return ::flock(file_.get(), operation); }) == 0;
+}
+
+void FileLock::release() const {
+  // Closing is not enough while a child that another thread has just forked shares the file.
+  if (file_) {
+    ::flock(file_.get(), LOCK_UN);
+  }
+}
+
+}  // namespace hutch::storage

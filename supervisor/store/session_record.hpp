@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/session.hpp>
+
+namespace hutch::storage {
+
+/// A session as it is kept in the database, with a version and a checksum.
+std::string encode_session(const SessionRecord& session);
+
+/// `what` names the record in errors.
+Result<SessionRecord> decode_session(std::string_view bytes, std::string_view what);
+
+}  // namespace hutch::storage
