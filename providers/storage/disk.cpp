@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <cstdlib>
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
@@ -12,6 +13,11 @@
 
 namespace hutch::storage {
 namespace {
+
+std::filesystem::path path_from(const char* variable) {
+  const char* value = ::secure_getenv(variable);
+  return value != nullptr ? value : "";
+}
 
 Result<void> sync_with(int (*sync)(int), const std::filesystem::path& path) {
   const Fd directory{::open(path.empty() ? "." : path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
@@ -26,6 +32,19 @@ Result<void> sync_with(int (*sync)(int), const std::filesystem::path& path) {
 Failure path_failure(std::string_view verb, const std::filesystem::path& path) {
   const int cause = errno;
   return system_failure(cause, fmt::format("Cannot {} {}", verb, quoted_path(path.native())));
+}
+
+Result<std::filesystem::path> user_directory(const UserDirectory& place) {
+  if (auto chosen = path_from(place.variable); !chosen.empty()) {
+    return chosen;
+  }
+  if (const auto base = path_from(place.xdg_variable); base.is_absolute()) {
+    return base / place.folder;
+  }
+  if (const auto home = path_from("HOME"); home.is_absolute()) {
+    return home / place.xdg_default / place.folder;
+  }
+  return fail(Errc::invalid_config, "There is no home directory; set {}", place.variable);
 }
 
 Result<void> make_directory(const std::filesystem::path& path) {

@@ -19,6 +19,17 @@ inline constexpr std::size_t max_small_file_bytes = std::size_t{4} << 20;
 /// "Cannot `verb` 'path': the system's words for errno".
 Failure path_failure(std::string_view verb, const std::filesystem::path& path);
 
+/// A default place: `$variable`, or else `folder` in one of the XDG base directories.
+struct UserDirectory {
+  const char* variable = "";
+  const char* xdg_variable = "";
+  /// Relative to the home directory.
+  const char* xdg_default = "";
+  const char* folder = "";
+};
+
+Result<std::filesystem::path> user_directory(const UserDirectory& place);
+
 /// Makes a directory and its parents, with mode 0700. One that exists is no error.
 Result<void> make_directory(const std::filesystem::path& path);
 

@@ -47,44 +47,87 @@ Result<fs::path> temporary_base() {
   return resolve(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
 }
 
-/// Removes this user's temporary directories that no runtime holds a lock on.
-void remove_abandoned(const fs::path& base, std::size_t name_size) {
-  const auto names = storage::list_directory(base, temporary_prefix);
+/// Removes this user's temporary directories beside `own` that no runtime holds a lock on.
+void remove_abandoned(const fs::path& own) {
+  const std::string own_name = own.filename();
+  const auto names = storage::list_directory(own.parent_path(), temporary_prefix);
   for (const std::string& name : names.value_or(std::vector<std::string>{})) {
-    const fs::path path = base / name;
+    if (name == own_name || name.size() != own_name.size()) {
+      continue;
+    }
+    const fs::path path = own.parent_path() / name;
     const FileLock lock{storage::open_directory(AT_FDCWD, path.c_str())};
     struct stat status {};
-    if (name.size() == name_size && ::fstat(lock.fd(), &status) == 0 &&
-        status.st_uid == ::geteuid() && lock.acquire(LOCK_EX | LOCK_NB)) {
+    if (::fstat(lock.fd(), &status) == 0 && status.st_uid == ::geteuid() &&
+        lock.acquire(LOCK_EX | LOCK_NB)) {
       storage::remove_noted_cgroups(path);
       std::ignore = remove_tree(path);
     }
   }
 }
 
+std::string private_parent_name() {
+  return fmt::format("hutch-{}", ::geteuid());
+}
+
+struct Parent {
+  fs::path path{};
+  Fd fd{};
+};
+
+/// Opens the folder of this user's temporary directories, or `base` itself if someone else has
+/// taken that folder's name.
+Parent open_parent(const fs::path& base) {
+  Parent parent{.path = base / private_parent_name()};
+  ::mkdir(parent.path.c_str(), S_IRWXU);
+  parent.fd = storage::open_directory(AT_FDCWD, parent.path.c_str());
+  if (!parent.fd && errno == ENOENT && ::access(base.c_str(), W_OK) == 0) {
+    return parent;
+  }
+  struct stat status {};
+  if (::fstat(parent.fd.get(), &status) == 0 && status.st_uid == ::geteuid() &&
+      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) {
+    return parent;
+  }
+  return {.path = base, .fd = Fd{::open(base.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)}};
+}
+
+/// Makes and locks a temporary directory. Gives null if another runtime got in the way: the last
+/// to end removes the parent, and one that starts takes an unlocked directory for abandoned.
+Result<std::unique_ptr<StateDirectory>> try_temporary(const fs::path& base) {
+  const Parent parent = open_parent(base);
+  std::string identity = make_uid();
+  const std::string name = fmt::format("{}{}", temporary_prefix, identity);
+  if (!parent.fd || ::mkdirat(parent.fd.get(), name.c_str(), S_IRWXU) != 0) {
+    if (errno == ENOENT) {
+      return nullptr;
+    }
+    return path_failure("make a temporary directory in", base);
+  }
+  fs::path path = parent.path / name;
+  FileLock lock{storage::open_directory(parent.fd.get(), name.c_str())};
+  if (lock.acquire(LOCK_EX | LOCK_NB) && ::access(path.c_str(), F_OK) == 0) {
+    remove_abandoned(path);
+    return std::make_unique<StateDirectory>(std::move(path), false, identity, std::move(lock));
+  }
+  if (errno == ENOENT || errno == EWOULDBLOCK) {
+    return nullptr;
+  }
+  auto failure = path_failure("lock", path);
+  ::rmdir(path.c_str());
+  return failure;
+}
+
 Result<std::unique_ptr<StateDirectory>> open_temporary() {
   HUTCH_LET(base, temporary_base());
-  std::string identity = make_uid();
-  remove_abandoned(base, temporary_prefix.size() + identity.size());
   constexpr int max_attempts = 100;
-  for (int attempt = 0; attempt < max_attempts; ++attempt, identity = make_uid()) {
-    fs::path path = base / fmt::format("{}{}", temporary_prefix, identity);
-    if (::mkdir(path.c_str(), S_IRWXU) != 0) {
-      return path_failure("make a temporary directory in", base);
-    }
-    // Until it is locked, another runtime may take it for abandoned. That one then either holds
-    // the lock or has removed it, and a new name is tried.
-    FileLock lock{storage::open_directory(AT_FDCWD, path.c_str())};
-    if (lock.acquire(LOCK_EX | LOCK_NB) && ::access(path.c_str(), F_OK) == 0) {
-      return std::make_unique<StateDirectory>(std::move(path), false, identity, std::move(lock));
-    }
-    if (errno != ENOENT && errno != EWOULDBLOCK) {
-      auto failure = path_failure("lock", path);
-      ::rmdir(path.c_str());
-      return failure;
+  for (int attempt = 0; attempt < max_attempts; ++attempt) {
+    if (auto opened = try_temporary(base); !opened || *opened) {
+      return opened;
     }
   }
-  return path_failure("keep a temporary directory in", base);
+  return fail(Errc::resource_exhausted, "Cannot make a temporary directory in {}; set TMPDIR",
+              quoted_path(base.native()));
 }
 
 /// The lock file holds the id of the process that last took it.
@@ -156,6 +199,13 @@ Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
 
 }  // namespace
 
+Result<fs::path> default_state_directory() {
+  return storage::user_directory({.variable = "HUTCH_STATE_DIR",
+                                  .xdg_variable = "XDG_STATE_HOME",
+                                  .xdg_default = ".local/state",
+                                  .folder = "hutch"});
+}
+
 ScratchDirectory::~ScratchDirectory() {
   std::ignore = remove_tree(path_);
 }
@@ -176,7 +226,20 @@ StateDirectory::~StateDirectory() {
   }
   if (!durable_) {
     std::ignore = remove_tree(path_);
+    if (path_.parent_path().filename() == private_parent_name()) {
+      ::rmdir(path_.parent_path().c_str());
+    }
   }
+}
+
+Result<fs::path> StateDirectory::temporary_parent() {
+  const std::scoped_lock lock{mutex_};
+  if (durable_ && !anchor_) {
+    HUTCH_LET(anchor, open_temporary());
+    anchor_ = std::move(anchor);
+  }
+  const fs::path& own = durable_ ? anchor_->path() : path_;
+  return own.parent_path().filename() == private_parent_name() ? own.parent_path() : own;
 }
 
 Result<std::shared_ptr<ScratchDirectory>> StateDirectory::scratch() {

@@ -11,6 +11,9 @@
 
 namespace hutch {
 
+/// `$HUTCH_STATE_DIR`, or else `hutch` in the user's state directory. The server's default.
+Result<std::filesystem::path> default_state_directory();
+
 /// A directory for work in progress. It is removed with its owner, or after a crash by the next
 /// runtime, unless it has been renamed away.
 class ScratchDirectory {
@@ -47,6 +50,10 @@ class StateDirectory {
   /// keeps them.
   const std::string& identity() const { return identity_; }
 
+  /// The folder that holds this user's temporary state directories. It stays in place while this
+  /// runtime lives, so that a mount can hide it.
+  Result<std::filesystem::path> temporary_parent();
+
   /// A new empty directory on the same file system.
   Result<std::shared_ptr<ScratchDirectory>> scratch();
 
@@ -60,6 +67,8 @@ class StateDirectory {
   std::string identity_;
   storage::FileLock lock_;
   std::mutex mutex_;
+  /// Keeps the temporary parent in place for a durable runtime.
+  std::unique_ptr<StateDirectory> anchor_;
   std::vector<std::filesystem::path> cgroup_parents_;
 };
 

@@ -2,8 +2,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <cstdlib>
-
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
 #include <hutch/providers/storage/template.hpp>
@@ -11,11 +9,6 @@
 
 namespace hutch {
 namespace {
-
-std::filesystem::path path_from(const char* variable) {
-  const char* value = ::secure_getenv(variable);
-  return value != nullptr ? value : "";
-}
 
 class HeldTemplate : public TemplateInfo {
  public:
@@ -29,16 +22,10 @@ class HeldTemplate : public TemplateInfo {
 }  // namespace
 
 Result<std::filesystem::path> default_template_directory() {
-  if (auto chosen = path_from("HUTCH_TEMPLATE_DIR"); !chosen.empty()) {
-    return chosen;
-  }
-  if (const auto data = path_from("XDG_DATA_HOME"); data.is_absolute()) {
-    return data / "hutch/templates";
-  }
-  if (const auto home = path_from("HOME"); home.is_absolute()) {
-    return home / ".local/share/hutch/templates";
-  }
-  return fail(Errc::invalid_config, "There is no place for templates; set HUTCH_TEMPLATE_DIR");
+  return storage::user_directory({.variable = "HUTCH_TEMPLATE_DIR",
+                                  .xdg_variable = "XDG_DATA_HOME",
+                                  .xdg_default = ".local/share",
+                                  .folder = "hutch/templates"});
 }
 
 Result<std::shared_ptr<const TemplateInfo>> hold_template(const std::filesystem::path& directory,
