@@ -9,6 +9,10 @@ Fd open_directory(int parent, const char* name) {
   return Fd{::openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
 }
 
+std::string descriptor_path(int fd, std::string_view name) {
+  return fmt::format("/proc/self/fd/{}{}{}", fd, name.empty() ? "" : "/", name);
+}
+
 int DirectoryCursor::fd() const {
   return levels_.empty() ? AT_FDCWD : levels_.back().fd.get();
 }

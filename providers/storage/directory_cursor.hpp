@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include <cstddef>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,6 +22,9 @@ inline FileId file_id(const struct stat& status) {
 
 /// Opens a directory for reading, unless `name` is a symlink. Sets errno on failure.
 Fd open_directory(int parent, const char* name);
+
+/// A short path to an open file, or to `name` in an open directory, however deep that lies.
+std::string descriptor_path(int fd, std::string_view name = {});
 
 /// A place in a tree of any depth. Only the innermost few directories stay open.
 class DirectoryCursor {

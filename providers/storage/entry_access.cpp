@@ -43,10 +43,6 @@ Fd pin(int parent, const char* name, const EntryStatus& expected) {
   return pinned;
 }
 
-std::string path_of(const Fd& pinned) {
-  return "/proc/self/fd/" + std::to_string(pinned.get());
-}
-
 }  // namespace
 
 bool read_status(int parent, const char* name, EntryStatus& status) {
@@ -80,7 +76,8 @@ bool is_locked(const EntryStatus& status, mode_t access) {
 
 bool unlock(int parent, const char* name, const EntryStatus& status, mode_t access) {
   const Fd pinned = pin(parent, name, status);
-  return pinned && ::chmod(path_of(pinned).c_str(), (status.st_mode | access) & ALLPERMS) == 0;
+  return pinned &&
+         ::chmod(descriptor_path(pinned.get()).c_str(), (status.st_mode | access) & ALLPERMS) == 0;
 }
 
 Fd borrow(int parent, const char* name, const EntryStatus& status, mode_t access) {
@@ -88,7 +85,7 @@ Fd borrow(int parent, const char* name, const EntryStatus& status, mode_t access
   if (!pinned) {
     return {};
   }
-  const std::string path = path_of(pinned);
+  const std::string path = descriptor_path(pinned.get());
   const std::scoped_lock lock{loans().mutex};
   if (::chmod(path.c_str(), (status.st_mode | access) & ALLPERMS) != 0) {
     return {};

@@ -19,6 +19,11 @@ bool is_kept(std::string_view attribute) {
 
 }  // namespace
 
+bool is_opaque(const std::filesystem::path& directory) {
+  char mark = 0;
+  return ::getxattr(directory.c_str(), opaque_attribute, &mark, 1) == 1 && mark == 'y';
+}
+
 Result<Extent> next_extent(const TreeEntry& file, off_t offset) {
   const off_t size = file.status.st_size;
   if (offset >= size || file.status.st_blocks * S_BLKSIZE >= size) {
@@ -33,6 +38,23 @@ Result<Extent> next_extent(const TreeEntry& file, off_t offset) {
     return Extent{.begin = size, .end = size};
   }
   return Extent{.begin = std::min(begin, size), .end = std::min(end, size)};
+}
+
+Result<void> read_extent(const TreeEntry& file, Extent extent,
+                         const std::function<Result<void>(std::string_view)>& receive) {
+  std::array<char, 65536> buffer;
+  for (off_t offset = extent.begin; offset < extent.end;) {
+    const auto wanted = std::min(static_cast<std::size_t>(extent.end - offset), buffer.size());
+    const ssize_t size =
+        retry_interrupted([&] { return ::pread(file.fd, buffer.data(), wanted, offset); });
+    if (size <= 0) {
+      errno = size == 0 ? ENODATA : errno;
+      return entry_failure("read", file);
+    }
+    HUTCH_TRY(receive({buffer.data(), static_cast<std::size_t>(size)}));
+    offset += size;
+  }
+  return {};
 }
 
 Result<std::string> read_link(const TreeEntry& link) {

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ namespace hutch::storage {
 /// The attribute that hides the lower layers' entries of a directory.
 inline constexpr const char* opaque_attribute = "user.overlay.opaque";
 
+/// Whether an overlay's layer says that this directory hides those of lower layers.
+bool is_opaque(const std::filesystem::path& directory);
+
 /// Whether it is the device 0:0, by which an overlay's layer says that a file was deleted.
 inline bool is_whiteout(const struct stat& status) {
   return S_ISCHR(status.st_mode) && status.st_rdev == 0;
@@ -32,6 +36,10 @@ struct Extent {
 /// An open file's first data at or after `offset`. It is empty, and at the file's end, if only a
 /// hole follows.
 Result<Extent> next_extent(const TreeEntry& file, off_t offset);
+
+/// Hands an extent's bytes to `receive`, piece by piece.
+Result<void> read_extent(const TreeEntry& file, Extent extent,
+                         const std::function<Result<void>(std::string_view)>& receive);
 
 Result<std::string> read_link(const TreeEntry& link);
 

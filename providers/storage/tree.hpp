@@ -25,8 +25,8 @@ struct CopyOptions {
   /// Whom the copy belongs to. If absent, root keeps each entry's owner and others own it all.
   std::optional<Owner> owner{};
   std::stop_token stop{};
-  /// Is told how many bytes of file content have been copied so far.
-  std::function<void(std::uint64_t)> on_progress{};
+  /// Is told how many bytes of file content have been copied so far. Its failure ends the copy.
+  std::function<Result<void>(std::uint64_t)> on_progress{};
 };
 
 /// Removes a file or a tree. One that is not there is no error; a mount point in it is.

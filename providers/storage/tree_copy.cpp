@@ -174,8 +174,8 @@ class Copier final : public storage::TreeVisitor {
     constexpr int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     const Fd copy{::openat(cursor_.fd(), file.name, flags, S_IRUSR | S_IWUSR)};
     HUTCH_TRY(check(static_cast<bool>(copy), file));
-    if (file.status.st_size > 0 && !clone(file, copy.get())) {
-      HUTCH_TRY(copy_content(file, copy.get()));
+    if (const off_t size = file.status.st_size; size > 0) {
+      HUTCH_TRY(clone(file, copy.get()) ? report(size) : copy_content(file, copy.get()));
     }
     HUTCH_TRY(copy_attributes(file, copy.get()));
     return check(apply(finish_for(file), copy.get()), file);
@@ -189,7 +189,6 @@ class Copier final : public storage::TreeVisitor {
       can_clone_ = errno != EOPNOTSUPP && errno != EXDEV && errno != ENOTTY;
       return false;
     }
-    report(file.status.st_size);
     return true;
   }
 
@@ -211,7 +210,7 @@ class Copier final : public storage::TreeVisitor {
           return check(copied == 0, file);
         }
         offset += copied;
-        report(copied);
+        HUTCH_TRY(report(copied));
       }
     }
     return {};
@@ -231,11 +230,9 @@ class Copier final : public storage::TreeVisitor {
     return ::lseek(to, offset, SEEK_SET) < 0 ? -1 : ::sendfile(to, from, &offset, size);
   }
 
-  void report(off_t bytes) {
+  Result<void> report(off_t bytes) {
     copied_ += static_cast<std::uint64_t>(bytes);
-    if (options_.on_progress) {
-      options_.on_progress(copied_);
-    }
+    return options_.on_progress ? options_.on_progress(copied_) : Result<void>{};
   }
 
   const std::filesystem::path& to_;

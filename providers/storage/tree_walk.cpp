@@ -188,6 +188,18 @@ Result<void> walk_tree(const std::filesystem::path& root, TreeVisitor& visitor,
   return Walk{visitor, options}.run(root);
 }
 
+std::vector<std::string> path_names(std::string_view path) {
+  std::vector<std::string> names;
+  while (!path.empty()) {
+    const std::string_view name = path.substr(0, path.find('/'));
+    path.remove_prefix(std::min(name.size() + 1, path.size()));
+    if (!name.empty() && name != ".") {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
 std::string quoted_path(std::string_view path) {
   constexpr std::size_t longest = 240;
   const bool cut = path.size() > longest;

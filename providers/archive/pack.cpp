@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <map>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/archive/pack.hpp>
+#include <hutch/providers/storage/directory_cursor.hpp>
+
+namespace hutch::storage {
+namespace {
+
+/// Past this many, a file's remaining holes are written as zeros.
+constexpr std::size_t max_extents = 65536;
+
+/// A file's data. The last extent reaches the file's end, and is empty if a hole does.
+Result<std::vector<Extent>> extents_of(const TreeEntry& file) {
+  std::vector<Extent> extents;
+  for (off_t offset = 0; offset < file.status.st_size; offset = extents.back().end) {
+    HUTCH_LET(extent, next_extent(file, offset));
+    extents.push_back(extent);
+    if (extents.size() == max_extents) {
+      extents.back().end = file.status.st_size;
+    }
+  }
+  return extents;
+}
+
+class Packer final : public TreeVisitor {
+ public:
+  Packer(TarWriter& writer, const std::string& folder, const Watch& watch, std::uint64_t size)
+      : writer_(writer), folder_(folder), watch_(watch), size_(size) {}
+
+  Result<void> enter(const TreeEntry& directory) override {
+    HUTCH_LET(member, describe(directory));
+    return writer_.add(member);
+  }
+
+  Result<void> visit(const TreeEntry& entry) override {
+    const mode_t mode = entry.status.st_mode;
+    const bool kept = S_ISREG(mode) || S_ISLNK(mode) || S_ISFIFO(mode) || is_whiteout(entry.status);
+    if (!kept || entry.status.mount_point) {
+      return {};
+    }
+    HUTCH_LET(member, describe(entry));
+    if (entry.status.st_nlink > 1) {
+      const auto [first, is_new] = first_names_.try_emplace(file_id(entry.status), member.path);
+      if (!is_new) {
+        member.hard_link_target = first->second;
+        return writer_.add(member);
+      }
+    }
+    if (S_ISLNK(mode)) {
+      HUTCH_LET(target, read_link(entry));
+      member.symlink_target = std::move(target);
+    }
+    return S_ISREG(mode) ? add_file(entry, member) : writer_.add(member);
+  }
+
+ private:
+  Result<TarEntry> describe(const TreeEntry& entry) const {
+    TarEntry member{.path = entry.is_root() ? folder_ : fmt::format("{}/{}", folder_, entry.path),
+                    .mode = entry.status.st_mode,
+                    .modified = entry.status.st_mtim};
+    if (member.path.size() >= max_archive_path_bytes) {
+      return fail(Errc::invalid_argument, "The path {} is longer than an archive's {} bytes",
+                  quoted_path(entry.path), max_archive_path_bytes);
+    }
+    if (entry.fd >= 0) {
+      HUTCH_LET(attributes, read_attributes(entry));
+      member.attributes = std::move(attributes);
+    }
+    return member;
+  }
+
+  Result<void> add_file(const TreeEntry& file, TarEntry& member) {
+    member.size = file.status.st_size;
+    HUTCH_LET(extents, extents_of(file));
+    const bool sparse = !extents.empty() && (extents.size() > 1 || extents.front().begin > 0);
+    HUTCH_TRY(writer_.add(member, sparse ? extents : std::vector<Extent>{}));
+    off_t offset = 0;
+    for (const Extent& extent : extents) {
+      HUTCH_TRY(writer_.skip(extent.begin - offset));
+      HUTCH_TRY(add_extent(file, extent));
+      offset = extent.end;
+    }
+    return {};
+  }
+
+  Result<void> add_extent(const TreeEntry& file, Extent extent) {
+    return read_extent(file, extent, [&](std::string_view bytes) -> Result<void> {
+      HUTCH_TRY(writer_.write(bytes));
+      done_ += bytes.size();
+      return watch_.report(std::min(done_, size_), size_);
+    });
+  }
+
+  TarWriter& writer_;
+  const std::string& folder_;
+  const Watch& watch_;
+  std::uint64_t size_;
+  std::uint64_t done_ = 0;
+  std::map<FileId, std::string> first_names_;
+};
+
+}  // namespace
+
+Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
+                       const std::string& folder, const Watch& watch, std::uint64_t size) {
+  Packer packer{writer, folder, watch, size};
+  HUTCH_TRY(walk_tree(tree, packer, {.stop = watch.stop, .open_files = true, .by_name = true}));
+  return watch.report(size, size);
+}
+
+}  // namespace hutch::storage
