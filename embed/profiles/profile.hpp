@@ -60,11 +60,13 @@ struct Profile {
   E2bProfile e2b{};
 };
 
-/// The profile as the TOML that would give it, which is what `Sandbox::raw_config` returns.
+/// The profile as the TOML that would give it, but for a proxy's password. This is what
+/// `Sandbox::raw_config` returns.
 std::string to_toml(const Profile& profile);
 
-/// The profile with a session's limits, hosts and template in place of its own. Asking for more
-/// than it grants is `permission_denied`, and the message says what to change.
+/// The profile with a session's limits and template in place of its own. Asking for more than it
+/// grants is `permission_denied`, and the message says what to change. The session's hosts are only
+/// checked: the runtime applies them, since they can change later.
 Result<Profile> narrow(Profile profile, const SessionContext& session);
 
 }  // namespace hutch

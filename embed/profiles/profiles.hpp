@@ -79,8 +79,12 @@ class Profiles {
  private:
   static Result<Profiles> read(std::string_view bytes, const std::filesystem::path& file,
                                ProviderBuilders providers);
+  Result<void> apply(const std::vector<Setting>& settings);
+  Result<void> choose_default(const Setting& setting);
+  Result<void> choose_provider(const Setting& setting);
 
   ProviderBuilders providers_;
+  /// By their names in lower case.
   std::map<std::string, Profile, std::less<>> built_in_;
   std::map<std::string, Profile, std::less<>> configured_;
   std::map<std::string, HostRules, std::less<>> host_lists_;

@@ -1,0 +1,5 @@
+# Only toml++'s headers: its CMake target would make every program load its shared library.
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+hutch_library(profiles PUBLIC hutch::hutch PRIVATE hutch::monty hutch::net)
+target_include_directories(hutch_profiles SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

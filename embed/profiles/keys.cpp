@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <array>
+
+#include <hutch/embed/profiles/keys.hpp>
+#include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/messages/units.hpp>
+#include <hutch/providers/net/proxy.hpp>
+
+namespace hutch::config {
+namespace {
+
+// Reading
+
+template <class Field, class Read>
+void merge(Field& field, Read read) {
+  field = std::move(read);
+}
+
+void merge(Env& env, Env read) {
+  read.merge(env);
+  env = std::move(read);
+}
+
+void merge(HostRules& rules, HostRules read) {
+  for (auto& rule : read) {
+    if (std::find(rules.begin(), rules.end(), rule) == rules.end()) {
+      rules.push_back(std::move(rule));
+    }
+  }
+}
+
+void merge(std::vector<Mount>& mounts, std::vector<Mount> read) {
+  for (auto& mount : read) {
+    std::erase_if(mounts, [&](const Mount& earlier) { return earlier.guest == mount.guest; });
+    mounts.push_back(std::move(mount));
+  }
+}
+
+Result<HostRules> read_allow(const Value& value, const Surroundings& around) {
+  return read_hosts(value, around.host_lists);
+}
+
+Result<std::string> read_proxy(const Value& value) {
+  HUTCH_LET(url, read_name(value));
+  if (const auto valid = validate(ProxyOptions{.upstream = url}); !valid) {
+    return refuse(value, "{}", valid.error().message);
+  }
+  return url;
+}
+
+// Writing
+
+std::string text_toml(const std::string& text) {
+  return text.empty() ? "" : quote(text);
+}
+
+std::string boolean_toml(bool value) {
+  return value ? "true" : "";
+}
+
+template <class Number>
+std::string number_toml(std::optional<Number> number) {
+  return number ? fmt::format("{}", *number) : "";
+}
+
+std::string size_toml(std::optional<std::uint64_t> size) {
+  if (!size) {
+    return "";
+  }
+  const auto rounded = format_size(*size);
+  return quote(parse_size(rounded) == *size ? rounded : fmt::format("{} B", *size));
+}
+
+std::string duration_toml(std::optional<Duration> duration) {
+  return duration ? quote(format_duration(*duration)) : "";
+}
+
+template <ExpiryAction Usual>
+std::string action_toml(ExpiryAction action) {
+  return action == Usual ? "" : quote(to_string(action));
+}
+
+template <class Items, class Write>
+std::string list_toml(const Items& items, Write write) {
+  std::vector<std::string> parts;
+  std::transform(items.begin(), items.end(), std::back_inserter(parts), write);
+  return join(parts);
+}
+
+std::string env_toml(const Env& env) {
+  const auto write = [](const auto& entry) {
+    return quote_key(entry.first) + " = " + quote(entry.second);
+  };
+  return env.empty() ? "" : "{ " + list_toml(env, write) + " }";
+}
+
+std::string hosts_toml(const HostRules& rules) {
+  return rules.empty() ? "" : "[" + list_toml(rules, quote) + "]";
+}
+
+std::string mounts_toml(const std::vector<Mount>& mounts) {
+  const auto write = [](const Mount& mount) {
+    return fmt::format("{{ host = {}, guest = {}, read_only = {} }}", quote(mount.host),
+                       quote(mount.guest), mount.read_only);
+  };
+  return mounts.empty() ? "" : "[" + list_toml(mounts, write) + "]";
+}
+
+// The password is the operator's, and `raw_config` is shown to sessions.
+std::string proxy_toml(std::string url) {
+  const auto scheme_end = url.find("://");
+  const auto from = scheme_end == std::string::npos ? 0 : scheme_end + 3;
+  if (const auto at = url.rfind('@'); at != std::string::npos && at > from) {
+    url.replace(from, at - from, "hidden:hidden");
+  }
+  return text_toml(url);
+}
+
+// The key for the member that `Path` leads to from a profile.
+template <auto Read, auto Write, auto... Path>
+constexpr Key key(std::string_view name, std::string_view providers = {}) {
+  const auto read = [](const Value& value, [[maybe_unused]] const Surroundings& around,
+                       Profile& profile) -> Result<void> {
+    const auto store = [&](auto result) { merge((profile.*....*Path), std::move(result)); };
+    if constexpr (std::is_invocable_v<decltype(Read), const Value&>) {
+      return Read(value).map(store);
+    } else {
+      return Read(value, around).map(store);
+    }
+  };
+  return {name, providers, read,
+          [](const Profile& profile) { return Write((profile.*....*Path)); }};
+}
+
+constexpr std::string_view with_shell = "local, host, docker, e2b";
+constexpr std::string_view with_commands = "local, monty, host, docker, e2b";
+
+using P = Profile;
+
+constexpr std::array keys{
+    key<read_name, text_toml, &P::template_name>("template", "local, e2b"),
+    key<read_env, env_toml, &P::env>("env", with_shell),
+    key<read_guest_path, text_toml, &P::working_directory>("working_directory", with_shell),
+    key<read_mounts, mounts_toml, &P::mounts>("mounts", "local, docker"),
+    key<read_size, size_toml, &P::limits, &Limits::memory>("memory", "local, monty, docker"),
+    key<read_count, number_toml<std::uint32_t>, &P::limits, &Limits::pids>("pids", "local, docker"),
+    key<read_cores, number_toml<double>, &P::limits, &Limits::cpus>("cpus", "local, docker"),
+    key<read_size, size_toml, &P::limits, &Limits::disk>("disk", "local"),
+    key<read_host_path, text_toml, &P::cgroup>("cgroup", "local"),
+    key<read_allow, hosts_toml, &P::allow>("allow", "local"),
+    key<read_proxy, proxy_toml, &P::upstream_proxy>("upstream_proxy", "local"),
+    key<read_boolean, boolean_toml, &P::public_ports>("public_ports", with_shell),
+    key<read_text, text_toml, &P::on_start>("on_start", with_commands),
+    key<read_text, text_toml, &P::on_stop>("on_stop", with_commands),
+    key<read_text, text_toml, &P::on_destroy>("on_destroy", with_commands),
+    key<read_positive_duration, duration_toml, &P::expiry, &Expiry::idle>("idle"),
+    key<read_action, action_toml<ExpiryAction::stop>, &P::expiry, &Expiry::on_idle>("on_idle"),
+    key<read_positive_duration, duration_toml, &P::expiry, &Expiry::lifetime>("lifetime"),
+    key<read_action, action_toml<ExpiryAction::destroy>, &P::expiry, &Expiry::on_lifetime>(
+        "on_lifetime"),
+    key<read_text, text_toml, &P::instructions>("instructions"),
+    key<read_duration, duration_toml, &P::monty, &MontyProfile::timeout>("timeout", "monty"),
+    key<read_boolean, boolean_toml, &P::monty, &MontyProfile::type_check>("type_check", "monty"),
+    key<read_host_path, text_toml, &P::monty, &MontyProfile::worker>("worker", "monty"),
+    key<read_name, text_toml, &P::docker, &DockerProfile::image>("image", "docker"),
+    key<read_name, text_toml, &P::docker, &DockerProfile::user>("user", "docker"),
+    key<read_name, text_toml, &P::docker, &DockerProfile::network>("network", "docker"),
+    key<read_name, text_toml, &P::docker, &DockerProfile::runtime>("runtime", "docker"),
+    key<read_name, text_toml, &P::e2b, &E2bProfile::url>("url", "e2b"),
+    key<read_host_path, text_toml, &P::e2b, &E2bProfile::key_file>("key_file", "e2b"),
+};
+
+}  // namespace
+
+std::span<const Key> profile_keys() {
+  return keys;
+}
+
+const Key* find_key(std::string_view name) {
+  const auto* found = std::find_if(keys.begin(), keys.end(),
+                                   [&](const Key& key) { return same_word(key.name, name); });
+  return found == keys.end() ? nullptr : found;
+}
+
+std::vector<std::string> known_providers() {
+  return {"local", "monty", "docker", "e2b", "host", "files"};
+}
+
+bool applies(const Key& key, std::string_view provider) {
+  const auto known = known_providers();
+  return key.providers.empty() || key.providers.find(provider) != std::string_view::npos ||
+         std::find(known.begin(), known.end(), provider) == known.end();
+}
+
+std::string misfit(const Key& key, const Profile& profile) {
+  const auto value = key.write(profile);
+  if (!value.empty() && !applies(key, profile.provider)) {
+    return fmt::format("'{}' does not apply to the provider '{}', only to: {}", key.name,
+                       profile.provider, key.providers);
+  }
+  const bool is_action = key.name == "on_idle" || key.name == "on_lifetime";
+  if (is_action && value == "\"pause\"" &&
+      (profile.provider == "monty" || profile.provider == "files")) {
+    return fmt::format("the provider '{}' cannot pause. Let '{}' be \"stop\" or \"destroy\"",
+                       profile.provider, key.name);
+  }
+  return "";
+}
+
+}  // namespace hutch::config

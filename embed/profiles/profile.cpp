@@ -1,0 +1,112 @@
+#include <hutch/embed/profiles/keys.hpp>
+#include <hutch/providers/monty/monty.hpp>
+#include <hutch/providers/net/host_rules.hpp>
+
+namespace hutch {
+namespace {
+
+using config::applies;
+using config::find_key;
+
+// The way to grant more, for the end of a refusal.
+std::string fix_for(const Profile& profile, std::string_view change) {
+  return fmt::format("A session can only narrow its profile: {} under [profiles.{}]", change,
+                     config::quote_key(profile.name));
+}
+
+template <class Number>
+Result<void> narrow_limit(std::string_view name, std::optional<Number> Limits::*limit,
+                          const Limits& wanted, Profile& profile) {
+  const auto asked = wanted.*limit;
+  if (!asked) {
+    return {};
+  }
+  if (!(*asked > 0)) {
+    return fail(Errc::invalid_argument, "The limit on {} must be more than zero", name);
+  }
+  const auto& key = *find_key(name);
+  if (!applies(key, profile.provider)) {
+    return fail(Errc::isolation_unavailable,
+                "The provider '{}' cannot limit {}. Leave the limit out, or use a profile of: {}",
+                profile.provider, name, key.providers);
+  }
+  auto& granted = profile.limits.*limit;
+  if (granted && *asked > *granted) {
+    const auto have = key.write(profile);
+    granted = asked;
+    return fail(Errc::permission_denied,
+                "The session asks for {0} = {1}, and its profile grants {2}. {3}", name,
+                key.write(profile), have, fix_for(profile, fmt::format("raise '{}'", name)));
+  }
+  granted = asked;
+  return {};
+}
+
+bool has_open_network(const Profile& profile) {
+  const auto& network = profile.docker.network;
+  return profile.provider == "host" || profile.provider == "e2b" ||
+         (profile.provider == "docker" && !network.empty() && network != "none");
+}
+
+Result<void> check_hosts(const Profile& profile, const HostRules& wanted) {
+  if (has_open_network(profile)) {
+    return fail(Errc::isolation_unavailable,
+                "The provider '{}' cannot restrict the network to a list of hosts. Leave the list "
+                "out, or use a profile of the provider 'local'",
+                profile.provider);
+  }
+  auto within = check_within(wanted, profile.allow);
+  if (!within && within.error().code == Errc::permission_denied) {
+    within.error().message +=
+        applies(*find_key("allow"), profile.provider)
+            ? ". " + fix_for(profile, "pass --allow with that rule, or add it to 'allow'")
+            : fmt::format(". The provider '{}' has no network here; use 'local'", profile.provider);
+  }
+  return within;
+}
+
+Result<void> choose_template(Profile& profile, const std::string& wanted) {
+  if (wanted.empty() || wanted == profile.template_name) {
+    return {};
+  }
+  if (!applies(*find_key("template"), profile.provider)) {
+    return fail(Errc::invalid_argument, "The provider '{}' has no templates", profile.provider);
+  }
+  if (!profile.template_name.empty()) {
+    return fail(Errc::permission_denied,
+                "The session asks for the template '{}', and its profile fixes '{}'. {}", wanted,
+                profile.template_name, fix_for(profile, "change or remove 'template'"));
+  }
+  profile.template_name = wanted;
+  return {};
+}
+
+}  // namespace
+
+std::string to_toml(const Profile& profile) {
+  auto text = fmt::format("[profiles.{}]\nprovider = {}\n", config::quote_key(profile.name),
+                          config::quote(profile.provider));
+  for (const auto& key : config::profile_keys()) {
+    if (const auto value = key.write(profile); !value.empty()) {
+      text += fmt::format("{} = {}\n", key.name, value);
+    }
+  }
+  return text;
+}
+
+Result<Profile> narrow(Profile profile, const SessionContext& session) {
+  if (profile.provider == "monty" && !profile.limits.memory) {
+    profile.limits.memory = MontyOptions{}.memory;
+  }
+  HUTCH_TRY(narrow_limit("memory", &Limits::memory, session.limits, profile));
+  HUTCH_TRY(narrow_limit("pids", &Limits::pids, session.limits, profile));
+  HUTCH_TRY(narrow_limit("cpus", &Limits::cpus, session.limits, profile));
+  HUTCH_TRY(narrow_limit("disk", &Limits::disk, session.limits, profile));
+  if (session.allow) {
+    HUTCH_TRY(check_hosts(profile, *session.allow));
+  }
+  HUTCH_TRY(choose_template(profile, session.template_name));
+  return profile;
+}
+
+}  // namespace hutch

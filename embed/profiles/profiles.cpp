@@ -1,0 +1,258 @@
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include <hutch/embed/profiles/keys.hpp>
+#include <hutch/embed/profiles/profiles.hpp>
+#include <hutch/embed/profiles/reader.hpp>
+#include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/providers/posix/fd.hpp>
+
+namespace hutch {
+namespace {
+
+using config::fold;
+
+constexpr std::size_t max_file_bytes = std::size_t{1} << 20;
+
+Result<std::string> read_file(const std::filesystem::path& file) {
+  const auto failure = [&](int number) {
+    auto error = system_failure(number, "Cannot read the configuration file " + file.string());
+    error.value().code = Errc::invalid_config;
+    return error;
+  };
+  const Fd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd) {
+    return failure(errno);
+  }
+  std::string bytes;
+  std::array<char, 8192> buffer{};
+  while (bytes.size() <= max_file_bytes) {
+    const auto size =
+        retry_interrupted([&] { return ::read(fd.get(), buffer.data(), buffer.size()); });
+    if (size < 0) {
+      return failure(errno);
+    }
+    if (size == 0) {
+      break;
+    }
+    bytes.append(buffer.data(), size);
+  }
+  return bytes;
+}
+
+std::vector<std::string> provider_names(const ProviderBuilders& builders) {
+  auto names = config::known_providers();
+  for (const auto& builder : builders) {
+    if (std::find(names.begin(), names.end(), builder.first) == names.end()) {
+      names.push_back(builder.first);
+    }
+  }
+  return names;
+}
+
+std::string first_misfit(const Profile& profile) {
+  for (const auto& key : config::profile_keys()) {
+    if (auto problem = config::misfit(key, profile); !problem.empty()) {
+      return problem;
+    }
+  }
+  return "";
+}
+
+config::Value value_of(const Setting& setting) {
+  return {.key = setting.key,
+          .text = setting.value,
+          .place = setting.origin.empty() ? setting.key : setting.origin};
+}
+
+const Setting* last_of(const std::vector<Setting>& settings, std::string_view key) {
+  const auto found = std::find_if(settings.rbegin(), settings.rend(),
+                                  [&](const Setting& setting) { return setting.key == key; });
+  return found == settings.rend() ? nullptr : &*found;
+}
+
+}  // namespace
+
+std::vector<Setting> settings_from_environment() {
+  constexpr std::array<std::pair<const char*, const char*>, 10> variables{{
+      {"HUTCH_PROFILE", "sandbox"},
+      {"HUTCH_PROVIDER", "provider"},
+      {"HUTCH_MEMORY", "memory"},
+      {"HUTCH_PIDS", "pids"},
+      {"HUTCH_CPUS", "cpus"},
+      {"HUTCH_DISK", "disk"},
+      {"HUTCH_CGROUP", "cgroup"},
+      {"HUTCH_ALLOW", "allow"},
+      {"HUTCH_UPSTREAM_PROXY", "upstream_proxy"},
+      {"HUTCH_TEMPLATE", "template"},
+  }};
+  std::vector<Setting> settings;
+  for (const auto& [variable, key] : variables) {
+    const char* text = std::getenv(variable);
+    const std::string_view separators = key == std::string_view{"allow"} ? ", " : "";
+    for (std::string_view rest = text != nullptr ? text : ""; !rest.empty();) {
+      const auto entry = rest.substr(0, rest.find_first_of(separators));
+      if (!config::trim(entry).empty()) {
+        settings.push_back({key, std::string{entry}, variable});
+      }
+      rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    }
+  }
+  return settings;
+}
+
+Profiles::Profiles(ProviderBuilders providers) : providers_(std::move(providers)) {
+  for (const auto& name : provider_names(providers_)) {
+    built_in_.emplace(fold(name), Profile{.name = name, .provider = name});
+  }
+}
+
+Result<Profiles> Profiles::load(const std::filesystem::path& file, ProviderBuilders providers) {
+  // No shell expands the tilde in `--config=~/hutch.toml` or in another program's settings.
+  const char* home = std::getenv("HOME");
+  const auto path = file.native().starts_with("~/") && home != nullptr
+                        ? std::filesystem::path{home + file.native().substr(1)}
+                        : file;
+  HUTCH_LET(bytes, read_file(path));
+  return read(bytes, path, std::move(providers));
+}
+
+Result<Profiles> Profiles::parse(std::string_view text, ProviderBuilders providers) {
+  return read(text, "<config>", std::move(providers));
+}
+
+Result<Profiles> Profiles::read(std::string_view bytes, const std::filesystem::path& file,
+                                ProviderBuilders providers) {
+  if (bytes.size() > max_file_bytes) {
+    return fail(Errc::invalid_config, "{}: a configuration can have at most {} MiB", file.string(),
+                max_file_bytes >> 20);
+  }
+  HUTCH_LET(document, config::parse_document(bytes, file.native()));
+  HUTCH_LET(contents,
+            config::read_contents(document, file.parent_path(), provider_names(providers)));
+  Profiles profiles{std::move(providers)};
+  profiles.host_lists_ = std::move(contents.host_lists);
+  for (auto& profile : contents.profiles) {
+    HUTCH_TRY(profiles.add(std::move(profile)));
+  }
+  if (contents.sandbox) {
+    HUTCH_TRY(
+        profiles.choose_default({"sandbox", contents.sandbox->text, contents.sandbox->place}));
+  }
+  return profiles;
+}
+
+Result<void> Profiles::override_default(const std::vector<Setting>& settings) {
+  if (settings.empty()) {
+    return {};
+  }
+  auto changed = *this;
+  if (auto applied = changed.apply(settings); !applied) {
+    applied.error().code = Errc::invalid_argument;
+    return applied;
+  }
+  *this = std::move(changed);
+  return {};
+}
+
+Result<void> Profiles::apply(const std::vector<Setting>& settings) {
+  const std::filesystem::path here;
+  if (const auto* chosen = last_of(settings, "sandbox")) {
+    HUTCH_TRY(choose_default(*chosen));
+  }
+  if (const auto* provider = last_of(settings, "provider")) {
+    HUTCH_TRY(choose_provider(*provider));
+  }
+  for (const auto& setting : settings) {
+    if (setting.key == "sandbox" || setting.key == "provider" || default_.empty()) {
+      continue;
+    }
+    auto& profile = configured_.try_emplace(default_, *default_profile()).first->second;
+    HUTCH_TRY(config::read_key(value_of(setting), {here, host_lists_, profile.provider}, profile));
+  }
+  return {};
+}
+
+Result<void> Profiles::choose_default(const Setting& setting) {
+  const auto name = fold(setting.value);
+  if (name != "none" && !configured_.contains(name) && !built_in_.contains(name)) {
+    auto choices = names();
+    for (auto& other : config::known_providers()) {
+      if (std::find(choices.begin(), choices.end(), other) == choices.end()) {
+        choices.push_back(std::move(other));
+      }
+    }
+    choices.emplace_back("none");
+    return refuse(value_of(setting), "{}", config::unknown("profile", setting.value, choices));
+  }
+  default_ = name == "none" ? "" : name;
+  return {};
+}
+
+Result<void> Profiles::choose_provider(const Setting& setting) {
+  HUTCH_LET(provider, config::read_provider(value_of(setting), provider_names(providers_)));
+  if (!configured_.contains(default_)) {
+    default_ = fold(provider);
+  }
+  const auto profile = configured_.find(default_);
+  if (profile == configured_.end()) {
+    return {};
+  }
+  profile->second.provider = provider;
+  if (const auto problem = first_misfit(profile->second); !problem.empty()) {
+    return refuse(value_of(setting),
+                  "in the profile '{}', {}. To leave that profile aside, use --profile {}",
+                  profile->second.name, problem, provider);
+  }
+  return {};
+}
+
+Result<void> Profiles::add(Profile profile) {
+  const config::Value place{.text = profile.provider,
+                            .place = "The profile '" + profile.name + "'"};
+  auto name = fold(profile.name);
+  if (name.empty() || name == "none") {
+    return refuse(place, "a profile cannot have that name");
+  }
+  HUTCH_LET(provider, config::read_provider(place, provider_names(providers_)));
+  profile.provider = provider;
+  if (const auto problem = first_misfit(profile); !problem.empty()) {
+    return refuse(place, "{}", problem);
+  }
+  configured_.insert_or_assign(std::move(name), std::move(profile));
+  return {};
+}
+
+const Profile* Profiles::default_profile() const {
+  return find({});
+}
+
+const Profile* Profiles::find(std::string_view name) const {
+  const auto key = name.empty() ? default_ : fold(name);
+  if (const auto found = configured_.find(key); found != configured_.end()) {
+    return &found->second;
+  }
+  // Or whoever may open a session could leave every sandbox behind by asking.
+  const bool withheld = key == "host" && key != default_;
+  const auto found = built_in_.find(key);
+  return found == built_in_.end() || withheld ? nullptr : &found->second;
+}
+
+std::vector<std::string> Profiles::names() const {
+  std::vector<std::string> names;
+  for (const auto& entry : configured_) {
+    names.push_back(entry.second.name);
+  }
+  for (const auto& [key, profile] : built_in_) {
+    if (find(key) == &profile && providers_.contains(profile.provider)) {
+      names.push_back(profile.name);
+    }
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+}  // namespace hutch

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch::config {
+namespace {
+
+// A session can send a name of any length, and comparing takes quadratic time.
+constexpr std::size_t max_word_bytes = 80;
+
+std::string letters_of(std::string_view word) {
+  auto letters = fold(word);
+  std::erase_if(letters,
+                [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
+  return letters;
+}
+
+// Insertions and deletions, so that a swap of neighbours costs no more than one wrong letter.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    auto diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const auto cost = letter == to[at - 1] ? diagonal : std::min(row[at], row[at - 1]) + 1;
+      diagonal = std::exchange(row[at], cost);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string fold(std::string_view name) {
+  std::string folded{trim(name)};
+  for (char& letter : folded) {
+    if (letter >= 'A' && letter <= 'Z') {
+      letter += 'a' - 'A';
+    }
+  }
+  return folded;
+}
+
+bool same_word(std::string_view left, std::string_view right) {
+  return letters_of(left) == letters_of(right);
+}
+
+std::string nearest(std::string_view word, const std::vector<std::string>& names) {
+  const auto letters = letters_of(word.substr(0, max_word_bytes));
+  // Relative to the lengths, or a short name would be near to everything.
+  const auto distance = [&](const std::string& name) {
+    const auto other = letters_of(name);
+    return static_cast<double>(edit_distance(letters, other)) /
+           static_cast<double>(letters.size() + other.size() + 1);
+  };
+  return *std::min_element(names.begin(), names.end(), [&](const auto& left, const auto& right) {
+    return distance(left) < distance(right);
+  });
+}
+
+std::string join(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const auto& part : parts) {
+    text += (text.empty() ? "" : ", ") + part;
+  }
+  return text;
+}
+
+std::string unknown(std::string_view what, std::string_view word,
+                    const std::vector<std::string>& names) {
+  if (names.empty()) {
+    return fmt::format("unknown {} '{}'", what, utf8_head(word, max_word_bytes));
+  }
+  return fmt::format("unknown {} '{}'. Did you mean '{}'? The choices are: {}", what,
+                     utf8_head(word, max_word_bytes), nearest(word, names), join(names));
+}
+
+}  // namespace hutch::config

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hutch::config {
+
+std::string_view trim(std::string_view text);
+
+/// A name trimmed and in lower case, which is how profiles and providers are told apart.
+std::string fold(std::string_view name);
+
+/// Whether two keys differ only as `on_start`, `On-Start` and `onStart` do.
+bool same_word(std::string_view left, std::string_view right);
+
+/// The one of `names`, which is not empty, that the fewest edits turn `word` into.
+std::string nearest(std::string_view word, const std::vector<std::string>& names);
+
+std::string join(const std::vector<std::string>& parts);
+
+/// "unknown `what` 'word'", with the nearest of `names` and all of them.
+std::string unknown(std::string_view what, std::string_view word,
+                    const std::vector<std::string>& names);
+
+}  // namespace hutch::config
