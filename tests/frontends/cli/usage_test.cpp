@@ -1,0 +1,139 @@
+#include <nlohmann/json.hpp>
+
+#include <support/checks.hpp>
+
+#include "script.hpp"
+
+using namespace hutch::test;
+using Catch::Contains;
+
+namespace {
+
+/// Runs a command where it can make no user namespace.
+const std::string without_user_namespaces =
+    "bwrap --dev-bind / / --unshare-user --disable-userns --uid 4321 --gid 4321 ";
+
+struct BadInput {
+  std::string arguments{};
+  std::string code{};
+  std::string cause{};
+};
+
+nlohmann::json check_named(const nlohmann::json& report, const std::string& name) {
+  for (const auto& check : report.at("checks")) {
+    if (check.at("name") == name) {
+      return check;
+    }
+  }
+  FAIL("There is no check named " << name << " in " << report);
+  return {};
+}
+
+}  // namespace
+
+TEST_CASE("bad input exits 125 with a typed error that names the cause") {
+  const auto bad = GENERATE(values<BadInput>({
+      {"", "invalid_argument", "command to run is missing"},
+      {"-- ''", "invalid_argument", "empty"},
+      {"--bogus=1 -- true", "invalid_argument", "no option --bogus"},
+      {"--timeout -- true", "invalid_argument", "--timeout needs a value"},
+      {"--cwd= true", "invalid_argument", "--cwd needs a value"},
+      {"--timeout soon -- true", "invalid_argument", "--timeout: 'soon' is not a duration"},
+      {"--timeout -5s -- true", "invalid_argument", "'-5s' is not a duration"},
+      {"--env NAME -- true", "invalid_argument", "NAME=VALUE"},
+      {"--env =x -- true", "invalid_argument", "NAME=VALUE"},
+      {"--cwd /no/such -- true", "invalid_argument", "/no/such"},
+      {"-- true $(printf '%0100000d ' {1..11})", "invalid_argument", "bytes"},
+      {"--provider locl -- true", "invalid_config", "local"},
+      {"--provider files -- true", "feature_not_supported", "commands"},
+      {"--memory lots -- true", "invalid_config", "--memory"},
+      {"--pids 0 -- true", "invalid_config", "--pids"},
+      {"--cpus many -- true", "invalid_config", "--cpus"},
+      {"--allow 'a b' -- true", "invalid_config", "--allow"},
+      {"--mount lonely -- true", "invalid_config", "--mount"},
+      {"--mount absent:/data -- echo ran", "mount_failed", "absent"},
+      {"--config absent.toml -- true", "invalid_config", "absent.toml"},
+  }));
+  CAPTURE(bad.arguments);
+
+  const auto plain = sh("hutch run " + bad.arguments);
+  CHECK(plain.status == 125);
+  CHECK(plain.out.empty());
+  CHECK_THAT(plain.err, Catch::StartsWith("hutch: ") && Contains(bad.cause));
+
+  const auto json = sh("hutch run --json " + bad.arguments);
+  CHECK(json.status == 125);
+  CHECK(json.err.empty());
+  CHECK(nlohmann::json::parse(json.out).at("error").at("code") == bad.code);
+}
+
+TEST_CASE("an unknown subcommand or a surplus argument is an error") {
+  CHECK_THAT(sh("hutch frobnicate").err, Contains("no command 'frobnicate'"));
+  CHECK_THAT(sh("hutch --json frobnicate").out, Contains(R"("code":"invalid_argument")"));
+  CHECK_THAT(sh("hutch doctor now").err, Contains("'now'"));
+}
+
+TEST_CASE("every subcommand in the overview has help with examples") {
+  CHECK_THAT(sh("hutch --help").out, Contains("  run ") && Contains("  doctor "));
+  const auto lacking = sh(R"sh(
+    hutch --help | sed -n '/^Options:/q; s/^  \([a-z][a-z]*\( [a-z][a-z]*\)\?\)  .*/\1/p' >names
+    grep -qx run names || echo 'no names'
+    while read -r name; do
+      hutch $name --help | grep -A 1 '^Examples:' | grep -q hutch || echo "$name"
+    done <names)sh");
+  CHECK(lacking.out.empty());
+  CHECK(sh("hutch help run").out == sh("hutch run -h").out);
+  CHECK_THAT(sh("hutch --version").out, Catch::Matches("hutch [0-9.]+\n"));
+}
+
+TEST_CASE("without the full program, run works and the rest says what is missing") {
+  const auto run = sh("cp \"$(command -v hutch)\" . && ./hutch run -- echo ran && ./hutch ls");
+  CHECK(run.out == "ran\n");
+  CHECK(run.status == 125);
+  CHECK_THAT(run.err, Contains("hutch-full"));
+}
+
+TEST_CASE("the lean program loads no library that a run does not need") {
+  const auto libraries = sh("ldd \"$(command -v hutch)\"").out;
+  CHECK_THAT(libraries, Contains("libc.so"));
+  for (const auto* heavy : {"libcurl", "libssl", "libcrypto", "libarchive", "libcaf_io"}) {
+    CHECK_THAT(libraries, !Contains(heavy));
+  }
+}
+
+TEST_CASE("doctor passes on a machine where sandboxes work, and leaves nothing") {
+  Script script{"hutch doctor --json"};
+  const auto doctor = script.finish();
+  CHECK(doctor.status == 0);
+  const auto report = nlohmann::json::parse(doctor.out);
+  CAPTURE(report.dump());
+  CHECK(report.at("ok") == true);
+  for (const auto* name : {"bubblewrap", "confinement", "files", "terminals", "mounts"}) {
+    CHECK(check_named(report, name).at("status") == "ok");
+  }
+  CHECK_FALSE(script.has_sandbox_files());
+}
+
+TEST_CASE("without bubblewrap, run and doctor say how to get it") {
+  const std::string hutch = "hutch=$(command -v hutch); PATH=$PWD \"$hutch\" ";
+  const auto error = nlohmann::json::parse(sh(hutch + "run --json -- true").out).at("error");
+  CHECK(error.at("code") == "isolation_unavailable");
+  CHECK_THAT(error.at("message").get<std::string>(), Contains("install") && Contains("bubblewrap"));
+
+  const auto doctor = sh(hutch + "doctor");
+  CHECK(doctor.status == 1);
+  CHECK_THAT(doctor.out, Contains("failed   bubblewrap") && Contains("apt install bubblewrap"));
+}
+
+TEST_CASE("with user namespaces denied, run and doctor name the cause") {
+  const auto run = sh(without_user_namespaces + "hutch run --json -- true");
+  const auto error = nlohmann::json::parse(run.out).at("error");
+  CHECK(error.at("code") == "isolation_unavailable");
+  CHECK_THAT(error.at("message").get<std::string>(), Contains("user namespace"));
+
+  const auto doctor = sh(without_user_namespaces + "hutch doctor --json");
+  CHECK(doctor.status == 1);
+  const auto check = check_named(nlohmann::json::parse(doctor.out), "confinement");
+  CHECK(check.at("status") == "failed");
+  CHECK_THAT(check.at("message").get<std::string>(), Contains("user namespace"));
+}

@@ -1,0 +1,15 @@
+# The project as others meet it: its package, its scripts and its checks. None of this runs code
+# that the other tests do not, so a sanitized build leaves it out.
+if(HUTCH_SANITIZE OR NOT TARGET hutch_lean)
+  return()
+endif()
+
+foreach(name IN ITEMS installed fetched scripts layers)
+  add_test(NAME project_${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  set_tests_properties(project_${name} PROPERTIES
+    LABELS project TIMEOUT 1500 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endforeach()
+
+# It compiles the library again, so it starts first and counts as more than one test.
+set_tests_properties(project_fetched PROPERTIES COST 1000 PROCESSORS 2)
