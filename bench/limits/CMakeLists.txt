@@ -1,0 +1,3 @@
+if(TARGET hutch::hutch)
+  hutch_bench(limits LINK hutch::hutch hutch::limits)
+endif()

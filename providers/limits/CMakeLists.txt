@@ -1,0 +1,1 @@
+hutch_library(limits PUBLIC hutch::providers)

@@ -1,0 +1,60 @@
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/posix/fd.hpp>
+#include <hutch/providers/posix/kernel_file.hpp>
+
+namespace hutch {
+
+Result<std::string> read_kernel_file(const std::filesystem::path& path) {
+  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string text;
+  std::array<char, 4096> buffer;
+  while (file) {
+    const auto count =
+        retry_interrupted([&] { return ::read(file.get(), buffer.data(), buffer.size()); });
+    if (count < 0) {
+      break;
+    }
+    if (count == 0) {
+      return text;
+    }
+    text.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  const int error = errno;
+  return system_failure(error, "Cannot read " + path.string());
+}
+
+int write_kernel_file(const std::filesystem::path& path, std::string_view text) {
+  const Fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+  const auto write = [&] { return ::write(file.get(), text.data(), text.size()); };
+  return file && retry_interrupted(write) >= 0 ? 0 : errno;
+}
+
+std::vector<std::string_view> split_fields(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> fields;
+  for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {
+    const auto end = text.find_first_of(separators, start);
+    fields.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
+  }
+  return fields;
+}
+
+std::optional<std::uint64_t> leading_number(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+  return parsed.ec == std::errc{} ? std::optional{number} : std::nullopt;
+}
+
+std::optional<std::uint64_t> keyed_number(std::string_view text, std::string_view key) {
+  const auto fields = split_fields(text);
+  const auto found = std::find(fields.begin(), fields.end(), key);
+  return fields.end() - found >= 2 ? leading_number(found[1]) : std::nullopt;
+}
+
+}  // namespace hutch

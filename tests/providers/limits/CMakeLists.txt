@@ -1,0 +1,1 @@
+hutch_test(limits LINK hutch::limits LABELS threads)
