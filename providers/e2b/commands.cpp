@@ -1,0 +1,295 @@
+#include <csignal>
+#include <deque>
+#include <filesystem>
+#include <limits>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/commands.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch::e2b_client {
+namespace {
+
+constexpr std::size_t max_untaken_bytes = std::size_t{512} << 10;
+constexpr std::size_t max_input_bytes = std::size_t{512} << 10;
+
+/// One command. Calls are carried over to the reactor, the only thread that touches its state.
+class RemoteCommand final : public RunningCommand,
+                            public std::enable_shared_from_this<RemoteCommand> {
+ public:
+  RemoteCommand(std::shared_ptr<Envd> envd, std::shared_ptr<MessageStream> stream,
+                std::shared_ptr<CommandEvents> events, const Command& command)
+      : envd_(std::move(envd)),
+        stream_(std::move(stream)),
+        events_(std::move(events)),
+        terminal_(command.terminal.has_value()),
+        has_deadline_(command.timeout > Duration::zero()) {}
+
+  void begin() {
+    on_close_.emplace(envd_->closed(), [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) {
+        self->post([self] { self->finish(Exit{.ending = Ending::killed}); });
+      }
+    });
+    post([this] { read(); });
+  }
+
+  void kill() override {
+    post([this] {
+      hurry();
+      send_signal(SIGKILL);
+    });
+  }
+
+  /// The server has the command's deadline, and reaches more of its descendants than a signal.
+  void terminate() override {
+    if (has_deadline_) {
+      post([this] { hurry(); });
+    } else {
+      kill();
+    }
+  }
+
+  Result<void> signal(int number) override {
+    if (number != SIGTERM && number != SIGKILL) {
+      return unsupported("signals other than SIGTERM and SIGKILL");
+    }
+    post([this, number] { send_signal(number); });
+    return {};
+  }
+
+  void write(const Bytes& data, const Done<void>& done) override {
+    const auto piece = data.slice(0, max_input_bytes);
+    const auto rest = data.slice(piece.size());
+    enqueue({.method = "SendInput",
+             .body = [this, piece] { return input_body(*pid_, terminal_, piece.view()); },
+             .done =
+                 [this, rest, done](Result<void> sent) {
+                   sent && !rest.empty() ? write(rest, done) : done(std::move(sent));
+                 }});
+  }
+
+  void close_stdin() override {
+    enqueue({.method = "CloseStdin", .body = [this] { return process_body(*pid_); }});
+  }
+
+  Result<void> resize(TerminalSize size) override {
+    if (!terminal_) {
+      return fail(Errc::invalid_argument, "The command has no terminal");
+    }
+    enqueue({.method = "Update", .body = [this, size] { return resize_body(*pid_, size); }});
+    return {};
+  }
+
+ private:
+  /// A call that must reach the process after the earlier ones.
+  struct Order {
+    std::string method{};
+    std::function<std::string()> body{};
+    Done<void> done = [](const Result<void>&) {};
+  };
+
+  void post(std::function<void()> task) {
+    envd_->services().reactor().post(
+        [self = shared_from_this(), task = std::move(task)] { task(); });
+  }
+
+  void enqueue(Order order) {
+    post([this, order = std::move(order)] {
+      orders_.push_back(order);
+      send_orders();
+    });
+  }
+
+  void send_orders() {
+    while (!events_ && !orders_.empty()) {
+      orders_.front().done(fail(Errc::invalid_argument, "The command has finished"));
+      orders_.pop_front();
+    }
+    if (sending_ || !pid_ || orders_.empty()) {
+      return;
+    }
+    sending_ = true;
+    auto order = std::move(orders_.front());
+    orders_.pop_front();
+    envd_->send("/process.Process/" + order.method, order.body(),
+                [self = shared_from_this(), done = order.done](Result<void> sent) {
+                  self->sending_ = false;
+                  done(std::move(sent));
+                  self->send_orders();
+                });
+  }
+
+  void send_signal(int number) {
+    if (!events_) {
+      return;
+    }
+    if (!pid_) {
+      early_signal_ = early_signal_ == SIGKILL ? SIGKILL : number;
+    } else if (number == SIGKILL && envd_->defer_kill(*pid_)) {
+      finish(Exit{.ending = Ending::killed});
+    } else {
+      envd_->send("/process.Process/SendSignal", signal_body(*pid_, number),
+                  [self = shared_from_this(), number](const Result<void>& sent) {
+                    if (!sent && number == SIGKILL && sent.error().code != Errc::not_found) {
+                      self->finish(Failure{sent.error()});
+                    }
+                  });
+    }
+  }
+
+  /// From now on the end must not wait for a slow reader.
+  void hurry() {
+    hurried_ = true;
+    read();
+  }
+
+  void read() {
+    if (reading_ || !events_ || (untaken_ > max_untaken_bytes && !hurried_)) {
+      return;
+    }
+    reading_ = true;
+    stream_->next([self = shared_from_this()](const Result<MessageStream::Messages>& messages) {
+      self->reading_ = false;
+      self->take(messages);
+    });
+  }
+
+  void take(const Result<MessageStream::Messages>& messages) {
+    if (!messages || messages->empty()) {
+      conclude(messages.map([](const auto&) {}));
+      return;
+    }
+    for (const auto& message : *messages) {
+      if (auto taken = events_ ? take_event(message.object("event")) : Result<void>{}; !taken) {
+        conclude(Failure{
+            caused_by(Errc::internal, "The E2B server's event is malformed", taken.error())});
+      }
+    }
+    read();
+  }
+
+  Result<void> take_event(const Fields& event) {
+    if (event.has("start") && !pid_) {
+      pid_ = event.object("start").integer("pid", 0, std::numeric_limits<RemotePid>::max());
+      events_->started();
+      send_orders();
+      if (early_signal_ != 0) {
+        send_signal(early_signal_);
+      }
+    } else if (event.has("end")) {
+      HUTCH_LET(exit, event.checked(exit_in(event.object("end"))));
+      exit_ = exit;
+      hurried_ = true;
+    } else {
+      const auto data = event.object("data");
+      deliver(OutputStream::out, data.bytes(terminal_ ? "pty" : "stdout"));
+      deliver(OutputStream::err, data.bytes("stderr"));
+    }
+    return event.check();
+  }
+
+  void deliver(OutputStream stream, std::string data) {
+    const auto size = data.size();
+    if (size == 0) {
+      return;
+    }
+    untaken_ += size;
+    events_->output(stream, Bytes{std::move(data)}, [self = shared_from_this(), size] {
+      if (!self->finished_) {
+        self->post([self, size] {
+          self->untaken_ -= size;
+          self->read();
+        });
+      }
+    });
+  }
+
+  void conclude(const Result<void>& stream) {
+    if (!stream && stream.error().code == Errc::timeout && has_deadline_ && pid_) {
+      finish(Exit{.ending = Ending::timed_out});
+    } else if (exit_) {
+      finish(*exit_);
+    } else if (stream) {
+      abandon({.code = Errc::internal, .message = "The E2B server sent no exit status"});
+    } else {
+      abandon(stream.error());
+    }
+  }
+
+  /// Output may have been missed, so the command cannot succeed, and must not run on unseen.
+  void abandon(const Error& error) {
+    if (error.code == Errc::sandbox_lost) {
+      envd_->report_lost(error.message);
+    } else if (pid_) {
+      send_signal(SIGKILL);
+    }
+    finish(Failure{error});
+  }
+
+  void finish(Result<Exit> exit) {
+    if (const auto events = std::exchange(events_, nullptr)) {
+      finished_ = true;
+      stream_->close();
+      send_orders();
+      events->finished(std::move(exit));
+    }
+  }
+
+  std::shared_ptr<Envd> envd_;
+  std::shared_ptr<MessageStream> stream_;
+  /// Null once the command has finished.
+  std::shared_ptr<CommandEvents> events_;
+  /// The same for other threads, whose output may be taken after the reactor has gone.
+  std::atomic<bool> finished_ = false;
+  const bool terminal_;
+  const bool has_deadline_;
+
+  std::optional<RemotePid> pid_;
+  std::optional<Exit> exit_;
+  int early_signal_ = 0;
+  std::size_t untaken_ = 0;
+  bool reading_ = false;
+  bool hurried_ = false;
+  std::deque<Order> orders_;
+  bool sending_ = false;
+  std::optional<std::stop_callback<std::function<void()>>> on_close_;
+};
+
+class RemoteCommands final : public CommandRunner {
+ public:
+  RemoteCommands(std::shared_ptr<Envd> envd, Env env, std::string working_directory)
+      : envd_(std::move(envd)), env_(std::move(env)), directory_(std::move(working_directory)) {}
+
+  Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
+                                                 std::shared_ptr<CommandEvents> events) override {
+    auto& command = launch.command;
+    command.env.insert(env_.begin(), env_.end());
+    command.cwd = command.cwd.empty() ? directory_ : directory_ / command.cwd;
+    HUTCH_LET(body, start_body(command));
+    auto request = envd_->stream_request("/process.Process/Start", body);
+    if (command.timeout > Duration::zero()) {
+      request.headers.emplace_back("Connect-Timeout-Ms", std::to_string(command.timeout->count()));
+    }
+    HUTCH_LET(call, envd_->open(std::move(request)));
+    auto running = std::make_shared<RemoteCommand>(
+        envd_, std::make_shared<MessageStream>(envd_, call), std::move(events), command);
+    running->begin();
+    return running;
+  }
+
+ private:
+  std::shared_ptr<Envd> envd_;
+  Env env_;
+  std::filesystem::path directory_;
+};
+
+}  // namespace
+
+std::shared_ptr<CommandRunner> remote_commands(std::shared_ptr<Envd> envd, Env env,
+                                               std::string working_directory) {
+  return std::make_shared<RemoteCommands>(std::move(envd), std::move(env),
+                                          std::move(working_directory));
+}
+
+}  // namespace hutch::e2b_client

@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <charconv>
+#include <condition_variable>
+#include <cstdlib>
+#include <mutex>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/control_plane.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch::e2b_client {
+namespace {
+
+using http_client::escape;
+using http_client::Reply;
+
+constexpr int max_retries = 3;
+constexpr int max_pages = 100;
+constexpr Duration first_backoff{100};
+constexpr unsigned max_retry_after_seconds = 60;
+constexpr std::string_view api_prefix = "https://api.";
+
+std::string or_variable(const std::string& given, const char* name) {
+  const char* value = std::getenv(name);
+  return given.empty() && value != nullptr ? value : given;
+}
+
+std::string without_final_slash(const std::string& url) {
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+bool is_host_text(std::string_view text, std::string_view punctuation) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), [&](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+           punctuation.find(letter) != std::string_view::npos;
+  });
+}
+
+bool is_worth_retrying(const Result<Reply>& reply) {
+  if (!reply) {
+    return reply.error().code == Errc::node_unavailable;
+  }
+  if (const auto advice = reply->header("should-retry"); !advice.empty()) {
+    return advice == "true";
+  }
+  return reply->status == 429 || (reply->status >= 502 && reply->status <= 504);
+}
+
+Duration backoff(const Result<Reply>& reply, int attempt) {
+  const auto advice = reply ? reply->header("retry-after") : std::string_view{};
+  unsigned seconds = 0;
+  if (std::from_chars(advice.data(), advice.data() + advice.size(), seconds).ec == std::errc{}) {
+    return std::chrono::seconds{std::min(seconds, max_retry_after_seconds)};
+  }
+  return first_backoff * (1 << attempt);
+}
+
+void rest(Duration delay, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::condition_variable_any{}.wait_for(lock, stop, delay, [] { return false; });
+}
+
+/// Keys and values are escaped, then written as a form, which is escaped as a whole.
+std::string metadata_filter(const Metadata& metadata) {
+  std::string form;
+  for (const auto& [key, value] : metadata) {
+    form += (form.empty() ? "" : "&") + escape(escape(key)) + "=" + escape(escape(value));
+  }
+  return escape(form);
+}
+
+std::string sandbox_path(const std::string& id, std::string_view action = {}) {
+  return fmt::format("/sandboxes/{}{}", escape(id), action);
+}
+
+Failure malformed(std::string_view what) {
+  return fail(Errc::internal, "The server did not answer with {}; is it E2B-compatible?", what);
+}
+
+}  // namespace
+
+Result<ControlPlane> ControlPlane::configure(Services& services, const E2bOptions& options) {
+  ControlPlane plane;
+  plane.client_ = &services.shared<http_client::Client>();
+  plane.url_ = without_final_slash(or_variable(options.url, "E2B_API_URL"));
+  if (const auto domain = or_variable({}, "E2B_DOMAIN"); plane.url_.empty() && !domain.empty()) {
+    plane.url_ = std::string{api_prefix} + domain;
+  }
+  // The environment's second URL belongs to the environment's server, not to one named in code.
+  plane.sandbox_url_ =
+      without_final_slash(options.url.empty() ? or_variable(options.sandbox_url, "E2B_SANDBOX_URL")
+                                              : options.sandbox_url);
+  plane.key_ = or_variable(options.api_key, "E2B_API_KEY");
+  if (!plane.url_.starts_with("http://") && !plane.url_.starts_with("https://")) {
+    return fail(Errc::invalid_config,
+                "The e2b provider needs a server: set its `url`, or E2B_API_URL, to an http:// or "
+                "https:// address");
+  }
+  if (plane.key_.empty()) {
+    return fail(Errc::invalid_config,
+                "The e2b provider needs a key: set `api_key`, a profile's `key_file`, or "
+                "E2B_API_KEY");
+  }
+  return plane;
+}
+
+http_client::Request ControlPlane::request(std::string method, const std::string& target,
+                                           std::string body) const {
+  return {.method = std::move(method),
+          .url = url_ + target,
+          .headers = {{"X-API-Key", key_}, {"Content-Type", "application/json"}},
+          .body = std::move(body)};
+}
+
+Result<Reply> ControlPlane::call(const http_client::Request& request, Stop stop) const {
+  auto reply = client_->fetch(request, stop);
+  for (int attempt = 0; attempt < max_retries && !(reply && reply->ok()); ++attempt) {
+    if (!is_worth_retrying(reply)) {
+      break;
+    }
+    rest(backoff(reply, attempt), stop);
+    reply = client_->fetch(request, stop);
+  }
+  if (reply && !reply->ok()) {
+    return Failure{error_in(*reply)};
+  }
+  return reply;
+}
+
+Result<SandboxAddress> ControlPlane::address_in(const Reply& reply) const {
+  const auto handle = Fields::parse(reply.body);
+  if (!handle || !is_host_text(handle->text("sandboxID"), "-_")) {
+    return malformed("a sandbox");
+  }
+  SandboxAddress address{.id = handle->text("sandboxID"),
+                         .url = sandbox_url_.empty() ? url_ : sandbox_url_,
+                         .token = handle->text("envdAccessToken")};
+  if (sandbox_url_.empty() && url_.starts_with(api_prefix)) {
+    const auto domain = handle->text("domain");
+    address.url =
+        fmt::format("https://{}-{}.{}", e2b::envd_port, address.id,
+                    is_host_text(domain, "-.:") ? domain : url_.substr(api_prefix.size()));
+  }
+  return address;
+}
+
+Result<std::optional<std::string>> ControlPlane::find(const Metadata& metadata, Stop stop) const {
+  const auto query = "/v2/sandboxes?state=running,paused&metadata=" + metadata_filter(metadata);
+  std::string from;
+  for (int page = 0; page < max_pages; ++page) {
+    HUTCH_LET(reply, call(request("GET", query + from), stop));
+    const auto list = Fields::parse_array(reply.body);
+    for (const auto& sandbox : list ? list->objects("items") : std::vector<Fields>{}) {
+      // A server that ignored the filter must not hand over somebody else's sandbox.
+      const auto has = sandbox.text_map("metadata");
+      if (std::includes(has.begin(), has.end(), metadata.begin(), metadata.end()) &&
+          sandbox.is_set("sandboxID")) {
+        return sandbox.text("sandboxID");
+      }
+    }
+    if (!list || !list->check()) {
+      return malformed("a list of sandboxes");
+    }
+    if (reply.header("x-next-token").empty()) {
+      return std::nullopt;
+    }
+    from = "&nextToken=" + escape(reply.header("x-next-token"));
+  }
+  return fail(Errc::resource_exhausted, "The server's list goes on past {} pages", max_pages);
+}
+
+Result<SandboxAddress> ControlPlane::create(const NewSandbox& sandbox, Stop stop) const {
+  HUTCH_LET(body, create_body(sandbox));
+  auto create = request("POST", "/v2/sandboxes", std::move(body));
+  create.headers.emplace_back("Idempotency-Key", make_uid());
+  HUTCH_LET(reply, call(create, stop));
+  return address_in(reply);
+}
+
+Result<SandboxAddress> ControlPlane::connect(const std::string& id, std::chrono::seconds lease,
+                                             Stop stop) const {
+  const auto target = "/v2" + sandbox_path(id, "/connect");
+  HUTCH_LET(reply, call(request("POST", target, lease_body(lease)), stop));
+  return address_in(reply);
+}
+
+Result<bool> ControlPlane::pause(const std::string& id, bool keep_processes, Stop stop) const {
+  const auto body = fmt::format(R"({{"memory":{}}})", keep_processes);
+  auto reply = call(request("POST", sandbox_path(id, "/pause"), body), stop);
+  if (!reply && reply.error().code != Errc::already_exists) {
+    return Failure{std::move(reply.error())};
+  }
+  return reply.has_value();
+}
+
+Result<void> ControlPlane::destroy(const std::string& id, Stop stop) const {
+  HUTCH_TRY(call(request("DELETE", sandbox_path(id)), stop));
+  return {};
+}
+
+Result<void> ControlPlane::set_network(const std::string& id, const HostRules& allow,
+                                       Stop stop) const {
+  HUTCH_LET(body, network_body(allow));
+  HUTCH_TRY(call(request("PUT", sandbox_path(id, "/network"), std::move(body)), stop));
+  return {};
+}
+
+void ControlPlane::renew(const std::string& id, std::chrono::seconds lease, Done<void> done) const {
+  auto renewal = request("POST", sandbox_path(id, "/timeout"), lease_body(lease));
+  renewal.timeout = lease;
+  client_->send(std::move(renewal), [done = std::move(done)](const Result<Reply>& reply) {
+    done(reply.and_then([](const Reply& answer) {
+      return answer.ok() ? Result<void>{} : Failure{error_in(answer)};
+    }));
+  });
+}
+
+}  // namespace hutch::e2b_client

@@ -1,0 +1,202 @@
+#include <csignal>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/envd.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch::e2b_client {
+namespace {
+
+using http_client::Reply;
+using http_client::Request;
+
+Failure stopped() {
+  return fail(Errc::not_ready, "The sandbox has stopped");
+}
+
+}  // namespace
+
+Envd::Envd(Services& services, SandboxAddress address, std::function<void(std::string)> report_lost)
+    : services_(services),
+      client_(services.shared<http_client::Client>()),
+      address_(std::move(address)),
+      report_lost_(std::move(report_lost)) {}
+
+Request Envd::request(std::string method, const std::string& target) const {
+  return {.method = std::move(method),
+          .url = address_.url + target,
+          .headers = {{"E2b-Sandbox-Id", address_.id},
+                      {"E2b-Sandbox-Port", std::string{e2b::envd_port}},
+                      {"X-Access-Token", address_.token}}};
+}
+
+Request Envd::unary_request(const std::string& method, std::string json) const {
+  auto call = request("POST", method);
+  call.headers.emplace_back("Connect-Protocol-Version", "1");
+  call.headers.emplace_back("Content-Type", "application/json");
+  call.body = std::move(json);
+  return call;
+}
+
+Request Envd::stream_request(const std::string& method, std::string_view json) const {
+  auto call = request("POST", method);
+  call.headers.emplace_back("Connect-Protocol-Version", "1");
+  call.headers.emplace_back("Content-Type", e2b::stream_content_type);
+  call.headers.emplace_back("Keepalive-Ping-Interval", "50");
+  call.body = e2b::data_frame(json);
+  return call;
+}
+
+Result<std::shared_ptr<http_client::Call>> Envd::open(Request request) const {
+  if (closed_.stop_requested()) {
+    return stopped();
+  }
+  return client_.open(std::move(request));
+}
+
+Result<std::string> Envd::fetch(Request request, const std::stop_token& stop) {
+  HUTCH_LET(call, open(std::move(request)));
+  HUTCH_LET(reply, http_client::await_reply(*call, max_read_bytes, stop));
+  if (!reply.ok()) {
+    return Failure{refusal(reply)};
+  }
+  return std::move(reply.body);
+}
+
+Result<Fields> Envd::call(const std::string& method, const Result<std::string>& json,
+                          const std::stop_token& stop) {
+  HUTCH_TRY(json);
+  HUTCH_LET(body, fetch(unary_request(method, *json), stop));
+  return Fields::parse(body).map_error([](const Error& error) {
+    return caused_by(Errc::internal, "The E2B server's answer is malformed", error);
+  });
+}
+
+void Envd::send(const std::string& method, std::string json, Done<void> done) {
+  client_.send(unary_request(method, std::move(json)),
+               [self = shared_from_this(), done = std::move(done)](const Result<Reply>& reply) {
+                 done(reply.and_then([&](const Reply& answer) {
+                   return answer.ok() ? Result<void>{} : Failure{self->refusal(answer)};
+                 }));
+               });
+}
+
+Error Envd::refusal(const Reply& reply) {
+  auto error = error_in(reply);
+  if (reply.status != 502 || error.message.find("was not found") == std::string::npos) {
+    return error;
+  }
+  if (const std::scoped_lock lock{mutex_}; paused_) {
+    return {.code = Errc::not_ready, .message = "The sandbox is paused"};
+  }
+  error.code = Errc::sandbox_lost;
+  report_lost(error.message);
+  return error;
+}
+
+void Envd::report_lost(const std::string& reason) {
+  if (!lost_or_closing_.exchange(true) && report_lost_) {
+    report_lost_(reason);
+  }
+}
+
+void Envd::pausing() {
+  const std::scoped_lock lock{mutex_};
+  paused_ = true;
+}
+
+bool Envd::defer_kill(RemotePid pid) {
+  const std::scoped_lock lock{mutex_};
+  if (paused_) {
+    deferred_kills_.push_back(pid);
+  }
+  return paused_;
+}
+
+Result<void> Envd::resumed(const std::stop_token& stop) {
+  std::vector<RemotePid> doomed;
+  {
+    const std::scoped_lock lock{mutex_};
+    paused_ = false;
+    doomed.swap(deferred_kills_);
+  }
+  for (const auto pid : doomed) {
+    auto killed = call("/process.Process/SendSignal", signal_body(pid, SIGKILL), stop);
+    if (!killed && killed.error().code != Errc::not_found) {
+      return Failure{std::move(killed.error())};
+    }
+  }
+  return {};
+}
+
+void MessageStream::next(Done<Messages> done) {
+  if (!accepted_) {
+    check_status(std::move(done));
+    return;
+  }
+  call_->read([self = shared_from_this(), done = std::move(done)](const Result<Bytes>& data) {
+    self->take(data, done);
+  });
+}
+
+void MessageStream::check_status(Done<Messages> done) {
+  call_->head([self = shared_from_this(), done = std::move(done)](const Result<Reply>& head) {
+    if (head && head->ok()) {
+      self->accepted_ = true;
+      self->next(done);
+      return;
+    }
+    self->call_->collect(max_refusal_bytes, [self, done](const Result<Reply>& reply) {
+      done(Failure{reply ? self->envd_->refusal(*reply) : reply.error()});
+    });
+  });
+}
+
+void MessageStream::take(const Result<Bytes>& data, Done<Messages> done) {
+  Messages messages;
+  if (!outcome_) {
+    if (auto decoded = decode(data, messages); !decoded) {
+      outcome_ = std::move(decoded);
+      close();
+    }
+  }
+  if (!messages.empty()) {
+    done(std::move(messages));
+  } else if (outcome_) {
+    done(outcome_->map([] { return Messages{}; }));
+  } else {
+    next(std::move(done));
+  }
+}
+
+Result<void> MessageStream::decode(const Result<Bytes>& data, Messages& messages) {
+  if (!data || data->empty()) {
+    // Reading on to the body's end, past the last frame, keeps the connection for the next call.
+    outcome_ =
+        ending_.value_or(data ? fail(Errc::node_unavailable, "The E2B server broke off a stream")
+                              : Failure{data.error()});
+    return {};
+  }
+  frames_.feed(data->view());
+  while (!ending_) {
+    auto frame = frames_.next();
+    if (frame && !*frame) {
+      return {};
+    }
+    if (frame && (*frame)->last) {
+      ending_ = outcome_in(**frame);
+      continue;
+    }
+    auto message = frame.and_then([](const auto& whole) { return Fields::parse(whole->json); });
+    if (!message) {
+      return Failure{
+          caused_by(Errc::internal, "The E2B server's stream is malformed", message.error())};
+    }
+    messages.push_back(std::move(*message));
+  }
+  return frames_.empty() ? Result<void>{}
+                         : fail(Errc::internal, "The E2B server's stream goes on past its end");
+}
+
+}  // namespace hutch::e2b_client

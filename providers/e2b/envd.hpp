@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <hutch/providers/e2b/control_plane.hpp>
+
+namespace hutch::e2b_client {
+
+/// The way to the agent in one sandbox, from a start to the next stop. Thread-safe. Nothing is
+/// retried here, since a command must not run twice.
+class Envd : public std::enable_shared_from_this<Envd> {
+ public:
+  Envd(Services& services, SandboxAddress address, std::function<void(std::string)> report_lost);
+
+  Services& services() const { return services_; }
+
+  /// A request for `target`, with the sandbox's credentials.
+  http_client::Request request(std::string method, const std::string& target) const;
+
+  /// A call of a method such as "/process.Process/Start" that answers with a stream.
+  http_client::Request stream_request(const std::string& method, std::string_view json) const;
+
+  Result<std::shared_ptr<http_client::Call>> open(http_client::Request request) const;
+
+  /// Blocks for a whole reply, which is an error unless its status is a success.
+  Result<std::string> fetch(http_client::Request request, const std::stop_token& stop);
+
+  /// Calls a unary method, and blocks.
+  Result<Fields> call(const std::string& method, const Result<std::string>& json,
+                      const std::stop_token& stop);
+
+  /// Calls a unary method. `done` runs on the reactor.
+  void send(const std::string& method, std::string json, Done<void> done);
+
+  /// The error for a failed reply. One that says the sandbox is gone is reported as that, too.
+  Error refusal(const http_client::Reply& reply);
+
+  /// Tells the runtime, once, that the sandbox went away by itself.
+  void report_lost(const std::string& reason);
+
+  /// A paused sandbox takes no calls, so the kills that come meanwhile are kept for `resumed`.
+  void pausing();
+  bool defer_kill(RemotePid pid);
+  Result<void> resumed(const std::stop_token& stop);
+
+  /// After `closing`, the sandbox's going is no loss. `close` ends the commands under way.
+  void closing() { lost_or_closing_ = true; }
+  void close() { closed_.request_stop(); }
+  std::stop_token closed() const { return closed_.get_token(); }
+
+ private:
+  http_client::Request unary_request(const std::string& method, std::string json) const;
+
+  Services& services_;
+  const http_client::Client& client_;
+  SandboxAddress address_;
+  std::function<void(std::string)> report_lost_;
+  std::atomic<bool> lost_or_closing_ = false;
+  std::stop_source closed_;
+  std::mutex mutex_;
+  bool paused_ = false;
+  std::vector<RemotePid> deferred_kills_;
+};
+
+/// A method's stream of answers. One `next` is under way at a time, and is done on the reactor.
+class MessageStream : public std::enable_shared_from_this<MessageStream> {
+ public:
+  using Messages = std::vector<Fields>;
+
+  MessageStream(std::shared_ptr<Envd> envd, std::shared_ptr<http_client::Call> call)
+      : envd_(std::move(envd)), call_(std::move(call)) {}
+
+  /// At least one message, or none after a proper end. A stream that breaks off is an error.
+  void next(Done<Messages> done);
+
+  void close() const { call_->close(); }
+
+ private:
+  void check_status(Done<Messages> done);
+  void take(const Result<Bytes>& data, Done<Messages> done);
+  Result<void> decode(const Result<Bytes>& data, Messages& messages);
+
+  std::shared_ptr<Envd> envd_;
+  std::shared_ptr<http_client::Call> call_;
+  bool accepted_ = false;
+  e2b::FrameReader frames_;
+  std::optional<Result<void>> ending_;
+  std::optional<Result<void>> outcome_;
+};
+
+/// The most that is read of a reply that only says what went wrong.
+inline constexpr std::size_t max_refusal_bytes = std::size_t{1} << 20;
+
+}  // namespace hutch::e2b_client

@@ -1,0 +1,63 @@
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/wire/frames.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr std::size_t header_bytes = 5;
+constexpr char data_flag = 0;
+constexpr char last_flag = 2;
+
+std::string frame(char flag, std::string_view json) {
+  std::string bytes;
+  bytes.reserve(header_bytes + json.size());
+  bytes += flag;
+  for (const int shift : {24, 16, 8, 0}) {
+    bytes += static_cast<char>(json.size() >> shift);
+  }
+  bytes += json;
+  return bytes;
+}
+
+}  // namespace
+
+std::string data_frame(std::string_view json) {
+  return frame(data_flag, json);
+}
+
+std::string last_frame(std::string_view json) {
+  return frame(last_flag, json);
+}
+
+void FrameReader::feed(std::string_view bytes) {
+  buffer_.erase(0, std::exchange(start_, 0));
+  buffer_ += bytes;
+}
+
+Result<std::optional<Frame>> FrameReader::next() {
+  const auto unread = std::string_view{buffer_}.substr(start_);
+  if (unread.size() < header_bytes) {
+    return std::nullopt;
+  }
+  if (unread[0] != data_flag && unread[0] != last_flag) {
+    return fail(Errc::invalid_argument,
+                "A frame has the flags {:#04x}; only uncompressed Connect frames are understood",
+                static_cast<unsigned char>(unread[0]));
+  }
+  std::size_t size = 0;
+  for (const char byte : unread.substr(1, header_bytes - 1)) {
+    size = size << 8 | static_cast<unsigned char>(byte);
+  }
+  if (size > max_frame_bytes) {
+    return fail(Errc::invalid_argument, "A frame of {} bytes is over the limit of {}", size,
+                max_frame_bytes);
+  }
+  if (unread.size() < header_bytes + size) {
+    return std::nullopt;
+  }
+  start_ += header_bytes + size;
+  return Frame{.last = unread[0] == last_flag,
+               .json = std::string{unread.substr(header_bytes, size)}};
+}
+
+}  // namespace hutch::e2b

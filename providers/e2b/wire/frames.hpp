@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/error.hpp>
+
+// The framing of Connect streams: a flag byte, a big-endian length of four bytes, and JSON.
+
+namespace hutch::e2b {
+
+inline constexpr std::string_view stream_content_type = "application/connect+json";
+
+inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
+
+struct Frame {
+  /// Whether it ends the stream, with `{}` or with an error.
+  bool last = false;
+  std::string json{};
+
+  bool operator==(const Frame&) const = default;
+};
+
+std::string data_frame(std::string_view json);
+std::string last_frame(std::string_view json = "{}");
+
+/// Finds the frames in a stream, however it is cut into pieces.
+class FrameReader {
+ public:
+  void feed(std::string_view bytes);
+
+  /// The next frame, or nothing until more is fed. A bad header fails as soon as it is seen.
+  Result<std::optional<Frame>> next();
+
+  /// Whether all that was fed has been handed out.
+  bool empty() const { return start_ == buffer_.size(); }
+
+ private:
+  std::string buffer_;
+  std::size_t start_ = 0;
+};
+
+}  // namespace hutch::e2b

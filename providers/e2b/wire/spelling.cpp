@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstring>
+#include <ctime>
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include <hutch/messages/names.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr auto entry_types = enum_names<FileType::file>(
+    "FILE_TYPE_FILE", "FILE_TYPE_DIRECTORY", "FILE_TYPE_SYMLINK", "FILE_TYPE_UNSPECIFIED");
+
+constexpr auto event_types =
+    enum_names<FileChange::created>("EVENT_TYPE_CREATE", "EVENT_TYPE_WRITE", "EVENT_TYPE_REMOVE",
+                                    "EVENT_TYPE_RENAME", "EVENT_TYPE_CHMOD");
+
+constexpr std::array<std::pair<Errc, std::string_view>, 10> connect_codes{{
+    {Errc::invalid_argument, "invalid_argument"},
+    {Errc::not_found, "not_found"},
+    {Errc::already_exists, "already_exists"},
+    {Errc::permission_denied, "permission_denied"},
+    {Errc::permission_denied, "unauthenticated"},
+    {Errc::resource_exhausted, "resource_exhausted"},
+    {Errc::feature_not_supported, "unimplemented"},
+    {Errc::timeout, "deadline_exceeded"},
+    {Errc::cancelled, "canceled"},
+    {Errc::sandbox_lost, "unavailable"},
+}};
+
+constexpr int last_signal = 64;
+
+unsigned char* bytes_of(std::string& text) {
+  return reinterpret_cast<unsigned char*>(text.data());
+}
+
+/// Takes ".123" off the front of `text`.
+std::chrono::nanoseconds take_fraction(std::string_view& text) {
+  std::chrono::nanoseconds fraction{};
+  if (text.starts_with('.')) {
+    text.remove_prefix(1);
+    for (long weight = 100'000'000; !text.empty() && text[0] >= '0' && text[0] <= '9';
+         weight /= 10) {
+      fraction += std::chrono::nanoseconds{(text[0] - '0') * weight};
+      text.remove_prefix(1);
+    }
+  }
+  return fraction;
+}
+
+}  // namespace
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(bytes_of(text), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string standard{text.substr(0, text.find_last_not_of('=') + 1)};
+  for (char& letter : standard) {
+    // OpenSSL would skip blanks at either end, and take `=` anywhere.
+    if (letter <= ' ' || letter == '=') {
+      return std::nullopt;
+    }
+    letter = letter == '-' ? '+' : letter == '_' ? '/' : letter;
+  }
+  const auto digits = standard.size();
+  standard.resize((digits + 3) / 4 * 4, '=');
+  std::string bytes(standard.size() / 4 * 3, '\0');
+  if (digits % 4 == 1 ||
+      EVP_DecodeBlock(bytes_of(bytes), bytes_of(standard), static_cast<int>(standard.size())) < 0) {
+    return std::nullopt;
+  }
+  bytes.resize(digits * 3 / 4);
+  return bytes;
+}
+
+std::string to_timestamp(Time time) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  const std::time_t whole = seconds.time_since_epoch().count();
+  std::tm parts{};
+  gmtime_r(&whole, &parts);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", parts.tm_year + 1900,
+                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                     std::chrono::floor<Duration>(time - seconds).count());
+}
+
+std::optional<Time> from_timestamp(std::string_view text) {
+  const std::string terminated{text};
+  std::tm parts{};
+  const char* after_seconds = strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (after_seconds == nullptr) {
+    return std::nullopt;
+  }
+  std::string_view rest = after_seconds;
+  const auto fraction = take_fraction(rest);
+  std::tm zone{};
+  const char* end = strptime(rest.data(), "%z", &zone);
+  if (end == nullptr || *end != '\0') {
+    return std::nullopt;
+  }
+  constexpr auto furthest = std::chrono::floor<std::chrono::seconds>(Time::duration::max()).count();
+  const auto whole = std::clamp(timegm(&parts) - zone.tm_gmtoff, 1 - furthest, furthest - 1);
+  return Time{std::chrono::seconds{whole}} + fraction;
+}
+
+std::string to_signal_status(int number) {
+  // envd is written in Go, whose names are the C library's with a small first letter.
+  const char* description = sigdescr_np(number);
+  std::string name = description != nullptr ? description : fmt::format("signal {}", number);
+  if (std::islower(static_cast<unsigned char>(name[1])) != 0) {
+    name[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(name[0])));
+  }
+  return "signal: " + name;
+}
+
+std::optional<int> from_signal_status(std::string_view status) {
+  status = status.substr(0, status.find(" (core dumped)"));
+  for (int number = 1; number <= last_signal; ++number) {
+    if (status == to_signal_status(number)) {
+      return number;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string_view to_connect_code(Errc code) {
+  for (const auto& [errc, name] : connect_codes) {
+    if (errc == code) {
+      return name;
+    }
+  }
+  return "internal";
+}
+
+Errc from_connect_code(std::string_view name) {
+  for (const auto& [errc, known] : connect_codes) {
+    if (known == name) {
+      return errc;
+    }
+  }
+  return Errc::internal;
+}
+
+std::string_view to_entry_type(FileType type) {
+  return entry_types.name(type);
+}
+
+FileType from_entry_type(std::string_view name) {
+  return entry_types.parse(name).value_or(FileType::other);
+}
+
+std::string_view to_event_type(FileChange change) {
+  return event_types.name(change);
+}
+
+std::optional<FileChange> from_event_type(std::string_view name) {
+  return event_types.parse(name);
+}
+
+}  // namespace hutch::e2b
