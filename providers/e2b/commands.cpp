@@ -11,6 +11,7 @@ namespace hutch::e2b_client {
 namespace {
 
 constexpr std::size_t max_untaken_bytes = std::size_t{512} << 10;
+constexpr std::size_t least_chunk_cost = 1024;
 constexpr std::size_t max_input_bytes = std::size_t{512} << 10;
 
 /// One command. Calls are carried over to the reactor, the only thread that touches its state.
@@ -190,10 +191,10 @@ class RemoteCommand final : public RunningCommand,
   }
 
   void deliver(OutputStream stream, std::string data) {
-    const auto size = data.size();
-    if (size == 0) {
+    if (data.empty()) {
       return;
     }
+    const auto size = std::max(data.size(), least_chunk_cost);
     untaken_ += size;
     events_->output(stream, Bytes{std::move(data)}, [self = shared_from_this(), size] {
       if (!self->finished_) {

@@ -82,7 +82,8 @@ class E2bProvider final : public Provider {
                 "Commands run in a Linux sandbox on a remote server. Its files are "
                 "kept between commands. " +
                 network,
-            .template_name = options_.template_name};
+            .template_name = options_.template_name,
+            .narrows_network = true};
   }
 
   Result<bool> find(const Step& step) override {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <hutch/messages/files.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/commands.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>

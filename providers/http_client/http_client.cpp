@@ -88,7 +88,9 @@ std::string_view Reply::header(std::string_view name) const {
   return {};
 }
 
-Client::Client(Services& services) : multi_(std::make_shared<Multi>(services.reactor())) {}
+Client::Client(Services& services) : Client(services.reactor()) {}
+
+Client::Client(Reactor& reactor) : multi_(std::make_shared<Multi>(reactor)) {}
 
 Client::~Client() {
   multi_->shut_down();

@@ -14,6 +14,7 @@
 
 namespace hutch {
 
+class Reactor;
 class Services;
 
 namespace http_client {
@@ -26,6 +27,8 @@ struct Request {
   std::string url{};
   /// A Unix socket to connect to in place of the URL's host.
   std::string unix_socket{};
+  /// A PEM file of the authorities to trust, in place of the system's.
+  std::string ca_file{};
   Headers headers{};
   std::string body{};
   /// Sends what is written to the `Call` instead of `body`, until the call is finished.
@@ -68,6 +71,8 @@ class Client {
   static constexpr std::size_t default_max_bytes = std::size_t{64} << 20;
 
   explicit Client(Services& services);
+  /// For a program without a runtime. The reactor must outlive the client.
+  explicit Client(Reactor& reactor);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
 

@@ -102,6 +102,10 @@ Result<void> Transfer::prepare() {
   if (request_.timeout) {
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, std::max<long>(request_.timeout->count(), 1));
   }
+  if (!request_.ca_file.empty()) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, request_.ca_file.c_str());
+    curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
+  }
   if (!request_.unix_socket.empty()) {
     curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, request_.unix_socket.c_str());
   }
