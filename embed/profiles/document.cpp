@@ -90,6 +90,9 @@ std::string advice_on(std::string_view line, std::string_view complaint) {
   if (complaint.find("escape") != std::string_view::npos) {
     return ". Put text with backslashes in single quotes";
   }
+  if (line.starts_with("```")) {
+    return ". Remove the Markdown fence from around the text";
+  }
   if (line.starts_with(';') || line.starts_with("//")) {
     return ". Comments begin with #";
   }

@@ -79,11 +79,17 @@ std::string join(const std::vector<std::string>& parts) {
 
 std::string unknown(std::string_view what, std::string_view word,
                     const std::vector<std::string>& names) {
+  const auto is_ascii = [](unsigned char letter) { return letter < 0x80; };
+  // Full-width letters and no-break spaces look just like the name that was meant.
+  auto text = fmt::format("unknown {} '{}'{}", what, utf8_head(word, max_word_bytes),
+                          std::all_of(word.begin(), word.end(), is_ascii)
+                              ? ""
+                              : ", with characters that are not ASCII");
   if (names.empty()) {
-    return fmt::format("unknown {} '{}'", what, utf8_head(word, max_word_bytes));
+    return text;
   }
-  return fmt::format("unknown {} '{}'. Did you mean '{}'? The choices are: {}", what,
-                     utf8_head(word, max_word_bytes), nearest(word, names), join(names));
+  return fmt::format("{}. Did you mean '{}'? The choices are: {}", text, nearest(word, names),
+                     join(names));
 }
 
 }  // namespace hutch::config

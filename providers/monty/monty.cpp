@@ -154,7 +154,7 @@ class MontyProvider : public Provider {
                   "Monty's memory must be more than zero, and its timeout cannot be negative");
     }
     HUTCH_LET(program, find_monty_worker(options_.worker));
-    const auto pool = step.services.shared<Pools>().of(program);
+    const auto pool = step.services.shared<Pools>().of(program, options_.type_check);
     if (!pool->is_warm()) {
       HUTCH_TRY(warm_up(pool, step.stop));
     }

@@ -249,9 +249,9 @@ Pools::~Pools() {
   }
 }
 
-std::shared_ptr<Pool> Pools::of(const std::filesystem::path& program) {
+std::shared_ptr<Pool> Pools::of(const std::filesystem::path& program, bool type_check) {
   const std::scoped_lock lock{mutex_};
-  auto& pool = pools_[program];
+  auto& pool = pools_[{program, type_check}];
   if (!pool) {
     pool = std::make_shared<Pool>(services_, program);
   }

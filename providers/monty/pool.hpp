@@ -75,18 +75,19 @@ class Pool : public WorkerEvents, public std::enable_shared_from_this<Pool> {
   WorkerPool spawner_{"hutch-monty", {.threads = 1, .idle_time = std::chrono::years{100}}};
 };
 
-/// A runtime's pools, for `Services::shared`. There is one unless sandboxes name other workers.
+/// A runtime's pools, for `Services::shared`. Sandboxes that check types get one of their own,
+/// since the checker's caches stay in a worker and count against every later run's memory limit.
 class Pools {
  public:
   explicit Pools(Services& services) : services_(services) {}
   ~Pools();
 
-  std::shared_ptr<Pool> of(const std::filesystem::path& program);
+  std::shared_ptr<Pool> of(const std::filesystem::path& program, bool type_check);
 
  private:
   Services& services_;
   std::mutex mutex_;
-  std::map<std::filesystem::path, std::shared_ptr<Pool>> pools_;
+  std::map<std::pair<std::filesystem::path, bool>, std::shared_ptr<Pool>> pools_;
 };
 
 }  // namespace hutch::monty

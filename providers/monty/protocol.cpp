@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <protozero/pbf_writer.hpp>
 
 #include <hutch/messages/fail.hpp>
@@ -13,6 +15,9 @@ constexpr std::size_t length_bytes = 4;
 
 // The worker's recursion limit is 1,000.
 constexpr std::size_t max_stack_frames = 2048;
+
+// The worker counts its type checker's caches, which reach about 9 MB, against the memory limit.
+constexpr std::uint64_t type_checker_bytes = std::uint64_t{12} << 20;
 
 enum class Request : std::uint32_t {
   configure = 1,
@@ -148,10 +153,11 @@ Result<Event> decode(std::string_view frame) {
 }  // namespace
 
 std::string encode_run(std::string_view source, std::uint64_t memory, bool type_check) {
+  const auto limit = type_check ? std::max(memory, memory + type_checker_bytes) : memory;
   // A flush interval of zero sends each line at once, so that a kill loses none.
   const auto configure = Fields{}
                              .text(1, "main.py")
-                             .child(2, Fields{}.number(2, memory))
+                             .child(2, Fields{}.number(2, limit))
                              .number(3, type_check ? 1 : 0)
                              .number(9, protocol_version)
                              .number(10, 0)
