@@ -1,0 +1,1 @@
+hutch_library(local PUBLIC hutch::providers PRIVATE hutch::guest hutch::limits hutch::mounts hutch::net)

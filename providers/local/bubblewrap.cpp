@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/local/bubblewrap.hpp>
+#include <hutch/providers/local/diagnosis.hpp>
+#include <hutch/providers/local/system_root.hpp>
+#include <hutch/providers/mounts/template_root.hpp>
+
+namespace hutch::local {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Arguments = std::vector<std::string>;
+
+void append(Arguments& arguments, const Arguments& more) {
+  arguments.insert(arguments.end(), more.begin(), more.end());
+}
+
+Result<std::string> find_program(const fs::path& program) {
+  if (program.has_parent_path()) {
+    std::error_code ignored;
+    return fs::absolute(program, ignored).string();
+  }
+  const fs::path name = program.empty() ? "bwrap" : program;
+  const char* variable = std::getenv("PATH");
+  const std::string_view path = variable != nullptr ? variable : "/usr/local/bin:/usr/bin:/bin";
+  for (std::size_t at = 0; at < path.size();) {
+    const auto folder = path.substr(at, path.find(':', at) - at);
+    at += folder.size() + 1;
+    if (const auto candidate = folder / name;
+        candidate.is_absolute() && ::access(candidate.c_str(), X_OK) == 0) {
+      return candidate.string();
+    }
+  }
+  return fail(Errc::isolation_unavailable,
+              "The local provider needs bubblewrap, and there is no {} on PATH. Install it: "
+              "apt-get install bubblewrap",
+              name.string());
+}
+
+// Nested user namespaces are denied by the guest's seccomp filter. There is no --die-with-parent,
+// which follows the starting thread; the guest exits when its socket closes.
+Arguments namespaces() {
+  return {"--unshare-user", "--unshare-pid", "--unshare-net",
+          "--unshare-ipc",  "--unshare-uts", "--unshare-cgroup-try",
+          "--as-pid-1",     "--hostname",    host_name};
+}
+
+Result<Arguments> system_layout(Services& services, const SandboxDirectory& directory,
+                                const fs::path& tree, Stage& stage) {
+  HUTCH_TRY(directory.folder("home"));
+  HUTCH_LET(arguments, services.shared<SystemRoot>().arguments(stage));
+  append(arguments, {"--uid", user_id, "--gid", user_id, "--bind", tree / "home", home_directory,
+                     "--dir", "/var", "--symlink", "../tmp", "/var/tmp"});
+  return std::move(arguments);
+}
+
+// A container engine supplies /etc/hosts, so most images come without one.
+bool has_hosts(const TemplateInfo& image, const fs::path& tree) {
+  const auto in_layer = [](const fs::path& layer) {
+    std::error_code error;
+    const auto path = layer / "etc/hosts";
+    return fs::is_symlink(layer / "etc", error) || fs::is_symlink(path, error) ||
+           (fs::file_size(path, error) > 0 && !error);
+  };
+  return std::ranges::any_of(image.layers, in_layer) || in_layer(tree / private_layer_name);
+}
+
+Result<Arguments> template_layout(Services& services, const SandboxDirectory& directory,
+                                  const TemplateInfo& image, Stage& stage) {
+  HUTCH_TRY(directory.folder(private_layer_name));
+  HUTCH_TRY(directory.folder("work"));
+  HUTCH_LET(arguments, template_root(image, directory.tree(), stage));
+  if (!has_hosts(image, directory.tree())) {
+    HUTCH_LET(etc, services.shared<SystemRoot>().etc());
+    append(arguments, {"--ro-bind", stage.add(etc) + "/hosts", "/etc/hosts"});
+  }
+  return std::move(arguments);
+}
+
+}  // namespace
+
+Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
+                                  const SandboxDirectory& directory, const TemplateInfo* image) {
+  HUTCH_LET(path, find_program(program));
+  HUTCH_TRY(directory.folder("tmp", 01777));
+  Stage stage;
+  const fs::path tree = stage.add(directory.tree());
+  HUTCH_LET(layout, image != nullptr ? template_layout(services, directory, *image, stage)
+                                     : system_layout(services, directory, tree, stage));
+
+  Arguments arguments{path};
+  append(arguments, namespaces());
+  append(arguments, layout);
+  append(arguments, {"--bind", tree / "tmp", "/tmp", "--proc", "/proc", "--dev", "/dev"});
+  if (image == nullptr) {
+    append(arguments, {"--remount-ro", "/"});
+  }
+  append(arguments, {"--chdir", "/", "--"});
+  return guest::Wrapper{
+      .arguments = std::move(arguments),
+      .prepare = [stage] { return stage.enter(); },
+      .explain_failure = [path = path](const auto& why) { return explain_failure(why, path); },
+      .explain_complaint =
+          [](auto text) { return explain_complaint(text, read_namespace_policy()); }};
+}
+
+}  // namespace hutch::local

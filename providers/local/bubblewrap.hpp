@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include <hutch/providers/guest/guest.hpp>
+#include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/storage/template.hpp>
+
+namespace hutch::local {
+
+/// The bubblewrap command that confines a sandbox with the files in `directory`, over `image` if
+/// there is one. `program` is looked for on PATH if it is empty or a bare name.
+Result<guest::Wrapper> bubblewrap(Services& services, const std::filesystem::path& program,
+                                  const SandboxDirectory& directory, const TemplateInfo* image);
+
+}  // namespace hutch::local

@@ -1,0 +1,226 @@
+#include <sys/socket.h>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/guest/guest.hpp>
+#include <hutch/providers/limits/limiter.hpp>
+#include <hutch/providers/local/bubblewrap.hpp>
+#include <hutch/providers/local/instructions.hpp>
+#include <hutch/providers/local/local.hpp>
+#include <hutch/providers/local/system_root.hpp>
+#include <hutch/providers/mounts/mounts.hpp>
+#include <hutch/providers/net/loopback.hpp>
+#include <hutch/providers/net/proxy.hpp>
+#include <hutch/providers/storage/sandbox_directory.hpp>
+
+namespace hutch::local {
+namespace {
+
+constexpr std::string_view provider_name = "local";
+
+// The processes and threads that one sandbox may have beyond `Limits::pids`, or without it. The
+// kernel counts them in the sandbox's user namespace, so this needs no cgroup.
+constexpr std::uint64_t process_cap = 2048;
+
+Env default_environment(const TemplateInfo* image) {
+  const std::string home = image != nullptr ? image->user.home : home_directory;
+  const std::string user = image != nullptr ? image->user.name : user_name;
+  Env env = image != nullptr ? image->env : Env{{"NPM_CONFIG_PREFIX", home + "/.local"}};
+  env.insert({{"HOME", home},
+              {"USER", user},
+              {"LOGNAME", user},
+              {"LANG", "C.UTF-8"},
+              {"PATH", home + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:"
+                              "/sbin:/bin"},
+              // Where it cannot write to the system's packages, pip then installs under home.
+              {"PIP_BREAK_SYSTEM_PACKAGES", "1"}});
+  return env;
+}
+
+class LocalProvider final : public Provider {
+ public:
+  explicit LocalProvider(LocalOptions options) : options_(std::move(options)) {}
+
+  ProviderInfo describe() const override {
+    const bool known = options_.template_name.empty();
+    return {.name = std::string{provider_name},
+            .id = options_.id,
+            .capabilities = {.commands = true,
+                             .processes = true,
+                             .terminals = true,
+                             .files = true,
+                             .mounts = true,
+                             .checkpoints = true,
+                             .pause = true,
+                             .networking = true},
+            .working_directory = known ? working_directory(nullptr) : options_.working_directory,
+            .instructions = instructions_for(options_),
+            .template_name = options_.template_name,
+            .mounts = options_.mounts,
+            .limits = options_.limits,
+            .narrows_network = true};
+  }
+
+  Result<bool> find(const Step& step) override { return directory(step).exists(); }
+
+  Result<Connection> connect(const Step& step) override {
+    HUTCH_TRY(check_options());
+    HUTCH_TRY(stop(step));
+    if (!image_ && !options_.template_name.empty()) {
+      HUTCH_LET(image, hold_template(options_.template_directory, options_.template_name));
+      image_ = image;
+    }
+    auto connection = bring_up(step);
+    if (!connection) {
+      (void)stop(step);
+    }
+    return connection;
+  }
+
+  Result<Connection> create(const Step& step) override {
+    HUTCH_TRY(directory(step).create());
+    auto connection = connect(step);
+    // The next start must say `created` too, for a hook that sets a new sandbox up.
+    if (!connection) {
+      (void)destroy(step);
+    }
+    return connection;
+  }
+
+  Result<void> stop(const Step& step) override {
+    if (const auto proxy = std::exchange(proxy_, nullptr)) {
+      proxy->close();
+    }
+    if (guest_) {
+      HUTCH_TRY(guest_->stop(step.stop));
+      guest_.reset();
+    }
+    if (limiter_) {
+      HUTCH_TRY(limiter_->release());
+      limiter_.reset();
+    }
+    return {};
+  }
+
+  Result<void> destroy(const Step& step) override {
+    HUTCH_TRY(stop(step));
+    HUTCH_TRY(directory(step).destroy());
+    image_.reset();
+    return {};
+  }
+
+  Result<void> pause(const Step& step) override {
+    return guest_ ? guest_->link()->pause(step.stop) : Result<void>{};
+  }
+
+  Result<void> resume(const Step& step) override {
+    return guest_ ? guest_->link()->resume(step.stop) : Result<void>{};
+  }
+
+  Result<void> save(const Step& step, const std::filesystem::path& target) override {
+    return directory(step).save(target);
+  }
+
+  Result<void> restore(const Step& step, const SavedTree& tree) override {
+    return directory(step).restore(tree);
+  }
+
+  std::shared_ptr<Provider> clone() const override { return local_sandbox(options_); }
+
+ private:
+  static SandboxDirectory directory(const Step& step) {
+    return {step, provider_name, sandbox_owner()};
+  }
+
+  std::string working_directory(const TemplateInfo* image) const {
+    return guest::resolve_directory(image != nullptr ? image->working_directory : home_directory,
+                                    options_.working_directory);
+  }
+
+  Result<void> check_options() const {
+    if (options_.working_directory.find('\0') != std::string::npos) {
+      return fail(Errc::invalid_argument, "The working directory contains a NUL byte");
+    }
+    HUTCH_TRY(validate(proxy_options()));
+    return validate(options_.env);
+  }
+
+  ProxyOptions proxy_options() const {
+    return {.allow = options_.allow, .upstream = options_.upstream_proxy};
+  }
+
+  Env environment() const {
+    Env env = options_.env;
+    if (!options_.allow.empty()) {
+      env.merge(proxy_environment(options_.allow));
+    }
+    env.merge(default_environment(image_.get()));
+    return env;
+  }
+
+  Result<Connection> bring_up(const Step& step) {
+    HUTCH_LET(limiter, Limiter::create(step.services, {.limits = options_.limits,
+                                                       .cgroup = options_.cgroup,
+                                                       .tree = directory(step).tree()}));
+    limiter_ = limiter;
+    HUTCH_TRY(start_guest(step));
+    Connection connection = guest_->connection();
+    HUTCH_LET(mounts, attach_mounts(step, {.guest = guest_->pid(),
+                                           .template_directory = options_.template_directory}));
+    connection.mounts = std::move(mounts);
+    if (!options_.allow.empty()) {
+      HUTCH_TRY(open_network(step));
+      connection.egress = proxy_;
+    }
+    limiter_->govern(connection, {.pid = guest_->pid(),
+                                  .kill_processes = [link = guest_->link()] { link->kill_all(); }});
+    return connection;
+  }
+
+  Result<void> start_guest(const Step& step) {
+    HUTCH_LET(wrapper,
+              bubblewrap(step.services, options_.bubblewrap, directory(step), image_.get()));
+    guest::GuestOptions options{
+        .wrapper = std::move(wrapper),
+        .commands = {.env = environment(),
+                     .working_directory = working_directory(image_.get()),
+                     .owner = sandbox_owner(),
+                     .max_file_size = std::bind_front(&Limiter::file_size_limit, limiter_)},
+        .make_working_directory = !options_.working_directory.empty(),
+        .max_processes = process_cap + options_.limits.pids.value_or(0),
+        .cgroups = limiter_->entrances()};
+    HUTCH_LET(started, guest::Guest::start(step, std::move(options)));
+    guest_ = std::move(started);
+    return {};
+  }
+
+  Result<void> open_network(const Step& step) {
+    HUTCH_LET(socket, guest_->link()->open_tcp_socket(AF_INET, step.stop));
+    HUTCH_LET(listener, listen_on_loopback(std::move(socket), proxy_port));
+    auto options = proxy_options();
+    options.narrowed = step.allow;
+    options.dial = guest_->dialer();
+    options.session = step.id;
+    HUTCH_LET(proxy, start_proxy(step.services, std::move(listener), std::move(options)));
+    proxy_ = proxy;
+    return {};
+  }
+
+  const LocalOptions options_;
+  /// Held from the first start until destroy, so that the template cannot be removed.
+  std::shared_ptr<const TemplateInfo> image_;
+  // These three last from a start to the next stop.
+  std::shared_ptr<Limiter> limiter_;
+  std::unique_ptr<guest::Guest> guest_;
+  std::shared_ptr<Proxy> proxy_;
+};
+
+}  // namespace
+}  // namespace hutch::local
+
+namespace hutch {
+
+std::shared_ptr<Provider> local_sandbox(LocalOptions options) {
+  return std::make_shared<local::LocalProvider>(std::move(options));
+}
+
+}  // namespace hutch

@@ -1,0 +1,158 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/posix/fd.hpp>
+#include <hutch/providers/services.hpp>
+#include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/storage/tree.hpp>
+
+namespace hutch {
+namespace {
+
+constexpr std::string_view format_prefix = "hutch-sandbox-1-";
+
+// FNV-1a of 128 bits. It need not resist an attacker: the label tells colliding ids apart.
+std::string hash_of(std::string_view id) {
+  __extension__ using Hash = unsigned __int128;
+  constexpr Hash prime = Hash{1} << 88 | 0x13b;
+  Hash hash = Hash{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
+  for (const char byte : id) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * prime;
+  }
+  return fmt::format("{:016x}{:016x}", static_cast<std::uint64_t>(hash >> 64),
+                     static_cast<std::uint64_t>(hash));
+}
+
+// It is kept as the text of a symlink, which unlike a file is never seen without its content.
+std::string label_of(std::string_view id) {
+  std::string label{format_prefix};
+  for (const char byte : id) {
+    label += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  }
+  return label;
+}
+
+}  // namespace
+
+SandboxDirectory::SandboxDirectory(const Step& step, std::string_view provider,
+                                   std::optional<Owner> owner)
+    : step_(step),
+      owner_(owner),
+      path_(step.services.state().path() / provider / hash_of(step.id)) {}
+
+Result<bool> SandboxDirectory::exists() const {
+  std::array<char, 1024> text{};
+  const auto size = ::readlink((path_ / "label").c_str(), text.data(), text.size());
+  if (size < 0) {
+    return errno == ENOENT ? Result<bool>{false}
+                           : system_failure(errno, "Cannot read the label in " + path_.string());
+  }
+  const std::string_view label{text.data(), static_cast<std::size_t>(size)};
+  if (!label.starts_with(format_prefix)) {
+    return fail(Errc::invalid_config, "{} was made by another version of Hutch; use that version",
+                path_.string());
+  }
+  if (label != label_of(step_.id)) {
+    return fail(Errc::already_exists, "{} holds a sandbox whose id has the same hash; pick another",
+                path_.string());
+  }
+  return true;
+}
+
+Result<void> SandboxDirectory::create() const {
+  HUTCH_LET(scratch, step_.services.state().scratch());
+  const auto fresh = scratch->path() / "tree";
+  if (::mkdir(fresh.c_str(), 0700) != 0) {
+    return system_failure(errno, "Cannot make the sandbox's directory");
+  }
+  HUTCH_TRY(hand_over(fresh, 0755));
+  return publish(scratch->path());
+}
+
+Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mode_t mode) const {
+  auto path = tree() / name;
+  struct stat status {};
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
+    return system_failure(errno, "Cannot make " + path.string());
+  }
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
+    return fail(Errc::invalid_argument,
+                "The sandbox's files are damaged: '{}' is not a directory. Restore another "
+                "checkpoint, or destroy the sandbox",
+                name);
+  }
+  // Every time, so that neither a crash nor a command's chmod keeps the sandbox from starting.
+  HUTCH_TRY(hand_over(path, mode));
+  return path;
+}
+
+Result<void> SandboxDirectory::destroy() const {
+  HUTCH_LET(found, exists());
+  if (!found) {
+    return {};
+  }
+  const auto scratch = step_.services.state().scratch();
+  if (!scratch) {
+    // A full disk has no room for a scratch directory, and destroying is how to make some.
+    HUTCH_TRY(remove_tree(tree(), step_.stop));
+    return remove_tree(path_, step_.stop);
+  }
+  if (std::rename(path_.c_str(), (*scratch)->path().c_str()) != 0) {
+    return system_failure(errno, "Cannot remove " + path_.string());
+  }
+  return remove_tree((*scratch)->path(), step_.stop);
+}
+
+Result<void> SandboxDirectory::save(const std::filesystem::path& directory) const {
+  return copy_tree(tree(), directory, {.stop = step_.stop});
+}
+
+Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
+  HUTCH_LET(found, exists());
+  HUTCH_LET(scratch, step_.services.state().scratch());
+  const auto fresh = scratch->path() / "tree";
+  // A tree that this provider saved has the right owner throughout; an imported one has not.
+  struct stat status {};
+  const bool movable = saved.disposable && ::lstat(saved.directory.c_str(), &status) == 0 &&
+                       (!owner_ || status.st_uid == owner_->user);
+  if (!movable || std::rename(saved.directory.c_str(), fresh.c_str()) != 0) {
+    HUTCH_TRY(copy_tree(saved.directory, fresh, {.owner = owner_, .stop = step_.stop}));
+  }
+  HUTCH_TRY(hand_over(fresh, 0755));
+
+  const bool durable = step_.services.state().durable();
+  if (found) {
+    return swap_tree(fresh, tree(), durable);
+  }
+  if (durable) {
+    const Fd directory{::open(fresh.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (!directory || ::syncfs(directory.get()) != 0) {
+      return system_failure(errno, "Cannot write the sandbox's files to disk");
+    }
+  }
+  return publish(scratch->path());
+}
+
+Result<void> SandboxDirectory::hand_over(const std::filesystem::path& directory,
+                                         mode_t mode) const {
+  if ((owner_ && ::lchown(directory.c_str(), owner_->user, owner_->group) != 0) ||
+      ::chmod(directory.c_str(), mode) != 0) {
+    return system_failure(errno, "Cannot hand " + directory.string() + " to the sandbox");
+  }
+  return {};
+}
+
+Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {
+  if (::symlink(label_of(step_.id).c_str(), (built / "label").c_str()) != 0 ||
+      (::mkdir(path_.parent_path().c_str(), 0700) != 0 && errno != EEXIST) ||
+      std::rename(built.c_str(), path_.c_str()) != 0) {
+    return system_failure(errno, "Cannot make " + path_.string());
+  }
+  return {};
+}
+
+}  // namespace hutch

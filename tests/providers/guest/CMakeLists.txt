@@ -1,0 +1,1 @@
+hutch_test(guest LINK hutch::guest hutch::host hutch::local LABELS threads)
