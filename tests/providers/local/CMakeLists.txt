@@ -1,0 +1,1 @@
+hutch_contract_test(local SOURCES subject.cpp LINK hutch::local)
