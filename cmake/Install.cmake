@@ -7,6 +7,7 @@ set(HUTCH_PUBLIC_HEADERS
   hutch.hpp
   messages/*.hpp
   providers/*.hpp
+  providers/limits/delegation.hpp
   actors/sandbox.hpp
   supervisor/supervisor.hpp
   embed/profiles/profiles.hpp)

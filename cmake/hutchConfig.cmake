@@ -11,14 +11,16 @@ if(NOT TARGET tl::expected)
 endif()
 find_dependency(SQLite3)
 find_dependency(LibArchive)
+find_dependency(PkgConfig)
+pkg_check_modules(zstd QUIET IMPORTED_TARGET libzstd)
 list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
 find_dependency(CAF)
 list(POP_FRONT CMAKE_MODULE_PATH)
 
 # Only optional libraries link these. CMake names a missing one when such a library is used.
-foreach(hutch_optional IN ITEMS CURL nlohmann_json OpenSSL tomlplusplus ZLIB)
+foreach(hutch_optional IN ITEMS CURL nlohmann_json OpenSSL ZLIB)
   find_package(${hutch_optional} QUIET)
 endforeach()
-unset(hutch_optional)
+pkg_check_modules(nettle QUIET IMPORTED_TARGET nettle)
 
 include("${CMAKE_CURRENT_LIST_DIR}/hutchTargets.cmake")

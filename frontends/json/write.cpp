@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/json/time.hpp>
 #include <hutch/frontends/json/write.hpp>
+#include <hutch/messages/timestamp.hpp>
 #include <hutch/messages/utf8.hpp>
 
 namespace hutch {

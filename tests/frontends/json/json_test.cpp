@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/json/time.hpp>
 #include <hutch/frontends/json/write.hpp>
+#include <hutch/messages/timestamp.hpp>
 #include <support/checks.hpp>
 
 using namespace hutch;

@@ -1,8 +1,8 @@
 #include <ctime>
 #include <optional>
 
-#include <hutch/frontends/json/time.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/timestamp.hpp>
 
 namespace hutch {
 namespace {
