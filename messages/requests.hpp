@@ -1,0 +1,387 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/command.hpp>
+#include <hutch/messages/files.hpp>
+#include <hutch/messages/sandbox.hpp>
+
+namespace hutch {
+
+/// Defined beside the actors' interfaces, since it holds an actor.
+struct SandboxRef;
+
+/// The reply of a request that has nothing to return.
+struct Ok {};
+
+/// On what terms a request is made.
+struct Terms {
+  /// If false, a sandbox that is not running answers `not_ready` instead of starting.
+  bool wake = true;
+  /// A random number of the caller's, by which `request::Cancel` finds the request; zero for none.
+  std::uint64_t ticket = 0;
+  /// The pass that a running hook was given, which lets its requests skip the queue.
+  std::uint64_t hook = 0;
+};
+
+/// Names a subscription, or an open file, connection or watch, within one sandbox.
+using StreamId = std::uint64_t;
+
+struct Spawned {
+  Pid pid = 0;
+  /// Zero unless `request::Spawn::subscribe` was set.
+  StreamId subscription = 0;
+};
+
+struct Subscribed {
+  StreamId subscription = 0;
+  /// Where it begins, which is past the cursor asked for if those bytes are gone.
+  Cursor start{};
+};
+
+struct Opened {
+  StreamId stream = 0;
+};
+
+struct EnvOverlay {
+  Env env{};
+  std::uint64_t version = 0;
+};
+
+struct RawConfig {
+  std::optional<std::string> text{};
+};
+
+}  // namespace hutch
+
+/// What the actors can be asked. Each request gets one reply: its `Reply` or an `Error`. They
+/// mirror the members of `Runtime`, `Sandbox`, `Process` and `Files`, which say what each does.
+namespace hutch::request {
+
+// To the supervisor
+
+struct Open {
+  using Reply = SandboxRef;
+  std::string session{};
+  SessionOptions options{};
+};
+
+struct Find {
+  using Reply = SandboxRef;
+  /// A uid or a session's id.
+  std::string name{};
+};
+
+struct List {
+  using Reply = std::vector<SandboxInfo>;
+};
+
+/// Ends every sandbox as destroying a `Runtime` does, and then the supervisor.
+struct Shutdown {
+  using Reply = Ok;
+};
+
+// To a sandbox: lifecycle
+
+struct Start {
+  using Reply = StartResult;
+  Terms terms{};
+};
+
+struct Pause {
+  using Reply = Ok;
+  Terms terms{};
+};
+
+struct Stop {
+  using Reply = Ok;
+  Terms terms{};
+};
+
+struct Destroy {
+  using Reply = Ok;
+  bool force = false;
+  Terms terms{};
+};
+
+struct SetLifetime {
+  using Reply = Ok;
+  std::optional<Duration> lifetime{};
+  ExpiryAction action = ExpiryAction::destroy;
+};
+
+/// Calls off the request with this ticket, which then gets its one reply as usual.
+struct Cancel {
+  using Reply = Ok;
+  std::uint64_t ticket = 0;
+};
+
+// Information
+
+struct GetStatus {
+  using Reply = Status;
+};
+
+struct GetInfo {
+  using Reply = SandboxInfo;
+};
+
+struct GetInstructions {
+  using Reply = std::string;
+};
+
+struct GetRawConfig {
+  using Reply = RawConfig;
+};
+
+struct GetEnv {
+  using Reply = EnvOverlay;
+};
+
+/// Commits `overlay.env` if `overlay.version` is still the current one, and says whether it did.
+struct SetEnv {
+  using Reply = bool;
+  EnvOverlay overlay{};
+};
+
+// Commands and processes
+
+struct Exec {
+  using Reply = ExecResult;
+  Command command{};
+  Terms terms{};
+};
+
+struct Spawn {
+  using Reply = Spawned;
+  Command command{};
+  /// Has `Exec`'s default timeout, and needs no `processes` capability.
+  bool foreground = false;
+  /// Opens a subscription from the first byte, whose reader sets the command's pace.
+  bool subscribe = false;
+  /// Whether it stays readable after it has finished.
+  bool keep = true;
+  Terms terms{};
+};
+
+struct ListProcesses {
+  using Reply = std::vector<ProcessInfo>;
+};
+
+struct GetProcess {
+  using Reply = ProcessInfo;
+  Pid pid = 0;
+};
+
+struct Wait {
+  using Reply = ExecResult;
+  Pid pid = 0;
+  std::optional<Duration> timeout{};
+  Terms terms{};
+};
+
+struct Kill {
+  using Reply = bool;
+  Pid pid = 0;
+};
+
+struct Signal {
+  using Reply = bool;
+  Pid pid = 0;
+  int number = 0;
+};
+
+struct WriteStdin {
+  using Reply = Ok;
+  Pid pid = 0;
+  Bytes data{};
+  /// If false, a full stdin answers `resource_exhausted` instead of holding the reply.
+  bool wait = true;
+  Terms terms{};
+};
+
+struct CloseStdin {
+  using Reply = Ok;
+  Pid pid = 0;
+};
+
+struct Resize {
+  using Reply = Ok;
+  Pid pid = 0;
+  TerminalSize size{};
+};
+
+struct ReadOutput {
+  using Reply = ProcessOutput;
+  Pid pid = 0;
+  Cursor from{};
+};
+
+struct Subscribe {
+  using Reply = Subscribed;
+  Pid pid = 0;
+  Cursor from{};
+};
+
+/// The last batch ends the subscription.
+struct NextOutput {
+  using Reply = OutputBatch;
+  StreamId subscription = 0;
+  Terms terms{};
+};
+
+struct Unsubscribe {
+  using Reply = Ok;
+  StreamId subscription = 0;
+};
+
+// Files and ports
+
+struct ReadFile {
+  using Reply = std::string;
+  std::string path{};
+  Terms terms{};
+};
+
+struct WriteFiles {
+  using Reply = Ok;
+  std::vector<FileWrite> files{};
+  Terms terms{};
+};
+
+struct StatFile {
+  using Reply = FileInfo;
+  std::string path{};
+  Terms terms{};
+};
+
+struct ListFiles {
+  using Reply = std::vector<FileInfo>;
+  std::string path{};
+  std::uint32_t depth = 1;
+  Terms terms{};
+};
+
+struct MakeDirectory {
+  using Reply = bool;
+  std::string path{};
+  Terms terms{};
+};
+
+struct MoveFile {
+  using Reply = Ok;
+  std::string from{};
+  std::string to{};
+  Terms terms{};
+};
+
+struct RemoveFile {
+  using Reply = bool;
+  std::string path{};
+  Terms terms{};
+};
+
+struct OpenRead {
+  using Reply = Opened;
+  std::string path{};
+  std::uint64_t offset = 0;
+  Terms terms{};
+};
+
+struct OpenWrite {
+  using Reply = Opened;
+  std::string path{};
+  std::optional<std::uint32_t> mode{};
+  Terms terms{};
+};
+
+struct OpenWatch {
+  using Reply = Opened;
+  std::string path{};
+  bool recursive = false;
+  Terms terms{};
+};
+
+struct OpenPort {
+  using Reply = Opened;
+  std::uint16_t port = 0;
+  Terms terms{};
+};
+
+struct GetPortUrl {
+  using Reply = std::string;
+  std::uint16_t port = 0;
+  Terms terms{};
+};
+
+struct ReadStream {
+  using Reply = Bytes;
+  StreamId stream = 0;
+};
+
+struct WriteStream {
+  using Reply = Ok;
+  StreamId stream = 0;
+  Bytes data{};
+};
+
+struct FinishStream {
+  using Reply = Ok;
+  StreamId stream = 0;
+};
+
+struct NextFileEvents {
+  using Reply = std::vector<FileEvent>;
+  StreamId stream = 0;
+};
+
+struct CloseStream {
+  using Reply = Ok;
+  StreamId stream = 0;
+};
+
+// Mounts, network and checkpoints
+
+struct AddMount {
+  using Reply = MountChange;
+  Mount mount{};
+};
+
+struct RemoveMount {
+  using Reply = MountChange;
+  std::string guest_path{};
+};
+
+struct NarrowNetwork {
+  using Reply = Ok;
+  std::optional<HostRules> allow{};
+  Terms terms{};
+};
+
+struct Snapshot {
+  using Reply = SnapshotResult;
+  std::string name{};
+  Terms terms{};
+};
+
+struct Restore {
+  using Reply = Ok;
+  std::string checkpoint{};
+  Terms terms{};
+};
+
+struct Clone {
+  using Reply = SandboxRef;
+  std::string session{};
+};
+
+struct Fork {
+  using Reply = SandboxRef;
+  std::string session{};
+  Terms terms{};
+};
+
+}  // namespace hutch::request
