@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <hutch/messages/session.hpp>
+#include <hutch/providers/channel.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch {
+
+/// Writes session records to disk in the order asked. No call blocks.
+class Journal {
+ public:
+  virtual ~Journal() = default;
+  virtual void save(SessionRecord record, Done<void> done) = 0;
+  virtual void erase(std::string uid, Done<void> done) = 0;
+};
+
+/// What all the actors of one runtime share.
+struct ActorContext {
+  std::shared_ptr<Services> services{};
+  /// Null if sessions end with the runtime.
+  std::unique_ptr<Journal> journal{};
+  Duration step_timeout{};
+  WorkerPool steps{"hutch-step"};
+  /// The application's code has threads of its own, since it may wait for steps and commands.
+  WorkerPool hooks{"hutch-hook"};
+};
+
+}  // namespace hutch

@@ -1,0 +1,164 @@
+#include <hutch/actors/lifecycle/lifecycle.hpp>
+#include <hutch/providers/storage/checkpoint_store.hpp>
+
+namespace hutch {
+namespace {
+
+Result<void> check_fits(const CheckpointInfo& checkpoint, const ProviderInfo& provider) {
+  if (checkpoint.provider != provider.name) {
+    return fail(Errc::invalid_argument,
+                "The checkpoint '{}' is of the provider '{}', and this sandbox's is '{}'",
+                checkpoint.name, checkpoint.provider, provider.name);
+  }
+  if (checkpoint.template_name != provider.template_name) {
+    return fail(Errc::invalid_argument,
+                "The checkpoint '{}' needs the template '{}', and this sandbox's is '{}'",
+                checkpoint.name, checkpoint.template_name, provider.template_name);
+  }
+  return {};
+}
+
+}  // namespace
+
+template <class T>
+void Lifecycle::save(std::function<Result<T>(Environment&, const Step&, bool pause)> job,
+                     Done<T> done) {
+  quieten([this, job = std::move(job), finish = begin(std::move(done))](Result<void> quiet) {
+    if (!quiet) {
+      return finish(Failure{std::move(quiet.error())});
+    }
+    const bool pause = status_ == Status::running && session_.provider().capabilities.pause;
+    if (pause) {
+      listener_.on_paused(true);
+    }
+    step<T>([job, pause](auto& environment, auto& step) { return job(environment, step, pause); },
+            [this, finish, pause](Result<T> saved) {
+              if (pause) {
+                listener_.on_paused(false);
+              }
+              finish(std::move(saved));
+            });
+  });
+}
+
+void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
+  const auto& record = session_.record();
+  const CheckpointInfo info{.name = name.empty() ? make_uid() : std::move(name),
+                            .provider = record.provider,
+                            .template_name = session_.provider().template_name,
+                            .session = record.id,
+                            .uid = record.uid,
+                            .profile = record.options.profile,
+                            .created_at = Time::clock::now()};
+  save<CheckpointInfo>(
+      [info](Environment& environment, const Step& step, bool pause) {
+        return step.services.shared<CheckpointStore>().create(
+            info, [&](const auto& directory) { return environment.save(step, directory, pause); });
+      },
+      std::move(done));
+}
+
+void Lifecycle::save_for_fork(Done<Scratch> done) {
+  save<Scratch>(
+      [](Environment& environment, const Step& step, bool pause) -> Result<Scratch> {
+        HUTCH_LET(scratch, step.services.state().scratch());
+        HUTCH_TRY(environment.save(step, scratch->path(), pause));
+        return scratch;
+      },
+      std::move(done));
+}
+
+Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
+  return [name = std::move(name), provider = session_.provider()](
+             Environment& /*environment*/, const Step& step) -> Result<Held> {
+    HUTCH_LET(held, step.services.shared<CheckpointStore>().hold(name));
+    HUTCH_TRY(check_fits(held->info, provider));
+    return held;
+  };
+}
+
+// The checkpoint is looked up first, so that a wrong name ends no process.
+void Lifecycle::restore(std::string checkpoint, Done<void> done) {
+  const auto finish = begin(std::move(done));
+  step<Held>(hold_checkpoint(std::move(checkpoint)), [this, finish](Result<Held> held) {
+    if (!held || runner_.was_cut()) {
+      return finish(held.map([](const Held& /*held*/) {}));
+    }
+    const auto put_back = [this, finish, held = *held](const Result<void>& stopped) {
+      if (!stopped) {
+        return finish(stopped);
+      }
+      step<void>(
+          [held](auto& environment, auto& step) {
+            return environment.restore(step, {.directory = held->directory});
+          },
+          [this, finish](const Result<void>& restored) {
+            restored ? note_restored(finish) : finish(restored);
+          });
+    };
+    decide(condition(), Intent::stop, true) == Action::none ? put_back({}) : shut_down(put_back);
+  });
+}
+
+void Lifecycle::note_restored(Done<void> then) {
+  session_.update(
+      [](SessionRecord& record) {
+        record.created = true;
+        record.options.checkpoint.clear();
+      },
+      std::move(then));
+}
+
+void Lifecycle::prepare(Scratch tree, Done<void> done) {
+  const Done<void> finish = [this, end = begin(std::move(done))](const Result<void>& prepared) {
+    if (!prepared) {
+      status_ = Status::destroyed;
+      session_.erase([](const Result<void>& /*erased*/) {});
+      listener_.on_destroyed();
+      release();
+    }
+    end(prepared);
+  };
+  const auto& checkpoint = session_.record().options.checkpoint;
+  if (!tree && checkpoint.empty()) {
+    return session_.update([](SessionRecord& /*record*/) {}, finish);
+  }
+  const auto look = [hold = tree ? nullptr : hold_checkpoint(checkpoint)](
+                        Environment& environment, const Step& step) -> Result<Held> {
+    HUTCH_LET(found, environment.provider().find(step));
+    if (found) {
+      return fail(Errc::already_exists, "There are files under the id '{}' already", step.id);
+    }
+    return hold ? hold(environment, step) : nullptr;
+  };
+  step<Held>(look, [this, tree = std::move(tree), finish](Result<Held> held) {
+    if (runner_.was_cut()) {
+      held = fail(Errc::cancelled, "The seeding was cut short");
+    }
+    held ? seed(tree, std::move(*held), finish) : finish(Failure{std::move(held.error())});
+  });
+}
+
+// The session is stored as doomed until its files are whole, so a crash leaves none half-made.
+void Lifecycle::seed(Scratch tree, Held checkpoint, Done<void> then) {
+  const auto job = [tree, checkpoint](Environment& environment, const Step& step) {
+    return environment.restore(step, {.directory = tree ? tree->path() : checkpoint->directory,
+                                      .disposable = tree != nullptr});
+  };
+  const auto undo_if_failed = [this, then = std::move(then)](const Result<void>& result) {
+    if (result) {
+      return then({});
+    }
+    step<void>(&Environment::destroy, [then, result](const auto& /*removed*/) { then(result); });
+  };
+  session_.doom([this, job, undo_if_failed](const Result<void>& /*doomed*/) {
+    step<void>(job, [this, undo_if_failed](Result<void> seeded) {
+      if (runner_.was_cut()) {
+        seeded = fail(Errc::cancelled, "The seeding was cut short");
+      }
+      seeded ? note_restored(undo_if_failed) : undo_if_failed(seeded);
+    });
+  });
+}
+
+}  // namespace hutch

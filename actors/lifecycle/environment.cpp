@@ -1,0 +1,92 @@
+#include <utility>
+
+#include <hutch/actors/lifecycle/environment.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch {
+
+Result<Acquired> Environment::acquire(const Step& step) {
+  is_new_ = false;
+  if (connected_ || stop_owed_) {
+    HUTCH_TRY(stop(step).map_error([](const Error& cause) {
+      return Error{Errc::stop_failed, "The last run could not be stopped: " + cause.message};
+    }));
+  }
+  HUTCH_LET(found, provider_->find(step));
+  if (step.stop.stop_requested()) {
+    return fail(Errc::cancelled, "The start was called off");
+  }
+  is_new_ = !found;
+  const bool replaced = expected_ && !found;
+  HUTCH_LET(connection, found ? provider_->connect(step) : provider_->create(step));
+  connected_ = true;
+  expected_ = true;
+  return Acquired{.connection = std::move(connection),
+                  .outcome = found ? StartOutcome::connected : StartOutcome::created,
+                  .replaced = replaced};
+}
+
+Result<void> Environment::undo_acquire(const Step& step) {
+  return is_new_ ? destroy(step) : stop(step);
+}
+
+Result<bool> Environment::exists(const Step& step) {
+  return connected_ ? true : provider_->find(step);
+}
+
+Result<void> Environment::stop(const Step& step) {
+  stop_owed_ = true;
+  HUTCH_LET(found, exists(step));
+  if (found) {
+    HUTCH_TRY(provider_->stop(step));
+  }
+  connected_ = false;
+  stop_owed_ = false;
+  return {};
+}
+
+Result<void> Environment::destroy(const Step& step) {
+  HUTCH_LET(found, exists(step));
+  if (found) {
+    HUTCH_TRY(provider_->destroy(step));
+  }
+  connected_ = false;
+  stop_owed_ = false;
+  expected_ = false;
+  return {};
+}
+
+Result<void> Environment::save(const Step& step, const std::filesystem::path& directory,
+                               bool pause) {
+  HUTCH_LET(found, exists(step));
+  if (!found) {
+    return fail(Errc::sandbox_lost, "The sandbox's files are gone, so there is nothing to save");
+  }
+  auto saved = guarded("The provider", [&]() -> Result<void> {
+    if (pause) {
+      HUTCH_TRY(provider_->pause(step));
+    }
+    return provider_->save(step, directory);
+  });
+  if (pause) {
+    // The sandbox must run again even if the save was called off.
+    const Step resuming{.services = step.services,
+                        .id = step.id,
+                        .deadline = deadline_after(std::chrono::seconds{30})};
+    if (auto resumed = provider_->resume(resuming); !resumed) {
+      step.report_lost("It could not be resumed after a save: " + resumed.error().message);
+    }
+  }
+  if (saved && step.stop.stop_requested()) {
+    return fail(Errc::cancelled, "The save was called off");
+  }
+  return saved;
+}
+
+Result<void> Environment::restore(const Step& step, const SavedTree& tree) {
+  HUTCH_TRY(provider_->restore(step, tree));
+  expected_ = true;
+  return {};
+}
+
+}  // namespace hutch

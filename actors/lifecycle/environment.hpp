@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include <hutch/providers/provider.hpp>
+
+namespace hutch {
+
+struct Acquired {
+  Connection connection{};
+  StartOutcome outcome = StartOutcome::created;
+  bool replaced = false;
+};
+
+/// A provider, and the order in which the contract has it called. Its calls block. One step at a
+/// time uses it, on whichever pool thread runs that step.
+class Environment {
+ public:
+  /// `expected` says that an earlier run made the environment.
+  Environment(std::shared_ptr<Services> services, std::shared_ptr<Provider> provider, bool expected)
+      : services_(std::move(services)), provider_(std::move(provider)), expected_(expected) {}
+
+  Provider& provider() const { return *provider_; }
+
+  /// Finishes a stop that is owed; then finds, and connects or creates.
+  Result<Acquired> acquire(const Step& step);
+
+  /// Tears down what the last `acquire` brought up, and removes it if it was new.
+  Result<void> undo_acquire(const Step& step);
+
+  Result<void> stop(const Step& step);
+  Result<void> destroy(const Step& step);
+
+  /// Saves the writable tree, pausing meanwhile if `pause` is set.
+  Result<void> save(const Step& step, const std::filesystem::path& directory, bool pause);
+
+  Result<void> restore(const Step& step, const SavedTree& tree);
+
+ private:
+  Result<bool> exists(const Step& step);
+
+  // First, so that it outlives the provider even in a step that outlives the runtime.
+  std::shared_ptr<Services> services_;
+  std::shared_ptr<Provider> provider_;
+  bool expected_;
+  bool connected_ = false;
+  bool stop_owed_ = false;
+  bool is_new_ = false;
+};
+
+}  // namespace hutch

@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include <hutch/actors/lifecycle/expiry_clock.hpp>
+
+namespace hutch {
+
+ExpiryClock::ExpiryClock(Inbox& inbox, Session& session, ActivityQuery last_active,
+                         std::function<void(ExpiryAction)> expire)
+    : inbox_(inbox),
+      session_(session),
+      last_active_(std::move(last_active)),
+      expire_(std::move(expire)),
+      last_used_at_(session.record().created_at) {}
+
+void ExpiryClock::touch() {
+  last_used_ = Deadline::clock::now();
+  last_used_at_ = Time::clock::now();
+  if (!idle_alarm_.is_set()) {
+    watch_idleness(last_used_);
+  }
+}
+
+void ExpiryClock::watch_idleness(Deadline since) {
+  if (const auto& idle = session_.record().options.expiry.idle; idle && !stopped_) {
+    const auto spent = std::chrono::floor<Duration>(Deadline::clock::now() - since);
+    idle_alarm_ = inbox_.after(*idle - spent, [this] { on_idle_alarm(); });
+  }
+}
+
+void ExpiryClock::on_idle_alarm() {
+  last_active_(inbox_.expect<Deadline>([this](const Result<Deadline>& active) {
+    const auto& expiry = session_.record().options.expiry;
+    const auto now = Deadline::clock::now();
+    const auto since = std::max(last_used_, active.value_or(now));
+    if (stopped_ || std::chrono::ceil<Duration>(now - since) < expiry.idle) {
+      return watch_idleness(since);
+    }
+    expire_(expiry.on_idle);
+  }));
+}
+
+void ExpiryClock::watch_lifetime() {
+  lifetime_alarm_ = {};
+  const auto& expires_at = session_.record().expires_at;
+  if (!expires_at || stopped_) {
+    return;
+  }
+  const auto left = std::chrono::ceil<Duration>(*expires_at - Time::clock::now());
+  lifetime_alarm_ = inbox_.after(left, [this] {
+    const auto action = session_.record().options.expiry.on_lifetime;
+    if (action != ExpiryAction::destroy) {
+      // The limit is spent, so it does not strike again when the session is next loaded.
+      session_.update([](SessionRecord& record) { record.expires_at.reset(); },
+                      [](const Result<void>& /*stored*/) {});
+    }
+    expire_(action);
+  });
+}
+
+void ExpiryClock::stop() {
+  stopped_ = true;
+  idle_alarm_ = {};
+  lifetime_alarm_ = {};
+}
+
+}  // namespace hutch

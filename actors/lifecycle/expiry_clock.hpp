@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include <hutch/actors/session.hpp>
+
+namespace hutch {
+
+/// Watches a session's idle and lifetime limits. Use costs no timer: the idle alarm rings at the
+/// earliest possible moment, and sets itself again if the sandbox has been used since.
+class ExpiryClock {
+ public:
+  /// Says when work that makes no requests, such as a command, was last under way.
+  using ActivityQuery = std::function<void(Done<Deadline>)>;
+
+  ExpiryClock(Inbox& inbox, Session& session, ActivityQuery last_active,
+              std::function<void(ExpiryAction)> expire);
+
+  /// Notes a use of the sandbox.
+  void touch();
+  Time last_used() const { return last_used_at_; }
+
+  /// Follows a change of the record's `expires_at`.
+  void watch_lifetime();
+
+  void stop();
+
+ private:
+  void watch_idleness(Deadline since);
+  void on_idle_alarm();
+
+  Inbox& inbox_;
+  Session& session_;
+  ActivityQuery last_active_;
+  std::function<void(ExpiryAction)> expire_;
+  Deadline last_used_ = Deadline::clock::now();
+  Time last_used_at_;
+  Alarm idle_alarm_;
+  Alarm lifetime_alarm_;
+  bool stopped_ = false;
+};
+
+}  // namespace hutch

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include <hutch/actors/lifecycle/step_runner.hpp>
+
+namespace hutch {
+namespace {
+
+constexpr std::size_t max_revoked_passes = 128;
+
+}  // namespace
+
+void StepRunner::begin_phase(std::string_view what, std::function<void(const Error&)> on_cut) {
+  was_cut_ = false;
+  on_cut_ = std::move(on_cut);
+  alarm_ = inbox_.after(context_.step_timeout, [this, what] {
+    cut(fail(Errc::timeout, "{} did not finish within the step timeout of {} ms", what,
+             context_.step_timeout.count())
+            .value());
+  });
+}
+
+void StepRunner::end_phase() {
+  ++phase_;
+  current_pass_ = 0;
+  on_cut_ = nullptr;
+  alarm_ = {};
+  errand_.reset();
+}
+
+Deadline StepRunner::begin_step() {
+  begin_phase("The provider", [this](const Error& reason) {
+    was_cut_ = true;
+    errand_->call_off();
+    on_overrun_(reason);
+  });
+  return deadline_after(context_.step_timeout);
+}
+
+void StepRunner::hook(BoundHook hook, HookCall call, Done<void> then) {
+  current_pass_ = ++phase_;
+  call.pass = current_pass_;
+  const Done<void> returned = [this, then = std::move(then)](Result<void> result) {
+    end_phase();
+    then(std::move(result));
+  };
+  begin_phase("The hook", [this, returned](const Error& reason) {
+    if (revoked_.size() == max_revoked_passes) {
+      revoked_.erase(revoked_.begin());
+    }
+    revoked_.push_back(current_pass_);
+    returned(Failure{reason});
+  });
+  const Job<void> bound = [hook = std::move(hook), call](const std::stop_token& stop) mutable {
+    call.stop = stop;
+    return hook(call);
+  };
+  errand_ = std::make_unique<Errand>(inbox_, context_.hooks, "The hook", bound, returned);
+}
+
+std::function<void()> StepRunner::wait(Duration limit, Done<void> then) {
+  const Done<void> ended = [this, phase = ++phase_, then = std::move(then)](Result<void> result) {
+    if (phase == phase_) {
+      end_phase();
+      then(std::move(result));
+    }
+  };
+  was_cut_ = false;
+  on_cut_ = [ended](const Error& reason) { ended(Failure{reason}); };
+  alarm_ = inbox_.after(limit, [ended] { ended({}); });
+  return [ended] { ended({}); };
+}
+
+void StepRunner::cut(const Error& reason) {
+  if (on_cut_) {
+    std::exchange(on_cut_, {})(reason);
+  }
+}
+
+bool StepRunner::is_revoked(std::uint64_t pass) const {
+  return std::find(revoked_.begin(), revoked_.end(), pass) != revoked_.end();
+}
+
+}  // namespace hutch

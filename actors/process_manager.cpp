@@ -1,0 +1,350 @@
+#include <list>
+#include <map>
+
+#include <hutch/actors/process_manager.hpp>
+#include <hutch/actors/processes/managed_process.hpp>
+#include <hutch/messages/protocol/shell.hpp>
+
+namespace hutch {
+namespace {
+
+namespace control = process_control;
+
+class ProcessManager {
+ public:
+  struct Arguments {
+    std::shared_ptr<ActorContext> context{};
+    Pid last_pid = 0;
+  };
+
+  ProcessManager(Self self, Arguments arguments)
+      : self_(self),
+        context_(std::move(arguments.context)),
+        inbox_(self.chore_sender(), context_->services->reactor()),
+        last_pid_(arguments.last_pid) {}
+
+  void on_down(caf::actor_id /*id*/) {}
+  void on_exit_request() { self_.quit(); }
+
+  // Beginning commands
+
+  void handle(request::Exec request, const Reply<ExecResult>& reply) {
+    const auto entry = launch({std::move(request.command)}, request.terms.ticket);
+    if (!entry) {
+      return reply(Failure{entry.error()});
+    }
+    (*entry)->process.wait(std::nullopt, 0, reply);
+  }
+
+  void handle(request::Spawn request, const Reply<Spawned>& reply) {
+    if (request.subscribe && feeds_.size() >= max_subscriptions) {
+      return reply(too_many_subscriptions());
+    }
+    const auto launched = launch({std::move(request.command), true}, request.terms.ticket);
+    if (!launched) {
+      return reply(Failure{launched.error()});
+    }
+    auto& entry = **launched;
+    entry.keep = request.keep;
+    entry.spawner = reply;
+    entry.spawned = {.pid = last_pid_};
+    if (request.subscribe) {
+      entry.spawned.subscription = add_feed(entry.process.subscribe({}, true));
+    }
+  }
+
+  // Handles
+
+  void handle(request::ListProcesses /*request*/, const Reply<std::vector<ProcessInfo>>& reply) {
+    std::vector<ProcessInfo> list;
+    list.reserve(entries_.size());
+    for (const auto& [pid, entry] : entries_) {
+      list.push_back(entry.process.info());
+    }
+    reply(std::move(list));
+  }
+
+  void handle(request::GetProcess request, const Reply<ProcessInfo>& reply) {
+    with_process(request.pid, reply, [&](auto& process) { reply(process.info()); });
+  }
+
+  void handle(request::Wait request, const Reply<ExecResult>& reply) {
+    with_process(request.pid, reply, [&](auto& process) {
+      process.wait(request.timeout, request.terms.ticket, reply);
+    });
+  }
+
+  void handle(request::Kill request, const Reply<bool>& reply) {
+    auto* entry = find(request.pid);
+    entry == nullptr ? reply(false) : entry->process.kill(reply);
+  }
+
+  void handle(request::Signal request, const Reply<bool>& reply) {
+    auto* entry = find(request.pid);
+    reply(entry == nullptr ? false : entry->process.signal(request.number));
+  }
+
+  void handle(request::WriteStdin request, const Reply<Ok>& reply) {
+    with_stdin(request.pid, reply, [&](StdinFeed& feed) {
+      feed.write(std::move(request.data), request.wait, request.terms.ticket, reply);
+    });
+  }
+
+  void handle(request::CloseStdin request, const Reply<Ok>& reply) {
+    with_stdin(request.pid, reply, [&](StdinFeed& feed) {
+      feed.close();
+      reply({});
+    });
+  }
+
+  void handle(request::Resize request, const Reply<Ok>& reply) {
+    with_process(request.pid, reply, [&](auto& process) { reply(process.resize(request.size)); });
+  }
+
+  void handle(request::ReadOutput request, const Reply<ProcessOutput>& reply) {
+    with_process(request.pid, reply, [&](auto& process) { reply(process.read(request.from)); });
+  }
+
+  void handle(request::Cancel request, const Reply<Ok>& reply) {
+    for (auto& [pid, entry] : entries_) {
+      entry.process.cancel(request.ticket);
+    }
+    for (const auto& [id, feed] : feeds_) {
+      feed->cancel(request.ticket);
+    }
+    reply({});
+  }
+
+  // Subscriptions
+
+  void handle(request::Subscribe request, const Reply<Subscribed>& reply) {
+    if (feeds_.size() >= max_subscriptions) {
+      return reply(too_many_subscriptions());
+    }
+    with_process(request.pid, reply, [&](auto& process) {
+      reply(Subscribed{.subscription = add_feed(process.subscribe(request.from, false)),
+                       .start = process.nearest(request.from)});
+    });
+  }
+
+  void handle(request::NextOutput request, const Reply<OutputBatch>& reply) {
+    const auto found = feeds_.find(request.subscription);
+    if (found == feeds_.end() || found->second->exhausted()) {
+      return reply(fail(Errc::not_found, "The subscription has ended"));
+    }
+    found->second->next(request.terms.ticket, reply);
+    if (found->second->exhausted()) {
+      feeds_.erase(found);
+    }
+  }
+
+  void handle(request::Unsubscribe request, const Reply<Ok>& reply) {
+    feeds_.erase(request.subscription);
+    reply({});
+  }
+
+  // From the sandbox
+
+  void handle(control::Attach attach, const Reply<Ok>& /*reply*/) {
+    runner_ = std::move(attach.runner);
+    paused_ = false;
+  }
+
+  void handle(control::Hold hold, const Reply<Ok>& /*reply*/) {
+    paused_ = hold.paused;
+    for (auto& [pid, entry] : entries_) {
+      paused_ ? entry.process.hold_clock() : entry.process.release_clock();
+    }
+  }
+
+  void handle(control::Condemn /*condemn*/, const Reply<Ok>& /*reply*/) {
+    for (auto& [pid, entry] : entries_) {
+      entry.process.condemn();
+    }
+  }
+
+  void handle(const control::Detach& detach, const Reply<Ok>& /*reply*/) {
+    runner_.reset();
+    std::vector<Pid> pids;
+    for (const auto& [pid, entry] : entries_) {
+      pids.push_back(pid);
+    }
+    for (const auto pid : pids) {
+      on_finished(pid, Failure{detach.reason});
+    }
+  }
+
+  void handle(const control::LastActive& query, const Reply<Ok>& /*reply*/) {
+    query.done(running() > 0 && !paused_ ? Deadline::clock::now() : last_finished_);
+  }
+
+  void handle(control::Quit /*quit*/, const Reply<Ok>& /*reply*/) { self_.quit(); }
+
+ private:
+  struct Entry {
+    Entry(Inbox& inbox, Pid pid, const Command& command, std::uint64_t ticket)
+        : process(inbox, pid, command, ticket) {}
+
+    ManagedProcess process;
+    bool keep = false;
+    /// Waits to hear that the command has begun.
+    Done<Spawned> spawner;
+    Spawned spawned;
+  };
+
+  /// Carries one command's events from the provider's thread into the mailbox.
+  class Events final : public CommandEvents {
+   public:
+    Events(ProcessManager& manager, Pid pid)
+        : slot_(manager.inbox_.slot()), manager_(&manager), pid_(pid) {}
+
+    void started() override {
+      slot_->post([manager = manager_, pid = pid_] { manager->on_started(pid); });
+    }
+
+    void output(OutputStream stream, Bytes data, std::function<void()> taken) override {
+      slot_->post([manager = manager_, pid = pid_, chunk = OutputChunk{stream, std::move(data)},
+                   taken = std::move(taken)]() mutable {
+        manager->on_output(pid, std::move(chunk), std::move(taken));
+      });
+    }
+
+    void finished(Result<Exit> exit) override {
+      slot_->post([manager = manager_, pid = pid_, exit = std::move(exit)]() mutable {
+        manager->on_finished(pid, std::move(exit));
+      });
+    }
+
+   private:
+    std::shared_ptr<Slot> slot_;
+    ProcessManager* manager_;
+    Pid pid_;
+  };
+
+  Result<Entry*> launch(Launch launch, std::uint64_t ticket) {
+    if (!runner_) {
+      return fail(Errc::sandbox_lost, "The sandbox is no longer running");
+    }
+    if (running() >= max_running_commands) {
+      return fail(Errc::resource_exhausted, "{} commands are running in the sandbox already",
+                  max_running_commands);
+    }
+    const auto pid = ++last_pid_;
+    auto& entry = entries_.try_emplace(pid, inbox_, pid, launch.command, ticket).first->second;
+    auto begun =
+        entry.process.launch(*runner_, std::move(launch), std::make_shared<Events>(*this, pid));
+    if (!begun) {
+      entries_.erase(pid);
+      return Failure{std::move(begun.error())};
+    }
+    return &entry;
+  }
+
+  void on_started(Pid pid) {
+    if (auto* entry = find(pid); entry != nullptr && entry->spawner) {
+      std::exchange(entry->spawner, {})(entry->spawned);
+    }
+  }
+
+  void on_output(Pid pid, OutputChunk chunk, std::function<void()> taken) {
+    on_started(pid);
+    if (auto* entry = find(pid); entry != nullptr && entry->process.info().running) {
+      entry->process.on_output(std::move(chunk), std::move(taken));
+    } else if (taken) {
+      taken();
+    }
+  }
+
+  void on_finished(Pid pid, Result<Exit> exit) {
+    auto* entry = find(pid);
+    if (entry == nullptr || !entry->process.info().running) {
+      return;
+    }
+    last_finished_ = Deadline::clock::now();
+    entry->process.on_finished(exit);
+    if (entry->spawner && !entry->process.info().ending) {
+      // It never began, so there is no process to speak of.
+      entry->spawner(Failure{exit.error()});
+      feeds_.erase(entry->spawned.subscription);
+      entries_.erase(pid);
+      return;
+    }
+    on_started(pid);
+    if (entry->keep) {
+      keep_finished(pid, entry->process.retained_bytes());
+    } else {
+      entries_.erase(pid);
+    }
+  }
+
+  // The newest one stays however large it is.
+  void keep_finished(Pid pid, std::size_t bytes) {
+    finished_.push_back(pid);
+    finished_bytes_ += bytes;
+    while (finished_.size() > max_finished_processes ||
+           (finished_.size() > 1 && finished_bytes_ > max_finished_output)) {
+      finished_bytes_ -= entries_.extract(finished_.front()).mapped().process.retained_bytes();
+      finished_.pop_front();
+    }
+  }
+
+  std::size_t running() const { return entries_.size() - finished_.size(); }
+
+  Entry* find(Pid pid) {
+    const auto found = entries_.find(pid);
+    return found == entries_.end() ? nullptr : &found->second;
+  }
+
+  template <class T, class Action>
+  void with_process(Pid pid, const Reply<T>& reply, Action action) {
+    auto* entry = find(pid);
+    if (entry == nullptr) {
+      return reply(fail(Errc::not_found, "The sandbox has no process {}", pid));
+    }
+    action(entry->process);
+  }
+
+  template <class Action>
+  void with_stdin(Pid pid, const Reply<Ok>& reply, Action action) {
+    with_process(pid, reply, [&](ManagedProcess& process) {
+      const auto feed = process.input();
+      feed ? action(**feed) : reply(Failure{feed.error()});
+    });
+  }
+
+  StreamId add_feed(std::shared_ptr<OutputFeed> feed) {
+    std::erase_if(feeds_, [](const auto& other) { return other.second->exhausted(); });
+    feeds_.emplace(++last_feed_, std::move(feed));
+    return last_feed_;
+  }
+
+  static Failure too_many_subscriptions() {
+    return fail(Errc::resource_exhausted, "The sandbox has {} subscriptions to output already",
+                max_subscriptions);
+  }
+
+  Self self_;
+  std::shared_ptr<ActorContext> context_;
+  Inbox inbox_;
+  std::shared_ptr<CommandRunner> runner_;
+  bool paused_ = false;
+
+  Pid last_pid_;
+  std::map<Pid, Entry> entries_;
+  std::list<Pid> finished_;
+  std::size_t finished_bytes_ = 0;
+  Deadline last_finished_{};
+
+  StreamId last_feed_ = 0;
+  std::map<StreamId, std::shared_ptr<OutputFeed>> feeds_;
+};
+
+}  // namespace
+
+ProcessManagerActor spawn_process_manager(caf::actor_system& system,
+                                          std::shared_ptr<ActorContext> context, Pid last_pid) {
+  return spawn_actor<ProcessManagerActor, ProcessManager, ProcessManagerRequests>(
+      system, ProcessManager::Arguments{std::move(context), last_pid});
+}
+
+}  // namespace hutch

@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <csignal>
+
+#include <hutch/actors/processes/managed_process.hpp>
+
+namespace hutch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration term_grace = 2s;
+
+int exit_code_for(const Exit& exit) {
+  switch (exit.ending) {
+    case Ending::timed_out:
+      return 124;
+    case Ending::killed:
+    case Ending::out_of_memory:
+      return 128 + SIGKILL;
+    default:
+      return exit.exit_code;
+  }
+}
+
+Error has_finished() {
+  return {Errc::invalid_argument, "The command has finished"};
+}
+
+}  // namespace
+
+ManagedProcess::ManagedProcess(Inbox& inbox, Pid pid, const Command& command, std::uint64_t ticket)
+    : inbox_(inbox),
+      info_{.pid = pid,
+            .argv = command.argv,
+            .shell = command.shell,
+            .cwd = command.cwd,
+            .terminal = command.terminal.has_value(),
+            .started_at = Time::clock::now()},
+      ticket_(ticket),
+      out_(command.retain),
+      err_(command.retain) {}
+
+Result<void> ManagedProcess::launch(CommandRunner& runner, Launch launch,
+                                    std::shared_ptr<CommandEvents> events) {
+  auto& command = launch.command;
+  auto input = std::exchange(command.input, {});
+  const bool stays_open = command.open_stdin || command.terminal;
+  const bool has_stdin = stays_open || !input.empty();
+  const auto timeout = command.timeout.value_or(Duration::zero());
+  command.open_stdin = has_stdin;
+
+  HUTCH_LET(running, guarded("The provider",
+                             [&] { return runner.launch(std::move(launch), std::move(events)); }));
+  command_ = std::move(running);
+  if (timeout > Duration::zero()) {
+    start_clock(timeout);
+  }
+  if (has_stdin) {
+    stdin_.emplace(inbox_, command_);
+    stdin_->write(Bytes{std::move(input)}, true, 0, [](const Result<void>& /*accepted*/) {});
+    if (!stays_open) {
+      stdin_->close();
+    }
+  }
+  return {};
+}
+
+void ManagedProcess::on_output(OutputChunk chunk, std::function<void()> taken) {
+  for (const auto& subscriber : feeds_) {
+    if (const auto feed = subscriber.lock()) {
+      feed->push(chunk, feed->sets_pace() ? std::exchange(taken, {}) : nullptr);
+    }
+  }
+  (chunk.stream == OutputStream::out ? out_ : err_).append(std::move(chunk.data));
+  if (taken) {
+    taken();
+  }
+}
+
+void ManagedProcess::on_finished(Result<Exit> exit) {
+  exit_ = std::move(exit);
+  if (verdict_) {
+    exit_ = exit_.value_or(Exit{});
+    exit_->ending = *verdict_;
+  }
+  info_.running = false;
+  if (exit_) {
+    info_.ending = exit_->ending;
+    info_.exit_code = exit_code_for(*exit_);
+  }
+  duration_ = std::chrono::floor<std::chrono::microseconds>(Deadline::clock::now() - began_);
+  for (const auto& waiter : std::exchange(waiters_, {})) {
+    waiter.done(result());
+  }
+  for (const auto& subscriber : std::exchange(feeds_, {})) {
+    if (const auto feed = subscriber.lock()) {
+      feed->end(result());
+    }
+  }
+  if (stdin_) {
+    stdin_->abort(has_finished());
+  }
+  alarm_ = {};
+  command_.reset();
+}
+
+Result<ExecResult> ManagedProcess::result() const {
+  HUTCH_LET(exit, exit_);
+  return ExecResult{.exit_code = exit_code_for(exit),
+                    .ending = exit.ending,
+                    .out = out_.text_from(0),
+                    .err = err_.text_from(0),
+                    .out_dropped = out_.begin(),
+                    .err_dropped = err_.begin(),
+                    .duration = duration_,
+                    .cpu_time = exit.cpu_time,
+                    .peak_memory = exit.peak_memory};
+}
+
+void ManagedProcess::wait(std::optional<Duration> timeout, std::uint64_t ticket,
+                          Done<ExecResult> done) {
+  if (!info_.running) {
+    return done(result());
+  }
+  if (waiters_.size() >= max_waiters) {
+    return done(fail(Errc::resource_exhausted, "{} callers wait for process {} already",
+                     max_waiters, info_.pid));
+  }
+  const auto waiter = waiters_.insert(waiters_.end(), {ticket, std::move(done)});
+  if (timeout) {
+    waiter->alarm = inbox_.after(*timeout, [this, waiter] {
+      waiter->done(fail(Errc::timeout, "Process {} is still running", info_.pid));
+      waiters_.erase(waiter);
+    });
+  }
+}
+
+void ManagedProcess::kill(Done<bool> done) {
+  if (!info_.running) {
+    return done(false);
+  }
+  condemn();
+  wait(std::nullopt, 0, [done = std::move(done)](const Result<ExecResult>& ended) {
+    done(ended.map([](const ExecResult& /*result*/) { return true; }));
+  });
+}
+
+void ManagedProcess::condemn() {
+  if (info_.running) {
+    verdict_ = verdict_.value_or(Ending::killed);
+    due_.reset();
+    held_time_.reset();
+    alarm_ = {};
+    command_->kill();
+  }
+}
+
+void ManagedProcess::cancel(std::uint64_t ticket) {
+  if (ticket == ticket_) {
+    return condemn();
+  }
+  if (stdin_) {
+    stdin_->cancel(ticket);
+  }
+  std::erase_if(waiters_, [&](const Waiter& waiter) {
+    if (waiter.ticket == ticket) {
+      waiter.done(fail(Errc::cancelled, "The wait was cancelled"));
+    }
+    return waiter.ticket == ticket;
+  });
+}
+
+Result<bool> ManagedProcess::signal(int number) {
+  if (number < 1 || number > SIGRTMAX) {
+    return fail(Errc::invalid_argument, "There is no signal {}", number);
+  }
+  if (!info_.running) {
+    return false;
+  }
+  HUTCH_TRY(command_->signal(number));
+  return true;
+}
+
+Result<void> ManagedProcess::resize(TerminalSize size) {
+  if (!info_.terminal) {
+    return fail(Errc::invalid_argument, "Process {} has no terminal", info_.pid);
+  }
+  return info_.running ? command_->resize(size) : Failure{has_finished()};
+}
+
+Result<StdinFeed*> ManagedProcess::input() {
+  if (!stdin_) {
+    return fail(Errc::invalid_argument, "Process {} has no stdin; run it with open_stdin",
+                info_.pid);
+  }
+  return &*stdin_;
+}
+
+Cursor ManagedProcess::nearest(Cursor from) const {
+  return {std::clamp(from.out, out_.begin(), out_.end()),
+          std::clamp(from.err, err_.begin(), err_.end())};
+}
+
+ProcessOutput ManagedProcess::read(Cursor from) const {
+  return {.process = info_,
+          .out = out_.text_from(from.out),
+          .err = err_.text_from(from.err),
+          .out_dropped = out_.begin() - std::min(from.out, out_.begin()),
+          .err_dropped = err_.begin() - std::min(from.err, err_.begin()),
+          .next = {out_.end(), err_.end()}};
+}
+
+std::shared_ptr<OutputFeed> ManagedProcess::subscribe(Cursor from, bool sets_pace) {
+  std::vector<OutputChunk> history;
+  for (auto& data : out_.chunks_from(from.out)) {
+    history.push_back({OutputStream::out, std::move(data)});
+  }
+  for (auto& data : err_.chunks_from(from.err)) {
+    history.push_back({OutputStream::err, std::move(data)});
+  }
+  auto feed = std::make_shared<OutputFeed>(nearest(from), std::move(history), sets_pace);
+  if (info_.running) {
+    std::erase_if(feeds_, [](const auto& other) { return other.expired(); });
+    feeds_.push_back(feed);
+  } else {
+    feed->end(result());
+  }
+  return feed;
+}
+
+void ManagedProcess::start_clock(Duration left) {
+  due_ = deadline_after(left);
+  alarm_ = inbox_.at(*due_, [this] { time_out(); });
+}
+
+void ManagedProcess::time_out() {
+  verdict_ = Ending::timed_out;
+  due_.reset();
+  command_->terminate();
+  alarm_ = inbox_.after(term_grace, [this] { command_->kill(); });
+}
+
+void ManagedProcess::hold_clock() {
+  if (const auto due = std::exchange(due_, {}); due && info_.running) {
+    held_time_ = std::chrono::ceil<Duration>(*due - Deadline::clock::now());
+    alarm_ = {};
+  }
+}
+
+void ManagedProcess::release_clock() {
+  if (const auto left = std::exchange(held_time_, {}); left && info_.running) {
+    start_clock(*left);
+  }
+}
+
+}  // namespace hutch

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <hutch/actors/inbox.hpp>
+#include <hutch/actors/processes/output_feed.hpp>
+#include <hutch/actors/processes/output_log.hpp>
+#include <hutch/actors/processes/stdin_feed.hpp>
+#include <hutch/providers/commands.hpp>
+
+namespace hutch {
+
+/// One command from its launch until it is forgotten: its verdict, its output and who waits for it.
+class ManagedProcess {
+ public:
+  static constexpr std::size_t max_waiters = 1024;
+
+  /// `ticket` is that of the request that began it.
+  ManagedProcess(Inbox& inbox, Pid pid, const Command& command, std::uint64_t ticket);
+  ManagedProcess(const ManagedProcess&) = delete;
+  ManagedProcess& operator=(const ManagedProcess&) = delete;
+
+  Result<void> launch(CommandRunner& runner, Launch launch, std::shared_ptr<CommandEvents> events);
+
+  const ProcessInfo& info() const { return info_; }
+  std::size_t retained_bytes() const { return out_.size() + err_.size(); }
+
+  // What the provider reports
+
+  void on_output(OutputChunk chunk, std::function<void()> taken);
+  void on_finished(Result<Exit> exit);
+
+  // What callers ask
+
+  void wait(std::optional<Duration> timeout, std::uint64_t ticket, Done<ExecResult> done);
+  void kill(Done<bool> done);
+  Result<bool> signal(int number);
+  Result<void> resize(TerminalSize size);
+  Result<StdinFeed*> input();
+  ProcessOutput read(Cursor from) const;
+
+  /// `from`, moved to the nearest place that is retained.
+  Cursor nearest(Cursor from) const;
+
+  /// The process only lends to the feed, so dropping it ends the subscription.
+  std::shared_ptr<OutputFeed> subscribe(Cursor from, bool sets_pace);
+
+  /// Kills the command, or fails the wait or the write, that has this ticket.
+  void cancel(std::uint64_t ticket);
+
+  /// Kills it, under the verdict `killed` unless it has one.
+  void condemn();
+
+  /// Stops the timeout's clock while the sandbox is paused, and lets it go on.
+  void hold_clock();
+  void release_clock();
+
+ private:
+  struct Waiter {
+    std::uint64_t ticket = 0;
+    Done<ExecResult> done{};
+    Alarm alarm{};
+  };
+
+  void start_clock(Duration left);
+  void time_out();
+  Result<ExecResult> result() const;
+
+  Inbox& inbox_;
+  ProcessInfo info_;
+  std::uint64_t ticket_;
+  Deadline began_ = Deadline::clock::now();
+  std::shared_ptr<RunningCommand> command_;
+  std::optional<StdinFeed> stdin_;
+  OutputLog out_;
+  OutputLog err_;
+
+  Alarm alarm_;
+  std::optional<Deadline> due_;
+  std::optional<Duration> held_time_;
+
+  std::optional<Ending> verdict_;
+  Result<Exit> exit_;
+  std::chrono::microseconds duration_{};
+
+  std::list<Waiter> waiters_;
+  std::vector<std::weak_ptr<OutputFeed>> feeds_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/bytes.hpp>
+
+namespace hutch {
+
+/// The newest bytes of one output stream. Large chunks are kept as they came, without a copy.
+class OutputLog {
+ public:
+  explicit OutputLog(std::size_t capacity) : capacity_(capacity) {}
+
+  void append(Bytes data);
+
+  /// The offsets, in the whole stream, of the first byte kept and of the next to come.
+  std::uint64_t begin() const { return end_ - size_; }
+  std::uint64_t end() const { return end_; }
+
+  std::size_t size() const { return size_; }
+
+  /// What is kept from `offset` on.
+  std::vector<Bytes> chunks_from(std::uint64_t offset) const;
+  std::string text_from(std::uint64_t offset) const;
+
+ private:
+  void seal_tail();
+  void trim();
+
+  std::size_t capacity_;
+  std::list<Bytes> chunks_;
+  /// Small chunks gather here, so that each does not cost more to keep than it holds.
+  std::string tail_;
+  std::size_t size_ = 0;
+  std::uint64_t end_ = 0;
+};
+
+}  // namespace hutch

@@ -1,0 +1,86 @@
+#include <hutch/actors/processes/stdin_feed.hpp>
+
+namespace hutch {
+namespace {
+
+// Counting each write's own cost keeps a stream of tiny ones within the window too.
+std::size_t weight_of(const Bytes& data) {
+  return data.size() + 64;
+}
+
+}  // namespace
+
+void StdinFeed::write(Bytes data, bool wait, std::uint64_t ticket, Done<void> done) {
+  if (refusal_) {
+    return done(Failure{*refusal_});
+  }
+  if (unread_ >= window && (!wait || waiting_.size() >= max_waiting_writers)) {
+    return done(fail(Errc::resource_exhausted,
+                     "The command has not read the last {} MiB of its stdin; write again later",
+                     window >> 20));
+  }
+  waiting_.push_back({std::move(data), ticket, std::move(done)});
+  advance();
+}
+
+void StdinFeed::close() {
+  if (!refusal_) {
+    refusal_ = Error{Errc::invalid_argument, "The command's stdin has been closed"};
+    closing_ = true;
+    advance();
+  }
+}
+
+void StdinFeed::cancel(std::uint64_t ticket) {
+  std::erase_if(waiting_, [&](const Writer& writer) {
+    if (writer.ticket == ticket) {
+      writer.done(fail(Errc::cancelled, "The write to stdin was cancelled"));
+    }
+    return writer.ticket == ticket;
+  });
+}
+
+void StdinFeed::abort(const Error& reason) {
+  refusal_ = reason;
+  closing_ = false;
+  writing_.reset();
+  accepted_.clear();
+  command_.reset();
+  for (const auto& writer : std::exchange(waiting_, {})) {
+    writer.done(Failure{reason});
+  }
+}
+
+void StdinFeed::advance() {
+  for (; !waiting_.empty() && unread_ < window; waiting_.pop_front()) {
+    auto& writer = waiting_.front();
+    if (!writer.data.empty()) {
+      unread_ += weight_of(writer.data);
+      accepted_.push_back(std::move(writer.data));
+    }
+    writer.done({});
+  }
+  if (writing_) {
+    return;
+  }
+  if (!accepted_.empty()) {
+    write_next();
+  } else if (std::exchange(closing_, false)) {
+    command_->close_stdin();
+  }
+}
+
+void StdinFeed::write_next() {
+  writing_ = std::make_shared<Done<void>>([this](const Result<void>& written) {
+    if (!written) {
+      return abort(written.error());
+    }
+    writing_.reset();
+    unread_ -= weight_of(accepted_.front());
+    accepted_.pop_front();
+    advance();
+  });
+  command_->write(accepted_.front(), inbox_.relay<void>(writing_));
+}
+
+}  // namespace hutch

@@ -1,0 +1,12 @@
+#include <hutch/actors/sandbox_state.hpp>
+
+namespace hutch {
+
+SandboxActor spawn_sandbox(caf::actor_system& system, SandboxArguments arguments) {
+  using namespace sandbox_control;
+  using Requests = Joined<SandboxRequests,
+                          TypeList<Prepare, WindClocks, Report, GetOnStart, SetOnStart, Retire>>;
+  return spawn_actor<SandboxActor, SandboxState, Requests>(system, std::move(arguments));
+}
+
+}  // namespace hutch

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <hutch/actors/context.hpp>
+#include <hutch/actors/definition.hpp>
+#include <hutch/messages/protocol/wire.hpp>
+
+namespace hutch {
+
+/// A clone or a fork that needs a session of its own.
+struct Offspring {
+  /// The source's record, with the new session's id.
+  SessionRecord record{};
+  SandboxDefinition definition{};
+  /// A fork's files.
+  std::shared_ptr<ScratchDirectory> tree{};
+};
+
+/// What sandboxes tell their supervisor, from their own threads.
+class SandboxOwner {
+ public:
+  virtual ~SandboxOwner() = default;
+  virtual void on_recorded(std::shared_ptr<const SessionRecord> record) = 0;
+  virtual void on_destroyed(std::string uid) = 0;
+  /// No step uses the destroyed sandbox's provider id any more.
+  virtual void on_released(std::string uid) = 0;
+  virtual void adopt(Offspring offspring, Done<SandboxRef> done) = 0;
+};
+
+/// Requests to a sandbox that hold callbacks, and so come from its own process.
+namespace sandbox_control {
+
+/// The first message to a new session that must be seeded or stored.
+struct Prepare {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  std::shared_ptr<ScratchDirectory> tree{};
+  Done<void> done{};
+};
+
+/// Starts the clocks of the idle and lifetime limits.
+struct WindClocks {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+};
+
+/// Asks for the info, without usage.
+struct Report {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  Done<SandboxInfo> done{};
+};
+
+struct InstalledHook {
+  static constexpr bool local_only = true;
+  ActorHook hook{};
+  std::uint64_t version = 0;
+};
+
+struct GetOnStart {
+  using Reply = InstalledHook;
+  static constexpr bool local_only = true;
+};
+
+/// Installs the hook if the version is still the current one, and says whether it did.
+struct SetOnStart {
+  using Reply = bool;
+  static constexpr bool local_only = true;
+  InstalledHook installed{};
+};
+
+/// The runtime is ending: tear down, and quit.
+struct Retire {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+};
+
+}  // namespace sandbox_control
+
+struct SandboxArguments {
+  std::shared_ptr<ActorContext> context{};
+  std::shared_ptr<SandboxOwner> owner{};
+  std::shared_ptr<const SessionRecord> record{};
+  /// With no provider, the sandbox is one that has been destroyed.
+  SandboxDefinition definition{};
+  ProviderInfo provider{};
+};
+
+SandboxActor spawn_sandbox(caf::actor_system& system, SandboxArguments arguments);
+
+}  // namespace hutch

@@ -1,0 +1,159 @@
+#include <hutch/actors/sandbox_state.hpp>
+
+namespace hutch {
+
+Result<void> SandboxState::check_alive() const {
+  if (lifecycle_.status() == Status::destroyed) {
+    return fail(Errc::destroyed, "The sandbox was destroyed");
+  }
+  return {};
+}
+
+// A change that reached the journal behind a destroy would bring the session back.
+Result<void> SandboxState::check_changeable() const {
+  if (lifecycle_.status() == Status::destroying) {
+    return fail(Errc::destroyed, "The sandbox is being destroyed");
+  }
+  HUTCH_TRY(check_alive());
+  if (lifecycle_.condition().destroy_failed) {
+    return fail(Errc::destroy_failed, "An earlier destroy failed; destroy the sandbox again");
+  }
+  return {};
+}
+
+SandboxInfo SandboxState::info() const {
+  const auto* connection = lifecycle_.connection();
+  auto info = stored_info(session_.record());
+  if (!definition_.name.empty()) {
+    info.name = definition_.name;
+  }
+  info.template_name = session_.provider().template_name;
+  info.status = lifecycle_.status();
+  info.capabilities = can();
+  info.last_used_at = expiry_.last_used();
+  info.working_directory = session_.working_directory(connection);
+  info.mounts = session_.mount_states(connection);
+  info.limits = session_.provider().limits;
+  return info;
+}
+
+void SandboxState::handle(request::GetStatus /*request*/, const Reply<Status>& reply) {
+  reply(lifecycle_.status());
+}
+
+void SandboxState::handle(request::GetInfo /*request*/, const Reply<SandboxInfo>& reply) {
+  const auto* connection = lifecycle_.connection();
+  if (connection == nullptr || !connection->usage) {
+    return reply(info());
+  }
+  inquiries_.add<Usage>(
+      0, [measure = connection->usage](const std::stop_token& /*stop*/) { return measure(); },
+      [this, reply](const Result<Usage>& usage) {
+        auto measured = info();
+        measured.usage = usage.value_or(Usage{});
+        reply(std::move(measured));
+      });
+}
+
+void SandboxState::handle(const sandbox_control::Report& request, const Reply<Ok>& /*reply*/) {
+  request.done(info());
+}
+
+void SandboxState::handle(request::GetInstructions /*request*/, const Reply<std::string>& reply) {
+  auto text = session_.instructions(lifecycle_.connection());
+  if (!definition_.instructions) {
+    return reply(std::move(text));
+  }
+  inquiries_.add<std::string>(
+      0, [edit = definition_.instructions, text](const auto& /*stop*/) { return edit(text); },
+      reply);
+}
+
+void SandboxState::handle(request::GetRawConfig /*request*/, const Reply<RawConfig>& reply) {
+  reply(RawConfig{definition_.raw_config});
+}
+
+void SandboxState::handle(request::GetEnv /*request*/, const Reply<EnvOverlay>& reply) {
+  reply(check_alive().map([this] { return session_.overlay(); }));
+}
+
+void SandboxState::handle(request::SetEnv request, const Reply<bool>& reply) {
+  reply(check_alive().and_then([&] { return session_.set_overlay(std::move(request.overlay)); }));
+}
+
+void SandboxState::handle(sandbox_control::GetOnStart /*request*/,
+                          const Reply<sandbox_control::InstalledHook>& reply) {
+  reply(sandbox_control::InstalledHook{definition_.on_start, hook_version_});
+}
+
+void SandboxState::handle(sandbox_control::SetOnStart request, const Reply<bool>& reply) {
+  reply(check_alive().map([&] {
+    if (request.installed.version != hook_version_) {
+      return false;
+    }
+    definition_.on_start = std::move(request.installed.hook);
+    ++hook_version_;
+    return true;
+  }));
+}
+
+void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) {
+  if (auto changeable = check_changeable(); !changeable) {
+    return reply(std::move(changeable));
+  }
+  session_.update(
+      [&](SessionRecord& record) {
+        record.options.expiry.lifetime = request.lifetime;
+        record.options.expiry.on_lifetime = request.action;
+        record.expires_at = time_after(request.lifetime);
+      },
+      reply);
+  expiry_.watch_lifetime();
+}
+
+void SandboxState::handle(request::AddMount request, const Reply<MountChange>& reply) {
+  if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {
+    return reply(Failure{std::move(changeable.error())});
+  }
+  session_.add_mount(std::move(request.mount), on_mounts_changed(reply));
+}
+
+void SandboxState::handle(const request::RemoveMount& request, const Reply<MountChange>& reply) {
+  if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {
+    return reply(Failure{std::move(changeable.error())});
+  }
+  session_.remove_mount(request.guest_path, on_mounts_changed(reply));
+}
+
+Done<void> SandboxState::on_mounts_changed(const Reply<MountChange>& reply) const {
+  const bool runs = lifecycle_.connection() != nullptr || lifecycle_.status() == Status::starting;
+  return [reply, runs](const Result<void>& changed) {
+    reply(changed.map([&] { return MountChange{.needs_restart = runs}; }));
+  };
+}
+
+Result<Offspring> SandboxState::offspring(std::string session) const {
+  HUTCH_TRY(check_alive());
+  Offspring made{.record = session_.record(), .definition = definition_};
+  made.record.id = session.empty() ? make_uid() : std::move(session);
+  HUTCH_TRY(validate_id("session's id", made.record.id));
+  HUTCH_LET(provider, guarded("The provider", [&]() -> Result<std::shared_ptr<Provider>> {
+              return lifecycle_.provider().clone();
+            }));
+  if (!provider) {
+    return unsupported("cloning");
+  }
+  made.definition.provider = std::move(provider);
+  made.definition.name.clear();
+  return made;
+}
+
+void SandboxState::handle(request::Clone request, const Reply<SandboxRef>& reply) {
+  auto made = offspring(std::move(request.session));
+  if (!made) {
+    return reply(Failure{std::move(made.error())});
+  }
+  owner_->adopt(std::move(*made), inbox_.expect<SandboxRef>(reply));
+}
+
+}  // namespace hutch

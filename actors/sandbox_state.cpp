@@ -1,0 +1,302 @@
+#include <hutch/actors/sandbox_state.hpp>
+
+namespace hutch {
+namespace {
+
+Intent intent_of(ExpiryAction action) {
+  switch (action) {
+    case ExpiryAction::pause:
+      return Intent::pause;
+    case ExpiryAction::stop:
+      return Intent::stop;
+    default:
+      return Intent::destroy;
+  }
+}
+
+}  // namespace
+
+SandboxState::SandboxState(Self self, SandboxArguments arguments)
+    : self_(self),
+      context_(std::move(arguments.context)),
+      owner_(std::move(arguments.owner)),
+      definition_(std::move(arguments.definition)),
+      inbox_(self.chore_sender(), context_->services->reactor()),
+      session_(inbox_, context_->journal.get(), std::move(arguments.record),
+               std::move(arguments.provider),
+               [this](Session::Record record) { owner_->on_recorded(std::move(record)); }),
+      lifecycle_(inbox_, *context_, session_, *this, std::move(definition_.provider)),
+      expiry_(
+          inbox_, session_, [this](Done<Deadline> done) { last_active(std::move(done)); },
+          [this](ExpiryAction action) { expire(action); }),
+      jobs_(inbox_, *context_),
+      inquiries_(inbox_, *context_) {}
+
+SandboxState::~SandboxState() {
+  tell(processes_, process_control::Quit{});
+}
+
+// Lifecycle
+
+void SandboxState::handle(request::Start request, const Reply<StartResult>& reply) {
+  expiry_.touch();
+  turnstile_.admit({Intent::start, request.terms, [this, reply](Result<StartOutcome> started) {
+                      reply(started.map([this](StartOutcome outcome) {
+                        return StartResult{outcome, lifecycle_.take_replaced(),
+                                           session_.mount_states(lifecycle_.connection())};
+                      }));
+                    }});
+}
+
+void SandboxState::handle(request::Pause request, const Reply<Ok>& reply) {
+  if (!can().pause) {
+    return reply(unsupported("pause"));
+  }
+  in_turn(Intent::pause, request.terms, reply, [reply] { reply({}); });
+}
+
+void SandboxState::handle(request::Stop request, const Reply<Ok>& reply) {
+  in_turn(Intent::stop, request.terms, reply, [reply] { reply({}); });
+}
+
+void SandboxState::handle(request::Destroy request, const Reply<Ok>& reply) {
+  const bool from_hook = lifecycle_.runner().is_running_hook(request.terms.hook);
+  if (request.force && !from_hook && !turnstile_.closed() && check_alive()) {
+    return force_destroy(reply);
+  }
+  in_turn(Intent::destroy, request.terms, reply, [reply] { reply({}); });
+}
+
+void SandboxState::force_destroy(const Reply<Ok>& reply) {
+  turnstile_.refuse_waiting({Errc::destroyed}, Intent::destroy);
+  lifecycle_.interrupt({Errc::cancelled, "A forced destroy cancelled it"});
+  lifecycle_.if_still_stuck([this] { lifecycle_.write_off(); });
+  turnstile_.insist({.intent = Intent::destroy, .done = [reply](const Result<StartOutcome>& done) {
+                       reply(done.map([](StartOutcome /*outcome*/) {}));
+                     }});
+}
+
+void SandboxState::handle(request::Cancel request, const Reply<Ok>& reply) {
+  if (request.ticket != 0) {
+    turnstile_.cancel(request.ticket);
+    jobs_.cancel(request.ticket);
+    tell(processes_, request);
+  }
+  reply({});
+}
+
+void SandboxState::handle(sandbox_control::Prepare request, const Reply<Ok>& /*reply*/) {
+  lifecycle_.prepare(std::move(request.tree), std::move(request.done));
+}
+
+void SandboxState::handle(sandbox_control::WindClocks /*request*/, const Reply<Ok>& /*reply*/) {
+  expiry_.touch();
+  expiry_.watch_lifetime();
+}
+
+void SandboxState::handle(sandbox_control::Retire /*request*/, const Reply<Ok>& /*reply*/) {
+  on_exit_request();
+}
+
+void SandboxState::on_exit_request() {
+  if (turnstile_.closed()) {
+    return;
+  }
+  const Error ending{Errc::cancelled, "The runtime is shutting down"};
+  const auto status = lifecycle_.status();
+  turnstile_.close(ending);
+  expiry_.stop();
+  if (status == Status::destroyed || (!lifecycle_.touched() && !lifecycle_.busy())) {
+    return self_.quit();
+  }
+  if (status != Status::stopping && status != Status::destroying) {
+    lifecycle_.interrupt(ending);
+    lifecycle_.if_still_stuck([this] { self_.quit(); });
+  }
+  turnstile_.insist({.intent = context_->journal ? Intent::stop : Intent::destroy,
+                     .done = [this](const Result<StartOutcome>& /*done*/) { self_.quit(); }});
+}
+
+void SandboxState::expire(ExpiryAction action) {
+  context_->services->log(LogLevel::info, fmt::format("Expired: {}", to_string(action)),
+                          session_.record().id);
+  turnstile_.insist(
+      {.intent = intent_of(action), .done = [](const Result<StartOutcome>& /*done*/) {}});
+}
+
+void SandboxState::last_active(Done<Deadline> done) {
+  if (lifecycle_.busy() || !jobs_.empty()) {
+    done(Deadline::clock::now());
+  } else if (processes_) {
+    tell(processes_, process_control::LastActive{std::move(done)});
+  } else {
+    done(Deadline{});
+  }
+}
+
+// Checkpoints and the network
+
+void SandboxState::handle(request::Snapshot request, const Reply<SnapshotResult>& reply) {
+  if (!can().checkpoints) {
+    return reply(check_alive().map([] { return SnapshotResult{}; }));
+  }
+  in_turn(Intent::save, request.terms, reply, [this, reply, name = std::move(request.name)] {
+    lifecycle_.snapshot(name, [reply](const Result<CheckpointInfo>& saved) {
+      reply(saved.map([](const CheckpointInfo& info) { return SnapshotResult{info}; }));
+    });
+  });
+}
+
+void SandboxState::handle(request::Restore request, const Reply<Ok>& reply) {
+  if (!can().checkpoints) {
+    return reply(unsupported("checkpoints"));
+  }
+  in_turn(Intent::adjust, request.terms, reply,
+          [this, reply, name = std::move(request.checkpoint)] { lifecycle_.restore(name, reply); });
+}
+
+void SandboxState::handle(request::Fork request, const Reply<SandboxRef>& reply) {
+  auto made =
+      can().checkpoints ? offspring(std::move(request.session)) : unsupported("checkpoints");
+  if (!made) {
+    return reply(Failure{std::move(made.error())});
+  }
+  in_turn(Intent::save, request.terms, reply, [this, reply, fork = std::move(*made)] {
+    lifecycle_.save_for_fork([this, reply, fork](Result<Lifecycle::Scratch> tree) {
+      if (!tree) {
+        return reply(Failure{std::move(tree.error())});
+      }
+      owner_->adopt({fork.record, fork.definition, std::move(*tree)},
+                    inbox_.expect<SandboxRef>(reply));
+    });
+  });
+}
+
+void SandboxState::handle(request::NarrowNetwork request, const Reply<Ok>& reply) {
+  in_turn(Intent::adjust, request.terms, reply, [this, reply, allow = std::move(request.allow)] {
+    lifecycle_.narrow_network(allow, reply);
+  });
+}
+
+// Commands
+
+template <class Request>
+void SandboxState::launch(Request request, bool foreground,
+                          const Reply<typename Request::Reply>& reply) {
+  if (!foreground && !can().processes) {
+    return reply(unsupported("processes"));
+  }
+  if (!can().commands) {
+    return reply(unsupported("commands"));
+  }
+  if (request.command.terminal && !can().terminals) {
+    return reply(unsupported("terminals"));
+  }
+  if (auto valid = validate(request.command); !valid) {
+    return reply(Failure{std::move(valid.error())});
+  }
+  if (!request.command.timeout) {
+    request.command.timeout = foreground ? session_.provider().exec_timeout : Duration::zero();
+  }
+  const auto terms = request.terms;
+  in_turn(Intent::use, terms, reply, [this, reply, request = std::move(request)]() mutable {
+    // Only now, so that the command that caused a start sees what on_start has set.
+    const auto own_variables = request.command.env.size();
+    session_.add_env_to(request.command);
+    if (request.command.env.size() != own_variables) {
+      if (auto valid = validate(request.command); !valid) {
+        return reply(Failure{std::move(valid.error())});
+      }
+    }
+    ++launches_;
+    reply.forward(process_manager(), std::move(request));
+  });
+}
+
+void SandboxState::handle(request::Exec request, const Reply<ExecResult>& reply) {
+  launch(std::move(request), true, reply);
+}
+
+void SandboxState::handle(request::Spawn request, const Reply<Spawned>& reply) {
+  const bool foreground = request.foreground;
+  launch(std::move(request), foreground, reply);
+}
+
+const ProcessManagerActor& SandboxState::process_manager() {
+  if (!processes_) {
+    processes_ = spawn_process_manager(self_.system(), context_, launches_);
+    self_.monitor(processes_);
+  }
+  return processes_;
+}
+
+// Nobody is left to watch the commands that it began, so the run is ended.
+void SandboxState::on_down(caf::actor_id id) {
+  if (processes_ && processes_.id() == id) {
+    processes_ = nullptr;
+    lifecycle_.report_lost("Its process manager failed");
+  }
+}
+
+// Files and ports
+
+Workspace SandboxState::workspace() const {
+  const auto* connection = lifecycle_.connection();
+  return {connection->files, connection->ports, session_.working_directory(connection)};
+}
+
+Done<OpenedStream> SandboxState::on_job_done(const Reply<Opened>& reply) {
+  return [this, reply, generation = streams_.generation()](const Result<OpenedStream>& opened) {
+    reply(opened.and_then([&](const auto& stream) { return streams_.add(stream, generation); }));
+  };
+}
+
+// What the lifecycle reports
+
+StepRunner::BoundHook SandboxState::hook(HookKind kind) {
+  const auto& hook = kind == HookKind::on_start  ? definition_.on_start
+                     : kind == HookKind::on_stop ? definition_.on_stop
+                                                 : definition_.on_destroy;
+  if (!hook) {
+    return {};
+  }
+  const SandboxRef self{self_.handle<SandboxActor>(), session_.record().id, session_.record().uid,
+                        can()};
+  return [hook, self](const HookCall& call) { return hook(self, call); };
+}
+
+void SandboxState::on_connected(const Connection& connection) {
+  if (connection.commands) {
+    tell(process_manager(), process_control::Attach{connection.commands});
+  }
+}
+
+void SandboxState::on_ending() {
+  const Error stopped{Errc::cancelled, "The sandbox was stopped"};
+  tell(processes_, process_control::Condemn{});
+  jobs_.cancel_all(stopped);
+  streams_.close_all(stopped);
+}
+
+void SandboxState::on_ended(const Error& reason) {
+  tell(processes_, process_control::Detach{reason});
+  jobs_.cancel_all(reason);
+  streams_.close_all(reason);
+}
+
+void SandboxState::on_paused(bool paused) {
+  tell(processes_, process_control::Hold{paused});
+}
+
+void SandboxState::on_destroyed() {
+  expiry_.stop();
+  owner_->on_destroyed(session_.record().uid);
+}
+
+void SandboxState::on_released() {
+  // A hook may hold a handle to this sandbox, which would keep the actor alive for good.
+  definition_.on_start = definition_.on_stop = definition_.on_destroy = nullptr;
+  owner_->on_released(session_.record().uid);
+}
+
+}  // namespace hutch

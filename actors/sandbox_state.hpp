@@ -1,0 +1,172 @@
+#pragma once
+
+#include <vector>
+
+#include <hutch/actors/lifecycle/expiry_clock.hpp>
+#include <hutch/actors/lifecycle/turnstile.hpp>
+#include <hutch/actors/process_manager.hpp>
+#include <hutch/actors/sandbox.hpp>
+#include <hutch/actors/workspace/job_queue.hpp>
+#include <hutch/actors/workspace/jobs.hpp>
+#include <hutch/messages/protocol/shell.hpp>
+
+namespace hutch {
+
+template <class T, class List>
+concept OneOf = detail::position_in<T>(List{})
+>= 0;
+
+/// The sandbox actor's state. It routes each request to the part that serves it: at once, through
+/// the turnstile, or on to the process manager.
+class SandboxState final : LifecycleListener {
+ public:
+  SandboxState(Self self, SandboxArguments arguments);
+  ~SandboxState() override;
+
+  void on_down(caf::actor_id id);
+  void on_exit_request();
+
+  // Lifecycle and checkpoints, in turn
+
+  void handle(request::Start request, const Reply<StartResult>& reply);
+  void handle(request::Pause request, const Reply<Ok>& reply);
+  void handle(request::Stop request, const Reply<Ok>& reply);
+  void handle(request::Destroy request, const Reply<Ok>& reply);
+  void handle(request::Snapshot request, const Reply<SnapshotResult>& reply);
+  void handle(request::Restore request, const Reply<Ok>& reply);
+  void handle(request::Fork request, const Reply<SandboxRef>& reply);
+  void handle(request::NarrowNetwork request, const Reply<Ok>& reply);
+  void handle(request::Cancel request, const Reply<Ok>& reply);
+  void handle(sandbox_control::Prepare request, const Reply<Ok>& reply);
+  void handle(sandbox_control::WindClocks request, const Reply<Ok>& reply);
+  void handle(sandbox_control::Retire request, const Reply<Ok>& reply);
+
+  // Settings and information, at once (sandbox_settings.cpp)
+
+  void handle(request::GetStatus request, const Reply<Status>& reply);
+  void handle(request::GetInfo request, const Reply<SandboxInfo>& reply);
+  void handle(request::GetInstructions request, const Reply<std::string>& reply);
+  void handle(request::GetRawConfig request, const Reply<RawConfig>& reply);
+  void handle(request::GetEnv request, const Reply<EnvOverlay>& reply);
+  void handle(request::SetEnv request, const Reply<bool>& reply);
+  void handle(request::SetLifetime request, const Reply<Ok>& reply);
+  void handle(request::AddMount request, const Reply<MountChange>& reply);
+  void handle(const request::RemoveMount& request, const Reply<MountChange>& reply);
+  void handle(request::Clone request, const Reply<SandboxRef>& reply);
+  void handle(const sandbox_control::Report& request, const Reply<Ok>& reply);
+  void handle(sandbox_control::GetOnStart request,
+              const Reply<sandbox_control::InstalledHook>& reply);
+  void handle(sandbox_control::SetOnStart request, const Reply<bool>& reply);
+
+  // Commands and processes
+
+  void handle(request::Exec request, const Reply<ExecResult>& reply);
+  void handle(request::Spawn request, const Reply<Spawned>& reply);
+
+  /// Requests about a process skip the queue and start nothing.
+  template <OneOf<ProcessRequests> Request>
+  void handle(Request request, const Reply<typename Request::Reply>& reply) {
+    using Foreground = TypeList<request::NextOutput, request::Unsubscribe, request::WriteStdin,
+                                request::CloseStdin, request::Resize>;
+    if (!OneOf<Request, Foreground> && !can().processes) {
+      return reply(unsupported("processes"));
+    }
+    reply.forward(process_manager(), std::move(request));
+  }
+
+  // Files and ports
+
+  template <OneOf<WorkspaceRequests> Request>
+  void handle(Request request, const Reply<typename Request::Reply>& reply) {
+    constexpr bool port = OneOf<Request, TypeList<request::OpenPort, request::GetPortUrl>>;
+    const auto* feature = port ? "networking" : "files";
+    if (!(port ? can().networking : can().files)) {
+      return reply(unsupported(feature));
+    }
+    const auto terms = request.terms;
+    in_turn(Intent::use, terms, reply, [=, this, request = std::move(request)]() mutable {
+      auto in = workspace();
+      if (port ? !in.ports : !in.files) {
+        return reply(unsupported(feature));
+      }
+      using Value = typename decltype(perform(request, in, {}))::value_type;
+      jobs_.add<Value>(
+          terms.ticket,
+          [request = std::move(request), in = std::move(in)](const std::stop_token& stop) mutable {
+            return perform(request, in, stop);
+          },
+          on_job_done(reply));
+    });
+  }
+
+  template <OneOf<StreamRequests> Request>
+  void handle(Request request, const Reply<typename Request::Reply>& reply) {
+    expiry_.touch();
+    streams_.handle(std::move(request), reply);
+  }
+
+ private:
+  /// Runs `action` when it is the request's turn and the table's action has been taken.
+  template <class T, class Action>
+  void in_turn(Intent intent, const Terms& terms, const Reply<T>& reply, Action action) {
+    expiry_.touch();
+    turnstile_.admit(
+        {intent, terms, [reply, action = std::move(action)](Result<StartOutcome> turn) mutable {
+           turn ? action() : reply(Failure{std::move(turn.error())});
+         }});
+  }
+
+  template <class T>
+  static Reply<T> on_job_done(const Reply<T>& reply) {
+    return reply;
+  }
+  Done<OpenedStream> on_job_done(const Reply<Opened>& reply);
+
+  template <class Request>
+  void launch(Request request, bool foreground, const Reply<typename Request::Reply>& reply);
+
+  StepRunner::BoundHook hook(HookKind kind) override;
+  void on_connected(const Connection& connection) override;
+  void on_ending() override;
+  void on_ended(const Error& reason) override;
+  void on_paused(bool paused) override;
+  void when_quiet(std::function<void()> task) override { jobs_.when_empty(std::move(task)); }
+  void on_settled() override { turnstile_.advance(); }
+  void on_stuck(const Error& reason) override { turnstile_.refuse_waiting(reason); }
+  void on_destroyed() override;
+  void on_released() override;
+
+  const Capabilities& can() const { return session_.provider().capabilities; }
+  const ProcessManagerActor& process_manager();
+  Workspace workspace() const;
+  SandboxInfo info() const;
+  Result<void> check_alive() const;
+  Result<void> check_changeable() const;
+  Result<Offspring> offspring(std::string session) const;
+  Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
+  void force_destroy(const Reply<Ok>& reply);
+  void expire(ExpiryAction action);
+  void last_active(Done<Deadline> done);
+
+  Self self_;
+  std::shared_ptr<ActorContext> context_;
+  std::shared_ptr<SandboxOwner> owner_;
+  SandboxDefinition definition_;
+  std::uint64_t hook_version_ = 0;
+
+  Inbox inbox_;
+  Session session_;
+  Lifecycle lifecycle_;
+  Turnstile turnstile_{lifecycle_};
+  ExpiryClock expiry_;
+  JobQueue jobs_;
+  /// Measuring usage and writing instructions, which neither wait for files nor hold up a pause.
+  JobQueue inquiries_;
+  StreamTable streams_{inbox_};
+
+  /// Spawned on first use, and kept after a destroy for those who have yet to read their output.
+  ProcessManagerActor processes_;
+  Pid launches_ = 0;
+};
+
+}  // namespace hutch

@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include <hutch/actors/session.hpp>
+
+namespace hutch {
+namespace {
+
+bool same_place(const std::filesystem::path& left, const std::filesystem::path& right) {
+  return (left / "").lexically_normal() == (right / "").lexically_normal();
+}
+
+auto mounted_at(const std::string& guest_path) {
+  return [guest_path](const Mount& mount) { return same_place(mount.guest, guest_path); };
+}
+
+std::vector<MountState> pending(const std::vector<Mount>& mounts) {
+  std::vector<MountState> states;
+  states.reserve(mounts.size());
+  for (const auto& mount : mounts) {
+    states.push_back({.mount = mount});
+  }
+  return states;
+}
+
+std::string describe(const MountState& state) {
+  if (state.status == MountStatus::failed) {
+    return fmt::format("{} could not be mounted; it is empty and read-only.", state.mount.guest);
+  }
+  return fmt::format("{} is a directory of the host, mounted {}.", state.mount.guest,
+                     state.mount.read_only ? "read-only" : "writable");
+}
+
+}  // namespace
+
+std::optional<Time> time_after(std::optional<Duration> lifetime) {
+  if (!lifetime) {
+    return std::nullopt;
+  }
+  return Time::clock::now() + std::clamp<Duration>(*lifetime, {}, std::chrono::years{100});
+}
+
+SandboxInfo stored_info(const SessionRecord& record) {
+  return {.id = record.provider_id,
+          .uid = record.uid,
+          .session = record.id,
+          .name = record.id,
+          .provider = record.provider,
+          .profile = record.options.profile,
+          .template_name = record.options.template_name,
+          .status = record.created ? Status::stopped : Status::pending,
+          .created_at = record.created_at,
+          .last_used_at = record.created_at,
+          .mounts = pending(record.mounts.value_or(std::vector<Mount>{})),
+          .limits = record.options.limits,
+          .allow = record.options.allow,
+          .expiry = record.options.expiry,
+          .expires_at = record.expires_at,
+          .metadata = record.options.metadata};
+}
+
+Result<void> check_supported(const SessionRecord& record, const ProviderInfo& provider) {
+  const auto& can = provider.capabilities;
+  const auto& expiry = record.options.expiry;
+  const bool pauses = (expiry.idle && expiry.on_idle == ExpiryAction::pause) ||
+                      (expiry.lifetime && expiry.on_lifetime == ExpiryAction::pause);
+  if (pauses && !can.pause) {
+    return unsupported("pause");
+  }
+  if (record.mounts && !record.mounts->empty() && !can.mounts) {
+    return unsupported("mounts");
+  }
+  if (!record.options.checkpoint.empty() && !can.checkpoints) {
+    return unsupported("checkpoints");
+  }
+  if (record.options.allow && can.commands && !provider.narrows_network) {
+    return unsupported("network rules");
+  }
+  return {};
+}
+
+void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void> done) {
+  auto edited = *record_;
+  edit(edited);
+  auto valid =
+      validate(edited.options).and_then([&] { return check_supported(edited, provider_); });
+  if (!valid) {
+    return done(std::move(valid));
+  }
+  record_ = std::make_shared<const SessionRecord>(std::move(edited));
+  on_change_(record_);
+  journal_ == nullptr ? done({}) : journal_->save(*record_, inbox_.expect(std::move(done)));
+}
+
+void Session::doom(Done<void> done) {
+  if (journal_ == nullptr) {
+    return done({});
+  }
+  auto doomed = *record_;
+  doomed.expires_at = doomed.created_at;
+  doomed.options.expiry.on_lifetime = ExpiryAction::destroy;
+  journal_->save(std::move(doomed), inbox_.expect(std::move(done)));
+}
+
+void Session::erase(Done<void> done) {
+  journal_ == nullptr ? done({}) : journal_->erase(record_->uid, inbox_.expect(std::move(done)));
+}
+
+const std::vector<Mount>& Session::mounts() const {
+  return record_->mounts ? *record_->mounts : provider_.mounts;
+}
+
+void Session::add_mount(Mount mount, Done<void> done) {
+  if (auto valid = validate(mount); !valid) {
+    return done(std::move(valid));
+  }
+  auto list = mounts();
+  if (std::any_of(list.begin(), list.end(), mounted_at(mount.guest))) {
+    return done(fail(Errc::already_exists, "Something is mounted at '{}' already", mount.guest));
+  }
+  if (list.size() >= max_mounts) {
+    return done(fail(Errc::resource_exhausted, "A sandbox can have {} mounts", max_mounts));
+  }
+  list.push_back(std::move(mount));
+  update([&](SessionRecord& record) { record.mounts = std::move(list); }, std::move(done));
+}
+
+void Session::remove_mount(const std::string& guest_path, Done<void> done) {
+  auto list = mounts();
+  if (std::erase_if(list, mounted_at(guest_path)) == 0) {
+    return done(fail(Errc::not_found, "Nothing is mounted at '{}'", guest_path));
+  }
+  update([&](SessionRecord& record) { record.mounts = std::move(list); }, std::move(done));
+}
+
+std::vector<MountState> Session::mount_states(const Connection* connection) const {
+  auto states = pending(mounts());
+  if (connection == nullptr) {
+    return states;
+  }
+  for (const auto& applied : connection->mounts) {
+    const auto wanted = std::find_if(states.begin(), states.end(), [&](const MountState& state) {
+      return state.mount == applied.mount;
+    });
+    if (wanted != states.end()) {
+      *wanted = applied;
+    } else if (applied.status == MountStatus::mounted) {
+      states.push_back({.mount = applied.mount, .status = MountStatus::removing});
+    }
+  }
+  return states;
+}
+
+Result<bool> Session::set_overlay(EnvOverlay overlay) {
+  HUTCH_TRY(validate(overlay.env));
+  if (overlay.version != overlay_.version) {
+    return false;
+  }
+  overlay_ = {std::move(overlay.env), overlay_.version + 1};
+  return true;
+}
+
+void Session::add_env_to(Command& command) const {
+  command.env.insert(overlay_.env.begin(), overlay_.env.end());
+  command.env.insert(record_->options.env.begin(), record_->options.env.end());
+}
+
+std::string Session::working_directory(const Connection* connection) const {
+  const bool worked_out = connection != nullptr && !connection->working_directory.empty();
+  return worked_out ? connection->working_directory : provider_.working_directory;
+}
+
+std::string Session::instructions(const Connection* connection) const {
+  auto text = provider_.instructions;
+  const auto add = [&](const std::string& line) {
+    text += text.empty() || text.ends_with('\n') ? line : "\n" + line;
+  };
+  for (const auto& state : mount_states(connection)) {
+    if (connection == nullptr || state.status != MountStatus::pending) {
+      add(describe(state));
+    }
+  }
+  if (const auto& allow = record_->options.allow) {
+    add(allow->empty() ? "This session can reach no outside host."
+                       : fmt::format("This session can reach no outside host beyond: {}.",
+                                     fmt::join(*allow, ", ")));
+  }
+  return text;
+}
+
+}  // namespace hutch

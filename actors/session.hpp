@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hutch/actors/context.hpp>
+#include <hutch/actors/inbox.hpp>
+#include <hutch/messages/requests.hpp>
+#include <hutch/providers/provider.hpp>
+
+namespace hutch {
+
+/// When a lifetime that begins now ends.
+std::optional<Time> time_after(std::optional<Duration> lifetime);
+
+/// What a session's record alone says of its sandbox.
+SandboxInfo stored_info(const SessionRecord& record);
+
+/// Refuses a record that asks for what the provider cannot do.
+Result<void> check_supported(const SessionRecord& record, const ProviderInfo& provider);
+
+/// A sandbox's settings: its record, which it keeps in the journal, its mounts and its variables.
+class Session {
+ public:
+  using Record = std::shared_ptr<const SessionRecord>;
+
+  /// `on_change` is told of each new record.
+  Session(Inbox& inbox, Journal* journal, Record record, ProviderInfo provider,
+          std::function<void(Record)> on_change)
+      : inbox_(inbox),
+        journal_(journal),
+        record_(std::move(record)),
+        provider_(std::move(provider)),
+        on_change_(std::move(on_change)) {}
+
+  const SessionRecord& record() const { return *record_; }
+  const ProviderInfo& provider() const { return provider_; }
+
+  /// Edits the record at once, and is done when that is on disk. A refused edit changes nothing.
+  void update(const std::function<void(SessionRecord&)>& edit, Done<void> done);
+
+  /// Stores the record as due for destruction, so that the next run finishes what a crash cuts off.
+  void doom(Done<void> done);
+
+  void erase(Done<void> done);
+
+  /// The mounts for the next start.
+  const std::vector<Mount>& mounts() const;
+  void add_mount(Mount mount, Done<void> done);
+  void remove_mount(const std::string& guest_path, Done<void> done);
+
+  /// Those, and the ones of the run that `connection` belongs to, if any.
+  std::vector<MountState> mount_states(const Connection* connection) const;
+
+  const EnvOverlay& overlay() const { return overlay_; }
+  Result<bool> set_overlay(EnvOverlay overlay);
+
+  /// Lays the session's variables and the overlay under the command's own.
+  void add_env_to(Command& command) const;
+
+  std::string working_directory(const Connection* connection) const;
+
+  /// The provider's prompt text, and what the session has changed about the sandbox.
+  std::string instructions(const Connection* connection) const;
+
+ private:
+  Inbox& inbox_;
+  Journal* journal_;
+  Record record_;
+  ProviderInfo provider_;
+  std::function<void(Record)> on_change_;
+  EnvOverlay overlay_;
+};
+
+}  // namespace hutch

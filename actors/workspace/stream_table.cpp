@@ -1,0 +1,94 @@
+#include <hutch/actors/workspace/stream_table.hpp>
+
+namespace hutch {
+
+Result<Opened> StreamTable::add(const OpenedStream& stream, std::uint64_t generation) {
+  Entry entry{.stream = stream};
+  if (generation != generation_) {
+    close(entry, *ending_);
+    return Failure{*ending_};
+  }
+  if (entries_.size() >= max_streams) {
+    const auto full = fail(Errc::resource_exhausted,
+                           "The sandbox has {} open files, connections and watches", max_streams);
+    close(entry, full.value());
+    return full;
+  }
+  entries_.emplace(++last_id_, std::move(entry));
+  return Opened{last_id_};
+}
+
+template <class T>
+void StreamTable::call(StreamId id, Use use, Done<T> done,
+                       const std::function<void(const OpenedStream&, Done<T>)>& begin) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) {
+    return done(ending_ && id <= last_ended_id_ ? Failure{*ending_}
+                                                : fail(Errc::not_found, "The stream is closed"));
+  }
+  auto& entry = found->second;
+  if ((use == Use::watch) != (entry.stream.watcher != nullptr)) {
+    return done(fail(Errc::invalid_argument, "The stream is of another kind"));
+  }
+  auto& call = use == Use::write ? entry.writing : entry.reading;
+  if (call.continuation) {
+    return done(fail(Errc::invalid_argument, "The stream's last {} is still under way",
+                     use == Use::write ? "write" : "read"));
+  }
+  const auto continuation = std::make_shared<Done<T>>([&call, done](Result<T> result) {
+    call = {};
+    done(std::move(result));
+  });
+  call = {continuation, [done](Error reason) { done(Failure{std::move(reason)}); }};
+  begin(entry.stream, inbox_.relay<T>(continuation));
+}
+
+void StreamTable::handle(const request::ReadStream& request, Done<Bytes> done) {
+  call<Bytes>(request.stream, Use::read, std::move(done),
+              [](const auto& stream, auto relay) { stream.channel->read(std::move(relay)); });
+}
+
+void StreamTable::handle(request::WriteStream request, Done<void> done) {
+  call<void>(request.stream, Use::write, std::move(done), [&](const auto& stream, auto relay) {
+    stream.channel->write(std::move(request.data), std::move(relay));
+  });
+}
+
+void StreamTable::handle(const request::FinishStream& request, Done<void> done) {
+  call<void>(request.stream, Use::write, std::move(done),
+             [](const auto& stream, auto relay) { stream.channel->finish(std::move(relay)); });
+}
+
+void StreamTable::handle(const request::NextFileEvents& request,
+                         Done<std::vector<FileEvent>> done) {
+  call<std::vector<FileEvent>>(
+      request.stream, Use::watch, std::move(done),
+      [](const auto& stream, auto relay) { stream.watcher->next(std::move(relay)); });
+}
+
+void StreamTable::handle(const request::CloseStream& request, const Done<void>& done) {
+  if (auto node = entries_.extract(request.stream)) {
+    close(node.mapped(), {Errc::cancelled, "The stream was closed"});
+  }
+  done({});
+}
+
+void StreamTable::close_all(const Error& reason) {
+  ++generation_;
+  last_ended_id_ = last_id_;
+  ending_ = std::make_unique<Error>(reason);
+  for (auto& [id, entry] : std::exchange(entries_, {})) {
+    close(entry, reason);
+  }
+}
+
+void StreamTable::close(Entry& entry, const Error& reason) {
+  for (auto* call : {&entry.reading, &entry.writing}) {
+    if (call->refuse) {
+      std::exchange(*call, {}).refuse(reason);
+    }
+  }
+  entry.stream.watcher ? entry.stream.watcher->close() : entry.stream.channel->close();
+}
+
+}  // namespace hutch
