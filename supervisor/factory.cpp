@@ -1,0 +1,101 @@
+#include <hutch/actors/session.hpp>
+#include <hutch/supervisor/factory.hpp>
+
+namespace hutch {
+namespace {
+
+Result<Blueprint> plan(const SandboxFactory& factory, SessionRecord record) {
+  const auto& options = record.options;
+  HUTCH_LET(definition, factory({.id = record.id,
+                                 .metadata = options.metadata,
+                                 .profile = options.profile,
+                                 .template_name = options.template_name,
+                                 .limits = options.limits,
+                                 .allow = options.allow}));
+  if (!definition.provider) {
+    return fail(Errc::no_sandbox, "The session callback returned no provider for '{}'", record.id);
+  }
+  auto provider = definition.provider->describe();
+  if (provider.id.empty()) {
+    provider.id = record.id;
+  }
+  HUTCH_TRY(validate_id("provider's id", provider.id));
+  return Blueprint{std::move(record), std::move(definition), std::move(provider)};
+}
+
+Expiry with_defaults(Expiry asked, const Expiry& defaults) {
+  if (!asked.idle) {
+    asked.idle = defaults.idle;
+    asked.on_idle = defaults.on_idle;
+  }
+  if (!asked.lifetime) {
+    asked.lifetime = defaults.lifetime;
+    asked.on_lifetime = defaults.on_lifetime;
+  }
+  return asked;
+}
+
+Result<Blueprint> give_identity(Blueprint blueprint) {
+  auto& record = blueprint.record;
+  record.uid = make_uid();
+  record.provider = blueprint.provider.name;
+  record.provider_id = blueprint.provider.id;
+  record.created_at = Time::clock::now();
+  record.expires_at = time_after(record.options.expiry.lifetime);
+  record.created = false;
+  HUTCH_TRY(validate(record.options));
+  HUTCH_TRY(check_supported(record, blueprint.provider));
+  return blueprint;
+}
+
+}  // namespace
+
+Result<Blueprint> plan_new(const SandboxFactory& factory, std::string session,
+                           SessionOptions options) {
+  HUTCH_TRY(validate(options));
+  HUTCH_LET(blueprint, plan(factory, {.id = std::move(session), .options = std::move(options)}));
+  auto& granted = blueprint.record.options;
+  granted.expiry = with_defaults(granted.expiry, blueprint.definition.expiry);
+  if (!blueprint.definition.profile.empty()) {
+    granted.profile = blueprint.definition.profile;
+  }
+  return give_identity(std::move(blueprint));
+}
+
+Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord record) {
+  HUTCH_LET(blueprint, plan(factory, std::move(record)));
+  auto& stored = blueprint.record;
+  if (stored.created && stored.provider != blueprint.provider.name) {
+    return fail(Errc::invalid_config,
+                "The session '{}' was made with the provider '{}' and is now given '{}'; "
+                "configure the first again to use or destroy it",
+                stored.id, stored.provider, blueprint.provider.name);
+  }
+  // Its files lie under the id that it was made with, as a clone's do.
+  blueprint.provider.id = stored.provider_id;
+  stored.provider = blueprint.provider.name;
+  // A pause or a stop that fell due while no runtime ran has nothing left to do.
+  if (stored.expires_at && *stored.expires_at <= Time::clock::now() &&
+      !is_due_for_destruction(stored)) {
+    stored.expires_at.reset();
+  }
+  blueprint.is_new = false;
+  HUTCH_TRY(check_supported(stored, blueprint.provider));
+  return std::move(blueprint);
+}
+
+Result<Blueprint> plan_offspring(Offspring offspring) {
+  auto provider = offspring.definition.provider->describe();
+  provider.id = offspring.record.id;
+  return give_identity({.record = std::move(offspring.record),
+                        .definition = std::move(offspring.definition),
+                        .provider = std::move(provider),
+                        .tree = std::move(offspring.tree)});
+}
+
+bool is_due_for_destruction(const SessionRecord& record) {
+  return record.expires_at && *record.expires_at <= Time::clock::now() &&
+         record.options.expiry.on_lifetime == ExpiryAction::destroy;
+}
+
+}  // namespace hutch

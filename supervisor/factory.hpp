@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <hutch/actors/sandbox.hpp>
+#include <hutch/supervisor/supervisor.hpp>
+
+namespace hutch {
+
+/// All that a sandbox actor is spawned from.
+struct Blueprint {
+  SessionRecord record{};
+  SandboxDefinition definition{};
+  ProviderInfo provider{};
+  /// Whether the record has yet to be stored, and the files that it is seeded with, if any.
+  bool is_new = true;
+  std::shared_ptr<ScratchDirectory> tree{};
+};
+
+// These call the application's code, so they run on a pool thread.
+
+/// For a session that does not exist.
+Result<Blueprint> plan_new(const SandboxFactory& factory, std::string session,
+                           SessionOptions options);
+
+/// For a session that an earlier run stored, or whose actor has crashed.
+Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord record);
+
+/// For a clone or a fork.
+Result<Blueprint> plan_offspring(Offspring offspring);
+
+/// Whether the session's lifetime has run out, or a crash cut its destruction short.
+bool is_due_for_destruction(const SessionRecord& record);
+
+}  // namespace hutch

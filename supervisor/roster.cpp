@@ -1,0 +1,81 @@
+#include <hutch/messages/fail.hpp>
+#include <hutch/supervisor/roster.hpp>
+
+namespace hutch {
+
+Result<Roster::Entry*> Roster::put(Entry entry) {
+  const auto record = entry.record;
+  const auto holder = uid_of_provider_id_.find(record->provider_id);
+  if (holder != uid_of_provider_id_.end() && holder->second != record->uid) {
+    const auto& other = entries_.at(holder->second);
+    if (other.destroyed) {
+      return fail(Errc::already_exists,
+                  "The last sandbox with the id '{}' is still being torn down; try again later",
+                  record->provider_id);
+    }
+    return fail(Errc::already_exists, "The id '{}' belongs to the sandbox of the session '{}'",
+                record->provider_id, other.record->id);
+  }
+  auto& slot = entries_[record->uid];
+  if (slot.record) {
+    uid_of_provider_id_.erase(slot.record->provider_id);
+  }
+  uid_of_provider_id_[record->provider_id] = record->uid;
+  uid_of_session_[record->id] = record->uid;
+  slot = std::move(entry);
+  return &slot;
+}
+
+Roster::Entry* Roster::with_uid(const std::string& uid) {
+  const auto found = entries_.find(uid);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+Roster::Entry* Roster::with_session(const std::string& session) {
+  const auto found = uid_of_session_.find(session);
+  return found == uid_of_session_.end() ? nullptr : with_uid(found->second);
+}
+
+const Roster::Entry* Roster::tombstone(const std::string& uid) {
+  drop_old_tombstones();
+  const auto found = tombstones_.find(uid);
+  return found == tombstones_.end() ? nullptr : &found->second;
+}
+
+void Roster::mark_destroyed(const std::string& uid) {
+  if (auto* entry = with_uid(uid); entry != nullptr && !std::exchange(entry->destroyed, true)) {
+    uid_of_session_.erase(entry->record->id);
+  }
+}
+
+void Roster::release(const std::string& uid) {
+  mark_destroyed(uid);
+  auto node = entries_.extract(uid);
+  if (!node) {
+    return;
+  }
+  auto& entry = node.mapped();
+  const auto& record = *entry.record;
+  uid_of_provider_id_.erase(record.provider_id);
+  entry.actor = nullptr;
+  entry.record =
+      std::make_shared<const SessionRecord>(SessionRecord{.id = record.id,
+                                                          .uid = record.uid,
+                                                          .provider = record.provider,
+                                                          .provider_id = record.provider_id,
+                                                          .created_at = record.created_at});
+  tombstone_order_.emplace_back(deadline_after(tombstone_time), node.key());
+  tombstones_.insert(std::move(node));
+  drop_old_tombstones();
+}
+
+void Roster::drop_old_tombstones() {
+  const auto now = Deadline::clock::now();
+  while (!tombstone_order_.empty() &&
+         (tombstone_order_.size() > max_tombstones || tombstone_order_.front().first < now)) {
+    tombstones_.erase(tombstone_order_.front().second);
+    tombstone_order_.pop_front();
+  }
+}
+
+}  // namespace hutch

@@ -1,0 +1,28 @@
+#include <hutch/supervisor/stored_journal.hpp>
+#include <hutch/supervisor/supervisor.hpp>
+#include <hutch/supervisor/supervisor_state.hpp>
+
+namespace hutch {
+
+Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOptions options) {
+  if (options.step_timeout <= Duration::zero()) {
+    return fail(Errc::invalid_config, "The step timeout must be longer than zero");
+  }
+  HUTCH_LET(services, Services::open({options.state_directory, std::move(options.log)}));
+  const auto context = std::make_shared<ActorContext>();
+  context->services = services;
+  context->step_timeout = options.step_timeout;
+
+  SupervisorState::Arguments arguments{.context = context, .factory = std::move(options.factory)};
+  if (services->state().durable()) {
+    HUTCH_LET(store, SessionStore::open(services->state().path()));
+    HUTCH_LET(records, store->load());
+    arguments.stored = std::move(records);
+    context->journal = std::make_unique<StoredJournal>(std::move(store));
+  }
+  return Supervision{spawn_actor<SupervisorActor, SupervisorState, SupervisorRequests>(
+                         system, std::move(arguments)),
+                     context};
+}
+
+}  // namespace hutch

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include <caf/actor_system.hpp>
+
+#include <hutch/actors/definition.hpp>
+#include <hutch/messages/log.hpp>
+#include <hutch/messages/protocol/wire.hpp>
+
+namespace hutch {
+
+struct ActorContext;
+
+/// Builds a session's sandbox. It runs on a pool thread, for several sessions at once.
+using SandboxFactory = std::function<Result<SandboxDefinition>(const SessionContext&)>;
+
+/// `RuntimeOptions` in the actors' terms.
+struct SupervisorOptions {
+  SandboxFactory factory{};
+  std::filesystem::path state_directory{};
+  LogSink log{};
+  Duration step_timeout = std::chrono::minutes{5};
+};
+
+struct Supervision {
+  SupervisorActor supervisor{};
+  /// The threads and the state directory, which go with the last actor or the last copy of this.
+  std::shared_ptr<ActorContext> context{};
+};
+
+/// Opens the state directory and spawns a supervisor in an actor system of the caller's. It ends,
+/// with its sandboxes, on `request::Shutdown`, on an exit message, or when its last handle goes.
+Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOptions options);
+
+}  // namespace hutch

@@ -1,0 +1,334 @@
+#include <algorithm>
+#include <tuple>
+
+#include <hutch/actors/session.hpp>
+#include <hutch/messages/protocol/ask.hpp>
+#include <hutch/supervisor/supervisor_state.hpp>
+
+namespace hutch {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Destroying a stored session takes its callback, which is never called at start-up.
+constexpr Duration first_sweep = 5s;
+
+/// Gathers the answers to one listing, and replies when the last has come.
+class Listing {
+ public:
+  explicit Listing(Reply<std::vector<SandboxInfo>> reply) : reply_(std::move(reply)) {}
+
+  ~Listing() {
+    std::sort(list_.begin(), list_.end(), [](const auto& left, const auto& right) {
+      return std::tie(left.created_at, left.uid) < std::tie(right.created_at, right.uid);
+    });
+    reply_(std::move(list_));
+  }
+
+  void add(Result<SandboxInfo> info) {
+    if (info && info->status != Status::destroyed) {
+      list_.push_back(std::move(*info));
+    }
+  }
+
+ private:
+  Reply<std::vector<SandboxInfo>> reply_;
+  std::vector<SandboxInfo> list_;
+};
+
+}  // namespace
+
+class SupervisorState::Owner final : public SandboxOwner {
+ public:
+  explicit Owner(SupervisorState& state) : slot_(state.inbox_.slot()), state_(&state) {}
+
+  void on_recorded(std::shared_ptr<const SessionRecord> record) override {
+    slot_->post([state = state_, record = std::move(record)] {
+      if (auto* entry = state->roster_.with_uid(record->uid)) {
+        entry->record = record;
+      }
+    });
+  }
+
+  void on_destroyed(std::string uid) override {
+    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.mark_destroyed(uid); });
+  }
+
+  void on_released(std::string uid) override {
+    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.release(uid); });
+  }
+
+  void adopt(Offspring offspring, Done<SandboxRef> done) override {
+    slot_->post([state = state_, offspring = std::move(offspring),
+                 done = std::move(done)]() mutable { state->adopt(std::move(offspring), done); });
+  }
+
+ private:
+  std::shared_ptr<Slot> slot_;
+  SupervisorState* state_;
+};
+
+SupervisorState::SupervisorState(Self self, Arguments arguments)
+    : self_(self),
+      context_(std::move(arguments.context)),
+      factory_(std::move(arguments.factory)),
+      inbox_(self.chore_sender(), context_->services->reactor()),
+      owner_(std::make_shared<Owner>(*this)) {
+  for (auto& record : arguments.stored) {
+    watch_stored_expiry(record);
+    std::ignore = roster_.put({.record = std::make_shared<const SessionRecord>(std::move(record))});
+  }
+}
+
+SupervisorState::~SupervisorState() {
+  retire_all();
+}
+
+// Finding
+
+Result<void> SupervisorState::check_open() const {
+  if (shutting_down_) {
+    return fail(Errc::cancelled, "The runtime is shutting down");
+  }
+  if (!factory_) {
+    return fail(Errc::no_sandbox, "Sandboxes are disabled: the runtime has no session callback");
+  }
+  return {};
+}
+
+void SupervisorState::handle(request::Open request, const Reply<SandboxRef>& reply) {
+  auto valid = check_open().and_then([&] { return validate_id("session's id", request.session); });
+  if (!valid) {
+    return reply(Failure{std::move(valid.error())});
+  }
+  const auto* entry = roster_.with_session(request.session);
+  if (entry != nullptr && entry->actor && !openings_.contains(request.session)) {
+    return reply(entry->ref());
+  }
+  const Waiter waiter = [this, request, reply](const Result<const Roster::Entry*>& opened) {
+    opened&&* opened == nullptr ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+  };
+  if (entry != nullptr) {
+    return load(*entry->record, waiter);
+  }
+  open(
+      request.session,
+      [factory = factory_, request](const std::stop_token& /*stop*/) {
+        return plan_new(factory, request.session, request.options);
+      },
+      waiter);
+}
+
+void SupervisorState::handle(const request::Find& request, const Reply<SandboxRef>& reply) {
+  if (auto open = check_open(); !open) {
+    return reply(Failure{std::move(open.error())});
+  }
+  if (const auto* tombstone = roster_.tombstone(request.name)) {
+    auto ref = tombstone->ref();
+    ref.actor =
+        spawn({.record = tombstone->record, .provider = {.capabilities = ref.capabilities}});
+    return reply(std::move(ref));
+  }
+  const auto* entry = roster_.with_uid(request.name);
+  entry = entry != nullptr ? entry : roster_.with_session(request.name);
+  if (entry == nullptr) {
+    return reply(fail(Errc::not_found, "There is no sandbox or session '{}'", request.name));
+  }
+  if (entry->actor && (entry->destroyed || !openings_.contains(entry->record->id))) {
+    return reply(entry->ref());
+  }
+  load(*entry->record, [this, request, reply](const Result<const Roster::Entry*>& opened) {
+    opened&&* opened == nullptr ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+  });
+}
+
+void SupervisorState::handle(request::List /*request*/,
+                             const Reply<std::vector<SandboxInfo>>& reply) {
+  const auto listing = std::make_shared<Listing>(reply);
+  for (const auto& [uid, entry] : roster_.entries()) {
+    if (entry.actor) {
+      auto add = [listing](Result<SandboxInfo> info) { listing->add(std::move(info)); };
+      tell(entry.actor, sandbox_control::Report{inbox_.expect<SandboxInfo>(std::move(add))});
+    } else if (!is_due_for_destruction(*entry.record)) {
+      listing->add(stored_info(*entry.record));
+    }
+  }
+}
+
+// Building
+
+void SupervisorState::adopt(Offspring offspring, const Done<SandboxRef>& done) {
+  const auto session = offspring.record.id;
+  if (auto open = check_open(); !open) {
+    return done(Failure{std::move(open.error())});
+  }
+  if (roster_.with_session(session) != nullptr || openings_.contains(session)) {
+    return done(fail(Errc::already_exists, "The session '{}' exists already", session));
+  }
+  open(
+      session,
+      [offspring = std::move(offspring)](const auto& /*stop*/) {
+        return plan_offspring(offspring);
+      },
+      [done](const auto& opened) { done(opened.map(&Roster::Entry::ref)); });
+}
+
+void SupervisorState::load(const SessionRecord& record, Waiter waiter) {
+  open(
+      record.id,
+      [factory = factory_, record](const auto& /*stop*/) { return plan_stored(factory, record); },
+      std::move(waiter));
+}
+
+// A session that is opening already only gains a waiter, so its callback is called once.
+void SupervisorState::open(const std::string& session, Job<Blueprint> plan, Waiter waiter) {
+  if (openings_.size() >= max_openings && !openings_.contains(session)) {
+    return waiter(fail(Errc::resource_exhausted, "{} sessions are opening already", max_openings));
+  }
+  auto& opening = openings_[session];
+  if (opening.waiters.size() >= max_opening_waiters) {
+    return waiter(fail(Errc::resource_exhausted, "{} callers wait for the session already",
+                       max_opening_waiters));
+  }
+  opening.waiters.push_back(std::move(waiter));
+  if (opening.errand) {
+    return;
+  }
+  opening.alarm = inbox_.after(context_->step_timeout, [this, session] {
+    end_opening(session, fail(Errc::timeout, "The session callback did not return in time"));
+  });
+  const Done<Blueprint> planned = [this, session](Result<Blueprint> blueprint) {
+    openings_.at(session).alarm = {};
+    blueprint ? build(session, std::move(*blueprint))
+              : end_opening(session, Failure{std::move(blueprint.error())});
+  };
+  opening.errand =
+      std::make_unique<Errand>(inbox_, planners_, "The session callback", std::move(plan), planned);
+}
+
+void SupervisorState::build(const std::string& session, Blueprint blueprint) {
+  const auto record = std::make_shared<const SessionRecord>(std::move(blueprint.record));
+  const auto added =
+      roster_.put({.record = record, .capabilities = blueprint.provider.capabilities});
+  if (!added) {
+    return end_opening(session, Failure{added.error()});
+  }
+  stored_expiries_.erase(record->uid);
+  const auto actor = spawn({.record = record,
+                            .definition = std::move(blueprint.definition),
+                            .provider = std::move(blueprint.provider)});
+  (*added)->actor = actor;
+
+  const auto ready = [this, record, actor](const Result<void>& prepared) {
+    if (!prepared) {
+      roster_.mark_destroyed(record->uid);
+      return end_opening(record->id, Failure{prepared.error()});
+    }
+    if (record->expires_at || record->options.expiry.idle) {
+      tell(actor, sandbox_control::WindClocks{});
+    }
+    const auto* entry = roster_.with_uid(record->uid);
+    end_opening(record->id, entry != nullptr ? Result<const Roster::Entry*>{entry}
+                                             : fail(Errc::destroyed, "The sandbox was destroyed"));
+  };
+  if (!blueprint.is_new && is_due_for_destruction(*record)) {
+    // Whatever came of it, those who wait look again: at no session, or at one that says why not.
+    const auto over = inbox_.expect<void>(
+        [this, session](const Result<void>& /*destroyed*/) { end_opening(session, nullptr); });
+    ask_message(self_.system(), caf::actor_cast<caf::strong_actor_ptr>(actor),
+                pack(request::Destroy{}), [over](const auto& /*reply*/) { over({}); });
+  } else if (blueprint.is_new &&
+             (context_->journal || blueprint.tree || !record->options.checkpoint.empty())) {
+    tell(actor, sandbox_control::Prepare{std::move(blueprint.tree), inbox_.expect<void>(ready)});
+  } else {
+    ready({});
+  }
+}
+
+void SupervisorState::end_opening(const std::string& session, Result<const Roster::Entry*> result) {
+  if (const auto opening = openings_.extract(session)) {
+    for (const auto& waiter : opening.mapped().waiters) {
+      waiter(result);
+    }
+  }
+}
+
+SandboxActor SupervisorState::spawn(SandboxArguments arguments) {
+  arguments.context = context_;
+  arguments.owner = owner_;
+  auto uid = arguments.record->uid;
+  auto actor = spawn_sandbox(self_.system(), std::move(arguments));
+  self_.monitor(actor);
+  spawned_.emplace(actor.id(), Spawn{actor.address(), std::move(uid)});
+  return actor;
+}
+
+// A loaded sandbox watches its own limits. A stored one is loaded when it is due for destruction.
+void SupervisorState::watch_stored_expiry(const SessionRecord& record) {
+  const auto& expiry = record.options.expiry;
+  std::optional<Duration> delay;
+  if (record.expires_at && expiry.on_lifetime == ExpiryAction::destroy) {
+    delay = std::chrono::ceil<Duration>(*record.expires_at - Time::clock::now());
+  }
+  if (expiry.idle && expiry.on_idle == ExpiryAction::destroy) {
+    delay = std::min(delay.value_or(*expiry.idle), *expiry.idle);
+  }
+  if (!delay || !factory_) {
+    return;
+  }
+  stored_expiries_[record.uid] =
+      inbox_.after(std::max(*delay, first_sweep), [this, uid = record.uid] {
+        load(*roster_.with_uid(uid)->record, [](const Result<const Roster::Entry*>& /*loaded*/) {});
+      });
+}
+
+// Ending
+
+// The session keeps its uid and its files, and gets a new actor when it is next asked for.
+void SupervisorState::on_down(caf::actor_id id) {
+  const auto ended = spawned_.extract(id);
+  auto* entry = ended ? roster_.with_uid(ended.mapped().uid) : nullptr;
+  if (entry != nullptr && entry->destroyed) {
+    roster_.release(ended.mapped().uid);
+  } else if (entry != nullptr) {
+    entry->actor = nullptr;
+    if (!shutting_down_) {
+      context_->services->log(LogLevel::error, "The sandbox's actor failed", entry->record->id);
+      watch_stored_expiry(*entry->record);
+    }
+  }
+  quit_if_done();
+}
+
+void SupervisorState::handle(request::Shutdown /*request*/, const Reply<Ok>& reply) {
+  shutdown_replies_.push_back(reply);
+  on_exit_request();
+}
+
+void SupervisorState::on_exit_request() {
+  if (!std::exchange(shutting_down_, true)) {
+    stored_expiries_.clear();
+    while (!openings_.empty()) {
+      end_opening(std::string{openings_.begin()->first}, Failure{check_open().error()});
+    }
+    retire_all();
+  }
+  quit_if_done();
+}
+
+void SupervisorState::retire_all() const {
+  for (const auto& [id, sandbox] : spawned_) {
+    tell(sandbox.address, sandbox_control::Retire{});
+  }
+}
+
+void SupervisorState::quit_if_done() {
+  if (shutting_down_ && spawned_.empty()) {
+    for (const auto& reply : std::exchange(shutdown_replies_, {})) {
+      reply({});
+    }
+    self_.quit();
+  }
+}
+
+}  // namespace hutch

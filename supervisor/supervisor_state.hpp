@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <hutch/actors/errand.hpp>
+#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/supervisor/factory.hpp>
+#include <hutch/supervisor/roster.hpp>
+
+namespace hutch {
+
+/// The most sessions that can be opening at once, and the most callers that can wait for one.
+inline constexpr std::size_t max_openings = 16'384;
+inline constexpr std::size_t max_opening_waiters = 4096;
+
+/// The supervisor actor's state: it builds each session's sandbox once, and ends them all.
+class SupervisorState {
+ public:
+  struct Arguments {
+    std::shared_ptr<ActorContext> context{};
+    SandboxFactory factory{};
+    std::vector<SessionRecord> stored{};
+  };
+
+  SupervisorState(Self self, Arguments arguments);
+  ~SupervisorState();
+
+  void handle(request::Open request, const Reply<SandboxRef>& reply);
+  void handle(const request::Find& request, const Reply<SandboxRef>& reply);
+  void handle(request::List request, const Reply<std::vector<SandboxInfo>>& reply);
+  void handle(request::Shutdown request, const Reply<Ok>& reply);
+
+  void on_down(caf::actor_id id);
+  void on_exit_request();
+
+ private:
+  class Owner;
+
+  /// Is called when a session's opening has ended, with its sandbox, or with none if the session
+  /// turned out to be over and the caller should look again.
+  using Waiter = Done<const Roster::Entry*>;
+
+  struct Opening {
+    std::vector<Waiter> waiters{};
+    std::unique_ptr<Errand> errand{};
+    Alarm alarm{};
+  };
+
+  struct Spawn {
+    caf::actor_addr address{};
+    std::string uid{};
+  };
+
+  Result<void> check_open() const;
+  void adopt(Offspring offspring, const Done<SandboxRef>& done);
+  void load(const SessionRecord& record, Waiter waiter);
+  void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
+  void build(const std::string& session, Blueprint blueprint);
+  void end_opening(const std::string& session, Result<const Roster::Entry*> result);
+  SandboxActor spawn(SandboxArguments arguments);
+  void watch_stored_expiry(const SessionRecord& record);
+  void retire_all() const;
+  void quit_if_done();
+
+  Self self_;
+  std::shared_ptr<ActorContext> context_;
+  SandboxFactory factory_;
+  Inbox inbox_;
+  std::shared_ptr<SandboxOwner> owner_;
+  WorkerPool planners_{"hutch-session"};
+
+  Roster roster_;
+  std::unordered_map<std::string, Opening> openings_;
+  /// Every sandbox actor that has not ended, destroyed ones included.
+  std::unordered_map<caf::actor_id, Spawn> spawned_;
+  /// By uid: when a stored session that nobody has asked for is due for destruction.
+  std::unordered_map<std::string, Alarm> stored_expiries_;
+
+  bool shutting_down_ = false;
+  std::vector<Reply<Ok>> shutdown_replies_;
+};
+
+}  // namespace hutch
