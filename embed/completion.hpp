@@ -26,6 +26,8 @@ struct Needs {
   bool callback_thread = false;
   /// Whether it waits for a process that an output callback may be slowing down.
   bool output_read = false;
+  /// Calls the request off, if a thread that may not wait tries to.
+  std::function<void()> withdraw{};
 };
 
 /// The part of a `Pending` that does not depend on its type.
@@ -34,6 +36,7 @@ class Completion {
   Completion(std::shared_ptr<Link> link, Needs needs)
       : link_(std::move(link)), needs_(std::move(needs)) {}
 
+  const Needs& needs() const { return needs_; }
   bool ready() const;
 
   /// Fails if the result has been claimed before.

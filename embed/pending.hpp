@@ -48,6 +48,8 @@ class Pending {
   }
 
  private:
+  friend const detail::Needs& needs_of(const Pending& call) { return call.outcome_->needs(); }
+
   std::shared_ptr<detail::Outcome<T>> outcome_;
 };
 

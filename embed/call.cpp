@@ -1,0 +1,54 @@
+#include <atomic>
+
+#include <hutch/embed/call.hpp>
+
+namespace hutch::detail {
+
+std::uint64_t new_ticket() {
+  static std::atomic<std::uint64_t> last{std::hash<std::string>{}(make_uid()) >> 1};
+  return ++last;
+}
+
+void Canceller::cancel() const {
+  notify(*target_, request::Cancel{ticket_});
+}
+
+void send_message(const Link& link, const caf::strong_actor_ptr& receiver, caf::message request,
+                  const ReplyHandler& handler) {
+  auto sent = link.use([&](const Link::Parts& parts) {
+    ask_message(parts.system, receiver, std::move(request), handler);
+  });
+  if (!sent) {
+    handler(Failure{std::move(sent.error())});
+  }
+}
+
+void notify_message(const Target& target, caf::message request) {
+  std::ignore = target.link->use([&](const Link::Parts& /*parts*/) {
+    tell_message(caf::actor_cast<caf::strong_actor_ptr>(target.ref.actor), std::move(request));
+  });
+}
+
+std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms, Manner& manner) {
+  terms.wake = manner.options.wake;
+  terms.hook = target->hook;
+  // A hook that waits for its own sandbox through another handle has its request withdrawn.
+  const auto* hook_of = CallbackScope::current().hook_of;
+  const bool may_deadlock =
+      manner.queued && target->hook == 0 && hook_of != nullptr && *hook_of == target->ref.uid;
+  if (terms.ticket == 0 && !may_deadlock && !manner.options.stop.stop_possible()) {
+    return nullptr;
+  }
+  if (terms.ticket == 0) {
+    terms.ticket = new_ticket();
+  }
+  if (may_deadlock) {
+    manner.needs.queue_of = target->ref.uid;
+    manner.needs.withdraw = [target, ticket = terms.ticket] {
+      notify(*target, request::Cancel{ticket});
+    };
+  }
+  return std::make_shared<Canceller>(target, terms.ticket);
+}
+
+}  // namespace hutch::detail

@@ -1,0 +1,80 @@
+#include <hutch/embed/files.hpp>
+#include <hutch/embed/open_stream.hpp>
+
+namespace hutch {
+
+using detail::call;
+using detail::in_turn;
+using detail::open_stream;
+
+Pending<std::string> Files::read_async(std::string path) const {
+  return call(target_, request::ReadFile{std::move(path)}, in_turn(options_));
+}
+
+Pending<void> Files::write_async(std::string path, std::string content) const {
+  std::vector<FileWrite> files;
+  files.push_back({std::move(path), std::move(content)});
+  return write_all_async(std::move(files));
+}
+
+Pending<void> Files::write_all_async(std::vector<FileWrite> files) const {
+  return call(target_, request::WriteFiles{std::move(files)}, in_turn(options_));
+}
+
+Pending<FileInfo> Files::stat_async(std::string path) const {
+  return call(target_, request::StatFile{std::move(path)}, in_turn(options_));
+}
+
+Pending<std::vector<FileInfo>> Files::list_async(std::string path, std::uint32_t depth) const {
+  return call(target_, request::ListFiles{std::move(path), depth}, in_turn(options_));
+}
+
+Pending<bool> Files::make_directory_async(std::string path) const {
+  return call(target_, request::MakeDirectory{std::move(path)}, in_turn(options_));
+}
+
+Pending<void> Files::move_async(std::string from, std::string to) const {
+  return call(target_, request::MoveFile{std::move(from), std::move(to)}, in_turn(options_));
+}
+
+Pending<bool> Files::remove_async(std::string path) const {
+  return call(target_, request::RemoveFile{std::move(path)}, in_turn(options_));
+}
+
+Pending<Stream> Files::open_read_async(std::string path, std::uint64_t offset) const {
+  return open_stream<Stream>(target_, request::OpenRead{std::move(path), offset}, options_);
+}
+
+Pending<Stream> Files::open_write_async(std::string path, std::optional<std::uint32_t> mode) const {
+  return open_stream<Stream>(target_, request::OpenWrite{std::move(path), mode}, options_);
+}
+
+Pending<Watch> Files::watch_async(std::string path, bool recursive) const {
+  return open_stream<Watch>(target_, request::OpenWatch{std::move(path), recursive}, options_);
+}
+
+Pending<Bytes> Stream::read_async() const {
+  return call(stream_->target, request::ReadStream{stream_->id});
+}
+
+Pending<void> Stream::write_async(std::string data) const {
+  return call(stream_->target, request::WriteStream{stream_->id, Bytes{std::move(data)}});
+}
+
+Pending<void> Stream::finish_async() const {
+  return call(stream_->target, request::FinishStream{stream_->id});
+}
+
+void Stream::close() const {
+  stream_->close();
+}
+
+Pending<std::vector<FileEvent>> Watch::next_async() const {
+  return call(stream_->target, request::NextFileEvents{stream_->id});
+}
+
+void Watch::close() const {
+  stream_->close();
+}
+
+}  // namespace hutch

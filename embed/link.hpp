@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <shared_mutex>
+#include <stop_token>
+#include <utility>
+
+#include <hutch/embed/pending.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace caf {
+class actor_system;
+}
+
+namespace hutch::detail {
+
+/// What handles share with their runtime. They may outlive it, and then find this closed.
+class Link : public std::enable_shared_from_this<Link> {
+ public:
+  struct Parts {
+    caf::actor_system& system;
+    std::shared_ptr<Services> services;
+  };
+
+  void open(Parts parts);
+
+  /// Waits for the calls of `use` under way, and has later ones fail with `reason`.
+  void close(Error reason);
+
+  /// Calls `action`, which must not block, unless the runtime is gone.
+  Result<void> use(const std::function<void(const Parts&)>& action) const;
+
+  /// Runs the application's code on a callback thread, and logs what it throws.
+  void post(std::function<void()> callback);
+  bool on_callback_thread() const { return callbacks_.is_current(); }
+
+  /// Waits for the callbacks that have been posted.
+  void drain() { callbacks_.drain(); }
+
+  /// Runs `job` on the runtime's pool. Its token is stopped when the runtime ends.
+  template <class T>
+  Pending<T> run_blocking(std::function<Result<T>(Services&, const std::stop_token&)> job) {
+    const auto outcome = std::make_shared<Outcome<T>>(shared_from_this(), Needs{});
+    auto posted = use([&](const Parts& parts) {
+      parts.services->pool().post(
+          [&services = *parts.services, job = std::move(job), stop = ending_.get_token(), outcome] {
+            outcome->set(guarded("A callback", [&] { return job(services, stop); }));
+          });
+    });
+    if (!posted) {
+      outcome->set(Failure{std::move(posted.error())});
+    }
+    return Pending<T>{outcome};
+  }
+
+ private:
+  // It guards no actor's state, only that nothing is sent into a system that is gone.
+  mutable std::shared_mutex mutex_;
+  std::optional<Parts> parts_;
+  Error refusal_;
+  std::stop_source ending_;
+  WorkerPool callbacks_{"hutch-callback"};
+};
+
+/// Marks this thread, while it lives, as one that runs a sandbox's hook or an output callback.
+class CallbackScope {
+ public:
+  struct Marks {
+    const std::string* hook_of = nullptr;
+    bool output = false;
+  };
+
+  explicit CallbackScope(Marks marks);
+  CallbackScope(const CallbackScope&) = delete;
+  CallbackScope& operator=(const CallbackScope&) = delete;
+  ~CallbackScope();
+
+  static const Marks& current();
+
+ private:
+  Marks previous_;
+};
+
+}  // namespace hutch::detail
