@@ -1,0 +1,135 @@
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include <contract/watching.hpp>
+#include <hutch/providers/host/host.hpp>
+#include <hutch/providers/local/diagnosis.hpp>
+#include <hutch/providers/local/local.hpp>
+#include <support/temporary_directory.hpp>
+
+#include "host_view.hpp"
+
+namespace hutch::test {
+namespace {
+
+using Catch::Contains;
+
+Runtime runtime_with(LocalOptions options) {
+  return Runtime{{.sandbox = [options](const SessionContext&) { return local_sandbox(options); }}};
+}
+
+Errc root_cause(const Error& error) {
+  return error.cause.value_or(error.code);
+}
+
+// The error of a start whose bubblewrap runs in namespaces of its own that `setup` has spoiled.
+Error start_error_after(const std::string& setup) {
+  const TemporaryDirectory directory;
+  const auto program = directory.write("bwrap", "#!/bin/sh\nexec unshare -Urm sh -c '" + setup +
+                                                    " && exec bwrap \"$@\"' - \"$@\"\n");
+  std::filesystem::permissions(directory.path(), std::filesystem::perms{0755});
+  std::filesystem::permissions(program, std::filesystem::perms{0755});
+  const auto runtime = runtime_with({.bubblewrap = program});
+  return error_of(must(runtime.sandbox("spoiled")).start());
+}
+
+TEST_CASE("without bubblewrap, a start says how to install it") {
+  const auto runtime = runtime_with({.bubblewrap = GENERATE("no-such-bwrap", "/no/such/bwrap")});
+  const auto error = error_of(must(runtime.sandbox("a")).start());
+  CHECK(root_cause(error) == Errc::isolation_unavailable);
+  CHECK_THAT(error.message, Contains("apt-get install bubblewrap"));
+  CHECK(descendants().empty());
+}
+
+TEST_CASE("where user namespaces are denied, a start names the setting") {
+  const auto error = start_error_after("echo 0 >/proc/sys/user/max_user_namespaces");
+  CHECK(root_cause(error) == Errc::isolation_unavailable);
+  CHECK_THAT(error.message,
+             Contains("denies user namespaces") && Contains("user.max_user_namespaces"));
+}
+
+TEST_CASE("under a masked /proc, a start names the container's option") {
+  const auto error = start_error_after("mount --bind /dev/null /proc/uptime");
+  CHECK(root_cause(error) == Errc::isolation_unavailable);
+  CHECK_THAT(error.message, Contains("systempaths=unconfined"));
+}
+
+TEST_CASE("AppArmor is blamed only where it restricts user namespaces") {
+  const char* complaint = GENERATE("bwrap: setting up uid map: Permission denied",
+                                   "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted");
+  CHECK_THAT(local::explain_complaint(complaint, true).value().message,
+             Contains("kernel.apparmor_restrict_unprivileged_userns=0") && Contains(complaint));
+  CHECK_THAT(local::explain_complaint(complaint, false).value().message,
+             Contains("denies user namespaces"));
+}
+
+TEST_CASE("malformed options fail the start") {
+  const std::vector<LocalOptions> malformed{{.env = {{"A=B", "c"}}},
+                                            {.working_directory = std::string{"a\0b", 3}},
+                                            {.allow = {"not a host"}}};
+  for (const auto& options : malformed) {
+    const auto runtime = runtime_with(options);
+    CHECK(root_cause(error_of(must(runtime.sandbox("a")).start())) == Errc::invalid_argument);
+  }
+}
+
+TEST_CASE("the options' directory is made, and their variables override the defaults") {
+  const auto runtime = runtime_with({.env = {{"LANG", "C"}}, .working_directory = "work/here"});
+  const auto box = must(runtime.sandbox("a"));
+  CHECK(Contract::output_of(box, "pwd; echo $LANG") == "/home/user/work/here\nC\n");
+  CHECK(must(box.info()).working_directory == "/home/user/work/here");
+}
+
+TEST_CASE("the instructions tell the network and the limits as they are") {
+  CHECK_THAT(local_sandbox()->describe().instructions,
+             Contains("no network access") && !Contains("Limits"));
+  const auto open = local_sandbox({.limits = {.pids = 50}, .allow = {"example.org:443"}});
+  CHECK_THAT(open->describe().instructions,
+             Contains("example.org:443") && Contains("50 processes") && !Contains("no network"));
+}
+
+TEST_CASE_METHOD(Contract, "a command that locks its own home does not lock the sandbox for good") {
+  output_of("chmod 0 /home/user /tmp");
+  must(box.stop());
+  CHECK(output_of("touch a /tmp/a && echo fine") == "fine\n");
+}
+
+TEST_CASE_METHOD(Contract, "running out of descriptors is resource_exhausted, and passes") {
+  const auto spare = must(runtime.sandbox("spare"));
+  must(box.start());
+  rlimit normal{};
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &normal) == 0);
+  const rlimit none{.rlim_cur = 1, .rlim_max = normal.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+  const auto run = box.exec({.argv = {"true"}});
+  const auto start = spare.start();
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &normal) == 0);
+
+  CHECK(error_of(run).code == Errc::resource_exhausted);
+  CHECK(root_cause(error_of(start)) == Errc::resource_exhausted);
+  CHECK(output_of("echo fine") == "fine\n");
+  CHECK(output_of(spare, "echo fine") == "fine\n");
+}
+
+TEST_CASE("a killed guest is sandbox_lost, its commands end, and the files remain") {
+  const bool confined = GENERATE(true, false);
+  const Runtime runtime{{.sandbox = [confined](const SessionContext&) {
+    return confined ? local_sandbox() : host_sandbox();
+  }}};
+  const auto box = must(runtime.sandbox("a"));
+  const auto process = must(box.spawn({.shell = "echo kept >note; setsid sleep 100 & wait"}));
+  REQUIRE(eventually([] { return descendants("sleep").size() == 1; }));
+  const pid_t sleeper = descendants("sleep").front();
+  const auto guests = descendants("hutch-guest");
+  REQUIRE(guests.size() == 1);
+
+  REQUIRE(::kill(guests.front(), SIGKILL) == 0);
+  CHECK(error_of(process.wait()).code == Errc::sandbox_lost);
+  CHECK(eventually([&] { return status_of(sleeper, "Name").empty(); }));
+  CHECK(Contract::output_of(box, "cat note") == "kept\n");
+}
+
+}  // namespace
+}  // namespace hutch::test
