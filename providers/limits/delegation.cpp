@@ -110,7 +110,7 @@ Result<void> enter_delegated_group(const Limits& limits) {
     return {};
   }
   const auto own = own_cgroup(controllers_for(limits).front());
-  if (!own || own->version == CgroupVersion::v1) {
+  if (!own || own->version == CgroupVersion::v1 || own->directory.filename() == host_leaf_name) {
     return prepared;
   }
   if (is_ours_to_divide(own->directory)) {

@@ -25,6 +25,8 @@ std::string fill(const std::string& file, int mebibytes) {
 
 /// `box` is the neighbour, which has no limits.
 struct Limited : Contract {
+  Limited() { ask_for_cgroups(); }
+
   Sandbox with(const Limits& limits) const {
     return must(runtime.sandbox("limited", {.limits = limits}));
   }

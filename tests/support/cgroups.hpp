@@ -1,12 +1,19 @@
 #pragma once
 
 #include <cstdlib>
+#include <tuple>
 
 #include <catch2/catch.hpp>
 
-#include <hutch/messages/error.hpp>
+#include <hutch/providers/limits/delegation.hpp>
 
 namespace hutch::test {
+
+/// On cgroup v2, moves the test program to a delegated group as the command would. If that fails,
+/// `lacks_cgroups` says so.
+inline void ask_for_cgroups() {
+  std::ignore = enter_delegated_group({.memory = 64 << 20, .pids = 64, .cpus = 1});
+}
 
 /// Whether a test must be skipped because this user cannot make cgroups, which `attempt` shows.
 /// In CI that is a failure instead.

@@ -46,6 +46,7 @@ int run_in(const Cgroup& group, const char* shell) {
 }
 
 Result<std::shared_ptr<Cgroup>> make_group(const Limits& limits) {
+  ask_for_cgroups();
   return Cgroup::create({.name = "hutch-test-" + make_uid(), .limits = limits});
 }
 
@@ -115,6 +116,7 @@ TEST_CASE("a delegated group that is no cgroup is refused with the cure") {
 }
 
 TEST_CASE("groups are made beneath the process's own, which stays where it is") {
+  ask_for_cgroups();
   const auto before = must(read_kernel_file("/proc/self/cgroup"));
   auto made = make_group(all_three);
   if (lacks_cgroups(made)) {

@@ -1,3 +1,3 @@
 if(TARGET hutch::hutch AND TARGET hutch::local)
-  hutch_test(mounts LINK hutch::hutch hutch::mounts)
+  hutch_test(mounts LINK hutch::hutch hutch::mounts hutch::template_store)
 endif()
