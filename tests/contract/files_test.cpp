@@ -1,0 +1,332 @@
+#include <algorithm>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include <contract/subject.hpp>
+
+namespace hutch::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct FilesContract : Contract {
+  Files files = box.files();
+
+  std::string home() const {
+    must(box.ensure_running());
+    return must(box.info()).working_directory;
+  }
+
+  Names names_in(const std::string& directory, std::uint32_t depth = 1) const {
+    const auto prefix = home() + '/' + directory + '/';
+    Names names;
+    for (const auto& entry : must(files.list(directory, depth))) {
+      REQUIRE(entry.path.starts_with(prefix));
+      names.push_back(entry.path.substr(prefix.size()));
+    }
+    return names;
+  }
+};
+
+std::string all_of(const Stream& stream) {
+  std::string content;
+  for (auto bytes = must(stream.read()); !bytes.empty(); bytes = must(stream.read())) {
+    content += bytes.view();
+  }
+  return content;
+}
+
+// The names of all the events up to the wanted one.
+Names await(const Watch& watch, FileChange change, const std::string& name) {
+  for (Names seen;;) {
+    for (const auto& event : must(watch.next())) {
+      seen.push_back(event.name);
+      if (event.change == change && event.name == name) {
+        return seen;
+      }
+    }
+  }
+}
+
+std::int64_t resident_bytes() {
+  std::int64_t pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages >> pages;
+  return pages * 4096;
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(FilesContract, "a file's bytes come back exactly", "[files]") {
+  std::string content;
+  for (int index = 0; index < 700'000; ++index) {
+    content += static_cast<char>(index * 31 + index / 251);
+  }
+  must(files.write("new/parents/data", content));
+  must(files.write("empty", ""));
+  CHECK((must(files.read("new/parents/data")) == content));
+  CHECK((must(files.read(home() + "/new/parents/data")) == content));
+  CHECK(must(files.read("empty")).empty());
+  must(files.write("new/parents/data", "shorter"));
+  CHECK(must(files.read("new/parents/data")) == "shorter");
+  CHECK(names_in("new/parents") == Names{"data"});
+}
+
+TEST_CASE_METHOD(FilesContract, "files outlive a stop", "[files]") {
+  must(files.write("kept", "yes"));
+  must(box.stop());
+  CHECK(must(files.read("kept")) == "yes");
+}
+
+TEST_CASE_METHOD(FilesContract, "odd names work in every operation", "[files]") {
+  for (const std::string name :
+       {"two words", "it's \"quoted\"", "line\nbreak", "-rf", "名前 é", "$(id) *?#%20&\\"}) {
+    INFO(name);
+    CHECK(must(files.make_directory("odd/" + name)));
+    must(files.write("odd/" + name + '/' + name, name));
+    must(files.move("odd/" + name + '/' + name, "odd/" + name + "/2" + name));
+    CHECK(names_in("odd", 2) == Names{name, name + "/2" + name});
+    CHECK(must(files.read("odd/" + name + "/2" + name)) == name);
+    CHECK(must(files.stat("odd/" + name)).type == FileType::directory);
+    CHECK(must(files.remove("odd/" + name)));
+  }
+}
+
+TEST_CASE_METHOD(FilesContract, "stat describes a file", "[files]") {
+  must(files.write("notes", "12345"));
+  const auto info = must(files.stat("notes"));
+  CHECK(info.path == home() + "/notes");
+  CHECK(info.type == FileType::file);
+  CHECK(info.size == 5);
+  CHECK(info.mode == 0644);
+  CHECK_FALSE(info.owner.empty());
+  CHECK(std::chrono::abs(Time::clock::now() - info.modified_at) < std::chrono::hours{1});
+}
+
+TEST_CASE_METHOD(FilesContract, "a bulk write sets modes, which a later write keeps", "[files]") {
+  must(files.write_all({{.path = "bin/run", .content = "1", .mode = 0755},
+                        {.path = "secret", .content = "2", .mode = 0600},
+                        {.path = "shared", .content = "3", .mode = 0666}}));
+  must(files.write("bin/run", "4"));
+  CHECK(must(files.stat("bin/run")).mode == 0755);
+  CHECK(must(files.stat("secret")).mode == 0600);
+  CHECK(must(files.stat("shared")).mode == 0666);
+}
+
+TEST_CASE_METHOD(FilesContract, "no write sets a setuid or setgid bit", "[files]") {
+  must(files.write_all({{.path = "program", .content = "x", .mode = 06755}}));
+  CHECK(must(files.stat("program")).mode == 0755);
+}
+
+TEST_CASE_METHOD(FilesContract, "a bulk write stops at the file that it names", "[files]") {
+  must(files.make_directory("bulk/taken"));
+  const auto error = error_of(files.write_all({{.path = "bulk/first", .content = "1"},
+                                               {.path = "bulk/taken", .content = "2"},
+                                               {.path = "bulk/third", .content = "3"}}));
+  CHECK(error.code == Errc::invalid_argument);
+  CHECK_THAT(error.message, Catch::Contains("bulk/taken"));
+  CHECK(names_in("bulk") == Names{"first", "taken"});
+}
+
+TEST_CASE_METHOD(FilesContract, "a listing is sorted and as deep as asked", "[files]") {
+  must(files.write_all({{.path = "top/b/deep/er"}, {.path = "top/c"}, {.path = "top/.a"}}));
+  CHECK(names_in("top") == Names{".a", "b", "c"});
+  CHECK(names_in("top", 2) == Names{".a", "b", "b/deep", "c"});
+  CHECK(names_in("top", 99) == Names{".a", "b", "b/deep", "b/deep/er", "c"});
+}
+
+TEST_CASE_METHOD(FilesContract, "make_directory and remove say whether they did anything",
+                 "[files]") {
+  CHECK(must(files.make_directory("a/b/c")));
+  CHECK_FALSE(must(files.make_directory("a/b")));
+  must(files.write("a/b/c/file", "x"));
+  CHECK(error_of(files.make_directory("a/b/c/file")).code == Errc::already_exists);
+  CHECK(must(files.remove("a")));
+  CHECK_FALSE(must(files.remove("a")));
+  CHECK_FALSE(must(files.remove("a/b")));
+}
+
+TEST_CASE_METHOD(FilesContract, "a move makes parents, and crosses from /tmp to home", "[files]") {
+  must(files.write_all({{.path = "/tmp/moved/sub/run", .content = "1", .mode = 0755},
+                        {.path = "/tmp/single", .content = "2"}}));
+  must(files.move("/tmp/moved", "new/place"));
+  must(files.move("/tmp/single", "new/single"));
+  CHECK(names_in("new", 3) == Names{"place", "place/sub", "place/sub/run", "single"});
+  CHECK(must(files.stat("new/place/sub/run")).mode == 0755);
+  CHECK(must(files.read("new/single")) == "2");
+  CHECK(error_of(files.stat("/tmp/moved")).code == Errc::not_found);
+  CHECK(error_of(files.stat("/tmp/single")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(FilesContract, "a wrong path gets a typed error", "[files]") {
+  must(files.write("folder/file", "x"));
+  CHECK(error_of(files.read("missing")).code == Errc::not_found);
+  CHECK_THAT(error_of(files.read("missing")).message, Catch::Contains("missing"));
+  CHECK(error_of(files.list("missing")).code == Errc::not_found);
+  CHECK(error_of(files.open_read("missing")).code == Errc::not_found);
+  CHECK(error_of(files.watch("missing")).code == Errc::not_found);
+  CHECK(error_of(files.move("missing", "elsewhere")).code == Errc::not_found);
+  CHECK(error_of(files.read("folder")).code == Errc::invalid_argument);
+  CHECK(error_of(files.write("folder", "x")).code == Errc::invalid_argument);
+  CHECK(error_of(files.list("folder/file")).code == Errc::invalid_argument);
+  CHECK(error_of(files.read(std::string{"a\0b", 3})).code == Errc::invalid_argument);
+  CHECK(error_of(files.remove("/")).code == Errc::invalid_argument);
+  CHECK(must(files.read("folder/file")) == "x");
+}
+
+TEST_CASE_METHOD(FilesContract, "a streamed write shows only once it is finished", "[files]") {
+  must(files.write("work/file", "old"));
+  const auto stream = must(files.open_write("work/file"));
+  must(stream.write("new "));
+  must(stream.write("content"));
+  CHECK(must(files.read("work/file")) == "old");
+  SECTION("finished") {
+    must(stream.finish());
+    CHECK(all_of(must(files.open_read("work/file", 4))) == "content");
+    CHECK(all_of(must(files.open_read("work/file", 400))).empty());
+    CHECK_FALSE(stream.write("late"));
+  }
+  SECTION("closed") {
+    stream.close();
+    CHECK_FALSE(stream.finish());
+    CHECK(must(files.read("work/file")) == "old");
+  }
+  SECTION("cut off by a stop") {
+    must(box.stop());
+    CHECK_FALSE(stream.finish());
+    CHECK(must(files.read("work/file")) == "old");
+  }
+  CHECK(names_in("work") == Names{"file"});
+}
+
+TEST_CASE_METHOD(FilesContract, "a cancelled write leaves the old content", "[files]") {
+  must(files.write("file", "old"));
+  std::stop_source stop;
+  stop.request_stop();
+  CHECK(error_of(box.files({.stop = stop.get_token()}).write("file", "new")).code ==
+        Errc::cancelled);
+  CHECK(must(files.read("file")) == "old");
+}
+
+TEST_CASE_METHOD(FilesContract, "a 1 GiB file streams both ways in flat memory", "[files]") {
+  constexpr std::int64_t mebibyte = 1 << 20;
+  constexpr std::int64_t size = 1024 * mebibyte;
+  const auto writer = must(files.open_write("large"));
+  const auto before = resident_bytes();
+  std::int64_t growth = 0;
+  for (int index = 0; index < 1024; ++index) {
+    must(writer.write(std::string(mebibyte, static_cast<char>(index))));
+    growth = std::max(growth, resident_bytes() - before);
+  }
+  must(writer.finish());
+  CHECK(error_of(files.read("large")).code == Errc::resource_exhausted);
+
+  const auto reader = must(files.open_read("large"));
+  std::int64_t offset = 0;
+  bool in_order = true;
+  for (auto bytes = must(reader.read()); !bytes.empty(); bytes = must(reader.read())) {
+    in_order = in_order && bytes.view().front() == static_cast<char>(offset / mebibyte);
+    offset += static_cast<std::int64_t>(bytes.size());
+    growth = std::max(growth, resident_bytes() - before);
+  }
+  CHECK(offset == size);
+  CHECK(in_order);
+  // AddressSanitizer holds 256 MiB of freed memory back.
+  CHECK(growth < size / 2);
+}
+
+TEST_CASE_METHOD(FilesContract, "a watch reports changes under their own names", "[files]") {
+  must(files.write("seen/old", "1"));
+  const auto watch = must(files.watch("seen"));
+  must(files.write_all({{.path = "seen/old", .content = "2", .mode = 0666}}));
+  for (const auto& name : await(watch, FileChange::written, "old")) {
+    CHECK(name == "old");
+  }
+  must(files.write("seen/new", "3"));
+  await(watch, FileChange::created, "new");
+  must(files.move("seen/new", "seen/newer"));
+  await(watch, FileChange::renamed, "new");
+  must(files.remove("seen/old"));
+  await(watch, FileChange::removed, "old");
+}
+
+TEST_CASE_METHOD(FilesContract, "a recursive watch follows new and moved folders", "[files]") {
+  must(files.make_directory("tree/old"));
+  const auto watch = must(files.watch("tree", true));
+  must(files.write("tree/old/file", "1"));
+  await(watch, FileChange::written, "old/file");
+  must(files.write("tree/a/b/c/file", "2"));
+  await(watch, FileChange::created, "a/b/c/file");
+  must(files.move("tree/a", "tree/z"));
+  await(watch, FileChange::created, "z");
+  must(files.remove("tree/z/b/c/file"));
+  await(watch, FileChange::removed, "z/b/c/file");
+}
+
+TEST_CASE_METHOD(FilesContract, "a waiting watch ends when it is closed or its sandbox stops",
+                 "[files]") {
+  must(files.make_directory("quiet"));
+  const auto closed = must(files.watch("quiet"));
+  const auto stopped = must(files.watch("quiet"));
+  auto first = closed.next_async();
+  auto second = stopped.next_async();
+  closed.close();
+  CHECK_FALSE(first.get());
+  must(box.stop());
+  CHECK_FALSE(second.get());
+}
+
+TEST_CASE_METHOD(FilesContract, "many calls at once are all answered", "[files]") {
+  std::vector<Pending<void>> writes;
+  writes.reserve(24);
+  for (int index = 0; index < 24; ++index) {
+    writes.push_back(files.write_async("busy/" + std::to_string(index % 8), "same"));
+  }
+  for (auto& write : writes) {
+    must(write.get());
+  }
+  CHECK(names_in("busy").size() == 8);
+}
+
+TEST_CASE_METHOD(FilesContract, "commands and the files API see the same files",
+                 "[files][commands][unix]") {
+  must(files.write("shared/file", "from outside"));
+  CHECK(output_of("cat shared/file; echo more >> shared/file; echo new > shared/other") ==
+        "from outside");
+  CHECK(must(files.read("shared/file")) == "from outsidemore\n");
+  CHECK(must(files.stat("shared/file")).owner == must(files.stat("shared/other")).owner);
+}
+
+TEST_CASE_METHOD(FilesContract, "a write goes through a symlink, and a remove does not",
+                 "[files][commands][unix]") {
+  output_of("mkdir real; ln -s real/file link; ln -s real folder; ln -s loop loop");
+  must(files.write("link", "through"));
+  CHECK(must(files.stat("link")).type == FileType::symlink);
+  CHECK(must(files.stat("link")).symlink_target == "real/file");
+  CHECK(must(files.remove("folder")));
+  CHECK(must(files.read("real/file")) == "through");
+  CHECK(error_of(files.write("loop", "x")).code == Errc::invalid_argument);
+}
+
+TEST_CASE_METHOD(FilesContract, "a FIFO, a device or /proc is refused and hangs nothing",
+                 "[files][commands][unix][confined]") {
+  output_of("mkfifo fifo; ln -s /proc/self/status status");
+  for (const std::string path : {"fifo", "/dev/zero"}) {
+    CHECK(error_of(files.read(path)).code == Errc::invalid_argument);
+    CHECK(error_of(files.open_read(path)).code == Errc::invalid_argument);
+    CHECK(error_of(files.write(path, "x")).code == Errc::invalid_argument);
+  }
+  CHECK(must(files.stat("fifo")).type == FileType::other);
+  for (const std::string path : {"/proc/self/status", "/proc/self/exe", "status"}) {
+    CHECK(error_of(files.read(path)).code == Errc::permission_denied);
+    CHECK(error_of(files.write(path, "x")).code == Errc::permission_denied);
+  }
+}
+
+TEST_CASE_METHOD(FilesContract, "remove gets past locked folders", "[files][commands][unix]") {
+  output_of("mkdir -p tree/a/b; touch tree/a/b/file; chmod 0 tree/a/b; chmod 500 tree/a");
+  CHECK(must(files.remove("tree")));
+  CHECK(error_of(files.stat("tree")).code == Errc::not_found);
+}
+
+}  // namespace hutch::test

@@ -1,0 +1,3 @@
+hutch_test(files FOLDERS . LINK hutch::files LABELS threads)
+hutch_contract_test(files SOURCES contract/subject.cpp LINK hutch::files
+  LACKS commands processes terminals mounts pause networking unix limits)
