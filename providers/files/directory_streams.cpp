@@ -28,10 +28,10 @@ class Worked : public std::enable_shared_from_this<Worked<File>> {
       return done(refused);
     }
     busy_ = true;
-    opened_.directory->services.pool().post([self = this->shared_from_this(),
-                                             work = std::move(work), done = std::move(done)] {
-      done(self->perform(work));
-    });
+    opened_.directory->services.pool().post(
+        [self = this->shared_from_this(), work = std::move(work), done = std::move(done)] {
+          done(self->perform(work));
+        });
   }
 
   void close() {
@@ -94,8 +94,9 @@ class Writer final : public WritingChannel {
   ~Writer() override { close(); }
 
   void write(Bytes data, Done<void> done) override {
-    file_->run<void>([data = std::move(data)](PendingFile& file) { return file.append(data.view()); },
-                     std::move(done));
+    file_->run<void>(
+        [data = std::move(data)](PendingFile& file) { return file.append(data.view()); },
+        std::move(done));
   }
 
   void finish(Done<void> done) override {

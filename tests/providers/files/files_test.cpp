@@ -110,17 +110,17 @@ struct Scripted {
 
   std::shared_ptr<ClosableFileSystem> client(std::string script) {
     return file_client(*services, {.open = [=, this](const std::stop_token&) -> Result<Fd> {
-                         auto [ours, theirs] = socket_pair();
-                         server = std::move(theirs);
-                         // The script must follow the request, or it would be out of turn.
-                         replier = std::jthread{[fd = server.get(), script] {
-                           std::array<char, 4096> request{};
-                           ::recv(fd, request.data(), request.size(), 0);
-                           ::send(fd, script.data(), script.size(), MSG_NOSIGNAL);
-                           ::shutdown(fd, SHUT_WR);
-                         }};
-                         return std::move(ours);
-                       }});
+      auto [ours, theirs] = socket_pair();
+      server = std::move(theirs);
+      // The script must follow the request, or it would be out of turn.
+      replier = std::jthread{[fd = server.get(), script] {
+        std::array<char, 4096> request{};
+        ::recv(fd, request.data(), request.size(), 0);
+        ::send(fd, script.data(), script.size(), MSG_NOSIGNAL);
+        ::shutdown(fd, SHUT_WR);
+      }};
+      return std::move(ours);
+    }});
   }
 
   std::jthread replier;
@@ -267,7 +267,8 @@ TEST_CASE("damaged frames never yield a name that leads upwards") {
     const auto frame = parse_frame(bytes).value_or(std::nullopt);
     const auto entry = frame ? parse_entry(frame->payload) : fault(malformed);
     ++(entry ? accepted : refused);
-    if (entry && !(fs::path{"/top"} / entry->path).lexically_normal().native().starts_with("/top/")) {
+    if (entry &&
+        !(fs::path{"/top"} / entry->path).lexically_normal().native().starts_with("/top/")) {
       FAIL(entry->path);
     }
   }
