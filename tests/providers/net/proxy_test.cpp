@@ -242,7 +242,7 @@ TEST_CASE_METHOD(Proxied, "a connection past the bound waits for a place") {
   auto first = tunnel(address);
   const Client second{port};
   second.send(get(address + "/second"));
-  CHECK_THAT(first.ask("GET /first HTTP/1.1\r\n\r\n", ">"), EndsWith("</first>"));
+  CHECK_THAT(first.ask("GET /unframed HTTP/1.1\r\n\r\n"), EndsWith("all"));
   CHECK_FALSE(second.has_input());
   first.close();
   CHECK_THAT(second.ask("", ">"), EndsWith("</second>"));

@@ -1,0 +1,3 @@
+if(TARGET hutch::hutch)
+  hutch_bench(transfer LINK hutch::hutch)
+endif()
