@@ -1,6 +1,3 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <condition_variable>
 #include <mutex>
 #include <optional>
@@ -9,6 +6,7 @@
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/monty/pool.hpp>
 #include <hutch/providers/monty/source.hpp>
+#include <hutch/providers/storage/sandbox_directory.hpp>
 
 namespace hutch {
 namespace monty {
@@ -120,14 +118,9 @@ Result<void> warm_up(const std::shared_ptr<Pool>& pool, const std::stop_token& s
   return {};
 }
 
-// A sandbox keeps nothing, so an empty file stands for it. All that depends on the file is whether
-// a start says `created` or `connected`, which makes a short hash (FNV-1a) of the id enough.
-std::filesystem::path marker_of(const Step& step) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : step.id) {
-    hash = (hash ^ byte) * 0x100000001b3;
-  }
-  return step.services.state().path() / "monty" / fmt::format("{:016x}", hash);
+// A sandbox keeps no files. Its empty directory only tells `connected` from `created`.
+SandboxDirectory directory_of(const Step& step) {
+  return {step, "monty"};
 }
 
 class MontyProvider : public Provider {
@@ -144,9 +137,7 @@ class MontyProvider : public Provider {
             .exec_timeout = options_.timeout};
   }
 
-  Result<bool> find(const Step& step) override {
-    return ::access(marker_of(step).c_str(), F_OK) == 0;
-  }
+  Result<bool> find(const Step& step) override { return directory_of(step).exists(); }
 
   Result<Connection> connect(const Step& step) override {
     if (options_.memory == 0 || options_.timeout < Duration::zero()) {
@@ -164,11 +155,7 @@ class MontyProvider : public Provider {
 
   Result<Connection> create(const Step& step) override {
     HUTCH_LET(connection, connect(step));
-    const auto marker = marker_of(step);
-    ::mkdir(marker.parent_path().c_str(), 0700);
-    if (!Fd{::open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)}) {
-      return system_failure(errno, "Cannot record the sandbox in the state directory");
-    }
+    HUTCH_TRY(directory_of(step).create());
     return std::move(connection);
   }
 
@@ -181,10 +168,7 @@ class MontyProvider : public Provider {
 
   Result<void> destroy(const Step& step) override {
     HUTCH_TRY(stop(step));
-    if (::unlink(marker_of(step).c_str()) != 0 && errno != ENOENT) {
-      return system_failure(errno, "Cannot remove the sandbox from the state directory");
-    }
-    return {};
+    return directory_of(step).destroy();
   }
 
   std::shared_ptr<Provider> clone() const override { return monty_sandbox(options_); }
