@@ -70,10 +70,19 @@ class Copier final : public storage::TreeVisitor {
   Copier(const std::filesystem::path& to, const CopyOptions& options)
       : to_(to), options_(options) {}
 
-  Result<void> enter(const TreeEntry& directory) override {
-    if (directory.is_root()) {
-      HUTCH_TRY(open_root());
+  Result<void> open_root() {
+    if (::mkdir(to_.c_str(), S_IRWXU) == 0 || errno == EEXIST) {
+      root_ = storage::open_directory(AT_FDCWD, to_.c_str());
     }
+    struct stat status {};
+    if (!root_ || ::fstat(root_.get(), &status) != 0) {
+      return storage::path_failure("make", to_);
+    }
+    root_id_ = storage::file_id(status);
+    return {};
+  }
+
+  Result<void> enter(const TreeEntry& directory) override {
     if (file_id(directory.status) == root_id_) {
       return fail(Errc::invalid_argument, "Cannot copy a directory into itself, at {}",
                   storage::quoted_path(to_.native()));
@@ -121,18 +130,6 @@ class Copier final : public storage::TreeVisitor {
  private:
   static Result<void> check(bool succeeded, const TreeEntry& entry) {
     return succeeded ? Result<void>{} : entry_failure("copy", entry);
-  }
-
-  Result<void> open_root() {
-    if (::mkdir(to_.c_str(), S_IRWXU) == 0 || errno == EEXIST) {
-      root_ = storage::open_directory(AT_FDCWD, to_.c_str());
-    }
-    struct stat status {};
-    if (!root_ || ::fstat(root_.get(), &status) != 0) {
-      return storage::path_failure("make", to_);
-    }
-    root_id_ = storage::file_id(status);
-    return {};
   }
 
   storage::Finish finish_for(const TreeEntry& entry) const {
@@ -252,6 +249,7 @@ class Copier final : public storage::TreeVisitor {
 Result<void> copy_tree(const std::filesystem::path& from, const std::filesystem::path& to,
                        const CopyOptions& options) {
   Copier copier{to, options};
+  HUTCH_TRY(copier.open_root());
   return walk_tree(from, copier, {.stop = options.stop, .open_files = true});
 }
 

@@ -1,6 +1,7 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
+#include <cstdio>
 #include <initializer_list>
 #include <mutex>
 
@@ -27,26 +28,37 @@ struct Release {
   void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 };
 
+std::filesystem::path log_of(const std::filesystem::path& database) {
+  return database.native() + "-wal";
+}
+
+std::optional<off_t> size_of(const std::filesystem::path& file) {
+  struct stat status {};
+  return ::stat(file.c_str(), &status) == 0 ? std::optional{status.st_size} : std::nullopt;
+}
+
 class SqliteStore final : public SessionStore {
  public:
   explicit SqliteStore(std::filesystem::path file)
       : file_(std::move(file)), title_(fmt::format("The database '{}'", file_.native())) {}
 
+  Result<void> create() {
+    HUTCH_TRY(storage::write_small_file(file_, "", false));
+    HUTCH_TRY(connect());
+    return execute(
+        fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT; "
+                    "PRAGMA journal_mode = WAL",
+                    schema, application_id, schema_version));
+  }
+
   Result<void> open() {
-    sqlite3* opened = nullptr;
-    constexpr int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    const int code = sqlite3_open_v2(file_.c_str(), &opened, flags, nullptr);
-    database_.reset(opened);
-    HUTCH_TRY(check(code));
-    // Closing would otherwise fold the log into a database that is to be left untouched.
-    fold_log_on_close(false);
-    // The state directory's lock admits one runtime, so the log needs no shared-memory file.
-    HUTCH_TRY(execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL"));
-    HUTCH_LET(objects, query("SELECT count(*) FROM sqlite_master"));
-    HUTCH_LET(version, query("PRAGMA user_version"));
-    const bool is_new = objects.at(0) == "0" && version.at(0) == "0";
-    HUTCH_TRY(is_new ? create() : verify(std::stoi(version.at(0))));
-    fold_log_on_close(true);
+    if (size_of(file_) == 0) {
+      return damaged("it is empty");
+    }
+    const bool has_log = size_of(log_of(file_)).has_value();
+    HUTCH_TRY(connect(/*fold_log_on_close=*/!has_log));
+    HUTCH_TRY(verify());
+    set_fold_log_on_close(true);
     return {};
   }
 
@@ -75,25 +87,29 @@ class SqliteStore final : public SessionStore {
  private:
   using Values = std::initializer_list<std::string_view>;
 
-  void fold_log_on_close(bool fold) {
+  Result<void> connect(bool fold_log_on_close = true) {
+    sqlite3* opened = nullptr;
+    constexpr int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    const int code = sqlite3_open_v2(file_.c_str(), &opened, flags, nullptr);
+    database_.reset(opened);
+    HUTCH_TRY(check(code));
+    set_fold_log_on_close(fold_log_on_close);
+    // The state directory's lock admits one runtime, so the log needs no shared-memory file.
+    return execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL");
+  }
+
+  /// Folding the log in would change a database that is to be left untouched.
+  void set_fold_log_on_close(bool fold) {
     sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, fold ? 0 : 1, nullptr);
   }
 
-  Result<void> create() {
-    ::chmod(file_.c_str(), S_IRUSR | S_IWUSR);
-    HUTCH_TRY(
-        execute(fmt::format("PRAGMA journal_mode = WAL; BEGIN; {} PRAGMA application_id = {}; "
-                            "PRAGMA user_version = {}; COMMIT; PRAGMA wal_checkpoint",
-                            schema, application_id, schema_version)));
-    return storage::sync_directory(file_.parent_path());
-  }
-
-  Result<void> verify(int version) {
+  Result<void> verify() {
     HUTCH_LET(application, query("PRAGMA application_id"));
     if (application.at(0) != std::to_string(application_id)) {
       return damaged("it is not Hutch's");
     }
-    if (version > schema_version) {
+    HUTCH_LET(versions, query("PRAGMA user_version"));
+    if (const int version = std::stoi(versions.at(0)); version > schema_version) {
       return fail(Errc::invalid_config,
                   "{} has format {}, which is newer than this Hutch's {}; upgrade Hutch", title_,
                   version, schema_version);
@@ -161,7 +177,7 @@ class SqliteStore final : public SessionStore {
   Failure damaged(std::string_view reason) const {
     return fail(Errc::invalid_config,
                 "{} is damaged ({}) and was left as it is; restore it from a backup, or move it "
-                "away to start with no sessions",
+                "and its -wal file away to start with no sessions",
                 title_, reason);
   }
 
@@ -171,11 +187,27 @@ class SqliteStore final : public SessionStore {
   std::unique_ptr<sqlite3, Release> database_;
 };
 
+/// The database takes its name only once it is whole, so an empty one is known to be damaged.
+Result<void> create_database(const std::filesystem::path& file) {
+  const std::filesystem::path draft = file.native() + ".new";
+  HUTCH_TRY(SqliteStore{draft}.create());
+  // The log of a database that was moved away must not be applied to this one.
+  ::unlink(log_of(file).c_str());
+  if (::rename(draft.c_str(), file.c_str()) != 0) {
+    return storage::path_failure("make", file);
+  }
+  return storage::sync_directory(file.parent_path());
+}
+
 }  // namespace
 
 Result<std::shared_ptr<SessionStore>> SessionStore::open(
     const std::filesystem::path& state_directory) {
-  auto store = std::make_shared<SqliteStore>(state_directory / "sessions.db");
+  const auto file = state_directory / "sessions.db";
+  if (!size_of(file) && errno == ENOENT) {
+    HUTCH_TRY(create_database(file));
+  }
+  auto store = std::make_shared<SqliteStore>(file);
   HUTCH_TRY(store->open());
   return std::shared_ptr<SessionStore>{std::move(store)};
 }

@@ -1,0 +1,45 @@
+#include <hutch/embed/checkpoints.hpp>
+#include <hutch/embed/link.hpp>
+#include <hutch/providers/archive/checkpoint_archive.hpp>
+
+// This is a file of its own so that only a program that exports or imports loads libarchive.
+
+namespace hutch {
+namespace {
+
+/// Calls `work` with a watch that both the caller and the runtime's end can stop.
+template <class Work>
+auto watched(std::string activity, const TransferOptions& options, const std::stop_token& ending,
+             Work work) {
+  std::stop_source stop;
+  const auto forward = [&] { stop.request_stop(); };
+  const std::stop_callback on_cancel{options.stop, forward};
+  const std::stop_callback on_ending{ending, forward};
+  return work(storage::Watch{.activity = std::move(activity),
+                             .on_progress = options.on_progress,
+                             .stop = stop.get_token()});
+}
+
+}  // namespace
+
+Pending<void> Checkpoints::export_to_async(std::string name, std::filesystem::path file,
+                                           TransferOptions options) const {
+  return link_->run_blocking<void>([=](Services& services, const std::stop_token& ending) {
+    return watched("Exporting", options, ending, [&](const storage::Watch& watch) {
+      return export_checkpoint(services.shared<CheckpointStore>(), name, file, watch);
+    });
+  });
+}
+
+Pending<CheckpointInfo> Checkpoints::import_from_async(std::filesystem::path file, std::string name,
+                                                       TransferOptions options) const {
+  return link_->run_blocking<CheckpointInfo>(
+      [=](Services& services, const std::stop_token& ending) {
+        return watched("Importing", options, ending, [&](const storage::Watch& watch) {
+          return import_checkpoint(services.shared<CheckpointStore>(), file, name, watch,
+                                   options.max_bytes);
+        });
+      });
+}
+
+}  // namespace hutch

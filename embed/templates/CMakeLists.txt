@@ -1,0 +1,1 @@
+hutch_library(templates PUBLIC hutch::hutch PRIVATE hutch::template_store)

@@ -1,0 +1,104 @@
+#include <hutch/embed/runtime.hpp>
+#include <hutch/embed/templates/templates.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
+#include <hutch/providers/local/local.hpp>
+#include <hutch/providers/services.hpp>
+#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/providers/templates/template_store.hpp>
+
+namespace hutch {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* setup_name = "setup";
+
+/// How much of a failed command's output its error carries.
+constexpr std::size_t complaint_bytes = 1024;
+
+Result<void> run_command(const Sandbox& box, const std::string& command,
+                         const TemplateOptions& options) {
+  const OutputCallback& on_output = options.setup.on_output;
+  HUTCH_LET(run,
+            box.exec({.shell = command, .timeout = Duration::zero(), .retain = complaint_bytes},
+                     {.on_stdout = on_output, .on_stderr = on_output, .stop = options.stop}));
+  if (options.stop.stop_requested()) {
+    return fail(Errc::cancelled, "The set-up was cancelled");
+  }
+  if (run.ok()) {
+    return {};
+  }
+  const std::string complaint = on_output ? "" : to_utf8(run.err);
+  return fail(Errc::hook_failed, "The set-up command '{}' exited with code {}{}{}", command,
+              run.exit_code, complaint.empty() ? "" : ": ", complaint);
+}
+
+/// Runs the commands in a runtime of their own, and leaves a checkpoint in its state directory.
+Result<void> run_commands(const LocalOptions& sandbox, const fs::path& state_directory,
+                          const TemplateOptions& options) {
+  const Runtime runtime{{.sandbox = [&](const SessionContext&) { return local_sandbox(sandbox); },
+                         .state_directory = state_directory,
+                         .step_timeout = std::chrono::hours{1}}};
+  HUTCH_LET(box, runtime.sandbox(setup_name));
+  HUTCH_LET(started, box.start({.stop = options.stop}));
+  for (const MountState& mount : started.mounts) {
+    if (mount.status == MountStatus::failed) {
+      return fail(Errc::mount_failed, "{}", mount.error);
+    }
+  }
+  for (const std::string& command : options.setup.commands) {
+    HUTCH_TRY(run_command(box, command, options));
+  }
+  HUTCH_TRY(box.stop());
+  HUTCH_TRY(box.snapshot(setup_name, {.stop = options.stop}));
+  return {};
+}
+
+Result<fs::path> find_changes(const fs::path& state_directory) {
+  HUTCH_LET(services, Services::open({.state_directory = state_directory}));
+  HUTCH_LET(checkpoint, services->shared<CheckpointStore>().hold(setup_name));
+  return checkpoint->directory / private_layer_name;
+}
+
+}  // namespace
+
+Result<TemplateInfo> Templates::import_from(const fs::path& source, const std::string& name,
+                                            const TemplateOptions& options) const {
+  const auto set_up = [&](const std::string& base, const fs::path& workspace) -> Result<fs::path> {
+    const LocalOptions sandbox{.mounts = options.setup.mounts,
+                               .allow = options.setup.allow,
+                               .upstream_proxy = options.setup.upstream_proxy,
+                               .template_name = base,
+                               .template_directory = directory_};
+    HUTCH_TRY(run_commands(sandbox, workspace, options));
+    return find_changes(workspace);
+  };
+  for (const Mount& mount : options.setup.mounts) {
+    HUTCH_TRY(validate(mount));
+  }
+  return storage::import_template(
+      directory_, name, source,
+      {.env = options.env,
+       .working_directory = options.working_directory,
+       .user = options.user,
+       .set_up = options.setup.commands.empty() ? storage::SetUp{} : set_up,
+       .on_progress = options.on_progress,
+       .stop = options.stop,
+       .max_bytes = options.max_bytes});
+}
+
+Result<std::vector<TemplateInfo>> Templates::list() const {
+  return storage::list_templates(directory_);
+}
+
+Result<TemplateInfo> Templates::info(const std::string& name) const {
+  HUTCH_LET(held, hold_template(directory_, name));
+  return *held;
+}
+
+Result<void> Templates::remove(const std::string& name) const {
+  return storage::remove_template(directory_, name);
+}
+
+}  // namespace hutch

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/embed/call_options.hpp>
+#include <hutch/messages/progress.hpp>
+#include <hutch/messages/session.hpp>
+#include <hutch/providers/storage/template.hpp>
+
+namespace hutch {
+
+/// Commands that run once, as the template's root. What they change becomes part of the template.
+struct TemplateSetup {
+  /// Text for `/bin/sh -c`, run in order and with no time limit. Each must exit 0.
+  std::vector<std::string> commands{};
+  /// What they may reach. Neither is kept with the template.
+  HostRules allow{};
+  std::string upstream_proxy{};
+  std::vector<Mount> mounts{};
+  /// Receives their stdout and stderr.
+  OutputCallback on_output{};
+};
+
+struct TemplateOptions {
+  /// These override an image's ENV, WORKDIR and USER.
+  Env env{};
+  std::string working_directory{};
+  std::string user{};
+  TemplateSetup setup{};
+  ProgressCallback on_progress{};
+  std::stop_token stop{};
+  /// A source that expands past this many bytes is refused.
+  std::uint64_t max_bytes = std::uint64_t{64} << 30;
+};
+
+/// The templates in one directory. They belong to no runtime, and any number of threads and
+/// processes may use them at once. Calls block, and callbacks run on the calling thread.
+class Templates {
+ public:
+  /// The user's data directory if empty, as for `LocalOptions::template_directory`.
+  explicit Templates(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
+
+  /// Makes a template from a directory, a tar file, or a `docker save` or OCI archive. The name is
+  /// any text up to 120 bytes, and must be free.
+  Result<TemplateInfo> import_from(const std::filesystem::path& source, const std::string& name,
+                                   const TemplateOptions& options = {}) const;
+
+  /// By name.
+  Result<std::vector<TemplateInfo>> list() const;
+
+  Result<TemplateInfo> info(const std::string& name) const;
+
+  /// Refuses, with `permission_denied`, a template that a sandbox of a live runtime uses.
+  Result<void> remove(const std::string& name) const;
+
+ private:
+  std::filesystem::path directory_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,1 @@
+hutch_test(archive LINK hutch::archive hutch::template_store)

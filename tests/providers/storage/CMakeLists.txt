@@ -1,0 +1,1 @@
+hutch_test(storage LINK hutch::providers)

@@ -1,0 +1,1 @@
+hutch_test(store LINK hutch::store SQLite::SQLite3)

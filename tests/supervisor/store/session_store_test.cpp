@@ -1,0 +1,137 @@
+#include <sqlite3.h>
+
+#include <hutch/supervisor/store/session_store.hpp>
+#include <support/checks.hpp>
+#include <support/host_setup.hpp>
+
+namespace hutch::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+
+struct Database {
+  TemporaryDirectory state;
+
+  std::shared_ptr<SessionStore> open() const { return must(SessionStore::open(state.path())); }
+
+  /// Changes the database as another program that is then killed would, leaving its log behind.
+  void execute(const char* sql) const {
+    sqlite3* database = nullptr;
+    REQUIRE(sqlite3_open((state / "sessions.db").c_str(), &database) == SQLITE_OK);
+    sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    CHECK(sqlite3_exec(database, sql, nullptr, nullptr, nullptr) == SQLITE_OK);
+    sqlite3_close(database);
+  }
+
+  void check_refused(const std::string& reason) const {
+    const std::string before = host_shell(state.path(), "md5sum *");
+    const Error error = error_of(SessionStore::open(state.path()));
+    CHECK(error.code == Errc::invalid_config);
+    CHECK_THAT(error.message, Contains(reason));
+    CHECK(host_shell(state.path(), "md5sum *") == before);
+  }
+};
+
+TEST_CASE_METHOD(Database, "every field of a session comes back, whatever its bytes") {
+  const std::string odd{"'; \n\xff\0--", 8};
+  const SessionRecord saved{
+      .id = odd,
+      .uid = "uid",
+      .options = {.metadata = {{odd, ""}, {"", odd}},
+                  .profile = "profile",
+                  .template_name = "template",
+                  .limits = {.memory = UINT64_MAX, .pids = 7, .cpus = 0.1, .disk = 0},
+                  .allow = HostRules{"a", "b:1"},
+                  .env = {{"KEY", odd}},
+                  .checkpoint = "checkpoint",
+                  .expiry = {.idle = 5ms,
+                             .on_idle = ExpiryAction::pause,
+                             .lifetime = 9h,
+                             .on_lifetime = ExpiryAction::stop}},
+      .provider = "provider",
+      .provider_id = "provider id",
+      .created_at = Time::clock::now(),
+      .expires_at = Time::clock::now() + 1h,
+      .mounts =
+          std::vector<Mount>{{.host = odd, .guest = "/a", .read_only = true}, {.guest = "/b"}},
+      .created = true};
+  must(open()->save(saved));
+  const SessionRecord loaded = must(open()->load()).at(0);
+  const auto fields = [](const SessionRecord& record) {
+    const SessionOptions& options = record.options;
+    const Expiry& expiry = options.expiry;
+    return std::tie(record.id, record.uid, record.provider, record.provider_id, record.created_at,
+                    record.expires_at, record.mounts, record.created, options.metadata,
+                    options.profile, options.template_name, options.limits, options.allow,
+                    options.env, options.checkpoint, expiry.idle, expiry.on_idle, expiry.lifetime,
+                    expiry.on_lifetime);
+  };
+  CHECK((fields(loaded) == fields(saved)));
+}
+
+TEST_CASE_METHOD(Database, "an empty list stays apart from an absent one") {
+  const auto store = open();
+  must(store->save({.id = "absent", .uid = "1"}));
+  must(store->save({.id = "empty",
+                    .uid = "2",
+                    .options = {.allow = HostRules{}},
+                    .mounts = std::vector<Mount>{}}));
+  const auto loaded = must(store->load());
+  CHECK_FALSE((loaded.at(0).options.allow || loaded.at(0).mounts || loaded.at(0).expires_at));
+  CHECK((loaded.at(1).options.allow && loaded.at(1).mounts));
+}
+
+TEST_CASE_METHOD(Database, "erasing an old uid leaves the session's new sandbox") {
+  const auto store = open();
+  must(store->save({.id = "session", .uid = "old"}));
+  must(store->save({.id = "session", .uid = "new"}));
+  must(store->erase("old"));
+  CHECK(must(store->load()).at(0).uid == "new");
+  must(store->erase("new"));
+  CHECK(must(store->load()).empty());
+}
+
+TEST_CASE_METHOD(Database, "a newer or damaged database is refused and left untouched") {
+  must(open()->save({.id = "session", .uid = "uid"}));
+  SECTION("newer") {
+    execute("PRAGMA user_version = 2");
+    check_refused("newer");
+  }
+  SECTION("another program's") {
+    execute("PRAGMA application_id = 0");
+    check_refused("not Hutch's");
+  }
+  SECTION("with a changed record") {
+    execute("UPDATE sessions SET record = replace(record, 'uid', 'uix')");
+    check_refused("damaged");
+  }
+  SECTION("with damaged bytes") {
+    host_shell(state.path(),
+               GENERATE("seq 9999 > sessions.db", "truncate -s 5000 sessions.db", ": > sessions.db",
+                        "seq 999 | dd of=sessions.db bs=4k seek=1 conv=notrunc"));
+    check_refused("damaged");
+  }
+}
+
+TEST_CASE("a full disk refuses a new session, and still lets one be erased") {
+  if (!can_act_as_root()) {
+    return;
+  }
+  const PrivateDisk disk;
+  auto store = must(SessionStore::open(disk.path()));
+  must(store->save({.id = "kept", .uid = "1"}));
+  must(store->save({.id = "erased", .uid = "2"}));
+  host_shell(disk.path(), "! head -c 5M /dev/zero > filler");
+  const SessionRecord large{
+      .id = "large", .uid = "3", .options = {.env = {{"A", std::string(1 << 19, 'a')}}}};
+  CHECK(error_of(store->save(large)).code == Errc::resource_exhausted);
+  must(store->erase("2"));
+  store.reset();
+  const auto loaded = must(must(SessionStore::open(disk.path()))->load());
+  REQUIRE(loaded.size() == 1);
+  CHECK(loaded[0].id == "kept");
+}
+
+}  // namespace
+}  // namespace hutch::test
