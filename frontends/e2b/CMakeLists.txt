@@ -1,0 +1,10 @@
+find_package(OpenSSL 3 REQUIRED GLOBAL)
+find_package(ZLIB REQUIRED GLOBAL)
+
+hutch_library(e2b_codecs FOLDERS codecs
+  PUBLIC hutch::e2b_wire hutch::http
+  PRIVATE hutch::net OpenSSL::Crypto ZLIB::ZLIB)
+
+hutch_library(e2b_api FOLDERS . control envd
+  PUBLIC hutch::http hutch::profiles
+  PRIVATE hutch::e2b_codecs)

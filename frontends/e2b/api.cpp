@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <limits>
+
+#include <hutch/frontends/e2b/api.hpp>
+#include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr Duration usual_timeout = std::chrono::minutes{5};
+
+Failure no_such_sandbox(std::string_view uid) {
+  return fail(Errc::destroyed, "The sandbox {} was not found", http::percent_encode(uid));
+}
+
+}  // namespace
+
+bool is_running(Status status) {
+  return status == Status::running || status == Status::starting;
+}
+
+bool is_gone(Status status) {
+  return status == Status::destroying || status == Status::destroyed;
+}
+
+Task<Result<Fields>> read_fields(Exchange& exchange) {
+  HUTCH_AWAIT_LET(body, exchange.read_all());
+  co_return Fields::parse(body);
+}
+
+Task<Result<Sandbox>> find_sandbox(Api api, std::string uid) {
+  auto box = co_await api.context.runtime.find_async(uid);
+  // The runtime also finds by session id, which no token stands for.
+  const bool unknown =
+      box ? box->uid() != uid
+          : box.error().code == Errc::not_found || box.error().code == Errc::invalid_argument;
+  if (unknown) {
+    co_return no_such_sandbox(uid);
+  }
+  co_return box;
+}
+
+Task<Result<Found>> find_named(Api api, const Exchange& exchange) {
+  HUTCH_AWAIT_LET(box, find_sandbox(api, exchange.request.parameter("id")));
+  HUTCH_AWAIT_LET(info, box.info_async());
+  if (is_gone(info.status)) {
+    co_return no_such_sandbox(info.uid);
+  }
+  co_return Found{.box = box, .info = std::move(info)};
+}
+
+Result<const Profile*> profile_named(const Api& api, std::string_view name) {
+  if (api.profiles.default_profile() == nullptr) {
+    return fail(Errc::no_sandbox, "This server's configuration disables sandboxes");
+  }
+  if (const auto* profile = api.profiles.find(name)) {
+    return profile;
+  }
+  return fail(Errc::invalid_config, "The server's configuration no longer has the profile {}",
+              name);
+}
+
+Result<std::optional<Duration>> read_timeout(const Fields& body, const Profile& profile) {
+  const auto seconds = body.integer("timeout", 0, std::numeric_limits<std::int32_t>::max());
+  HUTCH_TRY(body.check());
+  if (!seconds) {
+    return std::nullopt;
+  }
+  const auto timeout = std::max<Duration>(std::chrono::seconds{*seconds}, Duration{1});
+  if (profile.expiry.lifetime && timeout > *profile.expiry.lifetime) {
+    return fail(Errc::permission_denied,
+                "The profile {} allows a timeout of at most {}; ask for less, or raise its "
+                "`lifetime`",
+                profile.name, format_duration(*profile.expiry.lifetime));
+  }
+  return timeout;
+}
+
+Duration default_timeout(const Profile& profile) {
+  return std::min(usual_timeout, profile.expiry.lifetime.value_or(usual_timeout));
+}
+
+Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout) {
+  HUTCH_AWAIT(box.ensure_running_async());
+  const auto terms = terms_of(info);
+  const bool lasts_longer =
+      is_running(info.status) && info.expires_at && *info.expires_at > Time::clock::now() + timeout;
+  // A session from Hutch's own API never agreed to end after a timeout.
+  if (terms && !lasts_longer) {
+    HUTCH_AWAIT(box.set_lifetime_async(timeout, terms->on_timeout));
+  }
+  co_return Result<void>{};
+}
+
+Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info) {
+  const auto terms = terms_of(info);
+  if (!terms || !terms->auto_resume) {
+    co_return fail(Errc::not_ready, "The sandbox is paused");
+  }
+  HUTCH_CO_LET(profile, profile_named(api, info.profile));
+  const auto timeout = std::max(terms->timeout, default_timeout(*profile));
+  co_return co_await run_for(box, info, timeout);
+}
+
+Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(std::string name) {
+  auto lookup = http::off_loop<Result<std::shared_ptr<const TemplateInfo>>>(
+      [name] { return guarded("Looking up a template", [&] { return hold_template({}, name); }); });
+  co_return co_await std::move(lookup);
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <hutch/embed/profiles/profiles.hpp>
+#include <hutch/frontends/http/context.hpp>
+#include <hutch/frontends/http/router.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/wire/fields.hpp>
+#include <hutch/providers/storage/template.hpp>
+
+// What the handlers of E2B's API share. E2B's id for a sandbox is Hutch's uid.
+
+namespace hutch::e2b {
+
+using http::Exchange;
+using http::Reply;
+using http::Task;
+
+struct Api {
+  const http::Context& context;
+  const Profiles& profiles;
+
+  http::Handler handler(Reply (*serve)(Api, Exchange&)) const {
+    return [api = *this, serve](Exchange& exchange) { return serve(api, exchange); };
+  }
+};
+
+/// E2B knows two states. A sandbox that is neither this nor gone is `paused`.
+bool is_running(Status status);
+bool is_gone(Status status);
+
+/// Reads a request's JSON object.
+Task<Result<Fields>> read_fields(Exchange& exchange);
+
+/// The sandbox with this uid, or `destroyed` if there is none.
+Task<Result<Sandbox>> find_sandbox(Api api, std::string uid);
+
+struct Found {
+  Sandbox box;
+  SandboxInfo info;
+};
+
+/// The sandbox that a route's `{id}` names.
+Task<Result<Found>> find_named(Api api, const Exchange& exchange);
+
+Result<const Profile*> profile_named(const Api& api, std::string_view name);
+
+/// The seconds in a request's `timeout`, which may not exceed the profile's `lifetime`.
+Result<std::optional<Duration>> read_timeout(const Fields& body, const Profile& profile);
+
+/// The timeout of a request that names none.
+Duration default_timeout(const Profile& profile);
+
+/// Starts or resumes a sandbox, and lets it run for at least `timeout`.
+Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout);
+
+/// Resumes a sandbox because of traffic, for the timeout that it was created with.
+Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info);
+
+/// Looks up one of Hutch's templates, away from the loop.
+Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(std::string name);
+
+}  // namespace hutch::e2b

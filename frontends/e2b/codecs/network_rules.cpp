@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include <hutch/frontends/e2b/codecs/network_rules.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+#include <hutch/providers/net/host_rules.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+Result<std::string> to_host_rule(const std::string& entry) {
+  if (entry == all_traffic || entry == "::/0") {
+    return "*";
+  }
+  const auto address = entry.substr(0, entry.find('/'));
+  const bool version_6 = !entry.starts_with('[') && std::count(entry.begin(), entry.end(), ':') > 1;
+  if (address != entry && entry != address + (version_6 ? "/128" : "/32")) {
+    return fail(Errc::feature_not_supported,
+                "Hutch does not support ranges of addresses such as {}; list the hosts", entry);
+  }
+  return version_6 ? "[" + address + "]" : address;
+}
+
+/// A host without a port means every port, or failing that the web's, as a name does on E2B.
+Result<void> add_within(const HostRules& granted, const std::string& rule, HostRules& allowed) {
+  HUTCH_LET(parsed, parse_host_rule(rule));
+  if (check_within({rule}, granted)) {
+    allowed.push_back(rule);
+    return {};
+  }
+  const auto before = allowed.size();
+  for (const auto* port : {":443", ":80"}) {
+    if (parsed.endpoint.port == 0 && check_within({rule + port}, granted)) {
+      allowed.push_back(rule + port);
+    }
+  }
+  if (allowed.size() == before) {
+    return fail(Errc::permission_denied,
+                "The sandbox's profile does not allow {0}. Start the server with `--allow '{0}'`, "
+                "or add it to the profile's `allow`",
+                rule);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::optional<HostRules>> narrowed_hosts(const Fields& network,
+                                                std::optional<bool> internet_access,
+                                                const HostRules& granted) {
+  for (const auto* name : {"rules", "egressProxy", "dnsServers", "maskRequestHost", "httpsPorts"}) {
+    if (network.is_set(name)) {
+      return fail(Errc::feature_not_supported, "Hutch does not support the network's `{}`", name);
+    }
+  }
+  const auto wanted = network.texts("allowOut");
+  const auto denied = network.texts("denyOut");
+  HUTCH_TRY(network.check());
+  const bool denies_all = internet_access == false ||
+                          std::find(denied.begin(), denied.end(), all_traffic) != denied.end();
+  if (!denies_all && !denied.empty()) {
+    return fail(Errc::feature_not_supported,
+                "Hutch cannot deny single hosts. Put {} in `denyOut`, and the hosts to keep in "
+                "`allowOut`",
+                all_traffic);
+  }
+  if (!denies_all && wanted.empty()) {
+    return std::nullopt;
+  }
+  HostRules allowed;
+  for (const auto& entry : wanted) {
+    HUTCH_LET(rule, to_host_rule(entry));
+    HUTCH_TRY(add_within(granted, rule, allowed));
+  }
+  return allowed;
+}
+
+}  // namespace hutch::e2b

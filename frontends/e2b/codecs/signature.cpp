@@ -1,0 +1,26 @@
+#include <fmt/core.h>
+#include <openssl/sha.h>
+
+#include <hutch/frontends/e2b/codecs/signature.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+
+std::string sign(const FileGrant& grant, std::string_view token) {
+  auto text =
+      fmt::format("{}:{}:{}:{}", grant.path, grant.write ? "write" : "read", grant.user, token);
+  if (grant.expiration) {
+    text += fmt::format(":{}", *grant.expiration);
+  }
+  return "v1_" + digest(text);
+}
+
+std::string digest(std::string_view text) {
+  std::string hash(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(hash.data()));
+  const auto padded = to_base64(hash);
+  return padded.substr(0, padded.find('='));
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,136 @@
+#include <hutch/frontends/e2b/codecs/network_rules.hpp>
+#include <hutch/frontends/e2b/codecs/signature.hpp>
+#include <hutch/frontends/e2b/control/routes.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/e2b/terms.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr std::int64_t max_forks = 20;
+
+/// Mastra finds its sandbox by this metadata, and creates one if it finds none.
+constexpr auto mastra_id_key = "mastra-sandbox-id";
+
+/// Requests that mean the same sandbox get the same session, so the runtime makes only one.
+std::string session_for(const http::Request& request, const Metadata& metadata) {
+  const auto mastra_id = metadata.find(mastra_id_key);
+  if (mastra_id != metadata.end() && validate_id("id", mastra_id->second)) {
+    return mastra_id->second;
+  }
+  const auto key = request.header("Idempotency-Key").value_or("");
+  return "e2b-" + (key.empty() ? make_uid() : digest(key));
+}
+
+Result<void> refuse_unsupported(const Fields& body, const Profile& profile) {
+  for (const auto* name : {"mcp", "iam", "volumeMounts"}) {
+    if (body.is_set(name)) {
+      return fail(Errc::feature_not_supported, "Hutch does not support `{}`", name);
+    }
+  }
+  const auto is_public = body.object("network").flag("allowPublicTraffic");
+  if (is_public && *is_public != profile.public_ports) {
+    return fail(Errc::permission_denied,
+                "Whether ports are public is up to the profile; set `public_ports = {}` in {}",
+                *is_public, profile.name);
+  }
+  return {};
+}
+
+Result<Terms> read_terms(const Fields& body, const Profile& profile) {
+  HUTCH_LET(timeout, read_timeout(body, profile));
+  Terms terms{.timeout = timeout.value_or(default_timeout(profile)),
+              .auto_resume = body.object("autoResume").flag("enabled").value_or(false)};
+  if (body.flag("autoPause").value_or(false)) {
+    terms.on_timeout =
+        body.flag("autoPauseMemory") == false ? ExpiryAction::stop : ExpiryAction::pause;
+  }
+  return terms;
+}
+
+Result<void> read_options(const Fields& body, const Profile& profile, const Terms& terms,
+                          SessionOptions& options) {
+  HUTCH_TRY(refuse_unsupported(body, profile));
+  HUTCH_LET(allow, narrowed_hosts(body.object("network"), body.flag("allow_internet_access"),
+                                  profile.allow));
+  HUTCH_LET(metadata, with_terms(body.text_map("metadata"), terms));
+  options.allow = std::move(allow);
+  options.metadata = std::move(metadata);
+  options.env = body.text_map("envVars");
+  options.expiry.lifetime = terms.timeout;
+  options.expiry.on_lifetime = terms.on_timeout;
+  return body.check();
+}
+
+/// Starts a sandbox for its creator. One that has never run is not left behind if that fails.
+Task<Result<SandboxInfo>> launch(Sandbox box, SandboxInfo info, Duration timeout) {
+  const auto terms = terms_of(info);
+  Result<void> started = unsupported("pause");
+  if (!terms || terms->on_timeout != ExpiryAction::pause || info.capabilities.pause) {
+    started = co_await run_for(box, info, timeout);
+  }
+  if (!started && info.status == Status::pending) {
+    auto removal = box.destroy_async();
+    co_await std::move(removal);
+  }
+  co_return started.map([&] { return info; });
+}
+
+Reply create(Api api, Exchange& exchange) {
+  HUTCH_AWAIT_LET(text, exchange.read_all());
+  HUTCH_CO_LET(body, Fields::parse(text));
+  const auto template_id = body.is_set("templateID") ? body.text("templateID") : "base";
+  HUTCH_CO_TRY(body.check());
+  HUTCH_AWAIT_LET(options, resolve_template(api, template_id));
+  HUTCH_CO_LET(profile, profile_named(api, options.profile));
+  HUTCH_CO_LET(terms, read_terms(body, *profile));
+  terms.template_id = template_id;
+  terms.request = digest(text);
+  HUTCH_CO_TRY(read_options(body, *profile, terms, options));
+
+  const auto session = session_for(exchange.request, options.metadata);
+  HUTCH_AWAIT_LET(box, api.context.runtime.sandbox_async(session, options));
+  HUTCH_AWAIT_LET(info, box.info_async());
+  // An existing session ignores the options, which might have narrowed its network.
+  if (terms_of(info).value_or(Terms{}).request != terms.request) {
+    co_return fail(Errc::already_exists,
+                   "The session {} was opened by a different request. Use another idempotency key "
+                   "or id, or connect to its sandbox {}",
+                   session, info.uid);
+  }
+  HUTCH_AWAIT(launch(box, info, terms.timeout));
+  co_return http::json_response(201, handle_json(api.context, info));
+}
+
+Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout) {
+  HUTCH_AWAIT_LET(box, source.fork_async("e2b-" + make_uid()));
+  HUTCH_AWAIT_LET(info, box.info_async());
+  // A fork of a session from Hutch's own API has no terms, and ends at its timeout all the same.
+  HUTCH_AWAIT(box.set_lifetime_async(timeout, terms_of(info).value_or(Terms{}).on_timeout));
+  co_return co_await launch(box, info, timeout);
+}
+
+Reply fork_all(Api api, Exchange& exchange) {
+  HUTCH_AWAIT_LET(body, read_fields(exchange));
+  HUTCH_AWAIT_LET(source, find_named(api, exchange));
+  HUTCH_CO_LET(profile, profile_named(api, source.info.profile));
+  const auto count = body.integer("count", 1, max_forks).value_or(1);
+  HUTCH_CO_LET(timeout, read_timeout(body, *profile));
+  std::vector<Result<SandboxInfo>> forks;
+  while (std::ssize(forks) < count && !exchange.left().stop_requested()) {
+    auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)));
+    auto forked = co_await std::move(next);
+    forks.push_back(std::move(forked));
+  }
+  co_return http::json_response(201, forks_json(api.context, forks));
+}
+
+}  // namespace
+
+void add_create_routes(Api api, http::Router& router) {
+  router.add("POST", "/v2/sandboxes", api.handler(create));
+  router.add("POST", "/sandboxes", api.handler(create));
+  router.add("POST", "/sandboxes/{id}/fork", api.handler(fork_all));
+}
+
+}  // namespace hutch::e2b

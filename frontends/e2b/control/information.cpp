@@ -1,0 +1,111 @@
+#include <hutch/frontends/e2b/codecs/query.hpp>
+#include <hutch/frontends/e2b/control/routes.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+/// How long a sandbox is watched to tell its processor load.
+constexpr Duration sampling_time{100};
+
+struct Filter {
+  Metadata metadata{};
+  bool running = true;
+  bool paused = true;
+  std::optional<std::string> template_id{};
+  Time started_after = Time::min();
+
+  bool admits(const SandboxInfo& sandbox) const {
+    return !is_gone(sandbox.status) && (is_running(sandbox.status) ? running : paused) &&
+           sandbox.created_at >= started_after &&
+           (!template_id || template_id == template_id_of(sandbox)) &&
+           std::includes(sandbox.metadata.begin(), sandbox.metadata.end(), metadata.begin(),
+                         metadata.end());
+  }
+};
+
+/// The JavaScript SDK sends a list with commas, and other clients repeat the parameter.
+Result<void> read_states(const http::Request& request, Filter& filter) {
+  bool running = false;
+  bool paused = false;
+  for (const auto& [name, states] : request.query()) {
+    for (const auto state :
+         http::split_list(name == "state" ? std::string_view{states} : "", ',')) {
+      if (state != "running" && state != "paused") {
+        return fail(Errc::invalid_argument, "`state` must be running, paused or both");
+      }
+      (state == "running" ? running : paused) = true;
+    }
+  }
+  filter.running = running || !paused;
+  filter.paused = paused || !running;
+  return {};
+}
+
+Result<Filter> read_filter(const http::Request& request) {
+  Filter filter{.metadata = parse_metadata_filter(request.query("metadata").value_or("")),
+                .template_id = request.query("template")};
+  HUTCH_TRY(read_states(request, filter));
+  if (const auto text = request.query("startedAfter")) {
+    const auto time = from_timestamp(*text);
+    if (!time) {
+      return fail(Errc::invalid_argument, "`startedAfter` must be an RFC 3339 time");
+    }
+    filter.started_after = *time;
+  }
+  return filter;
+}
+
+Reply list(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(filter, read_filter(exchange.request));
+  HUTCH_CO_LET(paging, Paging::parse(exchange.request));
+  HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
+  std::erase_if(sandboxes, [&](const SandboxInfo& sandbox) { return !filter.admits(sandbox); });
+  const auto next = paging.cut(sandboxes, [](const SandboxInfo& sandbox) {
+    return Place{sandbox.created_at, sandbox.uid};
+  });
+  auto response = http::json_response(200, list_json(sandboxes));
+  response.headers.insert(response.headers.end(), next.begin(), next.end());
+  co_return response;
+}
+
+Reply describe(Api api, Exchange& exchange) {
+  HUTCH_AWAIT_LET(found, find_named(api, exchange));
+  HUTCH_CO_LET(profile, profile_named(api, found.info.profile));
+  const auto allow = found.info.allow.value_or(profile->allow);
+  co_return http::json_response(200, detail_json(api.context, found.info, allow));
+}
+
+/// Hutch keeps no history, so the answer is one fresh sample if the range includes the present.
+Reply metrics(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(start, parse_count("start", exchange.request.query("start")));
+  HUTCH_CO_LET(end, parse_count("end", exchange.request.query("end")));
+  const auto asked_at = Time::clock::now();
+  const auto now = Time::clock::to_time_t(asked_at);
+  HUTCH_AWAIT_LET(found, find_named(api, exchange));
+  // Clients round their bounds to the second.
+  if (start.value_or(now) > now + 1 || end.value_or(now) < now - 1 ||
+      !is_running(found.info.status)) {
+    co_return http::json_response(200, "[]");
+  }
+  const auto began = Deadline::clock::now();
+  co_await http::sleep(sampling_time);
+  HUTCH_AWAIT_LET(later, found.box.info_async());
+  const std::chrono::duration<double> elapsed = Deadline::clock::now() - began;
+  const auto before = found.info.usage.cpu_time;
+  const double busy =
+      before && later.usage.cpu_time > before ? (*later.usage.cpu_time - *before) / elapsed : 0;
+  co_return http::json_response(200, metrics_json(later, asked_at, busy));
+}
+
+}  // namespace
+
+void add_information_routes(Api api, http::Router& router) {
+  router.add("GET", "/v2/sandboxes", api.handler(list));
+  router.add("GET", "/sandboxes/{id}", api.handler(describe));
+  router.add("GET", "/sandboxes/{id}/metrics", api.handler(metrics));
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,119 @@
+#include <limits>
+
+#include <hutch/frontends/e2b/envd/routes.hpp>
+#include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+using Answer = Task<Result<std::string>>;
+
+Answer read_path(Visit visit, Fields request, std::string_view field = "path") {
+  HUTCH_CO_LET(path, request.checked(request.text(field)));
+  co_return co_await resolve_as_user(visit, path);
+}
+
+/// To a call that only looks, no path means the working directory.
+std::string or_here(const std::string& path) {
+  return path.empty() ? "." : path;
+}
+
+Answer entry_at(Visit visit, std::string path) {
+  HUTCH_AWAIT_LET(file, visit.files().stat_async(or_here(path)));
+  co_return entry_json(file);
+}
+
+Answer stat(Visit visit, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(visit, request));
+  co_return co_await entry_at(visit, path);
+}
+
+Answer make_directory(Visit visit, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(visit, request));
+  auto call = visit.files().make_directory_async(path);
+  auto made = co_await std::move(call);
+  // Clients take `already_exists` to mean that the directory is there.
+  if (!made && made.error().code == Errc::already_exists) {
+    made.error().code = Errc::invalid_argument;
+  }
+  HUTCH_CO_TRY(made);
+  if (!*made) {
+    co_return fail(Errc::already_exists, "The directory {} already exists", path);
+  }
+  co_return co_await entry_at(visit, path);
+}
+
+Answer move_entry(Visit visit, Fields request) {
+  HUTCH_AWAIT_LET(source, read_path(visit, request, "source"));
+  HUTCH_AWAIT_LET(destination, read_path(visit, request, "destination"));
+  HUTCH_AWAIT(visit.files().move_async(source, destination));
+  co_return co_await entry_at(visit, destination);
+}
+
+Answer remove_entry(Visit visit, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(visit, request));
+  HUTCH_AWAIT(visit.files().remove_async(path));
+  co_return "{}";
+}
+
+Answer list_directory(Visit visit, Fields request) {
+  const auto depth = request.integer("depth", 0, std::numeric_limits<std::uint32_t>::max());
+  HUTCH_AWAIT_LET(path, read_path(visit, request));
+  HUTCH_AWAIT_LET(files, visit.files().list_async(or_here(path), depth > 0 ? *depth : 1));
+  co_return entries_json(files);
+}
+
+struct WatchRequest {
+  bool recursive = false;
+  bool include_entries = false;
+};
+
+Answer relay_changes(Exchange& exchange, Visit visit, std::string path, WatchRequest request) {
+  HUTCH_AWAIT_LET(directory, resolve_as_user(visit, or_here(path)));
+  HUTCH_AWAIT_LET(watch, visit.files().watch_async(directory, request.recursive));
+  const std::stop_callback<std::function<void()>> on_leaving{exchange.left(),
+                                                             [watch] { watch.close(); }};
+  HUTCH_AWAIT(exchange.write(data_frame(R"({"start":{}})")));
+  keep_stream_alive(exchange, R"({"keepalive":{}})");
+  while (true) {
+    HUTCH_AWAIT_LET(events, watch.next_async());
+    std::string frames;
+    for (const auto& event : events) {
+      std::optional<FileInfo> entry;
+      if (request.include_entries && event.change != FileChange::removed) {
+        auto call = visit.files().stat_async(directory + "/" + event.name);
+        if (auto file = co_await std::move(call)) {
+          entry = std::move(*file);
+        }
+      }
+      frames += data_frame(change_json(event, entry));
+    }
+    HUTCH_AWAIT(exchange.write(std::move(frames)));
+  }
+}
+
+Reply watch_directory(Exchange& exchange, Visit visit, Fields request) {
+  const WatchRequest watch{.recursive = request.flag("recursive").value_or(false),
+                           .include_entries = request.flag("includeEntry").value_or(false)};
+  HUTCH_CO_LET(path, request.checked(request.text("path")));
+  begin_stream(exchange);
+  auto remaining = co_await relay_changes(exchange, visit, path, watch);
+  co_return co_await end_stream(exchange, remaining);
+}
+
+}  // namespace
+
+void add_file_system_routes(Api api, http::Router& router) {
+  const auto add = [&](std::string_view method, http::Handler handler) {
+    router.add("POST", fmt::format("/filesystem.Filesystem/{}", method), std::move(handler));
+  };
+  add("Stat", unary(api, stat));
+  add("MakeDir", unary(api, make_directory));
+  add("Move", unary(api, move_entry));
+  add("Remove", unary(api, remove_entry));
+  add("ListDir", unary(api, list_directory));
+  add("WatchDir", streaming(api, watch_directory));
+}
+
+}  // namespace hutch::e2b

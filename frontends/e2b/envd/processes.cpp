@@ -1,0 +1,210 @@
+#include <csignal>
+#include <limits>
+
+#include <hutch/frontends/e2b/codecs/query.hpp>
+#include <hutch/frontends/e2b/envd/routes.hpp>
+#include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+using Answer = Task<Result<std::string>>;
+
+constexpr auto empty_answer = "{}";
+
+Failure no_tags() {
+  return fail(Errc::feature_not_supported, "Hutch does not support tags on processes; use the pid");
+}
+
+Result<Process> selected(const Visit& visit, const Fields& request) {
+  const auto selector = request.object("process");
+  const auto pid = selector.integer("pid", 0, std::numeric_limits<std::uint32_t>::max());
+  HUTCH_TRY(request.check());
+  if (!pid) {
+    return selector.has("tag") ? no_tags()
+                               : fail(Errc::invalid_argument, "`process.pid` is missing");
+  }
+  return visit.box.process(*pid);
+}
+
+TerminalSize read_size(const Fields& request) {
+  const auto size = request.object("pty").object("size");
+  const auto read = [&](std::string_view name, std::uint16_t usual) {
+    const auto given = size.integer(name, 0, std::numeric_limits<std::uint16_t>::max());
+    return given > 0 ? static_cast<std::uint16_t>(*given) : usual;
+  };
+  const TerminalSize usual;
+  return {.columns = read("cols", usual.columns), .rows = read("rows", usual.rows)};
+}
+
+Result<Command> read_command(const http::Request& http, const Fields& request) {
+  const auto deadline = http.header("Connect-Timeout-Ms").value_or("0");
+  HUTCH_LET(timeout, parse_count("Connect-Timeout-Ms", std::string{deadline}));
+  const auto process = request.object("process");
+  Command command{.argv = process.texts("args"),
+                  .env = process.text_map("envs"),
+                  .cwd = process.text("cwd"),
+                  .timeout = Duration{*timeout},
+                  .open_stdin = request.flag("stdin").value_or(true)};
+  command.argv.insert(command.argv.begin(), process.text("cmd"));
+  if (request.has("pty")) {
+    command.terminal = read_size(request);
+  }
+  if (request.is_set("tag")) {
+    return no_tags();
+  }
+  return request.checked(std::move(command));
+}
+
+/// Sends a process's events. It returns the last of them unsent, to go out with the stream's end.
+/// Leaving early lets go of the output, and the process runs on.
+Answer relay_events(Exchange& exchange, Subscription output, bool terminal) {
+  HUTCH_AWAIT(exchange.write(data_frame(start_event_json(output.process().pid()))));
+  keep_stream_alive(exchange, R"({"event":{"keepalive":{}}})");
+  while (true) {
+    HUTCH_AWAIT_LET(batch, output.next_async(exchange.left()));
+    std::string frames;
+    for (const auto& chunk : batch.chunks) {
+      frames += data_frame(data_event_json(chunk, terminal));
+    }
+    if (batch.result && batch.result->ending != Ending::timed_out) {
+      co_return frames + data_frame(end_event_json(*batch.result));
+    }
+    HUTCH_AWAIT(exchange.write(std::move(frames)));
+    if (batch.result) {
+      co_return fail(Errc::timeout, "The command was ended at its timeout");
+    }
+  }
+}
+
+Answer run(Exchange& exchange, Visit visit, Command command) {
+  HUTCH_AWAIT_LET(cwd, resolve_as_user(visit, command.cwd));
+  command.cwd = cwd;
+  const bool terminal = command.terminal.has_value();
+  // Without the visit's stop token, which would kill the command when its client leaves.
+  HUTCH_AWAIT_LET(output, visit.box.stream_async(std::move(command), {.wake = false}));
+  co_return co_await relay_events(exchange, output, terminal);
+}
+
+Reply start(Exchange& exchange, Visit visit, Fields request) {
+  HUTCH_CO_LET(command, read_command(exchange.request, request));
+  begin_stream(exchange);
+  auto remaining = co_await run(exchange, visit, command);
+  co_return co_await end_stream(exchange, remaining);
+}
+
+/// Like E2B it replays nothing, since clients add what they get to what they have.
+Answer follow(Exchange& exchange, Process process) {
+  constexpr auto end = std::numeric_limits<std::uint64_t>::max();
+  HUTCH_AWAIT_LET(info, process.info_async());
+  HUTCH_AWAIT_LET(output, process.subscribe_async({.out = end, .err = end}));
+  co_return co_await relay_events(exchange, output, info.terminal);
+}
+
+Reply connect(Exchange& exchange, Visit visit, Fields request) {
+  HUTCH_CO_LET(process, selected(visit, request));
+  begin_stream(exchange);
+  auto remaining = co_await follow(exchange, process);
+  co_return co_await end_stream(exchange, remaining);
+}
+
+Answer list(Visit visit, Fields /*request*/) {
+  HUTCH_AWAIT_LET(processes, visit.box.processes_async());
+  std::erase_if(processes, [](const ProcessInfo& process) { return !process.running; });
+  co_return processes_json(processes);
+}
+
+Result<std::string> read_input(const Fields& message) {
+  const auto input = message.object("input");
+  return message.checked(input.bytes(input.has("pty") ? "pty" : "stdin"));
+}
+
+Answer send_input(Visit visit, Fields request) {
+  HUTCH_CO_LET(process, selected(visit, request));
+  HUTCH_CO_LET(data, read_input(request));
+  HUTCH_AWAIT(process.write_async(std::move(data), visit.options.stop));
+  co_return empty_answer;
+}
+
+Reply stream_input(Api api, Exchange& exchange) {
+  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  RequestMessages messages{exchange, true};
+  HUTCH_AWAIT_LET(first, messages.next());
+  if (!first) {
+    co_return fail(Errc::invalid_argument, "The stream must begin with `start`");
+  }
+  HUTCH_CO_LET(process, selected(visit, first->object("start")));
+  const auto info = co_await process.info_async();
+  auto fed = info.map([](const ProcessInfo&) {});
+  while (fed) {
+    HUTCH_AWAIT_LET(message, messages.next());
+    if (!message) {
+      break;
+    }
+    HUTCH_CO_LET(data, read_input(message->object("data")));
+    if (!data.empty()) {
+      auto write = process.write_async(std::move(data), visit.options.stop);
+      fed = co_await std::move(write);
+    }
+  }
+  begin_stream(exchange);
+  const auto remaining = fed.map([] { return data_frame(empty_answer); });
+  co_return co_await end_stream(exchange, remaining);
+}
+
+Answer close_stdin(Visit visit, Fields request) {
+  HUTCH_CO_LET(process, selected(visit, request));
+  HUTCH_AWAIT(process.close_stdin_async());
+  co_return empty_answer;
+}
+
+Result<int> read_signal(const Fields& request) {
+  const auto name = request.is_text("signal")
+                        ? request.text("signal")
+                        : std::to_string(request.integer("signal", 0, 64).value_or(0));
+  if (name == "SIGNAL_SIGKILL" || name == "9") {
+    return SIGKILL;
+  }
+  if (name == "SIGNAL_SIGTERM" || name == "15") {
+    return SIGTERM;
+  }
+  return fail(Errc::invalid_argument, "`signal` must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
+}
+
+Answer send_signal(Visit visit, Fields request) {
+  HUTCH_CO_LET(process, selected(visit, request));
+  HUTCH_CO_LET(number, read_signal(request));
+  HUTCH_AWAIT_LET(reached, number == SIGKILL ? process.kill_async() : process.signal_async(number));
+  if (!reached) {
+    co_return fail(Errc::not_found, "No process with the pid {} is running", process.pid());
+  }
+  co_return empty_answer;
+}
+
+Answer update(Visit visit, Fields request) {
+  const auto size = read_size(request);
+  HUTCH_CO_LET(process, selected(visit, request));
+  if (request.has("pty")) {
+    HUTCH_AWAIT(process.resize_async(size));
+  }
+  co_return empty_answer;
+}
+
+}  // namespace
+
+void add_process_routes(Api api, http::Router& router) {
+  const auto add = [&](std::string_view method, http::Handler handler) {
+    router.add("POST", fmt::format("/process.Process/{}", method), std::move(handler));
+  };
+  add("Start", streaming(api, start));
+  add("Connect", streaming(api, connect));
+  add("List", unary(api, list));
+  add("SendInput", unary(api, send_input));
+  add("StreamInput", api.handler(stream_input));
+  add("CloseStdin", unary(api, close_stdin));
+  add("SendSignal", unary(api, send_signal));
+  add("Update", unary(api, update));
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <hutch/frontends/e2b/api.hpp>
+
+// What E2B's agent in a sandbox, envd, serves: the routes that take that sandbox's token.
+
+namespace hutch::e2b {
+
+void add_health_route(Api api, http::Router& router);
+void add_process_routes(Api api, http::Router& router);
+void add_file_system_routes(Api api, http::Router& router);
+void add_transfer_routes(Api api, http::Router& router);
+
+/// Passes a request to the port that its `E2b-Sandbox-Port` header names.
+Reply serve_port(Api api, Exchange& exchange);
+
+}  // namespace hutch::e2b

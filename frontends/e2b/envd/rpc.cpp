@@ -1,0 +1,93 @@
+#include <hutch/frontends/e2b/codecs/query.hpp>
+#include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr std::int64_t usual_keep_alive_seconds = 50;
+
+Result<void> expect_type(Exchange& exchange, std::string_view type) {
+  if (!exchange.request.header("Content-Type").value_or("").starts_with(type)) {
+    exchange.refusal_status = 415;
+    return fail(Errc::invalid_argument, "This method takes {}", type);
+  }
+  return {};
+}
+
+Reply serve_unary(Api api, UnaryMethod method, Exchange& exchange) {
+  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  HUTCH_CO_TRY(expect_type(exchange, "application/json"));
+  HUTCH_AWAIT_LET(request, read_fields(exchange));
+  HUTCH_AWAIT_LET(answer, method(visit, request));
+  co_return http::json_response(200, std::move(answer));
+}
+
+Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
+  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  HUTCH_CO_TRY(expect_type(exchange, stream_content_type));
+  RequestMessages messages{exchange, false};
+  HUTCH_AWAIT_LET(request, messages.next());
+  HUTCH_AWAIT_LET(another, messages.next());
+  if (!request || another) {
+    co_return fail(Errc::invalid_argument, "This method takes exactly one message");
+  }
+  co_return co_await method(exchange, visit, *request);
+}
+
+std::string error_frame(const Error& error) {
+  const auto json = is_absence(error) ? rpc_error_json("unavailable", absence_message)
+                                      : rpc_error_json(to_connect_code(error.code), error.message);
+  return last_frame(fmt::format(R"({{"error":{}}})", json));
+}
+
+}  // namespace
+
+http::Handler unary(Api api, UnaryMethod method) {
+  return [api, method](Exchange& exchange) { return serve_unary(api, method, exchange); };
+}
+
+http::Handler streaming(Api api, StreamMethod method) {
+  return [api, method](Exchange& exchange) { return serve_stream(api, method, exchange); };
+}
+
+Task<Result<std::optional<Fields>>> RequestMessages::next() {
+  while (true) {
+    HUTCH_CO_LET(frame, frames_.next());
+    if (frame && frame->last) {
+      co_return fail(Errc::invalid_argument, "A request cannot hold an end-of-stream frame");
+    }
+    if (frame) {
+      co_return Fields::parse(frame->json);
+    }
+    HUTCH_AWAIT_LET(bytes, exchange_.read(patient_));
+    if (bytes.empty() && !frames_.empty()) {
+      co_return fail(Errc::invalid_argument, "The request ends in the middle of a frame");
+    }
+    if (bytes.empty()) {
+      co_return std::nullopt;
+    }
+    frames_.feed(bytes);
+  }
+}
+
+void begin_stream(Exchange& exchange) {
+  exchange.begin(200, {{"Content-Type", std::string{stream_content_type}}});
+}
+
+void keep_stream_alive(Exchange& exchange, std::string_view json) {
+  const auto header = exchange.request.header("Keepalive-Ping-Interval").value_or("");
+  const auto asked = parse_count("Keepalive-Ping-Interval", std::string{header});
+  const auto seconds = std::clamp<std::int64_t>(asked ? **asked : usual_keep_alive_seconds, 1,
+                                                usual_keep_alive_seconds);
+  exchange.keep_alive(std::chrono::seconds{seconds}, data_frame(json));
+}
+
+Reply end_stream(Exchange& exchange, Result<std::string> remaining) {
+  HUTCH_AWAIT(
+      exchange.write(remaining ? *remaining + last_frame() : error_frame(remaining.error())));
+  co_return http::streamed();
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/providers/e2b/wire/frames.hpp>
+
+// The Connect protocol. A malformed request gets an HTTP error. Once a stream has begun, its
+// error travels in its last frame.
+
+namespace hutch::e2b {
+
+/// A method that answers one JSON object with another.
+using UnaryMethod = Task<Result<std::string>> (*)(Visit, Fields);
+http::Handler unary(Api api, UnaryMethod method);
+
+/// A method that answers one JSON object with a stream.
+using StreamMethod = Reply (*)(Exchange&, Visit, Fields);
+http::Handler streaming(Api api, StreamMethod method);
+
+/// The messages in a request's body, as they arrive.
+class RequestMessages {
+ public:
+  /// With `patient`, the client may be quiet for any time.
+  RequestMessages(Exchange& exchange, bool patient) : exchange_(exchange), patient_(patient) {}
+
+  /// Nothing at the body's end.
+  Task<Result<std::optional<Fields>>> next();
+
+ private:
+  Exchange& exchange_;
+  bool patient_;
+  FrameReader frames_;
+};
+
+void begin_stream(Exchange& exchange);
+
+/// Sends `json` whenever the stream has been quiet for as long as the client asked.
+void keep_stream_alive(Exchange& exchange, std::string_view json);
+
+/// Ends a stream with its remaining frames, or with its error.
+Reply end_stream(Exchange& exchange, Result<std::string> remaining);
+
+}  // namespace hutch::e2b

@@ -1,0 +1,177 @@
+#include <limits>
+
+#include <hutch/frontends/e2b/codecs/query.hpp>
+#include <hutch/frontends/e2b/codecs/signature.hpp>
+#include <hutch/frontends/e2b/envd/routes.hpp>
+#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/frontends/http/ports.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+constexpr std::string_view default_user = "user";
+
+Failure unauthenticated(Exchange& exchange, std::string_view reason) {
+  exchange.refusal_status = 401;
+  return fail(Errc::permission_denied, "{}", reason);
+}
+
+std::string named_sandbox(const http::Request& request) {
+  return std::string{request.header(sandbox_header).value_or("")};
+}
+
+/// The uid of the sandbox whose token the request has.
+Result<std::string> authenticate(const Api& api, Exchange& exchange) {
+  auto uid = named_sandbox(exchange.request);
+  const auto token = exchange.request.header("X-Access-Token").value_or("");
+  if (uid.empty() || !api.context.access.is_sandbox_token(uid, token)) {
+    return unauthenticated(exchange,
+                           "X-Access-Token is not the token of the sandbox in E2b-Sandbox-Id");
+  }
+  return uid;
+}
+
+std::string named_user(const http::Request& request) {
+  constexpr std::string_view scheme = "Basic ";
+  const auto header = request.header("Authorization").value_or("");
+  if (!header.starts_with(scheme)) {
+    return request.query("username").value_or("");
+  }
+  const auto encoded = header.substr(scheme.size());
+  const auto credentials = from_base64(encoded).value_or(std::string{encoded});
+  return credentials.substr(0, credentials.find(':'));
+}
+
+Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  if (status == Status::starting) {
+    HUTCH_AWAIT(box.ensure_running_async());
+  } else if (status != Status::running) {
+    HUTCH_AWAIT_LET(info, box.info_async());
+    HUTCH_AWAIT(wake(api, box, info));
+  }
+  co_return Visit{.box = box,
+                  .options = {.stop = exchange.left(), .wake = false},
+                  .user = named_user(exchange.request)};
+}
+
+Result<FileGrant> read_grant(Exchange& exchange) {
+  const auto& request = exchange.request;
+  const auto expiration =
+      parse_count("signature_expiration", request.query("signature_expiration"));
+  const auto now = Time::clock::to_time_t(Time::clock::now());
+  if (!expiration || expiration->value_or(now) < now) {
+    return unauthenticated(exchange, "The URL has expired");
+  }
+  return FileGrant{.path = request.query("path").value_or(""),
+                   .write = request.method == "POST",
+                   .user = request.query("username").value_or(""),
+                   .expiration = *expiration};
+}
+
+/// A signed URL names no sandbox, so each one's token is tried, away from the loop.
+Task<Result<std::string>> find_signer(Api api, Exchange& exchange, std::string signature) {
+  HUTCH_CO_LET(grant, read_grant(exchange));
+  HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
+  auto search = http::off_loop<std::string>(
+      [access = api.context.access, sandboxes = std::move(sandboxes), grant, signature] {
+        for (const auto& sandbox : sandboxes) {
+          if (http::same_secret(sign(grant, access.sandbox_token(sandbox.uid)), signature)) {
+            return sandbox.uid;
+          }
+        }
+        return std::string{};
+      });
+  auto uid = co_await std::move(search);
+  if (uid.empty()) {
+    co_return unauthenticated(exchange, "The URL's signature fits no sandbox");
+  }
+  co_return uid;
+}
+
+Task<Result<TemplateUser>> account_in(Sandbox box) {
+  HUTCH_AWAIT_LET(info, box.info_async());
+  const bool local = info.provider == "local";
+  if (local && !info.template_name.empty()) {
+    HUTCH_AWAIT_LET(image, find_template(info.template_name));
+    co_return image->user;
+  }
+  co_return TemplateUser{.name = std::string{default_user},
+                         .home = local ? "/home/user" : info.working_directory};
+}
+
+/// Asking whether a sandbox runs does not wake it.
+Reply health(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(uid, authenticate(api, exchange));
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  if (!is_running(status)) {
+    co_return fail(Errc::not_ready, "The sandbox is not running");
+  }
+  co_return http::no_content();
+}
+
+}  // namespace
+
+bool is_absence(const Error& error) {
+  return error.code == Errc::destroyed || (error.code == Errc::not_ready && !error.cause);
+}
+
+Task<Result<Visit>> admit(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(uid, authenticate(api, exchange));
+  co_return co_await enter(api, exchange, uid);
+}
+
+Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange) {
+  const auto signature = exchange.request.query("signature");
+  if (!signature) {
+    co_return co_await admit(api, exchange);
+  }
+  HUTCH_AWAIT_LET(uid, find_signer(api, exchange, *signature));
+  co_return co_await enter(api, exchange, uid);
+}
+
+Task<Result<std::string>> resolve_as_user(Visit visit, std::string path) {
+  const bool from_home = path == "~" || path.starts_with("~/");
+  const bool as_default = visit.user.empty() || visit.user == default_user;
+  if (as_default && !from_home) {
+    co_return path;
+  }
+  HUTCH_AWAIT_LET(account, account_in(visit.box));
+  if (!as_default && visit.user != account.name) {
+    co_return fail(Errc::invalid_argument,
+                   "This sandbox has one user, {}, and cannot act as {}; leave `user` out",
+                   account.name, visit.user);
+  }
+  co_return from_home ? account.home + path.substr(1) : path;
+}
+
+void add_health_route(Api api, http::Router& router) {
+  router.add("GET", "/health", api.handler(health));
+}
+
+Reply serve_port(Api api, Exchange& exchange) {
+  exchange.route = "port";
+  const auto& request = exchange.request;
+  const auto uid = named_sandbox(request);
+  if (!api.context.access.is_port_token(uid,
+                                        request.header("E2B-Traffic-Access-Token").value_or(""))) {
+    HUTCH_CO_TRY(authenticate(api, exchange));
+  }
+  HUTCH_CO_LET(port, parse_count(port_header, std::string{*request.header(port_header)}));
+  if (*port == 0 || *port > std::numeric_limits<std::uint16_t>::max()) {
+    co_return fail(Errc::invalid_argument, "`{}` must be from 1 to 65535", port_header);
+  }
+  HUTCH_AWAIT_LET(visit, enter(api, exchange, uid));
+  auto connection = co_await visit.box.connect_async(*port, visit.options);
+  if (!connection && connection.error().code == Errc::not_found) {
+    exchange.refusal_status = 502;
+    co_return fail(Errc::not_found, "The sandbox is running but port is not open: {}", *port);
+  }
+  HUTCH_CO_TRY(connection);
+  co_return co_await http::relay(exchange, api.context.access, *connection);
+}
+
+}  // namespace hutch::e2b

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <hutch/frontends/e2b/api.hpp>
+
+namespace hutch::e2b {
+
+inline constexpr std::string_view sandbox_header = "E2b-Sandbox-Id";
+inline constexpr std::string_view port_header = "E2b-Sandbox-Port";
+
+/// The SDKs and Mastra search for these words before they resume a sandbox.
+inline constexpr std::string_view absence_message = "The sandbox was not found";
+
+/// Whether an error means that the sandbox is paused or gone.
+bool is_absence(const Error& error);
+
+/// A request that has been let into a running sandbox.
+struct Visit {
+  Sandbox box;
+  /// They wake nothing, and stop when the client leaves.
+  CallOptions options;
+  /// Empty for the default user.
+  std::string user;
+
+  Files files() const { return box.files(options); }
+};
+
+/// Checks a request's token, and wakes its sandbox if that has `autoResume`.
+Task<Result<Visit>> admit(Api api, Exchange& exchange);
+
+/// The same for `/files`, where a signature may stand in for the token and the sandbox's id.
+Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange);
+
+/// Refuses any user but the sandbox's one, and replaces a leading `~` in `path` with its home.
+Task<Result<std::string>> resolve_as_user(Visit visit, std::string path);
+
+}  // namespace hutch::e2b

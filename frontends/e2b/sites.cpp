@@ -1,0 +1,128 @@
+#include <array>
+
+#include <hutch/frontends/e2b/control/routes.hpp>
+#include <hutch/frontends/e2b/envd/routes.hpp>
+#include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/e2b/sites.hpp>
+#include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+using http::Request;
+using http::Response;
+using http::Router;
+
+/// The first segments of E2B's paths, including those of what Hutch lacks.
+constexpr std::array<std::string_view, 8> control_roots{
+    "v2", "v3", "sandboxes", "snapshots", "templates", "volumes", "volumecontent", "secrets"};
+
+bool is_control(const Request& request) {
+  const auto path = request.path();
+  const auto root = path.empty() ? path : path.substr(1, path.find('/', 1) - 1);
+  return std::find(control_roots.begin(), control_roots.end(), root) != control_roots.end();
+}
+
+bool is_for_port(const Request& request) {
+  return request.header(sandbox_header) &&
+         request.header(port_header).value_or(envd_port) != envd_port;
+}
+
+bool is_rpc(const Request& request) {
+  return request.path().starts_with("/process.Process/") ||
+         request.path().starts_with("/filesystem.Filesystem/");
+}
+
+bool is_for_envd(const Request& request) {
+  return request.path() == "/files" || request.header(sandbox_header);
+}
+
+Reply route(std::shared_ptr<const Router> router, Exchange& exchange) {
+  if (!router->knows(exchange.request)) {
+    co_return fail(Errc::feature_not_supported, "Hutch does not support {} {} of E2B's API",
+                   exchange.request.method, exchange.request.path());
+  }
+  co_return co_await router->serve(exchange);
+}
+
+Reply route_with_key(Api api, std::shared_ptr<const Router> router, Exchange& exchange) {
+  if (!api.context.access.is_key(exchange.request.header("X-API-Key").value_or(""))) {
+    exchange.refusal_status = 401;
+    co_return fail(Errc::permission_denied,
+                   "Set E2B_API_KEY to the server's key; `hutch serve` prints where it is kept");
+  }
+  co_return co_await route(router, exchange);
+}
+
+Response refuse_control(const Error& error, int status) {
+  const int code = error.code == Errc::destroyed ? 404 : status;
+  auto response = http::json_response(code, error_json(code, error.message));
+  // The SDKs would repeat even a create that has no idempotency key.
+  response.headers.emplace_back("Should-Retry", "false");
+  return response;
+}
+
+Response refuse_envd(const Error& error, int status) {
+  if (is_absence(error)) {
+    return http::json_response(502, error_json(502, absence_message));
+  }
+  // A file operation runs out of disk far more often than of anything else.
+  const int code = status == 429 ? 507 : status;
+  return http::json_response(code, error_json(code, error.message));
+}
+
+Response refuse_rpc(const Error& error, int status) {
+  if (is_absence(error)) {
+    return refuse_envd(error, status);
+  }
+  const auto code = status == 401 ? "unauthenticated" : to_connect_code(error.code);
+  return http::json_response(status, rpc_error_json(code, error.message));
+}
+
+Task<> restart_clock(Api api, SandboxInfo info) {
+  if (const auto box = co_await api.context.runtime.find_async(info.uid)) {
+    co_await wake(api, *box, info);
+  }
+}
+
+}  // namespace
+
+std::vector<http::Site> sites(const http::Context& context, const Profiles& profiles) {
+  const Api api{.context = context, .profiles = profiles};
+  const auto control = std::make_shared<Router>();
+  add_create_routes(api, *control);
+  add_lifecycle_routes(api, *control);
+  add_information_routes(api, *control);
+  add_template_routes(api, *control);
+  const auto envd = std::make_shared<Router>();
+  add_health_route(api, *envd);
+  add_process_routes(api, *envd);
+  add_file_system_routes(api, *envd);
+  add_transfer_routes(api, *envd);
+
+  const auto serve_envd = [envd](Exchange& exchange) { return route(envd, exchange); };
+  return {{.claims = is_for_port, .serve = api.handler(serve_port), .refuse = refuse_envd},
+          {.claims = is_rpc, .serve = serve_envd, .refuse = refuse_rpc},
+          {.claims = is_for_envd, .serve = serve_envd, .refuse = refuse_envd},
+          {.claims = is_control,
+           .serve = [=](Exchange& exchange) { return route_with_key(api, control, exchange); },
+           .refuse = refuse_control}};
+}
+
+std::function<bool(const SandboxInfo&)> wake_rule(const http::Context& context,
+                                                  const Profiles& profiles) {
+  const Api api{.context = context, .profiles = profiles};
+  const auto waking = std::make_shared<std::map<std::string, Task<>>>();
+  return [api, waking](const SandboxInfo& info) {
+    const auto terms = terms_of(info);
+    std::erase_if(*waking, [](const auto& entry) { return entry.second.done(); });
+    if (terms && terms->auto_resume && !is_running(info.status) && !waking->contains(info.uid)) {
+      waking->emplace(info.uid, restart_clock(api, info));
+    }
+    return !terms || terms->auto_resume;
+  };
+}
+
+}  // namespace hutch::e2b
