@@ -56,6 +56,9 @@ Result<std::shared_ptr<http_client::Call>> Envd::open(Request request) const {
 }
 
 Result<std::string> Envd::fetch(Request request, const std::stop_token& stop) {
+  if (stop.stop_requested()) {
+    return fail(Errc::cancelled, "The request was cancelled");
+  }
   HUTCH_LET(call, open(std::move(request)));
   HUTCH_LET(reply, http_client::await_reply(*call, max_read_bytes, stop));
   if (!reply.ok()) {

@@ -88,7 +88,12 @@ class RemoteFiles final : public FileSystem {
   }
 
   Result<bool> make_directory(Path path, Stop stop) override {
-    return succeeded_unless(Errc::already_exists, call("MakeDir", path_body(path), stop));
+    auto made = succeeded_unless(Errc::already_exists, call("MakeDir", path_body(path), stop));
+    // envd keeps `already_exists` for a directory.
+    if (!made && made.error().code == Errc::invalid_argument && stat(path, stop)) {
+      made.error().code = Errc::already_exists;
+    }
+    return made;
   }
 
   Result<void> move(Path from, Path to, Stop stop) override {
