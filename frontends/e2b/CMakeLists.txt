@@ -6,5 +6,5 @@ hutch_library(e2b_codecs FOLDERS codecs
   PRIVATE hutch::net OpenSSL::Crypto ZLIB::ZLIB)
 
 hutch_library(e2b_api FOLDERS . control envd
-  PUBLIC hutch::http $<TARGET_NAME_IF_EXISTS:hutch::profiles>
+  PUBLIC hutch::http hutch::profiles
   PRIVATE hutch::e2b_codecs)

@@ -8,6 +8,7 @@
 #include <hutch/frontends/e2b/api.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/messages/timestamp.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
@@ -64,8 +65,8 @@ Object handle(const http::Context& context, const SandboxInfo& sandbox) {
 Object summary(const SandboxInfo& sandbox) {
   auto object = identity(sandbox);
   object["metadata"] = without_terms(sandbox.metadata);
-  object["startedAt"] = to_timestamp(sandbox.created_at);
-  object["endAt"] = sandbox.expires_at ? to_timestamp(*sandbox.expires_at) : std::string{never};
+  object["startedAt"] = format_time(sandbox.created_at);
+  object["endAt"] = sandbox.expires_at ? format_time(*sandbox.expires_at) : std::string{never};
   object["state"] = is_running(sandbox.status) ? "running" : "paused";
   object["cpuCount"] = cpu_count(sandbox.limits);
   object["memoryMB"] = memory_total(sandbox.limits) >> 20;
@@ -112,7 +113,7 @@ Object entry(const FileInfo& file) {
                 {"permissions", permissions(file)},
                 {"owner", file.owner},
                 {"group", file.group},
-                {"modifiedTime", to_timestamp(file.modified_at)}};
+                {"modifiedTime", format_time(file.modified_at)}};
   if (file.type == FileType::symlink) {
     object["isSymlink"] = true;
     object["symlinkTarget"] = file.symlink_target;
@@ -165,7 +166,7 @@ std::string detail_json(const http::Context& context, const SandboxInfo& sandbox
 std::string metrics_json(const SandboxInfo& sandbox, Time at, double cores_busy) {
   const auto cores = cpu_count(sandbox.limits);
   const Object sample{
-      {"timestamp", to_timestamp(at)},
+      {"timestamp", format_time(at)},
       {"timestampUnix", Time::clock::to_time_t(at)},
       {"cpuUsedPct", std::min(100.0, 100 * cores_busy / static_cast<double>(cores))},
       {"cpuCount", cores},

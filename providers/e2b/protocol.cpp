@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/timestamp.hpp>
 #include <hutch/providers/e2b/protocol.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
@@ -181,7 +182,7 @@ FileInfo file_in(const Fields& entry) {
           .mode = static_cast<std::uint32_t>(entry.integer("mode", 0, any).value_or(0) & 07777),
           .owner = entry.text("owner"),
           .group = entry.text("group"),
-          .modified_at = e2b::from_timestamp(entry.text("modifiedTime")).value_or(Time{}),
+          .modified_at = parse_time(entry.text("modifiedTime")).value_or(Time{}),
           .symlink_target = entry.text("symlinkTarget")};
 }
 

@@ -2,7 +2,7 @@
 #include <hutch/frontends/e2b/control/routes.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
-#include <hutch/providers/e2b/wire/spelling.hpp>
+#include <hutch/messages/timestamp.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -49,11 +49,8 @@ Result<Filter> read_filter(const http::Request& request) {
                 .template_id = request.query("template")};
   HUTCH_TRY(read_states(request, filter));
   if (const auto text = request.query("startedAfter")) {
-    const auto time = from_timestamp(*text);
-    if (!time) {
-      return fail(Errc::invalid_argument, "`startedAfter` must be an RFC 3339 time");
-    }
-    filter.started_after = *time;
+    HUTCH_LET(time, parse_time(*text));
+    filter.started_after = time;
   }
   return filter;
 }

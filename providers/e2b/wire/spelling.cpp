@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstring>
-#include <ctime>
 
 #include <fmt/core.h>
 #include <openssl/evp.h>
@@ -39,20 +37,6 @@ unsigned char* bytes_of(std::string& text) {
   return reinterpret_cast<unsigned char*>(text.data());
 }
 
-/// Takes ".123" off the front of `text`.
-std::chrono::nanoseconds take_fraction(std::string_view& text) {
-  std::chrono::nanoseconds fraction{};
-  if (text.starts_with('.')) {
-    text.remove_prefix(1);
-    for (long weight = 100'000'000; !text.empty() && text[0] >= '0' && text[0] <= '9';
-         weight /= 10) {
-      fraction += std::chrono::nanoseconds{(text[0] - '0') * weight};
-      text.remove_prefix(1);
-    }
-  }
-  return fraction;
-}
-
 }  // namespace
 
 std::string to_base64(std::string_view bytes) {
@@ -80,35 +64,6 @@ std::optional<std::string> from_base64(std::string_view text) {
   }
   bytes.resize(digits * 3 / 4);
   return bytes;
-}
-
-std::string to_timestamp(Time time) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
-  const std::time_t whole = seconds.time_since_epoch().count();
-  std::tm parts{};
-  gmtime_r(&whole, &parts);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", parts.tm_year + 1900,
-                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                     std::chrono::floor<Duration>(time - seconds).count());
-}
-
-std::optional<Time> from_timestamp(std::string_view text) {
-  const std::string terminated{text};
-  std::tm parts{};
-  const char* after_seconds = strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  if (after_seconds == nullptr) {
-    return std::nullopt;
-  }
-  std::string_view rest = after_seconds;
-  const auto fraction = take_fraction(rest);
-  std::tm zone{};
-  const char* end = strptime(rest.data(), "%z", &zone);
-  if (end == nullptr || *end != '\0') {
-    return std::nullopt;
-  }
-  constexpr auto furthest = std::chrono::floor<std::chrono::seconds>(Time::duration::max()).count();
-  const auto whole = std::clamp(timegm(&parts) - zone.tm_gmtoff, 1 - furthest, furthest - 1);
-  return Time{std::chrono::seconds{whole}} + fraction;
 }
 
 std::string to_signal_status(int number) {

@@ -6,7 +6,6 @@
 
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/files.hpp>
-#include <hutch/messages/time.hpp>
 
 // How values are written in E2B's protocol, and read back.
 
@@ -25,10 +24,6 @@ std::string to_base64(std::string_view bytes);
 
 /// Takes either alphabet, padded or not, as Protobuf's JSON does.
 std::optional<std::string> from_base64(std::string_view text);
-
-/// RFC 3339 in UTC, to the millisecond.
-std::string to_timestamp(Time time);
-std::optional<Time> from_timestamp(std::string_view text);
 
 /// The `status` of a process that a signal ended, such as "signal: terminated".
 std::string to_signal_status(int number);
