@@ -1,0 +1,241 @@
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+
+#include <fmt/core.h>
+
+#include <hutch/embed/runtime.hpp>
+#include <hutch/providers/e2b/e2b.hpp>
+#include <hutch/providers/e2b/wire/fields.hpp>
+#include <hutch/providers/e2b/wire/frames.hpp>
+#include <support/checks.hpp>
+
+#include "mock/mock_server.hpp"
+
+namespace hutch::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+using e2b::data_frame;
+using e2b::last_frame;
+
+const std::string list = "GET /v2/sandboxes";
+const std::string create = "POST /v2/sandboxes";
+const std::string start = "POST /process.Process/Start";
+const std::string started = data_frame(R"({"event":{"start":{"pid":7}}})");
+const std::string printed = data_frame(R"({"event":{"data":{"stdout":"aGk="}}})");
+const std::string exited = data_frame(R"({"event":{"end":{"exited":true}}})");
+
+using Answer = std::function<void(const MockPeer&)>;
+
+Answer reply(int status, std::string body = {}, std::string headers = {}) {
+  return [=](const MockPeer& peer) { peer.reply(status, body, headers); };
+}
+
+void hang_up(const MockPeer& peer) {
+  peer.hang_up();
+}
+
+std::string route_of(const MockRequest& request) {
+  return request.method + " " + request.target.substr(0, request.target.find('?'));
+}
+
+/// A server with one sandbox, "box", whose answers a test can replace.
+class Faults {
+ public:
+  void script(const std::string& route, std::deque<Answer> answers) {
+    const std::scoped_lock lock{mutex_};
+    scripts_[route] = std::move(answers);
+  }
+
+  std::vector<MockRequest> sent_to(const std::string& route) const {
+    auto requests = server_.requests();
+    std::erase_if(requests, [&](const MockRequest& request) { return route_of(request) != route; });
+    return requests;
+  }
+
+  Sandbox open(E2bOptions options = {}, SessionOptions session = {}) {
+    options.url = server_.url();
+    options.api_key = "e2b_00";
+    runtime_ =
+        Runtime{{.sandbox = [options](const SessionContext&) { return e2b_sandbox(options); }}};
+    return must(runtime_.sandbox("a b&c", std::move(session)));
+  }
+
+ private:
+  Answer answer_to(const std::string& route) {
+    const std::scoped_lock lock{mutex_};
+    if (auto& answers = scripts_[route]; !answers.empty()) {
+      auto answer = std::move(answers.front());
+      answers.pop_front();
+      return answer;
+    }
+    if (route == create || route.ends_with("/connect")) {
+      return reply(201, R"({"sandboxID":"box","envdAccessToken":"token"})");
+    }
+    if (route.ends_with("/Stat")) {
+      return reply(200, R"({"entry":{"path":"/home/user/."}})");
+    }
+    return route == list ? reply(200, "[]") : reply(200, "{}");
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, std::deque<Answer>> scripts_;
+  MockServer server_{[this](const MockRequest& request, const MockPeer& peer) {
+    answer_to(route_of(request))(peer);
+  }};
+  Runtime runtime_;
+};
+
+TEST_CASE("there is no default server") {
+  for (const auto* name : {"E2B_API_URL", "E2B_DOMAIN", "E2B_SANDBOX_URL", "E2B_API_KEY"}) {
+    ::unsetenv(name);
+  }
+  const Runtime runtime{{.sandbox = [](const SessionContext&) { return e2b_sandbox(); }}};
+  const auto error = error_of(must(runtime.sandbox("a")).start());
+  CHECK(error.cause == Errc::invalid_config);
+  CHECK_THAT(error.message, Contains("E2B_API_URL"));
+}
+
+TEST_CASE_METHOD(Faults, "a create is retried under one idempotency key") {
+  script(create, {reply(503), hang_up, reply(429, "", "Retry-After: 0\r\n")});
+  const auto box = open();
+  CHECK(must(box.start()).outcome == StartOutcome::created);
+  const auto attempts = sent_to(create);
+  REQUIRE(attempts.size() == 4);
+  for (const auto& attempt : attempts) {
+    CHECK(attempt.headers.at("idempotency-key") == attempts[0].headers.at("idempotency-key"));
+  }
+  CHECK(must(box.info()).working_directory == "/home/user");
+}
+
+TEST_CASE_METHOD(Faults, "retries end after three, or when the server says so") {
+  const auto [headers, attempts] = GENERATE(
+      table<std::string, std::size_t>({{"Retry-After: 0\r\n", 4}, {"Should-Retry: false\r\n", 1}}));
+  script(create, std::deque<Answer>(9, reply(429, R"({"code":429,"message":"Full"})", headers)));
+  const auto error = error_of(open().start());
+  CHECK_THAT(error.message, Contains("Full"));
+  CHECK(sent_to(create).size() == attempts);
+}
+
+TEST_CASE_METHOD(Faults, "a forced destroy ends the wait before a retry") {
+  script(create, {reply(503, "", "Retry-After: 3600\r\n")});
+  const auto box = open();
+  auto starting = box.start_async();
+  REQUIRE(eventually([&] { return !sent_to(create).empty(); }));
+  must(box.destroy({.force = true}));
+  CHECK_FALSE(starting.get());
+  CHECK(sent_to(create).size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "an error reply keeps its meaning and its words") {
+  const auto [status, body, code, words] = GENERATE(table<int, std::string, Errc, std::string>({
+      {401, R"({"code":401,"message":"Bad key"})", Errc::permission_denied, "Bad key"},
+      {404, R"({"code":404,"message":"No template"})", Errc::not_found, "No template"},
+      {500, "<html>Oops</html>", Errc::internal, "Oops"},
+      {201, "<html>", Errc::internal, "E2B-compatible"},
+      {201, R"({"sandboxID":"a/../b"})", Errc::internal, "E2B-compatible"},
+  }));
+  script(create, {reply(status, body)});
+  const auto error = error_of(open().start());
+  CHECK(error.cause == code);
+  CHECK_THAT(error.message, Contains(words));
+  CHECK(sent_to(create).size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "find follows the pages and takes only its own sandbox") {
+  const auto box = open();
+  must(box.start());
+  must(box.stop());
+  const auto labels = must(e2b::Fields::parse(sent_to(create).at(0).body)).text_map("metadata");
+  const auto listing = [&](std::string_view id, std::string_view runtime) {
+    return fmt::format(
+        R"([{{"sandboxID":"{}","metadata":{{"hutch-id":"{}","hutch-runtime":"{}"}}}}])", id,
+        labels.at("hutch-id"), runtime);
+  };
+  script(list, {reply(200, listing("foreign", "another"), "X-Next-Token: a+b=\r\n"),
+                reply(200, "[]", "X-Next-Token: c\r\n"),
+                reply(200, listing("box", labels.at("hutch-runtime")))});
+  CHECK(must(box.start()).outcome == StartOutcome::connected);
+  const auto lists = sent_to(list);
+  CHECK(lists.at(lists.size() - 2).target.ends_with("&nextToken=a%2Bb%3D"));
+  CHECK(sent_to("POST /v2/sandboxes/box/connect").size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a list that fails or never ends does not lead to a second sandbox") {
+  const auto answer = GENERATE(reply(500), reply(200, R"({"not":"a list"})"),
+                               reply(200, "[]", "X-Next-Token: again\r\n"));
+  script(list, std::deque<Answer>(200, answer));
+  CHECK(error_of(open().start()).code == Errc::start_failed);
+  CHECK(sent_to(create).empty());
+}
+
+TEST_CASE_METHOD(Faults, "the network is closed unless hosts are allowed, and only narrows") {
+  const auto allowed = [](const MockRequest& request, std::string_view within) {
+    auto network = must(e2b::Fields::parse(request.body));
+    network = within.empty() ? network : network.object(within);
+    CHECK(network.texts("denyOut") == HostRules{"0.0.0.0/0"});
+    return network.texts("allowOut");
+  };
+  must(open().start());
+  CHECK(allowed(sent_to(create).back(), "network").empty());
+
+  const auto box =
+      open({.allow = {"*.example.org"}}, {.allow = HostRules{"a.example.org", "b.test"}});
+  must(box.start());
+  CHECK(allowed(sent_to(create).back(), "network") == HostRules{"a.example.org"});
+  must(box.narrow_network(HostRules{"*"}));
+  CHECK(allowed(sent_to("PUT /sandboxes/box/network").back(), "") == HostRules{"*.example.org"});
+}
+
+TEST_CASE_METHOD(Faults, "the lease is renewed, also after a renewal fails") {
+  script("POST /sandboxes/box/timeout", {reply(500)});
+  must(open({.lease = 1s}).start());
+  CHECK(eventually([&] { return sent_to("POST /sandboxes/box/timeout").size() >= 2; }));
+}
+
+TEST_CASE_METHOD(Faults, "a command has the sandbox's token and never the key") {
+  script(start, {reply(200, started + printed + exited + last_frame())});
+  const auto run = must(open().exec({.argv = {"true"}}));
+  CHECK(run.ok());
+  CHECK(run.out == "hi");
+  const auto headers = sent_to(start).at(0).headers;
+  CHECK(headers.at("x-access-token") == "token");
+  CHECK_FALSE(headers.contains("x-api-key"));
+}
+
+TEST_CASE_METHOD(Faults,
+                 "a broken stream is an error, and its command is killed and not repeated") {
+  const Answer cut_off = [](const MockPeer& peer) {
+    peer.send("HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + started + printed);
+    peer.hang_up();
+  };
+  const auto answer = GENERATE_COPY(
+      cut_off, reply(200, started + printed), reply(200, started + last_frame()),
+      reply(200, started + data_frame("{") + exited + last_frame()),
+      reply(200,
+            started + data_frame(R"({"event":{"data":{"stdout":"*"}}})") + exited + last_frame()),
+      reply(200, started + last_frame(R"({"error":{"code":"internal","message":"Oops"}})")));
+  script(start, {answer});
+  CHECK_FALSE(open().exec({.argv = {"true"}}));
+  CHECK(eventually([&] { return sent_to("POST /process.Process/SendSignal").size() == 1; }));
+  CHECK(sent_to(start).size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a sandbox that the server has lost is replaced") {
+  script(start, {reply(502, R"({"code":502,"message":"The sandbox was not found"})")});
+  script("POST /sandboxes/box/pause", {reply(404)});
+  const auto box = open();
+  CHECK(error_of(box.exec({.argv = {"true"}})).code == Errc::sandbox_lost);
+  REQUIRE(eventually([&] { return must(box.status()) == Status::error; }));
+  CHECK(must(box.start()).replaced);
+}
+
+TEST_CASE_METHOD(Faults, "text that JSON cannot carry is refused, not altered") {
+  CHECK(error_of(open().exec({.argv = {"echo", "\xff"}})).code == Errc::invalid_argument);
+  CHECK(sent_to(start).empty());
+}
+
+}  // namespace
+}  // namespace hutch::test
