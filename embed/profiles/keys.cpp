@@ -147,7 +147,7 @@ constexpr std::array keys{
     key<read_cores, number_toml<double>, &P::limits, &Limits::cpus>("cpus", "local, docker"),
     key<read_size, size_toml, &P::limits, &Limits::disk>("disk", "local"),
     key<read_host_path, text_toml, &P::cgroup>("cgroup", "local"),
-    key<read_allow, hosts_toml, &P::allow>("allow", "local"),
+    key<read_allow, hosts_toml, &P::allow>("allow", "local, e2b"),
     key<read_proxy, proxy_toml, &P::upstream_proxy>("upstream_proxy", "local"),
     key<read_boolean, boolean_toml, &P::public_ports>("public_ports", with_shell),
     key<read_text, text_toml, &P::on_start>("on_start", with_commands),

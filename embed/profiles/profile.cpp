@@ -44,7 +44,7 @@ Result<void> narrow_limit(std::string_view name, std::optional<Number> Limits::*
 
 bool has_open_network(const Profile& profile) {
   const auto& network = profile.docker.network;
-  return profile.provider == "host" || profile.provider == "e2b" ||
+  return profile.provider == "host" ||
          (profile.provider == "docker" && !network.empty() && network != "none");
 }
 
