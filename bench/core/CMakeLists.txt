@@ -1,3 +1,3 @@
-if(TARGET hutch::hutch AND TARGET hutch_lean)
+if(TARGET hutch_lean)
   hutch_bench(core LINK hutch::hutch NEEDS hutch_lean)
 endif()

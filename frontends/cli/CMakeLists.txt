@@ -10,10 +10,6 @@ cmake_path(RELATIVE_PATH libexec_from_bin BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BI
 set_property(SOURCE program.cpp PROPERTY COMPILE_DEFINITIONS
   HUTCH_VERSION="${PROJECT_VERSION}" HUTCH_LIBEXEC_FROM_BIN="${libexec_from_bin}")
 
-if(NOT TARGET hutch::profiles OR NOT TARGET hutch::hutch)
-  return()
-endif()
-
 # Nothing refers to a subcommand, so the linker would leave it behind in a static library.
 hutch_sources(sources lean)
 add_library(hutch_lean_commands OBJECT ${sources})

@@ -9,9 +9,11 @@ using Catch::Contains;
 
 namespace {
 
-/// Runs a command where it can make no user namespace.
-const std::string without_user_namespaces =
-    "bwrap --dev-bind / / --unshare-user --disable-userns --uid 4321 --gid 4321 ";
+/// `hutch` inside a sandbox, which denies it user namespaces, and LeakSanitizer its ptrace.
+const std::string hutch_without_user_namespaces =
+    "mkdir bin && cp \"$(command -v hutch)\" bin && "
+    "hutch run --mount bin:/opt/bin:ro --env ASAN_OPTIONS=detect_leaks=0 --env TMPDIR=/tmp -- "
+    "/opt/bin/hutch ";
 
 struct BadInput {
   std::string arguments{};
@@ -44,13 +46,13 @@ TEST_CASE("bad input exits 125 with a typed error that names the cause") {
       {"--env =x -- true", "invalid_argument", "NAME=VALUE"},
       {"--cwd /no/such -- true", "invalid_argument", "/no/such"},
       {"-- true $(printf '%0100000d ' {1..11})", "invalid_argument", "bytes"},
-      {"--provider locl -- true", "invalid_config", "local"},
+      {"--provider locl -- true", "invalid_argument", "local"},
       {"--provider files -- true", "feature_not_supported", "commands"},
-      {"--memory lots -- true", "invalid_config", "--memory"},
-      {"--pids 0 -- true", "invalid_config", "--pids"},
-      {"--cpus many -- true", "invalid_config", "--cpus"},
-      {"--allow 'a b' -- true", "invalid_config", "--allow"},
-      {"--mount lonely -- true", "invalid_config", "--mount"},
+      {"--memory lots -- true", "invalid_argument", "--memory"},
+      {"--pids 0 -- true", "invalid_argument", "--pids"},
+      {"--cpus many -- true", "invalid_argument", "--cpus"},
+      {"--allow 'a b' -- true", "invalid_argument", "--allow"},
+      {"--mount lonely -- true", "invalid_argument", "--mount"},
       {"--mount absent:/data -- echo ran", "mount_failed", "absent"},
       {"--config absent.toml -- true", "invalid_config", "absent.toml"},
   }));
@@ -126,12 +128,12 @@ TEST_CASE("without bubblewrap, run and doctor say how to get it") {
 }
 
 TEST_CASE("with user namespaces denied, run and doctor name the cause") {
-  const auto run = sh(without_user_namespaces + "hutch run --json -- true");
+  const auto run = sh(hutch_without_user_namespaces + "run --json -- true");
   const auto error = nlohmann::json::parse(run.out).at("error");
   CHECK(error.at("code") == "isolation_unavailable");
   CHECK_THAT(error.at("message").get<std::string>(), Contains("user namespace"));
 
-  const auto doctor = sh(without_user_namespaces + "hutch doctor --json");
+  const auto doctor = sh(hutch_without_user_namespaces + "doctor --json");
   CHECK(doctor.status == 1);
   const auto check = check_named(nlohmann::json::parse(doctor.out), "confinement");
   CHECK(check.at("status") == "failed");
