@@ -14,8 +14,9 @@ Pending<ProcessInfo> Process::info_async() const {
 Pending<ExecResult> Process::wait_async(const WaitOptions& options) const {
   const detail::Needs needs{.callback_thread = delivery_ != nullptr,
                             .output_read = !options.timeout};
-  auto ended = call(target_, request::Wait{pid_, options.timeout},
-                    {.options = {.stop = options.stop}, .needs = needs});
+  detail::Manner manner{.needs = needs};
+  manner.options.stop = options.stop;
+  auto ended = call(target_, request::Wait{pid_, options.timeout}, std::move(manner));
   if (!delivery_) {
     return ended;
   }

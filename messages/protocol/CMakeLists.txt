@@ -3,3 +3,7 @@ find_package(Boost 1.75 REQUIRED)
 hutch_library(protocol PUBLIC hutch::messages CAF::core)
 # Only Boost.PFR's headers, and only to build: users of the installed library need no Boost.
 target_include_directories(hutch_protocol SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
+
+# Optimizing, g++ finds an uninitialized enum in CAF's deserializer, which fills it first.
+set_source_files_properties(registration.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -104,7 +104,7 @@ Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
       .prepare = [stage] { return stage.enter(); },
       .explain_failure = [path = path](const auto& why) { return explain_failure(why, path); },
       .explain_complaint =
-          [](auto text) { return explain_complaint(text, read_namespace_policy()); }};
+          [](auto text) { return explain_complaint(text, apparmor_restricts_namespaces()); }};
 }
 
 }  // namespace hutch::local

@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include <algorithm>
 #include <initializer_list>
 #include <system_error>
@@ -7,25 +5,16 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/local/diagnosis.hpp>
 #include <hutch/providers/mounts/template_root.hpp>
+#include <hutch/providers/posix/kernel_file.hpp>
 
 namespace hutch::local {
-namespace {
 
-bool setting_begins_with(const char* path, char expected) {
-  const Fd file{::open(path, O_RDONLY | O_CLOEXEC)};
-  char first = 0;
-  return file && ::read(file.get(), &first, 1) == 1 && first == expected;
+bool apparmor_restricts_namespaces() {
+  const auto setting = read_kernel_file("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+  return setting && setting->starts_with('1');
 }
 
-}  // namespace
-
-NamespacePolicy read_namespace_policy() {
-  return {.apparmor_restricts =
-              setting_begins_with("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'),
-          .none_allowed = setting_begins_with("/proc/sys/user/max_user_namespaces", '0')};
-}
-
-Failure explain_complaint(std::string_view complaint, const NamespacePolicy& policy) {
+Failure explain_complaint(std::string_view complaint, bool apparmor_restricts) {
   const auto mentions = [&](std::initializer_list<std::string_view> phrases) {
     return std::ranges::any_of(
         phrases, [&](auto phrase) { return complaint.find(phrase) != std::string_view::npos; });
@@ -36,10 +25,10 @@ Failure explain_complaint(std::string_view complaint, const NamespacePolicy& pol
                 "The machine has no room for another sandbox ({}); stop some, or raise its limits",
                 complaint);
   }
-  if (mentions({"ENOSPC"}) && !policy.none_allowed) {
-    return fail(Errc::resource_exhausted,
-                "The machine allows no more namespaces ({}); stop some sandboxes, or raise the "
-                "sysctls user.max_*_namespaces",
+  if (mentions({"ENOSPC"})) {
+    return fail(Errc::isolation_unavailable,
+                "This system denies user namespaces, or any more of them ({}). Raise the sysctl "
+                "user.max_user_namespaces, or whichever of user.max_*_namespaces is used up",
                 complaint);
   }
   if (auto overlay = check_overlay_complaint(complaint); !overlay) {
@@ -53,7 +42,7 @@ Failure explain_complaint(std::string_view complaint, const NamespacePolicy& pol
   }
   const bool denied = mentions({"new namespace", "uid map", "gid map", "RTM_NEW", "setgroups",
                                 "user namespace", "make / slave"});
-  if (denied && policy.apparmor_restricts) {
+  if (denied && apparmor_restricts) {
     return fail(Errc::isolation_unavailable,
                 "AppArmor denies user namespaces to bubblewrap ({}). Give bwrap an AppArmor "
                 "profile that allows `userns`, or run: sudo sysctl "

@@ -9,16 +9,11 @@
 
 namespace hutch::local {
 
-/// The settings by which systems forbid user namespaces.
-struct NamespacePolicy {
-  bool apparmor_restricts = false;
-  bool none_allowed = false;
-};
-
-NamespacePolicy read_namespace_policy();
+/// Whether AppArmor keeps user namespaces from programs that have no profile, as on Ubuntu.
+bool apparmor_restricts_namespaces();
 
 /// For what bubblewrap printed before it gave up.
-Failure explain_complaint(std::string_view complaint, const NamespacePolicy& policy);
+Failure explain_complaint(std::string_view complaint, bool apparmor_restricts);
 
 /// For a bubblewrap at `program` that could not be started.
 Failure explain_failure(const guest::SpawnFailure& failure, std::string_view program);

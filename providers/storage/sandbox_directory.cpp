@@ -139,8 +139,15 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
 
 Result<void> SandboxDirectory::hand_over(const std::filesystem::path& directory,
                                          mode_t mode) const {
-  if ((owner_ && ::lchown(directory.c_str(), owner_->user, owner_->group) != 0) ||
-      ::chmod(directory.c_str(), mode) != 0) {
+  const bool owned = !owner_ || ::lchown(directory.c_str(), owner_->user, owner_->group) == 0;
+  if (!owned && (errno == EINVAL || errno == EPERM)) {
+    return fail(Errc::isolation_unavailable,
+                "Root's sandboxes run as user {}, to whom root cannot give files here: its user "
+                "namespace lacks that id, or it lacks CAP_CHOWN. Run Hutch as an ordinary user, or "
+                "map 65,536 ids",
+                owner_->user);
+  }
+  if (!owned || ::chmod(directory.c_str(), mode) != 0) {
     return system_failure(errno, "Cannot hand " + directory.string() + " to the sandbox");
   }
   return {};

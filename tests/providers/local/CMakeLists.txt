@@ -1,1 +1,17 @@
 hutch_contract_test(local SOURCES subject.cpp LINK hutch::local)
+if(NOT TARGET test_contract_local)
+  return()
+endif()
+
+hutch_sources(sources)
+hutch_program(test_local SOURCES ${sources} LINK hutch_test_support hutch::hutch)
+add_test(NAME local COMMAND test_local ~[leaks])
+add_test(NAME local_leaks COMMAND test_local [leaks])
+
+# Root and an ordinary user take different paths into a sandbox. Only root can make cgroups here.
+set(rerun ${CMAKE_CURRENT_SOURCE_DIR}/as_ordinary_user)
+add_test(NAME local_ordinary_user COMMAND ${rerun} $<TARGET_FILE:test_local> ~[leaks])
+add_test(NAME contract_local_ordinary_user
+  COMMAND ${rerun} $<TARGET_FILE:test_contract_local> ~[limits],[disk])
+set_tests_properties(local local_leaks local_ordinary_user contract_local_ordinary_user
+  PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
