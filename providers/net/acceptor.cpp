@@ -1,7 +1,9 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <vector>
 
 #include <hutch/providers/net/acceptor.hpp>
@@ -14,7 +16,17 @@ namespace {
 constexpr std::uint32_t one_connection = EPOLLIN | EPOLLONESHOT;
 constexpr std::size_t max_errands = 4;
 
+// A relay holds up to six descriptors: two sockets and two pipes.
+std::size_t affordable_relays() {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::max<std::size_t>(descriptors.rlim_cur / 16, 1);
+}
+
 }  // namespace
+
+Acceptor::Acceptor(Services& services, std::size_t max_relays)
+    : services_(services), max_relays_(std::min(max_relays, affordable_relays())) {}
 
 Result<void> Acceptor::listen(Fd listener, Factory factory) {
   ::fcntl(listener.get(), F_SETFL, O_NONBLOCK);

@@ -25,8 +25,8 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   /// Runs on a pool thread, and gives what to do next on the reactor's.
   using Errand = std::function<Reactor::Task(const std::stop_token&)>;
 
-  Acceptor(Services& services, std::size_t max_relays)
-      : services_(services), max_relays_(max_relays) {}
+  /// It takes fewer than `max_relays` if those could use up most of the process's descriptors.
+  Acceptor(Services& services, std::size_t max_relays);
 
   /// These are for any thread, and do nothing once it is closed.
   Result<void> listen(Fd listener, Factory factory);

@@ -106,6 +106,9 @@ Result<Head> parse_head(std::string_view text) {
       for_this_hop += lowered(trimmed(cut(rest, ','))) + ',';
     }
   }
+  if (for_this_hop.size() > 1024) {
+    return fail(Errc::invalid_argument, "The Connection header is too long");
+  }
   head.closes = for_this_hop.find(",close,") != npos;
   for (const auto& header : headers) {
     if (header.name == "content-length" || header.name == "transfer-encoding") {

@@ -35,7 +35,10 @@ Result<std::vector<IpAddress>> Policy::usable(const Endpoint& endpoint,
   if (!kept.empty() || addresses.empty()) {
     return kept;
   }
-  const auto& first = addresses.front();
+  // A server on a private network is the likelier to listen on IPv4.
+  const auto v4 = std::find_if(addresses.begin(), addresses.end(),
+                               [](const IpAddress& address) { return address.is_v4(); });
+  const auto& first = v4 == addresses.end() ? addresses.front() : *v4;
   return refusal(fmt::format("{} is at the {} address {}", endpoint.host,
                              to_string(classify(first)), to_string(first)),
                  endpoint_at(first, endpoint.port), allows_resolved(granted, first, endpoint.port));

@@ -285,7 +285,9 @@ class ProxyRelay final : public Relay {
   }
 
   Next refuse(const Error& error) {
-    acceptor_.services().log(LogLevel::info, error.message, settings_->options.session);
+    if (++settings_->refusals <= 100) {
+      acceptor_.services().log(LogLevel::info, error.message, settings_->options.session);
+    }
     return answer(403, error.message);
   }
 

@@ -12,12 +12,14 @@
 
 namespace hutch::net {
 
-/// What the connections of one proxy share. Only the policy ever changes.
+/// What the connections of one proxy share. Other threads may replace the policy.
 class ProxySettings {
  public:
   ProxyOptions options{};
   std::optional<Upstream> upstream{};
   std::uint16_t own_port = 0;
+  /// Only the first hundred go to the log, so that no command can flood it.
+  mutable std::uint64_t refusals = 0;
 
   std::shared_ptr<const Policy> policy() const {
     const std::scoped_lock lock{mutex_};
