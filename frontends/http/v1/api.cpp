@@ -1,0 +1,121 @@
+#include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/frontends/http/v1/telemetry.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http::v1 {
+namespace {
+
+constexpr std::string_view openapi_document =
+#include "openapi.inc"
+    ;
+
+Reply health(Call call) {
+  HUTCH_CO_TRY(call.context.runtime.health());
+  co_return json_response(200, "{\"status\":\"ok\"}\n");
+}
+
+Reply metrics(Call call) {
+  HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
+  Response response{.body = call.telemetry.metrics_text(sandboxes)};
+  response.headers.emplace_back("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  co_return response;
+}
+
+Reply openapi(Call /*call*/) {
+  co_return json_response(200, std::string{openapi_document});
+}
+
+std::vector<Operation> all_operations() {
+  std::vector<Operation> all{{"GET", "/health", Audience::anyone, health},
+                             {"GET", "/metrics", Audience::key, metrics},
+                             {"GET", "/v1/openapi.json", Audience::key, openapi}};
+  for (const auto& group :
+       {sandbox_operations(), process_operations(), file_operations(), checkpoint_operations()}) {
+    all.insert(all.end(), group.begin(), group.end());
+  }
+  return all;
+}
+
+std::string_view credential_of(const Request& request) {
+  constexpr std::string_view scheme = "Bearer ";
+  const auto authorization = request.header("Authorization").value_or("");
+  if (equals_ignoring_case(authorization.substr(0, scheme.size()), scheme)) {
+    return authorization.substr(scheme.size());
+  }
+  return request.header("X-API-Key").value_or(request.header("X-Access-Token").value_or(""));
+}
+
+Failure unauthenticated(Exchange& exchange) {
+  exchange.refusal_status = 401;
+  exchange.refusal_headers.emplace_back("WWW-Authenticate", "Bearer");
+  return fail(Errc::permission_denied,
+              "{}. Send the server's API key as 'Authorization: Bearer KEY'",
+              credential_of(exchange.request).empty() ? "The request has no credential"
+                                                      : "The credential is wrong");
+}
+
+class Api {
+ public:
+  Api(const Context& context, const Telemetry& telemetry, ApiOptions options)
+      : context_(context), telemetry_(telemetry), options_(std::move(options)) {
+    for (const auto& operation : all_operations()) {
+      router_.add(std::string{operation.method}, std::string{operation.pattern},
+                  [this, operation](Exchange& exchange) { return admit(operation, exchange); });
+    }
+  }
+
+  Reply serve(Exchange& exchange) const {
+    if (const auto* route = router_.match(exchange)) {
+      co_return co_await route->handler(exchange);
+    }
+    if (!context_.access.is_key(credential_of(exchange.request))) {
+      co_return unauthenticated(exchange);
+    }
+    co_return co_await router_.serve(exchange);
+  }
+
+ private:
+  Reply admit(Operation operation, Exchange& exchange) const {
+    const auto credential = credential_of(exchange.request);
+    Call call{context_, telemetry_, options_, exchange, context_.access.is_key(credential)};
+    if (!call.has_key && operation.audience != Audience::anyone) {
+      if (!context_.access.is_sandbox_token(exchange.request.parameter("name"), credential)) {
+        co_return unauthenticated(exchange);
+      }
+      if (operation.audience == Audience::key) {
+        co_return fail(Errc::permission_denied, "This needs the API key, not a sandbox's token");
+      }
+    }
+    HUTCH_CO_LET(wake, call.flag("wake", true));
+    call.wake = wake;
+    auto reply = operation.handler(call);
+    co_return co_await reply;
+  }
+
+  const Context& context_;
+  const Telemetry& telemetry_;
+  ApiOptions options_;
+  Router router_;
+};
+
+}  // namespace
+
+Site api_site(const Context& context, const Telemetry& telemetry, ApiOptions options) {
+  std::error_code ignored;
+  std::filesystem::remove_all(options.spool_directory, ignored);
+  const auto api = std::make_shared<Api>(context, telemetry, std::move(options));
+  return {
+      .serve = [api](Exchange& exchange) { return api->serve(exchange); },
+      .refuse = [](const Error& error,
+                   int status) { return json_response(status, error_json_text(error) + "\n"); }};
+}
+
+std::vector<std::pair<std::string, std::string>> api_routes() {
+  std::vector<std::pair<std::string, std::string>> routes;
+  for (const auto& operation : all_operations()) {
+    routes.emplace_back(operation.method, operation.pattern);
+  }
+  return routes;
+}
+
+}  // namespace hutch::http::v1

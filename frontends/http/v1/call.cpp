@@ -1,0 +1,107 @@
+#include <charconv>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http::v1 {
+namespace {
+
+/// A longer body is parsed off the loop, where it would hold up other clients.
+constexpr std::size_t max_quick_json_bytes = std::size_t{128} << 10;
+
+}  // namespace
+
+Task<Result<Sandbox>> Call::find() const {
+  const auto name = exchange.request.parameter("name");
+  HUTCH_AWAIT_LET(sandbox, context.runtime.find_async(name));
+  if (!has_key && sandbox.uid() != name) {
+    co_return fail(Errc::not_found, "No sandbox has the uid '{}'", name);
+  }
+  co_return sandbox;
+}
+
+Task<Result<Sandbox>> Call::open(SessionOptions session) const {
+  auto found = co_await find();
+  if (found || found.error().code != Errc::not_found || !has_key) {
+    co_return found;
+  }
+  HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(exchange.request.parameter("name"),
+                                                         std::move(session)));
+  co_return sandbox;
+}
+
+Task<Result<Sandbox>> Call::open() const {
+  return wake ? open(SessionOptions{}) : find();
+}
+
+Task<Result<Fields>> Call::body() const {
+  HUTCH_AWAIT_LET(text, exchange.read_all());
+  if (text.size() <= max_quick_json_bytes) {
+    co_return Fields::parse(text);
+  }
+  auto parsed = off_loop<Result<Fields>>([text = std::move(text)] {
+    return guarded("Parsing JSON", [&] { return Fields::parse(text); });
+  });
+  co_return co_await parsed;
+}
+
+Result<std::string> Call::required(std::string_view name) const {
+  if (auto value = exchange.request.query(name)) {
+    return std::move(*value);
+  }
+  return fail(Errc::invalid_argument, "The query parameter '{}' is missing", name);
+}
+
+Result<bool> Call::flag(std::string_view name, bool otherwise) const {
+  const auto value = exchange.request.query(name);
+  if (value && *value != "true" && *value != "false") {
+    return fail(Errc::invalid_argument, "'{}' must be true or false", name);
+  }
+  return value ? *value == "true" : otherwise;
+}
+
+Result<std::optional<std::uint64_t>> Call::number(std::string_view name, std::uint64_t most) const {
+  const auto& request = exchange.request;
+  const auto text =
+      request.parameters.contains(name) ? request.parameter(name) : request.query(name);
+  if (!text) {
+    return std::nullopt;
+  }
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), value);
+  if (error != std::errc{} || end != text->data() + text->size() || value > most) {
+    return fail(Errc::invalid_argument, "'{}' must be a whole number up to {}", name, most);
+  }
+  return value;
+}
+
+void Call::begin_events() const {
+  exchange.begin(200, {{"Content-Type", "application/x-ndjson"},
+                       {"Cache-Control", "no-store"},
+                       {"X-Accel-Buffering", "no"}});
+  exchange.keep_alive(options.keep_alive, event_line("keepalive", Json::object()));
+}
+
+Reply Call::end_events(Error error) const {
+  HUTCH_AWAIT(exchange.write(event_line("error", {{"error", error}})));
+  co_return streamed();
+}
+
+Response ok(const Json& json) {
+  return json_response(200, json_text(json) + "\n");
+}
+
+Response ok(std::string_view name, Json json) {
+  Json object;
+  object[std::string{name}] = std::move(json);
+  return ok(object);
+}
+
+std::string event_line(std::string_view name, Json fields) {
+  fields["event"] = name;
+  return json_text(fields) + "\n";
+}
+
+}  // namespace hutch::http::v1

@@ -1,0 +1,173 @@
+#include <fstream>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http::v1 {
+namespace {
+
+constexpr std::size_t piece_bytes = std::size_t{256} << 10;
+
+/// An archive on its way in or out. Clients name no host path: they send or get its bytes.
+class Spool {
+ public:
+  explicit Spool(const std::filesystem::path& directory) : path_(directory / make_uid()) {
+    std::error_code ignored;
+    std::filesystem::create_directories(directory, ignored);
+  }
+  Spool(const Spool&) = delete;
+  Spool& operator=(const Spool&) = delete;
+  ~Spool() {
+    std::error_code ignored;
+    std::filesystem::remove(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+  Later<Result<void>> append(std::string piece) {
+    return off_loop<Result<void>>([this, piece = std::move(piece)]() -> Result<void> {
+      if (!file_.is_open()) {
+        file_.open(path_, std::ios::out | std::ios::binary);
+      }
+      file_.write(piece.data(), std::ssize(piece)).flush();
+      return file_ ? Result<void>{} : system_failure(errno, "Cannot store the archive");
+    });
+  }
+
+  Later<Result<std::string>> next() {
+    return off_loop<Result<std::string>>([this]() -> Result<std::string> {
+      if (!file_.is_open()) {
+        file_.open(path_, std::ios::in | std::ios::binary);
+      }
+      std::string piece(piece_bytes, '\0');
+      piece.resize(static_cast<std::size_t>(file_.read(piece.data(), piece_bytes).gcount()));
+      if (file_.bad() || !file_.is_open()) {
+        return system_failure(errno, "Cannot read the archive");
+      }
+      return piece;
+    });
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::fstream file_;
+};
+
+/// Reads a body whose one field is optional text.
+Task<Result<std::string>> only_field(Call call, std::string_view name) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  auto value = fields.text(name);
+  HUTCH_CO_TRY(fields.check());
+  co_return value.value_or("");
+}
+
+Reply snapshot(Call call) {
+  HUTCH_AWAIT_LET(name, only_field(call, "name"));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(saved, sandbox.snapshot_async(name, call.until_left()));
+  co_return ok("checkpoint", saved.checkpoint ? Json(*saved.checkpoint) : Json());
+}
+
+Reply restore(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  const auto checkpoint = fields.required_text("checkpoint");
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.restore_async(checkpoint, call.until_left()));
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  co_return ok(info);
+}
+
+Reply fork(Call call) {
+  HUTCH_AWAIT_LET(session, only_field(call, "session"));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(copy, sandbox.fork_async(session, call.until_left()));
+  HUTCH_AWAIT_LET(info, copy.info_async());
+  co_return ok(info);
+}
+
+Reply clone(Call call) {
+  HUTCH_AWAIT_LET(session, only_field(call, "session"));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(copy, sandbox.clone_async(session));
+  HUTCH_AWAIT_LET(info, copy.info_async());
+  co_return ok(info);
+}
+
+std::string name_of(const Call& call) {
+  return call.exchange.request.parameter("checkpoint");
+}
+
+Reply list(Call call) {
+  HUTCH_AWAIT_LET(checkpoints, call.context.runtime.checkpoints().list_async());
+  co_return ok("checkpoints", checkpoints);
+}
+
+Reply info(Call call) {
+  HUTCH_AWAIT_LET(checkpoint, call.context.runtime.checkpoints().info_async(name_of(call)));
+  co_return ok(checkpoint);
+}
+
+Reply remove(Call call) {
+  HUTCH_AWAIT(call.context.runtime.checkpoints().remove_async(name_of(call)));
+  co_return no_content();
+}
+
+Reply export_archive(Call call) {
+  Spool spool{call.options.spool_directory};
+  TransferOptions options;
+  options.stop = call.exchange.left();
+  const auto checkpoints = call.context.runtime.checkpoints();
+  HUTCH_AWAIT(checkpoints.export_to_async(name_of(call), spool.path(), options));
+  call.exchange.begin(200, {{"Content-Type", "application/zstd"}},
+                      std::filesystem::file_size(spool.path()));
+  while (true) {
+    HUTCH_AWAIT_LET(piece, spool.next());
+    if (piece.empty()) {
+      co_return streamed();
+    }
+    HUTCH_AWAIT(call.exchange.write(std::move(piece)));
+  }
+}
+
+Reply import_archive(Call call) {
+  Spool spool{call.options.spool_directory};
+  TransferOptions options;
+  options.stop = call.exchange.left();
+  std::uint64_t received = 0;
+  for (bool more = true; more;) {
+    HUTCH_AWAIT_LET(piece, call.exchange.read());
+    more = !piece.empty();
+    received += piece.size();
+    if (received > options.max_bytes) {
+      call.exchange.refusal_status = 413;
+      co_return fail(Errc::resource_exhausted, "The archive is over the limit of {} bytes",
+                     options.max_bytes);
+    }
+    HUTCH_AWAIT(spool.append(std::move(piece)));
+  }
+  const auto checkpoints = call.context.runtime.checkpoints();
+  HUTCH_AWAIT_LET(imported, checkpoints.import_from_async(spool.path(), name_of(call), options));
+  co_return ok(imported);
+}
+
+}  // namespace
+
+std::vector<Operation> checkpoint_operations() {
+  using enum Audience;
+  return {
+      {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot},
+      {"POST", "/v1/sandboxes/{name}/restore", key, restore},
+      {"POST", "/v1/sandboxes/{name}/fork", key, fork},
+      {"POST", "/v1/sandboxes/{name}/clone", key, clone},
+      {"GET", "/v1/checkpoints", key, list},
+      {"GET", "/v1/checkpoints/{checkpoint}", key, info},
+      {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove},
+      {"GET", "/v1/checkpoints/{checkpoint}/archive", key, export_archive},
+      {"PUT", "/v1/checkpoints/{checkpoint}/archive", key, import_archive},
+  };
+}
+
+}  // namespace hutch::http::v1

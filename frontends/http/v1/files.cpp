@@ -1,0 +1,148 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/http/v1/output.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http::v1 {
+namespace {
+
+constexpr std::uint32_t max_mode = 07777;
+
+Task<Result<Files>> find_files(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  co_return sandbox.files(call.until_left());
+}
+
+Task<Result<Files>> open_files(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.open());
+  co_return sandbox.files(call.until_left());
+}
+
+Reply download(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_CO_LET(offset, call.number("offset"));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(file, files.open_read_async(path, offset.value_or(0)));
+  HUTCH_AWAIT_LET(bytes, file.read_async());
+  // A sandbox's file must never run as a page of the API's origin.
+  call.exchange.begin(
+      200, {{"Content-Type", "application/octet-stream"}, {"X-Content-Type-Options", "nosniff"}});
+  while (!bytes.empty()) {
+    auto ahead = file.read_async();
+    HUTCH_AWAIT(call.exchange.write(bytes));
+    HUTCH_AWAIT_LET(next, std::move(ahead));
+    bytes = std::move(next);
+  }
+  co_return streamed();
+}
+
+Reply upload(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_CO_LET(mode, call.number("mode", max_mode));
+  HUTCH_AWAIT_LET(files, open_files(call));
+  HUTCH_AWAIT_LET(file, files.open_write_async(path, mode));
+  while (true) {
+    HUTCH_AWAIT_LET(piece, call.exchange.read());
+    if (piece.empty()) {
+      break;
+    }
+    HUTCH_AWAIT(file.write_async(std::move(piece)));
+  }
+  HUTCH_AWAIT(file.finish_async());
+  co_return no_content();
+}
+
+Result<std::vector<FileWrite>> read_writes(Fields& fields) {
+  std::vector<FileWrite> writes;
+  for (auto& file : fields.objects("files")) {
+    writes.push_back({.path = file.required_text("path"),
+                      .content = read_bytes(file, "content"),
+                      .mode = file.integer("mode", 0, max_mode)});
+  }
+  HUTCH_TRY(fields.check());
+  return writes;
+}
+
+Reply write_all(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  HUTCH_CO_LET(writes, read_writes(fields));
+  HUTCH_AWAIT_LET(files, open_files(call));
+  HUTCH_AWAIT(files.write_all_async(std::move(writes)));
+  co_return no_content();
+}
+
+Reply remove(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(removed, files.remove_async(path));
+  co_return ok("removed", removed);
+}
+
+Reply info(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(file, files.stat_async(path));
+  co_return ok(file);
+}
+
+Reply list(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_CO_LET(depth, call.number("depth", std::numeric_limits<std::uint32_t>::max()));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(entries, files.list_async(path, static_cast<std::uint32_t>(depth.value_or(1))));
+  co_return ok("files", entries);
+}
+
+Reply make_directory(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_AWAIT_LET(files, open_files(call));
+  HUTCH_AWAIT_LET(created, files.make_directory_async(path));
+  co_return ok("created", created);
+}
+
+Reply move(Call call) {
+  HUTCH_CO_LET(from, call.required("path"));
+  HUTCH_CO_LET(to, call.required("to"));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT(files.move_async(from, to));
+  co_return no_content();
+}
+
+Reply watch(Call call) {
+  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_CO_LET(recursive, call.flag("recursive"));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(changes, files.watch_async(path, recursive));
+  const std::stop_callback hang_up{call.exchange.left(), [&changes] { changes.close(); }};
+  call.begin_events();
+  HUTCH_AWAIT(call.exchange.write(event_line("start", Json::object())));
+  while (true) {
+    const auto events = co_await changes.next_async();
+    if (!events) {
+      auto ended = call.end_events(events.error());
+      co_return co_await ended;
+    }
+    for (const auto& event : *events) {
+      HUTCH_AWAIT(call.exchange.write(event_line("change", event)));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Operation> file_operations() {
+  using enum Audience;
+  return {
+      {"GET", "/v1/sandboxes/{name}/files", token, download},
+      {"PUT", "/v1/sandboxes/{name}/files", token, upload},
+      {"POST", "/v1/sandboxes/{name}/files", token, write_all},
+      {"DELETE", "/v1/sandboxes/{name}/files", token, remove},
+      {"GET", "/v1/sandboxes/{name}/files/info", token, info},
+      {"GET", "/v1/sandboxes/{name}/files/directory", token, list},
+      {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
+      {"POST", "/v1/sandboxes/{name}/files/move", token, move},
+      {"GET", "/v1/sandboxes/{name}/files/events", token, watch},
+  };
+}
+
+}  // namespace hutch::http::v1

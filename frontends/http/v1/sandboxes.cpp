@@ -1,0 +1,250 @@
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/http/ports.hpp>
+#include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http::v1 {
+namespace {
+
+ExpiryAction read_action(Fields& fields, std::string_view name, ExpiryAction otherwise) {
+  const auto text = fields.text(name);
+  const auto action = text ? parse_expiry_action(*text) : otherwise;
+  if (!action) {
+    fields.reject(name, "pause, stop or destroy");
+  }
+  return action.value_or(otherwise);
+}
+
+Expiry read_expiry(Fields& fields) {
+  return {.idle = fields.milliseconds("idle_ms"),
+          .on_idle = read_action(fields, "on_idle", Expiry{}.on_idle),
+          .lifetime = fields.milliseconds("lifetime_ms"),
+          .on_lifetime = read_action(fields, "on_lifetime", Expiry{}.on_lifetime)};
+}
+
+Limits read_limits(Fields& fields) {
+  return {.memory = fields.integer("memory", 1),
+          .pids = fields.integer("pids", 1, std::numeric_limits<std::uint32_t>::max()),
+          .cpus = fields.positive_number("cpus"),
+          .disk = fields.integer("disk", 1)};
+}
+
+Result<SessionOptions> read_session(Fields& fields) {
+  auto limits = fields.object("limits");
+  auto expiry = fields.object("expiry");
+  SessionOptions session{.metadata = fields.text_map("metadata"),
+                         .profile = fields.text("profile").value_or(""),
+                         .template_name = fields.text("template").value_or(""),
+                         .limits = limits ? read_limits(*limits) : Limits{},
+                         .allow = fields.texts("allow"),
+                         .env = fields.text_map("env"),
+                         .checkpoint = fields.text("checkpoint").value_or(""),
+                         .expiry = expiry ? read_expiry(*expiry) : Expiry{}};
+  HUTCH_TRY(fields.check());
+  return session;
+}
+
+Reply describe(Sandbox sandbox) {
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  co_return ok(info);
+}
+
+Reply list(Call call) {
+  HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
+  co_return ok("sandboxes", sandboxes);
+}
+
+Reply open(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  HUTCH_CO_LET(session, read_session(fields));
+  HUTCH_AWAIT_LET(sandbox, call.open(std::move(session)));
+  co_return co_await describe(sandbox);
+}
+
+Reply info(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  co_return co_await describe(sandbox);
+}
+
+// A start goes on if its client leaves: others may be waiting for the same one.
+Reply start(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  HUTCH_CO_LET(session, read_session(fields));
+  HUTCH_AWAIT_LET(sandbox, call.open(std::move(session)));
+  HUTCH_AWAIT_LET(started, sandbox.start_async({.wake = call.wake}));
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  co_return ok(start_json(info, started));
+}
+
+Reply stop(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.stop_async());
+  co_return co_await describe(sandbox);
+}
+
+Reply pause(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.pause_async());
+  co_return co_await describe(sandbox);
+}
+
+Reply destroy(Call call) {
+  HUTCH_CO_LET(force, call.flag("force"));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.destroy_async({.force = force}));
+  Json json{{"uid", sandbox.uid()}, {"session", sandbox.session()}, {"status", "destroyed"}};
+  co_return ok(json);
+}
+
+Reply set_lifetime(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  const auto lifetime = fields.milliseconds("lifetime_ms");
+  const auto action = read_action(fields, "on_lifetime", Expiry{}.on_lifetime);
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.set_lifetime_async(lifetime, action));
+  co_return co_await describe(sandbox);
+}
+
+Reply narrow_network(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  const auto allow = fields.texts("allow");
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.narrow_network_async(allow));
+  co_return co_await describe(sandbox);
+}
+
+Reply get_env(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(env, sandbox.get_env_async());
+  co_return ok("env", env);
+}
+
+Reply update_env(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  const auto update = [set = fields.text_map("set"), unset = fields.texts("unset")](Env& env) {
+    for (const auto& name : unset.value_or(std::vector<std::string>{})) {
+      env.erase(name);
+    }
+    for (const auto& [name, value] : set) {
+      env[name] = value;
+    }
+  };
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT(sandbox.set_env_async(update));
+  HUTCH_AWAIT_LET(env, sandbox.get_env_async());
+  co_return ok("env", env);
+}
+
+Reply instructions(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(text, sandbox.instructions_async());
+  co_return ok("instructions", text);
+}
+
+Reply config(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(toml, sandbox.raw_config_async());
+  co_return ok("toml", toml ? Json(*toml) : Json());
+}
+
+Reply tokens(Call call) {
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  const auto& access = call.context.access;
+  Json json{{"uid", sandbox.uid()},
+            {"token", access.sandbox_token(sandbox.uid())},
+            {"port_token", access.port_token(sandbox.uid())}};
+  co_return ok(json);
+}
+
+Reply port(Call call) {
+  HUTCH_CO_LET(number, call.number("port", 65535));
+  if (number == 0) {
+    co_return fail(Errc::invalid_argument, "There is no port 0");
+  }
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  if (info.status == Status::destroyed) {
+    co_return fail(Errc::destroyed, "A destroyed sandbox has no ports");
+  }
+  if (!info.capabilities.networking) {
+    co_return unsupported("networking");
+  }
+  co_return ok("url", port_url(call.context, info, static_cast<std::uint16_t>(*number)));
+}
+
+/// Only the very directory is granted, and none beneath it: a sandbox that can write there could
+/// put a symlink in its place.
+Result<void> check_granted(const std::vector<MountGrant>& grants, const Mount& mount) {
+  const auto directory = [](const std::string& path) {
+    return std::string_view{path}.substr(0, path.find_last_not_of('/') + 1);
+  };
+  const bool granted = std::any_of(grants.begin(), grants.end(), [&](const MountGrant& grant) {
+    return directory(grant.host) == directory(mount.host) && (mount.read_only || !grant.read_only);
+  });
+  if (!granted) {
+    return fail(Errc::permission_denied,
+                "Clients may not mount '{}'{}. The operator can permit it with "
+                "`hutch serve --mountable DIR[:ro]`",
+                mount.host, mount.read_only ? "" : " for writing");
+  }
+  return {};
+}
+
+Reply add_mount(Call call) {
+  HUTCH_AWAIT_LET(fields, call.body());
+  Mount mount;
+  mount.host = fields.required_text("host");
+  mount.guest = fields.required_text("guest");
+  mount.read_only = fields.flag("read_only").value_or(false);
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_CO_TRY(validate(mount));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  std::vector<MountGrant> grants;
+  if (call.options.mount_grants) {
+    grants = call.options.mount_grants(info);
+  }
+  HUTCH_CO_TRY(check_granted(grants, mount));
+  HUTCH_AWAIT_LET(change, sandbox.add_mount_async(mount));
+  co_return ok(change);
+}
+
+Reply remove_mount(Call call) {
+  HUTCH_CO_LET(guest, call.required("guest"));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(change, sandbox.remove_mount_async(guest));
+  co_return ok(change);
+}
+
+}  // namespace
+
+std::vector<Operation> sandbox_operations() {
+  using enum Audience;
+  return {
+      {"GET", "/v1/sandboxes", key, list},
+      {"PUT", "/v1/sandboxes/{name}", key, open},
+      {"GET", "/v1/sandboxes/{name}", token, info},
+      {"DELETE", "/v1/sandboxes/{name}", key, destroy},
+      {"POST", "/v1/sandboxes/{name}/start", key, start},
+      {"POST", "/v1/sandboxes/{name}/stop", key, stop},
+      {"POST", "/v1/sandboxes/{name}/pause", key, pause},
+      {"PUT", "/v1/sandboxes/{name}/lifetime", key, set_lifetime},
+      {"PUT", "/v1/sandboxes/{name}/network", key, narrow_network},
+      {"GET", "/v1/sandboxes/{name}/env", token, get_env},
+      {"PATCH", "/v1/sandboxes/{name}/env", token, update_env},
+      {"GET", "/v1/sandboxes/{name}/instructions", token, instructions},
+      {"GET", "/v1/sandboxes/{name}/config", key, config},
+      {"GET", "/v1/sandboxes/{name}/tokens", key, tokens},
+      {"GET", "/v1/sandboxes/{name}/ports/{port}", token, port},
+      {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
+      {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount},
+  };
+}
+
+}  // namespace hutch::http::v1
