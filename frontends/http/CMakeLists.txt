@@ -1,5 +1,5 @@
-find_package(Boost 1.81 CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED GLOBAL)
+find_package(OpenSSL REQUIRED GLOBAL)
 
 hutch_library(http PUBLIC hutch::providers PRIVATE Boost::headers OpenSSL::SSL)
 

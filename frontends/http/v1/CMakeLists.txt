@@ -1,8 +1,8 @@
-find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(spdlog REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
+find_package(spdlog REQUIRED GLOBAL)
 
 hutch_library(http_v1
-  PUBLIC hutch::http hutch::json hutch::hutch
+  PUBLIC hutch::http hutch::json
   PRIVATE prometheus-cpp::core spdlog::spdlog)
 
 file(READ openapi.json openapi)

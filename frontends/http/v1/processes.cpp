@@ -41,6 +41,14 @@ Task<Result<Process>> find_process(Call call) {
   co_return sandbox.process(*pid);
 }
 
+/// A client that leaves calls off a command that has not begun, and no other.
+Task<Result<Subscription>> begin(Call call, Sandbox sandbox, Command command) {
+  std::stop_source waiting;
+  const std::stop_callback call_off{call.exchange.left(), [&waiting] { waiting.request_stop(); }};
+  auto begun = sandbox.stream_async(std::move(command), {waiting.get_token(), call.wake});
+  co_return co_await std::move(begun);
+}
+
 Reply await_result(Call call, Subscription subscription, Encoding encoding) {
   const auto left = call.exchange.left();
   while (true) {
@@ -58,7 +66,7 @@ Reply exec(Call call) {
   HUTCH_AWAIT_LET(fields, call.body());
   HUTCH_CO_LET(command, read_command(fields));
   HUTCH_AWAIT_LET(sandbox, call.open());
-  HUTCH_AWAIT_LET(subscription, sandbox.stream_async(std::move(command), {.wake = call.wake}));
+  HUTCH_AWAIT_LET(subscription, begin(call, sandbox, std::move(command)));
   auto replying = stream ? stream_events(call, sandbox, subscription, {}, encoding)
                          : await_result(call, subscription, encoding);
   auto reply = co_await replying;

@@ -1,0 +1,202 @@
+// Copying files and checkpoints.
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/cli/commands/remote.hpp>
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/client/copy.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::cli {
+namespace {
+
+struct SandboxPath {
+  std::string name{};
+  std::string path{};
+};
+
+/// `NAME:PATH`. A local path that holds a colon starts with `/` or `./`.
+std::optional<SandboxPath> parse_sandbox_path(const std::string& text) {
+  // A session's id may hold colons too, so the last one before the path's first slash counts.
+  auto colon = text.rfind(':', text.find('/'));
+  colon = colon == std::string::npos ? text.find(':') : colon;
+  if (colon == std::string::npos || colon == 0 || text.starts_with('/') || text.starts_with("./") ||
+      text.starts_with("../")) {
+    return std::nullopt;
+  }
+  const auto path = text.substr(colon + 1);
+  return SandboxPath{text.substr(0, colon), path.empty() ? "." : path};
+}
+
+/// Runs `work` with progress on stderr, and so that an interrupt leaves no partial file.
+template <class Work>
+Result<client::CopyTotals> copying(const Remote& remote, std::string name, Work work) {
+  const Interrupts interrupts;
+  ProgressLine progress;
+  const auto on_skipped = [&](std::string_view path) {
+    progress.clear();
+    notice(fmt::format("Skipped {}: it is not a file, directory or symlink", printable(path)));
+  };
+  client::Copy copy{remote.client, std::move(name), progress.callback(), on_skipped,
+                    interrupts.token()};
+  HUTCH_TRY(work(copy));
+  return copy.done;
+}
+
+Result<int> copy_files(const Remote& remote) {
+  const auto from = remote.arguments.text("SOURCE");
+  const auto to = remote.arguments.text("DESTINATION");
+  const auto source = parse_sandbox_path(from);
+  const auto target = parse_sandbox_path(to);
+  if (source.has_value() == target.has_value()) {
+    return fail(Errc::invalid_argument,
+                "Exactly one of the two paths must be in a sandbox, written NAME:PATH. Start a "
+                "local path that holds a colon with ./");
+  }
+  const auto work = [&](client::Copy& copy) {
+    return source ? copy_out(copy, source->path, to) : copy_in(copy, from, target->path);
+  };
+  HUTCH_LET(totals, copying(remote, source ? source->name : target->name, work));
+  if (!remote.arguments.json()) {
+    return 0;
+  }
+  return remote.show({{"files", totals.files}, {"bytes", totals.bytes}}, "");
+}
+
+Result<int> snapshot(const Remote& remote) {
+  const Json body{{"name", remote.arguments.text("CHECKPOINT")}};
+  HUTCH_LET(reply, remote.client.call({"POST", remote.sandbox("/snapshot"), json_text(body)}));
+  const auto& checkpoint = reply.at("checkpoint");
+  if (checkpoint.is_null()) {
+    return unsupported("checkpoints");
+  }
+  return remote.show(checkpoint, plain(checkpoint.at("name")));
+}
+
+Result<int> restore(const Remote& remote) {
+  const Json body{{"checkpoint", remote.arguments.text("CHECKPOINT")}};
+  HUTCH_LET(sandbox, remote.client.call({"POST", remote.sandbox("/restore"), json_text(body)}));
+  return remote.show(sandbox, fmt::format("{} has the files of {}", plain(sandbox.at("session")),
+                                          plain(body.at("checkpoint"))));
+}
+
+Result<int> fork(const Remote& remote) {
+  const Json body{{"session", remote.arguments.text("NEW")}};
+  HUTCH_LET(sandbox, remote.client.call({"POST", remote.sandbox("/fork"), json_text(body)}));
+  return remote.show(sandbox, plain(sandbox.at("session")));
+}
+
+std::string checkpoint_path(const Remote& remote, std::string_view rest = {}) {
+  const auto name = http_client::escape(remote.arguments.text("CHECKPOINT"));
+  return fmt::format("/v1/checkpoints/{}{}", name, rest);
+}
+
+Result<int> list_checkpoints(const Remote& remote) {
+  HUTCH_LET(reply, remote.client.call({.path = "/v1/checkpoints"}));
+  const auto& checkpoints = reply.at("checkpoints");
+  if (remote.arguments.json()) {
+    return remote.show(checkpoints, "");
+  }
+  std::vector<std::vector<std::string>> rows{{"CHECKPOINT", "SESSION", "SIZE", "CREATED"}};
+  for (const auto& checkpoint : checkpoints) {
+    rows.push_back({plain(checkpoint.at("name")), plain(checkpoint.at("session")),
+                    format_size(checkpoint.at("size").get<std::uint64_t>()),
+                    plain(checkpoint.at("created_at"))});
+  }
+  HUTCH_TRY(print_table(rows));
+  return 0;
+}
+
+Result<int> remove_checkpoint(const Remote& remote) {
+  HUTCH_TRY(remote.client.call({"DELETE", checkpoint_path(remote)}));
+  const auto name = remote.arguments.text("CHECKPOINT");
+  return remote.show({{"removed", name}}, "Removed " + printable(name));
+}
+
+Result<int> transfer_checkpoint(const Remote& remote, bool exporting) {
+  const auto route = checkpoint_path(remote, "/archive");
+  const auto file = remote.arguments.text("FILE");
+  const auto work = [&](client::Copy& copy) -> Result<void> {
+    if (exporting) {
+      return get_file(copy, route, file, 0600);
+    }
+    HUTCH_TRY(put_file(copy, file, route));
+    return {};
+  };
+  HUTCH_LET(totals, copying(remote, "", work));
+  return remote.show(
+      {{"bytes", totals.bytes}},
+      fmt::format("{} {}", exporting ? "Exported" : "Imported", format_size(totals.bytes)));
+}
+
+const Registration cp_command{[] {
+  return on_server(
+      {.name = "cp",
+       .summary = "Copy a file or a directory into or out of a sandbox",
+       .details = "Write a sandbox's path as NAME:PATH; a relative one starts at its working "
+                  "directory. As with cp -R, the source goes into the destination if that is a "
+                  "directory, and DIR/. means what is in DIR.",
+       .examples = {{"hutch cp ./project chat-42:"}, {"hutch cp chat-42:project/report.pdf ."}},
+       .positionals = {{"SOURCE", "What to copy"}, {"DESTINATION", "Where to"}}},
+      copy_files);
+}};
+
+const Registration snapshot_command{[] {
+  return on_server({.name = "snapshot",
+                    .summary = "Save a sandbox's files as a checkpoint",
+                    .examples = {{"hutch snapshot chat-42 deps"}},
+                    .positionals = {name_positional(), {"CHECKPOINT", "What to call it", false}}},
+                   snapshot);
+}};
+
+const Registration restore_command{[] {
+  return on_server({.name = "restore",
+                    .summary = "Stop a sandbox and replace its files with a checkpoint's",
+                    .examples = {{"hutch restore chat-42 deps"}},
+                    .positionals = {name_positional(), {"CHECKPOINT", "Which checkpoint"}}},
+                   restore);
+}};
+
+const Registration fork_command{[] {
+  return on_server({.name = "fork",
+                    .summary = "Open a new session with a copy of a sandbox's files",
+                    .examples = {{"hutch fork chat-42 chat-43"}},
+                    .positionals = {name_positional(), {"NEW", "The new session's id", false}}},
+                   fork);
+}};
+
+const Registration list_command{[] {
+  return on_server({.name = "checkpoint ls",
+                    .summary = "List the checkpoints",
+                    .examples = {{"hutch checkpoint ls"}}},
+                   list_checkpoints);
+}};
+
+const Registration remove_command{[] {
+  return on_server({.name = "checkpoint rm",
+                    .summary = "Remove a checkpoint",
+                    .examples = {{"hutch checkpoint rm deps"}},
+                    .positionals = {{"CHECKPOINT", "Which checkpoint"}}},
+                   remove_checkpoint);
+}};
+
+const Registration export_command{[] {
+  return on_server({.name = "checkpoint export",
+                    .summary = "Save a checkpoint as a tar.zst file",
+                    .examples = {{"hutch checkpoint export deps deps.tar.zst"}},
+                    .positionals = {{"CHECKPOINT", "Which checkpoint"}, {"FILE", "Where to"}}},
+                   [](const Remote& remote) { return transfer_checkpoint(remote, true); });
+}};
+
+const Registration import_command{[] {
+  return on_server({.name = "checkpoint import",
+                    .summary = "Make a checkpoint from an exported file",
+                    .examples = {{"hutch checkpoint import deps deps.tar.zst"}},
+                    .positionals = {{"CHECKPOINT", "What to call it"}, {"FILE", "Which file"}}},
+                   [](const Remote& remote) { return transfer_checkpoint(remote, false); });
+}};
+
+}  // namespace
+}  // namespace hutch::cli

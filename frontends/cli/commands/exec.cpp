@@ -1,0 +1,263 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/cli/commands/remote.hpp>
+#include <hutch/frontends/cli/commands/terminal.hpp>
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/cli/relay.hpp>
+#include <hutch/frontends/client/remote_process.hpp>
+#include <hutch/frontends/http/base64.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch::cli {
+namespace {
+
+/// How much of a command `ps` shows.
+constexpr std::size_t max_command_width = 80;
+
+/// With `retain`, it keeps the newest output for the result, as the library does.
+class ServedCommand : public RunningCommand {
+ public:
+  ServedCommand(client::RemoteProcess& process, std::size_t retain)
+      : process_(process), retain_(retain) {}
+
+  Result<OutputBatch> next() override {
+    HUTCH_LET(batch, process_.next());
+    for (const auto& chunk : batch.chunks) {
+      auto& kept = chunk.stream == OutputStream::out ? out_ : err_;
+      kept += chunk.data.view();
+      kept.erase(0, kept.size() - std::min(kept.size(), retain_));
+    }
+    if (batch.result) {
+      batch.result->out_dropped = batch.next.out - out_.size();
+      batch.result->err_dropped = batch.next.err - err_.size();
+      batch.result->out = std::move(out_);
+      batch.result->err = std::move(err_);
+    }
+    return std::move(batch);
+  }
+
+  Result<void> write(std::string data, const std::stop_token& stop) override {
+    return process_.write(std::move(data), stop);
+  }
+
+  Result<void> close_stdin(const std::stop_token& stop) override {
+    return process_.close_stdin(stop);
+  }
+
+  void cancel() override { process_.cancel(); }
+
+ private:
+  client::RemoteProcess& process_;
+  std::size_t retain_;
+  std::string out_;
+  std::string err_;
+};
+
+Result<ExecResult> run_attached(const Remote& remote, Command command) {
+  HUTCH_LET(sandbox, remote.client.call({"PUT", remote.sandbox()}));
+  const auto& capabilities = sandbox.at("capabilities");
+  if (std::count(capabilities.begin(), capabilities.end(), "processes") == 0) {
+    command.open_stdin = false;
+  }
+  const Interrupts interrupts;
+  client::RemoteProcess process{remote.client, sandbox.at("uid").get<std::string>()};
+  HUTCH_TRY(process.run(command, interrupts.token()));
+
+  std::optional<RawTerminal> raw;
+  if (command.terminal && terminal_size()) {
+    raw.emplace([&](TerminalSize size) { (void)process.resize(size); });
+  }
+  const bool json = remote.arguments.json();
+  ServedCommand served{process, json ? command.retain : 0};
+  return relay(served,
+               {.pass_stdin = command.open_stdin, .quiet = json, .stop = interrupts.token()});
+}
+
+void give_terminal(Command& command) {
+  command.terminal = terminal_size().value_or(TerminalSize{});
+  if (const char* type = std::getenv("TERM")) {
+    command.env.emplace("TERM", type);
+  }
+}
+
+Result<int> exec(const Remote& remote) {
+  HUTCH_LET(command, command_from(remote.arguments));
+  if (remote.arguments.has("--tty")) {
+    give_terminal(command);
+  }
+  if (!remote.arguments.has("--detach")) {
+    HUTCH_LET(result, run_attached(remote, std::move(command)));
+    return conclude(result, remote.arguments.json());
+  }
+  command.open_stdin = false;
+  HUTCH_LET(body, client::command_body(command));
+  HUTCH_LET(spawned, remote.client.call({"POST", remote.sandbox("/processes"), body}));
+  return remote.show(spawned, plain(spawned.at("pid")));
+}
+
+Result<int> shell(const Remote& remote) {
+  auto arguments = remote.arguments;
+  arguments.command = {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l"};
+  HUTCH_LET(command, command_from(arguments));
+  if (terminal_size()) {
+    give_terminal(command);
+  }
+  HUTCH_LET(result, run_attached(remote, std::move(command)));
+  return conclude(result, arguments.json());
+}
+
+Result<int> list_processes(const Remote& remote) {
+  HUTCH_LET(reply, remote.client.call({.path = remote.sandbox("/processes")}));
+  const auto& processes = reply.at("processes");
+  if (remote.arguments.json()) {
+    return remote.show(processes, "");
+  }
+  std::vector<std::vector<std::string>> rows{{"PID", "STATUS", "EXIT", "STARTED", "COMMAND"}};
+  for (const auto& process : processes) {
+    auto command = plain(process.at(process.at("argv").empty() ? "shell" : "argv"));
+    std::replace(command.begin(), command.end(), '\n', ' ');
+    const auto shown = utf8_head(command, max_command_width);
+    rows.push_back({plain(process.at("pid")),
+                    process.at("running") == true ? "running" : plain(process.at("ending")),
+                    plain(process.at("exit_code")), plain(process.at("started_at")),
+                    fmt::format("{}{}", shown, shown.size() < command.size() ? "..." : "")});
+  }
+  HUTCH_TRY(print_table(rows));
+  return 0;
+}
+
+Result<Pid> pid_of(const Remote& remote) {
+  HUTCH_LET(pid, remote.arguments.integer("PID", 0, std::numeric_limits<std::int64_t>::max()));
+  return *pid;
+}
+
+void mention_dropped(std::uint64_t bytes) {
+  if (bytes > 0) {
+    notice(fmt::format("{} earlier bytes of output are no longer kept", bytes));
+  }
+}
+
+/// Unlike `relay`, this leaves the command running when it is interrupted or its reader goes.
+Result<int> follow(const Remote& remote, Pid pid) {
+  client::RemoteProcess process{remote.client, remote.arguments.text("NAME")};
+  HUTCH_TRY(process.attach(pid));
+  mention_dropped(process.cursor().out + process.cursor().err);
+  while (true) {
+    HUTCH_LET(batch, process.next());
+    for (const auto& chunk : batch.chunks) {
+      if (chunk.stream == OutputStream::out) {
+        HUTCH_TRY(print(chunk.data.view()));
+      } else {
+        write_fully(STDERR_FILENO, chunk.data.view());
+      }
+    }
+    if (batch.result) {
+      return conclude(*batch.result, false);
+    }
+  }
+}
+
+Result<int> logs(const Remote& remote) {
+  HUTCH_LET(pid, pid_of(remote));
+  const auto process = remote.sandbox(fmt::format("/processes/{}", pid));
+  const bool follows = remote.arguments.has("--follow");
+  if (remote.arguments.json()) {
+    HUTCH_LET(reply, remote.client.call({.path = process + (follows ? "/result" : "/output")}));
+    HUTCH_TRY(remote.show(reply, ""));
+    return follows ? reply.at("exit_code").get<int>() : 0;
+  }
+  if (follows) {
+    return follow(remote, pid);
+  }
+  HUTCH_LET(output, remote.client.call({.path = process + "/output?encoding=base64"}));
+  const auto bytes = [&](const char* stream) {
+    return http::from_base64(output.at(stream).get<std::string>()).value_or("");
+  };
+  mention_dropped(output.at("stdout_dropped").get<std::uint64_t>() +
+                  output.at("stderr_dropped").get<std::uint64_t>());
+  HUTCH_TRY(print(bytes("stdout")));
+  write_fully(STDERR_FILENO, bytes("stderr"));
+  return 0;
+}
+
+Result<int> kill(const Remote& remote) {
+  HUTCH_LET(pid, pid_of(remote));
+  HUTCH_LET(number, remote.arguments.integer("--signal", 1, 64));
+  const auto process = remote.sandbox(fmt::format("/processes/{}", pid));
+  const auto request = number ? client::Request{"POST", process + "/signal",
+                                                fmt::format(R"({{"signal":{}}})", *number)}
+                              : client::Request{"DELETE", process};
+  HUTCH_LET(reply, remote.client.call(request));
+  const bool reached = reply.at(number ? "delivered" : "killed") == true;
+  const auto* outcome = number ? "was signalled" : "was killed";
+  return remote.show(reply,
+                     fmt::format("Process {} {}", pid, reached ? outcome : "is not running"));
+}
+
+Positional pid_positional() {
+  return {"PID", "A number from 'hutch exec --detach' or 'hutch ps'"};
+}
+
+const Registration exec_command{[] {
+  return on_server(
+      {.name = "exec",
+       .summary = "Run a command in a session's sandbox",
+       .details = "A name that is new opens a session. Stdin, stdout and stderr pass through, and "
+                  "the exit status is the command's, or 125 for an error of Hutch's own.",
+       .examples = {{"hutch exec chat-42 -- python3 -c 'print(6 * 7)'"},
+                    {"hutch exec chat-42 --detach -- python3 -m http.server 8000",
+                     "Leave a server running."}},
+       .positionals = {name_positional()},
+       .options =
+           command_options() +
+           std::vector<Option>{{"--detach", "", "Print its pid and leave it running", false, "-d"},
+                               {"--tty", "", "Run it on a terminal", false, "-t"}},
+       .takes_command = true},
+      exec);
+}};
+
+const Registration shell_command{[] {
+  return on_server({.name = "shell",
+                    .summary = "Open an interactive shell in a session's sandbox",
+                    .examples = {{"hutch shell chat-42"}},
+                    .positionals = {name_positional()},
+                    .options = command_options()},
+                   shell);
+}};
+
+const Registration ps_command{[] {
+  return on_server({.name = "ps",
+                    .summary = "List a sandbox's running and recent commands",
+                    .examples = {{"hutch ps chat-42"}},
+                    .positionals = {name_positional()}},
+                   list_processes);
+}};
+
+const Registration logs_command{[] {
+  return on_server(
+      {.name = "logs",
+       .summary = "Print a command's output",
+       .examples = {{"hutch logs chat-42 3 --follow"}},
+       .positionals = {name_positional(), pid_positional()},
+       .options = {{"--follow", "", "Go on until it ends, and exit with its status", false, "-f"}}},
+      logs);
+}};
+
+const Registration kill_command{[] {
+  return on_server({.name = "kill",
+                    .summary = "End a command and all that it started",
+                    .examples = {{"hutch kill chat-42 3"}},
+                    .positionals = {name_positional(), pid_positional()},
+                    .options = {{"--signal", "NUMBER", "Only send it this signal"}}},
+                   kill);
+}};
+
+}  // namespace
+}  // namespace hutch::cli

@@ -1,0 +1,57 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/cli/commands/remote.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::cli {
+
+std::string Remote::sandbox(std::string_view rest) const {
+  return client::sandbox_path(arguments.text("NAME"), rest);
+}
+
+Result<int> Remote::show(const Json& reply, const std::string& text) const {
+  HUTCH_TRY(print_line(arguments.json() ? json_text(reply) : text));
+  return 0;
+}
+
+Subcommand on_server(Subcommand subcommand, Result<int> (*run)(const Remote&)) {
+  subcommand.section = Section::sessions;
+  subcommand.options.push_back(
+      {"--state-dir", "DIR", "Use the server that runs on this directory"});
+  subcommand.run = [run](const Arguments& arguments) -> Result<int> {
+    if (arguments.has("NAME")) {
+      HUTCH_TRY(validate_id("NAME", arguments.text("NAME")));
+    }
+    HUTCH_LET(address, client::locate_server(arguments.text("--state-dir")));
+    HUTCH_LET(client, client::Client::open(address));
+    try {
+      return run({arguments, *client});
+    } catch (const Json::exception& error) {
+      return fail(Errc::internal, "Cannot understand the server at {}: {}", address.url,
+                  error.what());
+    }
+  };
+  return subcommand;
+}
+
+Positional name_positional() {
+  return {"NAME", "A session's id or a sandbox's uid"};
+}
+
+std::string plain(const Json& value) {
+  if (value.is_null()) {
+    return "-";
+  }
+  if (!value.is_structured()) {
+    return printable(value.is_string() ? value.get<std::string>() : value.dump());
+  }
+  std::string words;
+  for (auto item = value.begin(); item != value.end(); ++item) {
+    const auto label = value.is_object() ? printable(item.key()) + "=" : "";
+    words += fmt::format("{}{}{}", words.empty() ? "" : " ", label, plain(*item));
+  }
+  return words;
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include <hutch/frontends/cli/subcommand.hpp>
+#include <hutch/frontends/client/client.hpp>
+
+// What the subcommands that talk to a server share.
+namespace hutch::cli {
+
+/// A subcommand's arguments, and its server.
+struct Remote {
+  const Arguments& arguments;
+  const client::Client& client;
+
+  /// The path of the sandbox NAME, and then `rest`.
+  std::string sandbox(std::string_view rest = {}) const;
+
+  /// Prints `reply` for `--json`, and otherwise `text` as a line.
+  Result<int> show(const Json& reply, const std::string& text) const;
+};
+
+/// Completes a subcommand with `--state-dir`, and has it find its server before `run`.
+Subcommand on_server(Subcommand subcommand, Result<int> (*run)(const Remote&));
+
+/// NAME.
+Positional name_positional();
+
+/// A value of a reply as people read it, and safe to print.
+std::string plain(const Json& value);
+
+}  // namespace hutch::cli

@@ -1,0 +1,282 @@
+#include <sys/resource.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/lean/sandbox_options.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/client/discovery.hpp>
+#include <hutch/frontends/http/ports.hpp>
+#include <hutch/frontends/http/v1/api.hpp>
+#include <hutch/frontends/http/v1/telemetry.hpp>
+#include <hutch/frontends/json/write.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/names.hpp>
+#include <hutch/providers/limits/delegation.hpp>
+#include <hutch/providers/storage/state_directory.hpp>
+
+namespace hutch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using http::v1::MountGrant;
+
+constexpr std::uint16_t default_port = 7411;
+
+/// All that the flags and the environment say, checked before anything is made.
+struct Settings {
+  http::ServerOptions server{};
+  fs::path state_directory{};
+  /// Empty unless HUTCH_API_KEY gives it.
+  std::string key{};
+  std::string domain{};
+  std::vector<MountGrant> mountable{};
+  Duration keep_alive = http::v1::ApiOptions{}.keep_alive;
+  LogLevel log_level = LogLevel::info;
+
+  bool tls() const { return !server.tls_certificate.empty(); }
+};
+
+/// `ADDRESS:PORT`, `[IPV6]:PORT`, `:PORT` or `PORT`.
+Result<void> read_listen(const std::string& text, http::ServerOptions& server) {
+  const auto colon = text.rfind(':');
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data() + (colon + 1), end, server.port);
+  if (parsed.ec != std::errc{} || parsed.ptr != end) {
+    return fail(Errc::invalid_argument, "--listen takes ADDRESS:PORT, such as 127.0.0.1:{}",
+                default_port);
+  }
+  const auto host = colon == std::string::npos ? "" : text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) {
+    server.address = host.substr(1, host.size() - 2);
+  } else if (!host.empty() && host != "localhost") {
+    server.address = host;
+  }
+  return {};
+}
+
+Result<http::ServerOptions> read_server(const Arguments& arguments) {
+  http::ServerOptions server{.port = default_port,
+                             .tls_certificate = arguments.text("--tls-cert"),
+                             .tls_key = arguments.text("--tls-key"),
+                             .behind_proxy = arguments.has("--behind-proxy")};
+  if (arguments.has("--tls-cert") != arguments.has("--tls-key")) {
+    return fail(Errc::invalid_argument, "--tls-cert and --tls-key go together");
+  }
+  if (arguments.has("--listen")) {
+    HUTCH_TRY(read_listen(arguments.text("--listen"), server));
+  }
+  HUTCH_LET(connections, arguments.integer("--max-connections", 1, 1'000'000));
+  server.limits.connections = connections.value_or(server.limits.connections);
+  return server;
+}
+
+Result<MountGrant> read_grant(std::string text) {
+  const bool read_only = text.ends_with(":ro");
+  text.resize(text.size() - (read_only ? 3 : 0));
+  std::error_code error;
+  if (!fs::is_directory(text, error)) {
+    return fail(Errc::invalid_argument, "--mountable: {} is not a directory", text);
+  }
+  return MountGrant{fs::absolute(text, error).lexically_normal().string(), read_only};
+}
+
+Result<Settings> read_settings(const Arguments& arguments) {
+  HUTCH_LET(server, read_server(arguments));
+  HUTCH_LET(state, arguments.has("--state-dir") ? fs::absolute(arguments.text("--state-dir"))
+                                                : default_state_directory());
+  const char* key = std::getenv("HUTCH_API_KEY");
+  Settings settings{server, state, key != nullptr ? key : "", arguments.text("--domain")};
+  for (const auto& text : arguments.all("--mountable")) {
+    HUTCH_LET(grant, read_grant(text));
+    settings.mountable.push_back(grant);
+  }
+  HUTCH_LET(keep_alive, arguments.duration("--keep-alive"));
+  if (keep_alive == Duration::zero()) {
+    return fail(Errc::invalid_argument, "--keep-alive must be above zero");
+  }
+  settings.keep_alive = keep_alive.value_or(settings.keep_alive);
+  if (arguments.has("--log-level")) {
+    const auto level = enum_names<LogLevel::debug>("debug", "info", "warning", "error")
+                           .parse(arguments.text("--log-level"));
+    if (!level) {
+      return fail(Errc::invalid_argument, "--log-level takes debug, info, warning or error");
+    }
+    settings.log_level = *level;
+  }
+  return settings;
+}
+
+/// Each connection and each running command takes descriptors.
+void raise_descriptor_limit() {
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+/// Any session may ask for limits, so the server prepares for all of them.
+void prepare_for_limits(const Profiles& profiles, const http::v1::Telemetry& telemetry) {
+  const auto* profile = profiles.default_profile();
+  if (profile == nullptr || !profile->cgroup.empty()) {
+    return;
+  }
+  if (const auto entered = enter_delegated_group({.memory = 1, .pids = 1, .cpus = 1}); !entered) {
+    telemetry.log({LogLevel::warning, entered.error().message});
+  }
+}
+
+/// Where a client on this machine reaches the server.
+std::string local_url(const Settings& settings, std::uint16_t port) {
+  const auto& address = settings.server.address;
+  auto host = address.find(':') == std::string::npos ? address : fmt::format("[{}]", address);
+  if (address == "0.0.0.0" || address == "::") {
+    host = address == "::" ? "[::1]" : "127.0.0.1";
+  }
+  return fmt::format("{}://{}:{}", settings.tls() ? "https" : "http", host, port);
+}
+
+std::string shell_quoted(const std::string& text) {
+  std::string quoted = "'";
+  for (const char letter : text) {
+    quoted += letter == '\'' ? std::string{R"('\'')"} : std::string{letter};
+  }
+  return quoted + "'";
+}
+
+std::string describe_sandboxes(const Profile* profile) {
+  if (profile == nullptr) {
+    return "Sandboxes are disabled by the configuration.";
+  }
+  if (profile->provider == "host") {
+    return "Commands run on this machine UNCONFINED, with all that you can reach.";
+  }
+  const bool closed = profile->provider == "local" && profile->allow.empty();
+  return fmt::format("Sandboxes use the profile '{}'{}", profile->name,
+                     closed ? " and have no network. Open hosts with --allow HOST." : ".");
+}
+
+std::string greeting(const Settings& settings, const Profiles& profiles, const std::string& url,
+                     bool json) {
+  const auto key_file = client::key_file(settings.state_directory).string();
+  if (json) {
+    return json_text(Json{{"url", url},
+                          {"state_directory", settings.state_directory.string()},
+                          {"key_file", settings.key.empty() ? Json(key_file) : Json()}});
+  }
+  const auto key = settings.key.empty() ? fmt::format("\"$(cat {})\"", shell_quoted(key_file))
+                                        : "...  # the key that this server was given";
+  return fmt::format(
+      "Hutch is serving on {0}\n"
+      "{1}\n"
+      "State is kept in {2}\n\n"
+      "For clients:\n"
+      "  export HUTCH_URL={0}\n"
+      "  export HUTCH_API_KEY={3}\n"
+      "For E2B's SDKs, also:\n"
+      "  export E2B_API_URL={0}\n"
+      "  export E2B_SANDBOX_URL={0}\n"
+      "  export E2B_API_KEY=\"$HUTCH_API_KEY\"\n"
+      "  export E2B_DOMAIN=localhost",
+      url, describe_sandboxes(profiles.default_profile()), settings.state_directory.string(), key);
+}
+
+std::vector<http::Site> sites(const http::Context& context, const Settings& settings,
+                              const Profiles& profiles, const http::v1::Telemetry& telemetry) {
+  const auto mount_grants = [&](const SandboxInfo& sandbox) {
+    auto grants = settings.mountable;
+    if (const auto* profile = profiles.find(sandbox.profile)) {
+      for (const auto& mount : profile->mounts) {
+        grants.push_back({mount.host, mount.read_only});
+      }
+    }
+    return grants;
+  };
+  return {http::port_site(context),
+          http::v1::api_site(context, telemetry,
+                             {.mount_grants = mount_grants,
+                              .spool_directory = settings.state_directory / "http-spool",
+                              .keep_alive = settings.keep_alive})};
+}
+
+Result<int> serve(const Arguments& arguments) {
+  HUTCH_LET(profiles, profiles_from(arguments));
+  HUTCH_LET(settings, read_settings(arguments));
+  const Interrupts interrupts;
+  http::v1::Telemetry telemetry{settings.log_level};
+  const LogSink log = [&](const LogRecord& record) { telemetry.log(record); };
+  settings.server.on_request = [&](const auto& request) { telemetry.count_request(request); };
+  settings.server.on_connections = [&](std::size_t open) { telemetry.count_connections(open); };
+  raise_descriptor_limit();
+  prepare_for_limits(profiles, telemetry);
+
+  const Runtime runtime{
+      {.sandbox = profiles.callback(), .state_directory = settings.state_directory, .log = log}};
+  HUTCH_TRY(runtime.health());
+  HUTCH_LET(key, settings.key.empty()
+                     ? http::load_or_make_key(client::key_file(settings.state_directory))
+                     : settings.key);
+  http::Context context{
+      .runtime = runtime,
+      .access = http::Access{key},
+      .secure = settings.tls() || (settings.server.behind_proxy && !settings.domain.empty()),
+      .has_public_ports =
+          [&](const SandboxInfo& sandbox) {
+            const auto* profile = profiles.find(sandbox.profile);
+            return profile != nullptr && profile->public_ports;
+          },
+      .log = log};
+  HUTCH_LET(server, http::Server::listen(settings.server));
+  context.domain =
+      settings.domain.empty() ? fmt::format("localhost:{}", server->port()) : settings.domain;
+  server->start(sites(context, settings, profiles, telemetry));
+
+  const auto url = local_url(settings, server->port());
+  const auto announcement = client::Announcement::make(settings.state_directory, url);
+  if (!announcement) {
+    return Failure{announcement.error()};
+  }
+  HUTCH_TRY(print_line(greeting(settings, profiles, url, arguments.json())));
+  interrupts.wait();
+  forget_ending_signal();
+  log({LogLevel::info, "Stopping the sandboxes and keeping their files"});
+  return 0;
+}
+
+Subcommand describe() {
+  const std::vector<Option> options{
+      {"--listen", "ADDRESS:PORT", "127.0.0.1:7411 by default; port 0 picks a free one"},
+      {"--state-dir", "DIR", "Keep sessions, files and the API key here"},
+      {"--tls-cert", "FILE", "Speak TLS with this PEM certificate chain"},
+      {"--tls-key", "FILE", "The certificate's PEM key"},
+      {"--behind-proxy", "", "Permit plain HTTP off loopback, because a proxy provides TLS"},
+      {"--domain", "DOMAIN[:PORT]", "Serve sandboxes' ports as PORT-UID.DOMAIN"},
+      {"--mountable", "DIR[:ro]", "Let clients mount this host directory", /*repeatable=*/true},
+      {"--max-connections", "N", "Refuse further connections; 4096 by default"},
+      {"--keep-alive", "DURATION", "Send an event on a stream that is this quiet; 15s by default"},
+      {"--log-level", "LEVEL", "debug, info (the default), warning or error"},
+  };
+  return {
+      .name = "serve",
+      .section = Section::servers,
+      .summary = "Serve sandboxes over HTTP, with Hutch's API and E2B's",
+      .details =
+          "Clients need the API key: HUTCH_API_KEY if that is set, and else one that is "
+          "generated into the state directory, where this machine's hutch commands find "
+          "it. SIGTERM or Ctrl-C stops the sandboxes and keeps their files.",
+      .examples = {{"hutch serve"},
+                   {"hutch serve --memory 1G --allow example.org", "Set the default profile."},
+                   {"hutch serve --listen 0.0.0.0:7411 --tls-cert cert.pem --tls-key key.pem",
+                    "Serve other machines."}},
+      .options = options + sandbox_options(),
+      .run = serve,
+  };
+}
+
+const Registration registration{describe};
+
+}  // namespace
+}  // namespace hutch::cli

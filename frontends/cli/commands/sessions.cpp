@@ -1,0 +1,180 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/cli/commands/remote.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+Result<int> show_status(const Remote& remote, const Json& sandbox) {
+  return remote.show(
+      sandbox, fmt::format("{} is {}", plain(sandbox.at("session")), plain(sandbox.at("status"))));
+}
+
+Result<int> start(const Remote& remote) {
+  const auto& arguments = remote.arguments;
+  HUTCH_LET(env, arguments.pairs("--env"));
+  HUTCH_LET(metadata, arguments.pairs("--metadata"));
+  const Json options{{"profile", arguments.text("--profile")},
+                     {"template", arguments.text("--template")},
+                     {"checkpoint", arguments.text("--checkpoint")},
+                     {"env", env},
+                     {"metadata", metadata}};
+  HUTCH_LET(started, remote.client.call({"POST", remote.sandbox("/start"), json_text(options)}));
+  if (started.at("replaced") == true) {
+    notice("The sandbox's earlier environment was lost, with its files");
+  }
+  for (const auto& mount : started.at("mounts")) {
+    if (mount.at("status") == "failed") {
+      notice(fmt::format("Cannot mount {}: {}", plain(mount.at("host")), plain(mount.at("error"))));
+    }
+  }
+  return remote.show(started, fmt::format("{} is running ({})", plain(started.at("session")),
+                                          plain(started.at("outcome"))));
+}
+
+Result<int> stop(const Remote& remote) {
+  HUTCH_LET(sandbox, remote.client.call({"POST", remote.sandbox("/stop")}));
+  return show_status(remote, sandbox);
+}
+
+Result<int> pause(const Remote& remote) {
+  HUTCH_LET(sandbox, remote.client.call({"POST", remote.sandbox("/pause")}));
+  return show_status(remote, sandbox);
+}
+
+Result<int> destroy(const Remote& remote) {
+  const auto path = remote.sandbox(remote.arguments.has("--force") ? "?force=true" : "");
+  HUTCH_LET(sandbox, remote.client.call({"DELETE", path}));
+  return show_status(remote, sandbox);
+}
+
+/// Limits or use, without what is unknown.
+std::string figures(const Json& all) {
+  Json known = Json::object();
+  for (auto figure = all.begin(); figure != all.end(); ++figure) {
+    const bool is_size = figure.key() == "memory" || figure.key() == "disk";
+    if (!figure->is_null()) {
+      known[figure.key()] = is_size ? Json(format_size(figure->get<std::uint64_t>())) : *figure;
+    }
+  }
+  return plain(known);
+}
+
+Result<int> info(const Remote& remote) {
+  HUTCH_LET(sandbox, remote.client.call({.path = remote.sandbox()}));
+  std::string text;
+  const auto add = [&](std::string_view label, const std::string& value) {
+    if (!value.empty() && value != "-") {
+      text += fmt::format("{}{:<19}{}", text.empty() ? "" : "\n", label, value);
+    }
+  };
+  for (const char* field :
+       {"session", "uid", "status", "provider", "profile", "template", "node", "capabilities",
+        "working_directory", "created_at", "last_used_at", "expires_at", "allow", "metadata"}) {
+    add(field, plain(sandbox.value(field, Json())));
+  }
+  add("limits", figures(sandbox.at("limits")));
+  add("usage", figures(sandbox.at("usage")));
+  for (const auto& mount : sandbox.at("mounts")) {
+    add("mount", fmt::format("{}:{}{} ({})", plain(mount.at("host")), plain(mount.at("guest")),
+                             mount.at("read_only") == true ? ":ro" : "",
+                             plain(mount.at(mount.at("error").is_null() ? "status" : "error"))));
+  }
+  return remote.show(sandbox, text);
+}
+
+Result<int> list(const Remote& remote) {
+  HUTCH_LET(reply, remote.client.call({.path = "/v1/sandboxes"}));
+  const auto& sandboxes = reply.at("sandboxes");
+  if (remote.arguments.json()) {
+    return remote.show(sandboxes, "");
+  }
+  Rows rows{{"SESSION", "UID", "STATUS", "PROVIDER", "CREATED"}};
+  for (const auto& sandbox : sandboxes) {
+    auto& row = rows.emplace_back();
+    for (const char* field : {"session", "uid", "status", "provider", "created_at"}) {
+      row.push_back(plain(sandbox.at(field)));
+    }
+  }
+  HUTCH_TRY(print_table(rows));
+  return 0;
+}
+
+Result<int> port(const Remote& remote) {
+  HUTCH_LET(number, remote.arguments.integer("PORT", 1, 65535));
+  HUTCH_LET(reply, remote.client.call({.path = remote.sandbox(fmt::format("/ports/{}", *number))}));
+  return remote.show(reply, plain(reply.at("url")));
+}
+
+const Registration start_command{[] {
+  return on_server(
+      {.name = "start",
+       .summary = "Start or resume a session's sandbox",
+       .details = "A name that is new opens a session. The options apply only then.",
+       .examples = {{"hutch start chat-42"},
+                    {"hutch start try-2 --checkpoint deps", "Begin with a checkpoint's files."}},
+       .positionals = {name_positional()},
+       .options = {{"--profile", "NAME", "Use this profile of the server's configuration"},
+                   {"--template", "NAME", "Use this root file system"},
+                   {"--checkpoint", "NAME", "Begin with this checkpoint's files"},
+                   {"--env", "NAME=VALUE", "Set a variable for every command", true, "-e"},
+                   {"--metadata", "KEY=VALUE", "Keep a note with the session", true}}},
+      start);
+}};
+
+const Registration stop_command{[] {
+  return on_server({.name = "stop",
+                    .summary = "End a sandbox's processes and keep its files",
+                    .examples = {{"hutch stop chat-42"}},
+                    .positionals = {name_positional()}},
+                   stop);
+}};
+
+const Registration pause_command{[] {
+  return on_server({.name = "pause",
+                    .summary = "Freeze a sandbox's processes until its next use",
+                    .examples = {{"hutch pause chat-42"}},
+                    .positionals = {name_positional()}},
+                   pause);
+}};
+
+const Registration destroy_command{[] {
+  return on_server({.name = "destroy",
+                    .summary = "End a sandbox's processes and remove its files",
+                    .examples = {{"hutch destroy chat-42"}},
+                    .positionals = {name_positional()},
+                    .options = {{"--force", "", "Cancel a start or stop that is under way"}}},
+                   destroy);
+}};
+
+const Registration info_command{[] {
+  return on_server({.name = "info",
+                    .summary = "Describe a sandbox, without starting it",
+                    .examples = {{"hutch info chat-42 --json"}},
+                    .positionals = {name_positional()}},
+                   info);
+}};
+
+const Registration list_command{[] {
+  return on_server({.name = "ls", .summary = "List the sandboxes", .examples = {{"hutch ls"}}},
+                   list);
+}};
+
+const Registration port_command{[] {
+  return on_server(
+      {.name = "port",
+       .summary = "Print a URL that reaches a port of a sandbox",
+       .details = "A browser can open it, and WebSockets pass. Unless the profile makes ports "
+                  "public, the URL holds a token that opens this sandbox's ports.",
+       .examples = {{"hutch port chat-42 8000"}},
+       .positionals = {name_positional(), {"PORT", "The port inside the sandbox"}}},
+      port);
+}};
+
+}  // namespace
+}  // namespace hutch::cli

@@ -1,0 +1,1 @@
+hutch_library(client PUBLIC hutch::http_client hutch::json PRIVATE hutch::http)

@@ -1,0 +1,176 @@
+#include <condition_variable>
+#include <mutex>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/client/client.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::client {
+namespace {
+
+/// The most that a JSON reply, or one event, may take.
+constexpr std::size_t max_reply_bytes = std::size_t{1} << 30;
+
+/// Waits for the callback that `begin` is given.
+template <class T, class Begin>
+Result<T> await(Begin begin) {
+  std::mutex mutex;
+  std::condition_variable answered;
+  std::optional<Result<T>> result;
+  begin([&](Result<T> outcome) {
+    const std::scoped_lock lock{mutex};
+    result = std::move(outcome);
+    answered.notify_one();
+  });
+  std::unique_lock lock{mutex};
+  answered.wait(lock, [&] { return result.has_value(); });
+  return std::move(*result);
+}
+
+std::string text_of(const Json& object, const char* name) {
+  const auto found = object.find(name);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+std::optional<Error> error_in(const Json& reply) {
+  const auto error = reply.find("error");
+  if (error == reply.end() || !error->contains("message")) {
+    return std::nullopt;
+  }
+  return Error{.code = parse_errc(text_of(*error, "code")).value_or(Errc::internal),
+               .message = text_of(*error, "message"),
+               .cause = parse_errc(text_of(*error, "cause")),
+               .feature = text_of(*error, "feature")};
+}
+
+Failure not_hutch(std::string_view url, std::string_view answer) {
+  return fail(Errc::node_unavailable, "{} answered with {}. Is it a Hutch server?", url, answer);
+}
+
+}  // namespace
+
+std::string sandbox_path(std::string_view name, std::string_view rest) {
+  return fmt::format("/v1/sandboxes/{}{}", http_client::escape(name), rest);
+}
+
+Error Transfer::explain(const Error& error) const {
+  if (error.code != Errc::node_unavailable) {
+    return error;
+  }
+  if (accepted_) {
+    return fail(error.code, "The connection to the server at {} broke. {}", url_, error.message)
+        .value();
+  }
+  return fail(error.code, "No server answers at {}. Start one with `hutch serve`. {}", url_,
+              error.message)
+      .value();
+}
+
+Result<void> Transfer::write(std::string data) {
+  auto written = await<void>([&](auto done) { call_->write(Bytes{std::move(data)}, done); });
+  if (!written) {
+    // The server's reason for not listening says more.
+    HUTCH_TRY(await_reply());
+  }
+  return written;
+}
+
+Result<void> Transfer::await_reply() {
+  if (accepted_) {
+    return {};
+  }
+  call_->finish([](const Result<void>& /*shows in the reply*/) {});
+  const auto head = http_client::await_head(*call_, {});
+  if (!head) {
+    return Failure{explain(head.error())};
+  }
+  if (head->ok()) {
+    accepted_ = true;
+    return {};
+  }
+  if (head->status == 401) {
+    return fail(Errc::permission_denied, "The server at {} refused the key. Check HUTCH_API_KEY",
+                url_);
+  }
+  const auto error = error_in(Json::parse(read_body().value_or(""), nullptr, false));
+  return error ? Failure{*error} : not_hutch(url_, fmt::format("status {}", head->status));
+}
+
+Result<Bytes> Transfer::read() {
+  HUTCH_TRY(await_reply());
+  return await<Bytes>([&](auto done) { call_->read(done); }).map_error([&](const Error& error) {
+    return explain(error);
+  });
+}
+
+Result<std::string> Transfer::read_body() {
+  auto reply = http_client::await_reply(*call_, max_reply_bytes, {});
+  return reply ? Result<std::string>{std::move(reply->body)} : Failure{explain(reply.error())};
+}
+
+Result<Json> Transfer::read_json() {
+  HUTCH_TRY(await_reply());
+  HUTCH_LET(body, read_body());
+  auto json = body.empty() ? Json() : Json::parse(body, nullptr, false);
+  if (json.is_discarded()) {
+    return not_hutch(url_, "something other than JSON");
+  }
+  return json;
+}
+
+Result<Json> Transfer::read_event() {
+  while (lines_.size() <= max_reply_bytes) {
+    const auto end = lines_.find('\n', next_line_);
+    if (end == std::string::npos) {
+      lines_.erase(0, std::exchange(next_line_, 0));
+      HUTCH_LET(bytes, read());
+      if (bytes.empty()) {
+        return fail(Errc::node_unavailable, "The server at {} ended a stream early", url_);
+      }
+      lines_ += bytes.view();
+      continue;
+    }
+    auto event =
+        Json::parse(&lines_[std::exchange(next_line_, end + 1)], &lines_[end], nullptr, false);
+    const auto kind = text_of(event, "event");
+    if (const auto error = error_in(event)) {
+      return Failure{*error};
+    }
+    if (kind.empty()) {
+      break;
+    }
+    if (kind != "keepalive") {
+      return event;
+    }
+  }
+  return not_hutch(url_, "a line that is no event");
+}
+
+Result<std::unique_ptr<Client>> Client::open(ServerAddress address) {
+  HUTCH_LET(reactor, Reactor::start());
+  return std::make_unique<Client>(std::move(address), std::move(reactor));
+}
+
+Client::Client(ServerAddress address, std::unique_ptr<Reactor> reactor)
+    : address_(std::move(address)), reactor_(std::move(reactor)), http_(*reactor_) {}
+
+Transfer Client::begin(Request request) const {
+  http_client::Request http;
+  http.method = std::move(request.method);
+  http.url = address_.url + request.path;
+  http.ca_file = address_.ca_file;
+  http.headers = {{"Authorization", "Bearer " + address_.key}};
+  http.body = std::move(request.body);
+  http.stream_body = request.streams_body;
+  http.timeout = request.timeout;
+  return {http_.open(std::move(http)), address_.url};
+}
+
+Result<Json> Client::call(Request request, const std::stop_token& stop) const {
+  auto transfer = begin(std::move(request));
+  const std::stop_callback on_stop{stop, [&] { transfer.close(); }};
+  return transfer.read_json();
+}
+
+}  // namespace hutch::client

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include <hutch/frontends/client/discovery.hpp>
+#include <hutch/frontends/json/write.hpp>
+#include <hutch/providers/http_client/http_client.hpp>
+#include <hutch/providers/posix/reactor.hpp>
+
+namespace hutch::client {
+
+/// A request to the native API.
+struct Request {
+  std::string method = "GET";
+  /// With its query, and escaped: see `sandbox_path`.
+  std::string path{};
+  std::string body{};
+  /// Takes the body from `Transfer::write` instead.
+  bool streams_body = false;
+  std::optional<Duration> timeout{};
+};
+
+/// `/v1/sandboxes/NAME` and then `rest`.
+std::string sandbox_path(std::string_view name, std::string_view rest = {});
+
+/// A request under way. Its calls block, and a refusal comes back as the server's own error.
+class Transfer {
+ public:
+  Transfer(std::shared_ptr<http_client::Call> call, std::string url)
+      : call_(std::move(call)), url_(std::move(url)) {}
+
+  Result<void> write(std::string data);
+
+  /// Ends a streamed body, waits for the reply, and fails if that is a refusal.
+  Result<void> await_reply();
+
+  /// The next piece of the reply, or none at its end.
+  Result<Bytes> read();
+
+  /// The whole reply, which is null if it is empty.
+  Result<Json> read_json();
+
+  /// The next event that is no keep-alive. An `error` event, and the stream's end, are errors.
+  Result<Json> read_event();
+
+  /// Makes the calls above fail. It can come from any thread.
+  void close() const { call_->close(); }
+
+ private:
+  Result<std::string> read_body();
+  Error explain(const Error& error) const;
+
+  std::shared_ptr<http_client::Call> call_;
+  std::string url_;
+  bool accepted_ = false;
+  std::string lines_;
+  std::size_t next_line_ = 0;
+};
+
+/// A server's native API. Thread-safe.
+class Client {
+ public:
+  static Result<std::unique_ptr<Client>> open(ServerAddress address);
+
+  Client(ServerAddress address, std::unique_ptr<Reactor> reactor);
+
+  Transfer begin(Request request) const;
+
+  /// A whole request whose reply is JSON or nothing.
+  Result<Json> call(Request request, const std::stop_token& stop = {}) const;
+
+ private:
+  ServerAddress address_;
+  std::unique_ptr<Reactor> reactor_;
+  http_client::Client http_;
+};
+
+}  // namespace hutch::client

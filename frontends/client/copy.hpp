@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include <hutch/frontends/client/client.hpp>
+#include <hutch/messages/progress.hpp>
+
+namespace hutch::client {
+
+struct CopyTotals {
+  std::uint64_t files = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// One copy between this machine and a server.
+struct Copy {
+  const Client& client;
+  /// The sandbox, if files are copied.
+  std::string name{};
+  ProgressCallback on_progress{};
+  /// Is told of each socket, FIFO and device, which is left out.
+  std::function<void(std::string_view path)> on_skipped{};
+  std::stop_token stop{};
+  CopyTotals done{};
+  std::uint64_t bytes_expected = 0;
+
+  /// Counts bytes, and reports them.
+  void advance(std::uint64_t bytes);
+
+  /// A path of the sandbox's file routes, such as `/files/info?path=...`.
+  std::string route(std::string_view route, std::string_view file) const;
+};
+
+// As with `cp -R`, a source goes into `to` if that is a directory, and else becomes `to`; `DIR/.`
+// means the contents of DIR. Files keep their modes. Symlinks inside a directory stay symlinks.
+
+Result<void> copy_in(Copy& copy, const std::filesystem::path& from, const std::string& to);
+
+/// Whatever the sandbox holds, this writes nothing outside `to`.
+Result<void> copy_out(Copy& copy, const std::string& from, const std::filesystem::path& to);
+
+/// Sends a local file as the body of a PUT, and returns the reply.
+Result<Json> put_file(Copy& copy, const std::filesystem::path& file, std::string route);
+
+/// Saves the reply to a GET. The file appears only when it is whole.
+Result<void> get_file(Copy& copy, std::string route, const std::filesystem::path& file,
+                      std::uint32_t mode);
+
+}  // namespace hutch::client

@@ -1,0 +1,101 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <array>
+#include <cstdlib>
+
+#include <hutch/frontends/client/discovery.hpp>
+#include <hutch/frontends/http/access.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/storage/state_directory.hpp>
+
+namespace hutch::client {
+namespace {
+
+std::filesystem::path url_file(const std::filesystem::path& state_directory) {
+  return state_directory / "server-url";
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Empty unless a server is running there.
+std::string announced_url(const std::filesystem::path& state_directory) {
+  const Fd fd{::open(url_file(state_directory).c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd || ::flock(fd.get(), LOCK_SH | LOCK_NB) == 0) {
+    return {};
+  }
+  std::array<char, 512> line{};
+  const auto size = ::read(fd.get(), line.data(), line.size());
+  return {line.data(), static_cast<std::size_t>(std::max<ssize_t>(size - 1, 0))};
+}
+
+std::string normalized(std::string url) {
+  url.erase(url.find_last_not_of('/') + 1);
+  return url.empty() || url.find("://") != std::string::npos ? url : "http://" + url;
+}
+
+}  // namespace
+
+std::filesystem::path key_file(const std::filesystem::path& state_directory) {
+  return state_directory / "api-key";
+}
+
+Result<Announcement> Announcement::make(const std::filesystem::path& state_directory,
+                                        const std::string& url) {
+  const auto file = url_file(state_directory);
+  const auto draft = file.string() + ".new";
+  const auto line = url + "\n";
+  Fd fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+  if (!fd || ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 ||
+      ::write(fd.get(), line.data(), line.size()) != std::ssize(line) ||
+      ::rename(draft.c_str(), file.c_str()) != 0) {
+    return system_failure(errno, "Cannot write " + file.string());
+  }
+  return Announcement{file, std::move(fd)};
+}
+
+Announcement::~Announcement() {
+  if (lock_) {
+    ::unlink(file_.c_str());
+  }
+}
+
+Result<ServerAddress> locate_server(std::filesystem::path state_directory) {
+  ServerAddress address{.url = state_directory.empty() ? normalized(variable("HUTCH_URL")) : "",
+                        .key = variable("HUTCH_API_KEY"),
+                        .ca_file = variable("HUTCH_CA_FILE")};
+  if (!address.url.empty() && !address.key.empty()) {
+    return address;
+  }
+  if (state_directory.empty()) {
+    HUTCH_LET(fallback, default_state_directory());
+    state_directory = fallback;
+  }
+  const auto local = announced_url(state_directory);
+  if (address.url.empty() && local.empty()) {
+    return fail(Errc::node_unavailable,
+                "No server is running on {}. Start one with `hutch serve`, or set HUTCH_URL and "
+                "HUTCH_API_KEY to reach another",
+                state_directory.string());
+  }
+  if (!address.url.empty() && address.url != local) {
+    return fail(Errc::invalid_config,
+                "HUTCH_URL is set but HUTCH_API_KEY is not. `hutch serve` prints both when it "
+                "starts");
+  }
+  address.url = local;
+  if (address.key.empty()) {
+    auto key = http::load_key(key_file(state_directory));
+    if (!key && key.error().code == Errc::not_found) {
+      return fail(Errc::invalid_config, "Set HUTCH_API_KEY to the key that the server was given");
+    }
+    HUTCH_TRY(key);
+    address.key = std::move(*key);
+  }
+  return address;
+}
+
+}  // namespace hutch::client

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include <hutch/messages/error.hpp>
+#include <hutch/providers/posix/fd.hpp>
+
+// How a client finds its server.
+namespace hutch::client {
+
+struct ServerAddress {
+  /// Without a trailing slash.
+  std::string url{};
+  std::string key{};
+  /// Certificates to trust in place of the system's.
+  std::string ca_file{};
+};
+
+std::filesystem::path key_file(const std::filesystem::path& state_directory);
+
+/// Keeps a server's URL in its state directory. The file is locked while this lives, so that no
+/// client sends the key to whoever takes the port of a server that was killed.
+class Announcement {
+ public:
+  static Result<Announcement> make(const std::filesystem::path& state_directory,
+                                   const std::string& url);
+
+  Announcement(Announcement&&) noexcept = default;
+  ~Announcement();
+
+ private:
+  Announcement(std::filesystem::path file, Fd lock)
+      : file_(std::move(file)), lock_(std::move(lock)) {}
+
+  std::filesystem::path file_;
+  Fd lock_;
+};
+
+/// HUTCH_URL, HUTCH_API_KEY and HUTCH_CA_FILE, and for what they leave out, the server that runs
+/// on `state_directory`, or on the default one if that is empty.
+Result<ServerAddress> locate_server(std::filesystem::path state_directory);
+
+}  // namespace hutch::client

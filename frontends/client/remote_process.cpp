@@ -1,0 +1,158 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/client/remote_process.hpp>
+#include <hutch/frontends/http/base64.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::client {
+namespace {
+
+/// How long a kill or a resize may take, so that a server that hangs cannot hold up an exit.
+constexpr Duration control_timeout = std::chrono::seconds{10};
+
+Cursor cursor_in(const Json& event) {
+  const auto& cursor = event.at("cursor");
+  return {cursor.at("stdout").get<std::uint64_t>(), cursor.at("stderr").get<std::uint64_t>()};
+}
+
+ExecResult result_in(const Json& event) {
+  const auto time = [&](const char* name) {
+    return std::chrono::round<std::chrono::microseconds>(
+        std::chrono::duration<double, std::milli>{event.at(name).get<double>()});
+  };
+  return {.exit_code = event.at("exit_code").get<int>(),
+          .ending = parse_ending(event.at("ending").get<std::string>()).value_or(Ending::killed),
+          .duration = time("duration_ms"),
+          .cpu_time = time("cpu_time_ms"),
+          .peak_memory = event.at("peak_memory").get<std::uint64_t>()};
+}
+
+Json size_json(TerminalSize size) {
+  return {{"columns", size.columns}, {"rows", size.rows}};
+}
+
+}  // namespace
+
+Result<std::string> command_body(const Command& command) {
+  Json json{{"argv", command.argv},
+            {"env", command.env},
+            {"cwd", command.cwd},
+            {"open_stdin", command.open_stdin}};
+  if (command.timeout) {
+    json["timeout_ms"] = command.timeout->count();
+  }
+  if (command.terminal) {
+    json["terminal"] = size_json(*command.terminal);
+  }
+  try {
+    return json.dump();
+  } catch (const Json::type_error&) {
+    return fail(Errc::invalid_argument,
+                "A server takes only UTF-8 in arguments and variables. Pass other bytes on stdin");
+  }
+}
+
+std::string RemoteProcess::path(std::string_view rest) const {
+  return sandbox_path(name_, fmt::format("/processes/{}{}", pid_, rest));
+}
+
+Result<void> RemoteProcess::follow(Request request) {
+  {
+    const std::scoped_lock lock{replacing_events_};
+    if (hung_up_) {
+      return fail(Errc::cancelled, "The command was cancelled");
+    }
+    events_ = client_.begin(std::move(request));
+  }
+  HUTCH_LET(start, events_->read_event());
+  cursor_ = cursor_in(start);
+  // Other threads may be reading the pid, once there is one.
+  if (const auto pid = start.at("pid").get<Pid>(); pid != pid_) {
+    pid_ = pid;
+  }
+  return {};
+}
+
+Result<void> RemoteProcess::run(const Command& command, const std::stop_token& stop) {
+  HUTCH_LET(body, command_body(command));
+  const std::stop_callback on_stop{stop, [this] { hang_up(); }};
+  return follow({"POST", sandbox_path(name_, "/exec?stream=true&encoding=base64"), body});
+}
+
+Result<void> RemoteProcess::attach(Pid pid) {
+  pid_ = pid;
+  return follow({.path = path("/events?encoding=base64")});
+}
+
+Result<Json> RemoteProcess::next_event() {
+  auto event = events_->read_event();
+  while (!event && event.error().code == Errc::node_unavailable) {
+    const auto reached = cursor_;
+    const auto query =
+        fmt::format("/events?encoding=base64&stdout={}&stderr={}", reached.out, reached.err);
+    if (!follow({.path = path(query)})) {
+      break;
+    }
+    if (cursor_ != reached) {
+      return fail(
+          Errc::node_unavailable,
+          "Output was lost while the connection was broken. `hutch logs {} {}` has the rest", name_,
+          pid_);
+    }
+    event = events_->read_event();
+  }
+  return event;
+}
+
+Result<OutputBatch> RemoteProcess::next() {
+  HUTCH_LET(event, next_event());
+  OutputBatch batch;
+  if (event.at("event") == "end") {
+    batch.result = result_in(event);
+  } else if (event.at("event") == "output") {
+    auto bytes = http::from_base64(event.at("data").get_ref<const std::string&>());
+    if (!bytes) {
+      return fail(Errc::internal, "The server sent output that is not base64");
+    }
+    const auto stream = event.at("stream") == "stdout" ? OutputStream::out : OutputStream::err;
+    batch.chunks.push_back({stream, Bytes{std::move(*bytes)}});
+    cursor_ = cursor_in(event);
+  }
+  batch.next = cursor_;
+  return batch;
+}
+
+Result<void> RemoteProcess::write(std::string data, const std::stop_token& stop) const {
+  HUTCH_TRY(client_.call({"POST", path("/stdin"), std::move(data)}, stop));
+  return {};
+}
+
+Result<void> RemoteProcess::close_stdin(const std::stop_token& stop) const {
+  HUTCH_TRY(client_.call({"POST", path("/stdin?close=true")}, stop));
+  return {};
+}
+
+Result<void> RemoteProcess::resize(TerminalSize size) const {
+  HUTCH_TRY(client_.call({.method = "PUT",
+                          .path = path("/terminal"),
+                          .body = json_text(size_json(size)),
+                          .timeout = control_timeout}));
+  return {};
+}
+
+void RemoteProcess::cancel() {
+  // Where a provider has no processes to kill by pid, hanging up ends the command.
+  if (!client_.call({.method = "DELETE", .path = path(""), .timeout = control_timeout})) {
+    hang_up();
+  }
+}
+
+void RemoteProcess::hang_up() {
+  const std::scoped_lock lock{replacing_events_};
+  hung_up_ = true;
+  if (events_) {
+    events_->close();
+  }
+}
+
+}  // namespace hutch::client
