@@ -1,0 +1,157 @@
+#include <csignal>
+
+#include "served.hpp"
+
+namespace hutch::test {
+namespace {
+
+using Catch::Contains;
+using Catch::Matches;
+
+TEST_CASE("with no server, a client says how to start one") {
+  const auto run = sh("hutch exec s -- true");
+  CHECK(run.status == 125);
+  CHECK_THAT(run.err, Contains("hutch serve"));
+  CHECK(Json::parse(sh("hutch ls --json").out)["error"]["code"] == "node_unavailable");
+}
+
+TEST_CASE("the local key goes to no other server") {
+  const Served served;
+  const Served other;
+  CHECK(served.sh("HUTCH_URL=" + served.address.url + "/ hutch ls").status == 0);
+  CHECK_THAT(served.sh("HUTCH_URL=" + other.address.url + " hutch ls").err,
+             Contains("HUTCH_API_KEY is not"));
+}
+
+TEST_CASE("a session goes through its life by name") {
+  const Served served;
+  CHECK(served
+            .sh(R"sh(n='a/b c:%41'
+    hutch start "$n" -e A=1; hutch pause "$n"; hutch start "$n"; hutch stop "$n"
+    hutch exec "$n" -- printenv A; hutch destroy "$n")sh")
+            .out ==
+        "a/b c:%41 is running (created)\na/b c:%41 is paused\na/b c:%41 is running (connected)\n"
+        "a/b c:%41 is stopped\n1\na/b c:%41 is destroyed\n");
+
+  const auto started = Json::parse(served.sh("hutch start s --metadata k=v --json").out);
+  CHECK(started["outcome"] == "created");
+  CHECK(started["replaced"] == false);
+  const auto uid = started["uid"].get<std::string>();
+  CHECK_THAT(served.sh("hutch info " + uid).out, Contains("running") && Contains("k=v"));
+  CHECK_THAT(served.sh("hutch ls").out, Matches("SESSION .*\ns +" + uid + " +running +local .*\n"));
+  CHECK(Json::parse(served.sh("hutch ls --json").out)[0]["uid"] == uid);
+
+  for (const std::string command : {"stop x", "pause x", "destroy x", "info x", "ps x", "logs x 1",
+                                    "kill x 1", "port x 80", "snapshot x", "fork x"}) {
+    CHECK_THAT(served.sh("hutch " + command + " --json").out, Contains(R"("code":"not_found")"));
+  }
+}
+
+TEST_CASE("exec stands in for its command") {
+  const Served served;
+  const auto run = served.sh("hutch exec s --cwd /tmp -- sh -c 'pwd; echo err >&2; exit 7'");
+  CHECK(run.status == 7);
+  CHECK(run.out == "/tmp\n");
+  CHECK(run.err == "err\n");
+  CHECK(served.sh("head -c 3000000 /dev/urandom >in; hutch exec s -- cat <in | cmp - in").status ==
+        0);
+  CHECK(served.sh("hutch exec s --timeout 50ms -- sleep 100").status == 124);
+  CHECK(served.sh("yes | hutch exec s -- head -1").out == "y\n");
+  CHECK_THAT(served.sh(R"(hutch exec s -- echo $'\xff')").err, Contains("UTF-8"));
+
+  const auto result =
+      Json::parse(served.sh("hutch exec s --json -- sh -c 'yes | head -c 1048580'").out);
+  CHECK(result["stdout"].get<std::string>().size() == 1048576);
+  CHECK(result["stdout_dropped"] == 4);
+  CHECK(result["ending"] == "exited");
+}
+
+TEST_CASE("an interrupted exec ends its command, and a killed one leaves it to be followed") {
+  Served served;
+  const auto exec = served.script(
+      "exec hutch exec s -- sh -c 'echo up; until test -e go; do sleep 0.01; done; echo on; exit "
+      "3'");
+  Script interrupted{exec};
+  interrupted.await_output("up");
+  interrupted.signal(SIGINT);
+  CHECK(interrupted.finish().status == 128 + SIGINT);
+  CHECK(must(served.call("GET", "s/processes/1"))["ending"] == "killed");
+
+  Script killed{exec};
+  killed.await_output("up");
+  killed.signal(SIGKILL);
+  killed.finish();
+  const auto followed = served.sh("hutch exec s -- touch go; hutch logs s 2 --follow");
+  CHECK(followed.out == "up\non\n");
+  CHECK(followed.status == 3);
+
+  Script orphaned{served.script("hutch exec s -- sh -c 'echo up; sleep 100'")};
+  orphaned.await_output("up");
+  served.end(SIGKILL);
+  CHECK(orphaned.finish().status == 125);
+}
+
+TEST_CASE("a detached command can be listed, read and killed") {
+  const Served served;
+  CHECK(served.sh("hutch exec s -d --json -- sh -c 'echo up; sleep 100'").out == "{\"pid\":1}\n");
+  CHECK(eventually([&] { return served.sh("hutch logs s 1").out == "up\n"; }));
+  CHECK_THAT(served.sh("hutch ps s").out,
+             Matches("PID .*\n1 +running .*sh -c echo up; sleep 100\n"));
+  CHECK(served.sh("hutch kill s 1; hutch kill s 1").out ==
+        "Process 1 was killed\nProcess 1 is not running\n");
+  CHECK(Json::parse(served.sh("hutch ps s --json").out)[0]["exit_code"] == 137);
+}
+
+TEST_CASE("shell is a terminal that follows its window, and without one reads a script") {
+  const Served served;
+  CHECK(served.sh("python3 '" HUTCH_TEST_DIR "/terminal.py'").status == 0);
+  CHECK(served.sh("echo 'echo $((6 * 7))' | hutch shell s").out == "42\n");
+}
+
+TEST_CASE("cp carries a tree there and back") {
+  const Served served;
+  const auto run = served.sh(R"sh(set -e
+    mkdir -p tree/empty 'tree/a b/c'; head -c 3000000 /dev/urandom >'tree/a b/c/big'
+    : >tree/none; printf '#!/bin/sh\necho ran\n' >tree/'r&n'; chmod 755 tree/'r&n'
+    ln -s 'a b' tree/link; mkfifo tree/fifo
+    hutch cp tree team:7: --json; rm tree/fifo
+    hutch exec team:7 -- 'tree/r&n'
+    hutch cp team:7:tree back; diff -r --no-dereference tree back; back/'r&n'
+    hutch cp tree/. team:7:/tmp; hutch cp tree/none team:7:new/; hutch cp tree/none team:7:renamed
+    hutch exec team:7 -- ls /tmp/none new/none renamed
+    mkdir into; hutch cp team:7:tree/link into; hutch cp team:7:renamed into; ls into into/link)sh");
+  CHECK(run.out ==
+        "{\"bytes\":3000019,\"files\":4}\nran\nran\n/tmp/none\nnew/none\nrenamed\n"
+        "into:\nlink\nrenamed\n\ninto/link:\nc\n");
+  CHECK_THAT(run.err, Contains("Skipped tree/fifo"));
+  CHECK_THAT(served.sh("hutch cp a b").err, Contains("NAME:PATH"));
+  CHECK_THAT(served.sh("hutch cp missing s:").err, Contains("missing"));
+  CHECK(served.sh("echo old >f; hutch cp s:missing f; cat f; ls -A").out == "old\nf\n");
+}
+
+TEST_CASE("cp writes through no symlink that a sandbox left") {
+  const Served served;
+  const auto run = served.sh(R"sh(mkdir outside; echo safe >outside/f
+    hutch exec s -- sh -c 'mkdir d; ln -s ../outside d/dir; ln -s ../outside/f d/a'
+    hutch cp s:d .
+    hutch exec s -- sh -c 'rm d/*; mkdir d/dir; echo evil | tee d/a >d/dir/f'
+    hutch cp s:d .
+    cat outside/f d/a)sh");
+  CHECK(run.out == "safe\nevil\n");
+  CHECK_THAT(run.err, Contains("over the symlink"));
+}
+
+TEST_CASE("checkpoints are made, moved and used from the command line") {
+  const Served served;
+  const auto run = served.sh(R"sh(set -e
+    hutch exec s -- sh -c 'echo one >f'; hutch snapshot s first
+    hutch exec s -- sh -c 'echo two >f'; hutch fork s copy
+    { hutch checkpoint export first c.tar.zst; hutch checkpoint import again c.tar.zst
+      hutch restore s first; hutch checkpoint rm first; hutch start seeded --checkpoint again; } >&2
+    for name in s copy seeded; do hutch exec $name -- cat f; done
+    hutch checkpoint ls | cut -d' ' -f1)sh");
+  CHECK(run.out == "first\ncopy\none\ntwo\none\nCHECKPOINT\nagain\n");
+}
+
+}  // namespace
+}  // namespace hutch::test
