@@ -1,1 +1,1 @@
-hutch_test(http LINK hutch::http LABELS threads)
+hutch_test(http LINK hutch::http)

@@ -1,7 +1,14 @@
-if(TARGET hutch_lean)
-  hutch_test(server LINK hutch::client hutch::http_v1 hutch::hutch)
-  target_sources(test_server PRIVATE ../cli/script.cpp ../http/raw_client.cpp)
-  target_compile_definitions(test_server PRIVATE HUTCH_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-                                                 HUTCH_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-  add_dependencies(test_server hutch_lean hutch-full)
+if(NOT TARGET hutch_lean)
+  return()
 endif()
+
+# A real `hutch serve` for any test.
+add_library(hutch_served STATIC fixture/served.cpp ../cli/script.cpp ../http/raw_client.cpp)
+target_link_libraries(hutch_served PUBLIC hutch_test_support hutch::client)
+target_compile_definitions(hutch_served PRIVATE HUTCH_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+add_dependencies(hutch_served hutch_lean hutch-full)
+hutch_compile_options(hutch_served)
+hutch_sanitize(hutch_served)
+
+hutch_test(server LINK hutch_served hutch::http_v1)
+target_compile_definitions(test_server PRIVATE HUTCH_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -4,7 +4,7 @@
 
 #include <hutch/frontends/http/v1/api.hpp>
 
-#include "served.hpp"
+#include "fixture/served.hpp"
 
 namespace hutch::test {
 namespace {

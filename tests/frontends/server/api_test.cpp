@@ -7,8 +7,8 @@
 #include <hutch/frontends/http/message.hpp>
 #include <hutch/frontends/http/v1/api.hpp>
 
+#include "fixture/served.hpp"
 #include "schema.hpp"
-#include "served.hpp"
 
 namespace hutch::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "served.hpp"
+#include "fixture/served.hpp"
 
 namespace hutch::test {
 namespace {
