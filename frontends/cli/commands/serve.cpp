@@ -9,6 +9,7 @@
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/client/discovery.hpp>
+#include <hutch/frontends/e2b/sites.hpp>
 #include <hutch/frontends/http/ports.hpp>
 #include <hutch/frontends/http/v1/api.hpp>
 #include <hutch/frontends/http/v1/telemetry.hpp>
@@ -195,11 +196,13 @@ std::vector<http::Site> sites(const http::Context& context, const Settings& sett
     }
     return grants;
   };
-  return {http::port_site(context),
-          http::v1::api_site(context, telemetry,
-                             {.mount_grants = mount_grants,
-                              .spool_directory = settings.state_directory / "http-spool",
-                              .keep_alive = settings.keep_alive})};
+  auto all = e2b::sites(context, profiles);
+  all.insert(all.begin(), http::port_site(context, e2b::wake_rule(context, profiles)));
+  all.push_back(http::v1::api_site(context, telemetry,
+                                   {.mount_grants = mount_grants,
+                                    .spool_directory = settings.state_directory / "http-spool",
+                                    .keep_alive = settings.keep_alive}));
+  return all;
 }
 
 Result<int> serve(const Arguments& arguments) {
