@@ -1,0 +1,18 @@
+# The tests run each example, and check its exit code or what it prints.
+function(hutch_example name)
+  hutch_program(example_${name} SOURCES ${name}.cpp LINK ${ARGN})
+  add_test(NAME example_${name} COMMAND example_${name})
+  set_tests_properties(example_${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+hutch_example(embedding hutch::hutch)
+hutch_example(own_provider hutch::hutch)
+hutch_example(own_actor_system hutch::supervisor hutch::local)
+hutch_example(workspace hutch::hutch)
+
+set_tests_properties(example_embedding PROPERTIES PASS_REGULAR_EXPRESSION
+  "^42\n.*tick 3\n.*\nCannot start a destroyed sandbox\n$")
+set_tests_properties(example_own_provider PROPERTIES PASS_REGULAR_EXPRESSION
+  "^HELLO\nSandbox does not support processes\n$")
+set_tests_properties(example_own_actor_system PROPERTIES PASS_REGULAR_EXPRESSION
+  "^42\ndestroyed: Cannot start a destroyed sandbox\n$")

@@ -1,0 +1,7 @@
+add_library(hutch_scripted_provider STATIC scripted/scripted_provider.cpp)
+target_link_libraries(hutch_scripted_provider PUBLIC hutch_test_support hutch::hutch)
+target_include_directories(hutch_scripted_provider PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+hutch_compile_options(hutch_scripted_provider)
+hutch_sanitize(hutch_scripted_provider)
+
+hutch_test(actors LINK hutch_scripted_provider hutch::actors)

@@ -1,0 +1,5 @@
+#include <hutch/hutch.hpp>
+
+int main() {
+  const hutch::Runtime runtime{{.sandbox = SANDBOX}};
+}

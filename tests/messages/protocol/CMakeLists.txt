@@ -1,0 +1,1 @@
+hutch_test(protocol LINK hutch::protocol)

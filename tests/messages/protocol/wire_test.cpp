@@ -1,0 +1,87 @@
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/binary_deserializer.hpp>
+#include <caf/binary_serializer.hpp>
+
+#include <hutch/messages/protocol/wire.hpp>
+#include <support/checks.hpp>
+
+using namespace hutch;
+using namespace std::chrono_literals;
+
+namespace {
+
+struct Wire {
+  struct Config : caf::actor_system_config {
+    Config() { add_message_types(*this); }
+  } config;
+  caf::actor_system system{config};
+
+  std::vector<char> encode(caf::message message) {
+    std::vector<char> bytes;
+    REQUIRE_FALSE(caf::binary_serializer{system, bytes}(message));
+    return bytes;
+  }
+
+  caf::message carry(caf::message message) {
+    const auto bytes = encode(std::move(message));
+    caf::message arrived;
+    REQUIRE_FALSE(caf::binary_deserializer{system, bytes}(arrived));
+    return arrived;
+  }
+
+  template <class... Types>
+  bool carries_all(TypeList<Types...> /*list*/) {
+    return (carry(pack(Types{})).template match_elements<Types>() && ...);
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Wire, "every request and reply can cross to another process") {
+  CHECK(carries_all(detail::WireTypes{}));
+}
+
+TEST_CASE_METHOD(Wire, "a request arrives with every field") {
+  const request::Exec sent{{.argv = {"a", std::string{"\0\xff", 2}},
+                            .env = {{"K", "v"}},
+                            .timeout = 1500ms,
+                            .terminal = TerminalSize{100, 30}},
+                           {.wake = false, .ticket = 7}};
+  const auto arrived = carry(pack(sent)).get_as<request::Exec>(0);
+  CHECK(arrived.command.argv == sent.command.argv);
+  CHECK(arrived.command.env == sent.command.env);
+  CHECK(arrived.command.timeout == 1500ms);
+  CHECK(arrived.command.terminal->rows == 30);
+  CHECK_FALSE(arrived.terms.wake);
+  CHECK(arrived.terms.ticket == 7);
+}
+
+TEST_CASE_METHOD(Wire, "output, times and fractions arrive exactly") {
+  const OutputBatch batch{.chunks = {{OutputStream::err, Bytes{"abc"}}}};
+  CHECK(carry(pack(batch)).get_as<OutputBatch>(0).chunks.at(0).data.view() == "abc");
+  const SandboxInfo info{.created_at = Time::clock::now(), .limits = {.cpus = 0.3}};
+  const auto arrived = carry(pack(info)).get_as<SandboxInfo>(0);
+  CHECK(arrived.created_at == info.created_at);
+  CHECK(arrived.limits == info.limits);
+}
+
+TEST_CASE_METHOD(Wire, "an error arrives unchanged") {
+  const Error sent{Errc::not_ready, "why", Errc::timeout, "feature"};
+  const auto arrived = carry(caf::make_message(to_caf_error(sent)));
+  CHECK(from_caf_error(arrived.get_as<caf::error>(0)) == sent);
+}
+
+TEST_CASE_METHOD(Wire, "a message that is cut short is refused") {
+  auto bytes = encode(pack(request::Exec{{.argv = {"a", "b"}}}));
+  while (!bytes.empty()) {
+    bytes.pop_back();
+    caf::message arrived;
+    CHECK(caf::binary_deserializer{system, bytes}(arrived));
+  }
+}
+
+TEST_CASE("a printed message shows no secret") {
+  const auto text = caf::to_string(pack(request::SetEnv{{.env = {{"TOKEN", "secret"}}}}));
+  CHECK_THAT(text, !Catch::Contains("secret"));
+}

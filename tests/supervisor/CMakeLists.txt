@@ -1,0 +1,1 @@
+hutch_test(supervisor LINK hutch_scripted_provider hutch::supervisor)

@@ -1,0 +1,68 @@
+#include <future>
+#include <scripted/scripted_provider.hpp>
+
+#include <caf/actor_system_config.hpp>
+#include <caf/send.hpp>
+
+#include <hutch/messages/protocol/ask.hpp>
+#include <hutch/supervisor/supervisor.hpp>
+
+using namespace hutch;
+using namespace hutch::test;
+
+namespace {
+
+struct Supervised {
+  std::shared_ptr<World> world = std::make_shared<World>();
+  caf::actor_system_config config;
+  caf::actor_system system{config};
+  SupervisorActor supervisor =
+      must(spawn_supervisor(system, {.factory =
+                                         [this](const SessionContext&) {
+                                           return SandboxDefinition{.provider = world->provider()};
+                                         }}))
+          .supervisor;
+
+  template <class Handle, class Request>
+  auto ask(const Handle& receiver, Request request) {
+    const auto answer = std::make_shared<std::promise<Result<AnswerTo<Request>>>>();
+    ask_message(system, caf::actor_cast<caf::strong_actor_ptr>(receiver), pack(std::move(request)),
+                [answer](auto reply) { answer->set_value(answer_in<Request>(std::move(reply))); });
+    return answer->get_future();
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Supervised,
+                 "a killed sandbox actor answers its callers, and its session goes on") {
+  const auto box = must(ask(supervisor, request::Open{"s"}).get());
+  auto running = ask(box.actor, request::Exec{{.shell = "hang"}});
+  REQUIRE(
+      eventually([&] { return !must(ask(box.actor, request::ListProcesses{}).get()).empty(); }));
+  const auto gate = world->hold_once("pause");
+  auto pausing = ask(box.actor, request::Pause{});
+  auto queued = ask(box.actor, request::Start{});
+  REQUIRE(gate->reached());
+
+  caf::anon_send_exit(box.actor, caf::exit_reason::kill);
+  CHECK(error_of(running.get()).code == Errc::sandbox_lost);
+  CHECK(error_of(pausing.get()).code == Errc::sandbox_lost);
+  CHECK(error_of(queued.get()).code == Errc::sandbox_lost);
+  CHECK(error_of(ask(box.actor, request::Start{}).get()).code == Errc::sandbox_lost);
+
+  SandboxRef again;
+  REQUIRE(eventually([&] {
+    again = must(ask(supervisor, request::Open{"s"}).get());
+    return again.actor != box.actor;
+  }));
+  CHECK(again.uid == box.uid);
+  CHECK(must(ask(again.actor, request::Start{}).get()).outcome == StartOutcome::connected);
+}
+
+TEST_CASE_METHOD(Supervised, "dropping the supervisor's last handle ends its sandboxes") {
+  const auto box = must(ask(supervisor, request::Open{"s"}).get());
+  must(ask(box.actor, request::Start{}).get());
+  supervisor = nullptr;
+  CHECK(eventually([&] { return !world->exists("s"); }));
+}
