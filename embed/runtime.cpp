@@ -2,6 +2,7 @@
 #include <thread>
 
 #include <caf/actor_system_config.hpp>
+#include <caf/logger.hpp>
 
 #include <hutch/actors/context.hpp>
 #include <hutch/embed/call.hpp>
@@ -62,6 +63,9 @@ class Runtime::Engine {
  public:
   Engine(RuntimeOptions options, LinkPtr link) : link_(std::move(link)) {
     auto started = guarded("Starting the runtime", [&] { return start(std::move(options)); });
+    // CAF has this thread hold the system's logger, and a system cannot end while that is held.
+    // Without this, only this thread could destroy the runtime.
+    caf::logger::set_current_actor_system(nullptr);
     if (!started) {
       link_->close(std::move(started.error()));
     }

@@ -13,7 +13,7 @@ namespace {
 
 struct Wire {
   struct Config : caf::actor_system_config {
-    Config() { add_message_types(*this); }
+    Config() { hutch::add_message_types(*this); }
   } config;
   caf::actor_system system{config};
 
