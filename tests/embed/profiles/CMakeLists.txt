@@ -1,0 +1,3 @@
+if(TARGET hutch::profiles)
+  hutch_test(profiles LINK hutch::profiles)
+endif()
