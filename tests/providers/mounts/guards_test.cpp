@@ -174,6 +174,7 @@ TEST_CASE_METHOD(Guarded, "a read-only file in a writable mount can be neither c
   REQUIRE(run("chmod 0 /project/.git").ok());
   restart();
   CHECK_FALSE(run("chmod 755 /project/.git; echo new > /project/.git/config").ok());
+  fs::permissions(host / ".git", fs::perms::owner_all);
   CHECK(host.read(".git/config") == "kept");
 }
 
@@ -196,6 +197,29 @@ TEST_CASE_METHOD(Guarded, "a mount that cannot be made says why, and the others 
   CHECK_THAT(mounts[5].error, Contains("too long"));
   CHECK(run("cat /single && echo new > /single").out == "here");
   CHECK(host.read("file") == "new\n");
+}
+
+TEST_CASE_METHOD(Guarded, "the working directory may lie in a mount") {
+  host.write("sub/file", "here");
+  const Runtime working{{.sandbox = [this](const SessionContext& session) {
+    return local_sandbox({.id = session.id,
+                          .working_directory = "/work/sub",
+                          .mounts = {{.host = host.path(), .guest = "/work"}}});
+  }}};
+  CHECK(must(must(working.sandbox("one")).exec({.argv = {"cat", "file"}})).out == "here");
+}
+
+TEST_CASE_METHOD(Guarded, "a checkpoint leaves out what is under a mount, and so does a restore") {
+  host.write("file", "old");
+  mount(host.path(), "/home/user/data");
+  REQUIRE(run("cat data/file").ok());
+  must(box.snapshot("saved"));
+  host.write("file", "new");
+  must(box.restore("saved"));
+  CHECK(run("cat data/file").out == "new");
+  must(box.remove_mount("/home/user/data"));
+  must(box.restore("saved"));
+  CHECK(run("ls -A data").out.empty());
 }
 
 TEST_CASE_METHOD(Guarded, "what is in a mount does not count against the disk limit") {
