@@ -38,8 +38,7 @@ Result<void> check_guest_path(const Mount& mount) {
 
 void mark_failed(MountState& state, std::string_view reason) {
   state.status = MountStatus::failed;
-  state.error =
-      fmt::format("Cannot mount {} at {}: {}", state.mount.host, state.mount.guest, reason);
+  state.error = reason;
 }
 
 /// The mounts that can be tried, by guest path, which puts each before those nested in it.
@@ -96,8 +95,9 @@ class Mounter {
     const bool is_file = fs::is_regular_file(state.mount.host, ignored);
     const auto covered = view_.cover(guest, is_file ? NodeKind::file : NodeKind::directory);
     if (!covered) {
-      return Failure{caused_by(Errc::mount_failed, state.error + "; nor can its path be closed",
-                               covered.error())};
+      const auto context = fmt::format("The mount at {} failed ({}), and its path cannot be closed",
+                                       state.mount.guest, state.error);
+      return Failure{caused_by(Errc::mount_failed, context, covered.error())};
     }
     return {};
   }
