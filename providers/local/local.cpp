@@ -65,10 +65,7 @@ class LocalProvider final : public Provider {
   Result<Connection> connect(const Step& step) override {
     HUTCH_TRY(check_options());
     HUTCH_TRY(stop(step));
-    if (!image_ && !options_.template_name.empty()) {
-      HUTCH_LET(image, hold_template(options_.template_directory, options_.template_name));
-      image_ = image;
-    }
+    HUTCH_TRY(hold_image());
     auto connection = bring_up(step);
     if (!connection) {
       (void)stop(step);
@@ -121,6 +118,7 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> restore(const Step& step, const SavedTree& tree) override {
+    HUTCH_TRY(hold_image());
     return directory(step).restore(tree);
   }
 
@@ -142,6 +140,14 @@ class LocalProvider final : public Provider {
     }
     HUTCH_TRY(validate(proxy_options()));
     return validate(options_.env);
+  }
+
+  Result<void> hold_image() {
+    if (!image_ && !options_.template_name.empty()) {
+      HUTCH_LET(image, hold_template(options_.template_directory, options_.template_name));
+      image_ = image;
+    }
+    return {};
   }
 
   ProxyOptions proxy_options() const {
@@ -206,7 +212,7 @@ class LocalProvider final : public Provider {
   }
 
   const LocalOptions options_;
-  /// Held from the first start until destroy, so that the template cannot be removed.
+  /// Held from the first start or restore until destroy, so that the template cannot be removed.
   std::shared_ptr<const TemplateInfo> image_;
   // These three last from a start to the next stop.
   std::shared_ptr<Limiter> limiter_;
