@@ -1,9 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the scripts share: installing packages and building. It is sourced, not run.
 
 root=$(cd -- "${BASH_SOURCE[0]%/*}/.." && pwd -P)
-# shellcheck disable=SC2034 # for the scripts that source this one
 build_dir=$root/build
+test_options=(-DHUTCH_BUILD_TESTS=ON -DHUTCH_BATCH=tests)
 
 say() {
   printf 'hutch: %s\n' "$*" >&2

@@ -35,15 +35,13 @@ bool is_help(std::string_view word) {
   return word == "--help" || word == "-h" || word == "help";
 }
 
-/// Puts `hutch --json ls` and `hutch help run` into the order that the parser reads.
-std::vector<std::string> with_options_after_name(std::vector<std::string> words) {
-  if (words.size() > 1 && (words[0] == "--json" || is_help(words[0]))) {
-    const std::string option = words[0] == "--json" ? "--json" : "--help";
-    words.erase(words.begin());
-    const bool family = words[0] == "template" || words[0] == "cluster";
-    words.insert(words.begin() + (family && words.size() > 1 ? 2 : 1), option);
+/// Takes off the front what means the same there: `hutch --json ls`, `hutch help run`.
+std::vector<std::string> take_leading_options(Words& words) {
+  std::vector<std::string> options;
+  for (; !words.empty() && (words[0] == "--json" || is_help(words[0])); words = words.subspan(1)) {
+    options.emplace_back(is_help(words[0]) ? "--help" : "--json");
   }
-  return words;
+  return options;
 }
 
 Result<int> print_help(std::string_view text) {
@@ -51,8 +49,10 @@ Result<int> print_help(std::string_view text) {
   return 0;
 }
 
-Result<int> run_subcommand(const Subcommand& subcommand, Words words, bool& json) {
-  const auto arguments = parse_arguments(subcommand, words);
+Result<int> run_subcommand(const Subcommand& subcommand, std::vector<std::string> leading,
+                           Words words, bool& json) {
+  leading.insert(leading.end(), words.begin(), words.end());
+  const auto arguments = parse_arguments(subcommand, leading);
   if (!arguments) {
     return fail(Errc::invalid_argument, "{}. See 'hutch {} --help'", arguments.error().message,
                 subcommand.name);
@@ -62,6 +62,7 @@ Result<int> run_subcommand(const Subcommand& subcommand, Words words, bool& json
 }
 
 Result<int> dispatch(Words words, bool& json) {
+  const auto leading = take_leading_options(words);
   const std::string first = words.empty() ? "" : words[0];
   const std::string second = words.size() > 1 ? words[1] : "";
   if (first == "--version") {
@@ -72,17 +73,17 @@ Result<int> dispatch(Words words, bool& json) {
   std::vector<Subcommand> family;
   for (const Subcommand& subcommand : subcommands) {
     if (subcommand.name == first) {
-      return run_subcommand(subcommand, words.subspan(1), json);
+      return run_subcommand(subcommand, leading, words.subspan(1), json);
     }
     if (subcommand.name == prefix + second) {
-      return run_subcommand(subcommand, words.subspan(2), json);
+      return run_subcommand(subcommand, leading, words.subspan(2), json);
     }
     if (subcommand.name.starts_with(prefix)) {
       family.push_back(subcommand);
     }
   }
   HUTCH_TRY(need_full_program());
-  if (words.empty() || is_help(first)) {
+  if (words.empty()) {
     return print_help(overview(subcommands));
   }
   if (family.empty()) {
@@ -103,7 +104,7 @@ int run_program(Program program, int argc, char** argv) {
   // A broken pipe must wait for the clean-up. Unlike SIG_IGN, a handler is not passed on.
   std::signal(SIGPIPE, [](int) {});
 
-  const auto words = with_options_after_name({argv + std::min(argc, 1), argv + argc});
+  const std::vector<std::string> words{argv + std::min(argc, 1), argv + argc};
   bool json = asks_for_json(words);
   const auto status = guarded("Hutch", [&] { return dispatch(words, json); });
   if (!status && ending_signal() == 0) {

@@ -36,8 +36,7 @@ Result<void> start(const Sandbox& box, const std::stop_token& stop) {
   HUTCH_LET(started, box.start({.stop = stop}));
   for (const MountState& state : started.mounts) {
     if (state.status == MountStatus::failed) {
-      return fail(Errc::mount_failed, "Cannot mount {} at {}: {}", state.mount.host,
-                  state.mount.guest, state.error);
+      return fail(Errc::mount_failed, "{}", state.error);
     }
   }
   return {};

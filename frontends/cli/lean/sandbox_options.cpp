@@ -73,6 +73,9 @@ Result<Profiles> profiles_from(const Arguments& arguments) {
   if (!profiles) {
     // What is unknown here may be known there. If that program is absent, this error stands.
     (void)need_full_program();
+  } else if (const Profile* profile = profiles->default_profile();
+             profile != nullptr && !linked_providers().contains(profile->provider)) {
+    HUTCH_TRY(need_full_program());
   }
   return profiles;
 }

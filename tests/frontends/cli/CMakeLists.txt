@@ -1,4 +1,4 @@
-if(TARGET hutch_lean)
+if(HUTCH_BUILD_PROGRAM)
   hutch_test(cli LINK hutch::json)
   target_compile_definitions(test_cli PRIVATE HUTCH_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
   add_dependencies(test_cli hutch_lean hutch-full)

@@ -93,8 +93,12 @@ TEST_CASE("without the full program, run works and the rest says what is missing
   CHECK(run.out == "ran\n");
   CHECK(run.status == 125);
   CHECK_THAT(run.err, Contains("hutch-full"));
+  CHECK_THAT(sh("cp \"$(command -v hutch)\" . && ./hutch run --provider e2b -- true").err,
+             Contains("hutch-full"));
 }
 
+// A sanitized build is compiled in batches, from which the linker cannot leave anything out.
+#ifndef __SANITIZE_ADDRESS__
 TEST_CASE("the lean program loads no library that a run does not need") {
   const auto libraries = sh("ldd \"$(command -v hutch)\"").out;
   CHECK_THAT(libraries, Contains("libc.so"));
@@ -102,6 +106,7 @@ TEST_CASE("the lean program loads no library that a run does not need") {
     CHECK_THAT(libraries, !Contains(heavy));
   }
 }
+#endif
 
 TEST_CASE("doctor passes on a machine where sandboxes work, and leaves nothing") {
   Script script{"hutch doctor --json"};
