@@ -1,0 +1,3 @@
+if(TARGET hutch::hutch)
+  hutch_bench(monty LINK hutch::hutch hutch::monty)
+endif()
