@@ -207,7 +207,7 @@ Result<void> large_file(Report& report) {
 
 const Benchmark one_client{"http", next_command};
 const Benchmark crowded{"clients", many_clients};
-const Benchmark transfers{"transfer", large_file};
+const Benchmark transfers{"http-files", large_file};
 
 }  // namespace
 }  // namespace hutch::bench

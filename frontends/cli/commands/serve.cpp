@@ -35,7 +35,7 @@ struct Settings {
   std::string key{};
   std::string domain{};
   std::vector<MountGrant> mountable{};
-  Duration keep_alive = http::v1::ApiOptions{}.keep_alive;
+  Duration keep_alive = http::v1::default_keep_alive;
   LogLevel log_level = LogLevel::info;
 
   bool tls() const { return !server.tls_certificate.empty(); }
@@ -185,21 +185,26 @@ std::string greeting(const Settings& settings, const Profiles& profiles, const s
       url, describe_sandboxes(profiles.default_profile()), settings.state_directory.string(), key);
 }
 
+http::Context context_for(const Runtime& runtime, const Settings& settings,
+                          const Profiles& profiles, std::string key, LogSink log) {
+  const auto has_public_ports = [&profiles](const SandboxInfo& sandbox) {
+    const auto* profile = profiles.find(sandbox.profile);
+    return profile != nullptr && profile->public_ports;
+  };
+  return {.runtime = runtime,
+          .access = http::Access{std::move(key)},
+          .secure = settings.tls() || (settings.server.behind_proxy && !settings.domain.empty()),
+          .has_public_ports = has_public_ports,
+          .log = std::move(log)};
+}
+
 std::vector<http::Site> sites(const http::Context& context, const Settings& settings,
                               const Profiles& profiles, const http::v1::Telemetry& telemetry) {
-  const auto mount_grants = [&](const SandboxInfo& sandbox) {
-    auto grants = settings.mountable;
-    if (const auto* profile = profiles.find(sandbox.profile)) {
-      for (const auto& mount : profile->mounts) {
-        grants.push_back({mount.host, mount.read_only});
-      }
-    }
-    return grants;
-  };
   auto all = e2b::sites(context, profiles);
   all.insert(all.begin(), http::port_site(context, e2b::wake_rule(context, profiles)));
   all.push_back(http::v1::api_site(context, telemetry,
-                                   {.mount_grants = mount_grants,
+                                   {.profiles = profiles,
+                                    .mountable = settings.mountable,
                                     .spool_directory = settings.state_directory / "http-spool",
                                     .keep_alive = settings.keep_alive}));
   return all;
@@ -222,16 +227,7 @@ Result<int> serve(const Arguments& arguments) {
   HUTCH_LET(key, settings.key.empty()
                      ? http::load_or_make_key(client::key_file(settings.state_directory))
                      : settings.key);
-  http::Context context{
-      .runtime = runtime,
-      .access = http::Access{key},
-      .secure = settings.tls() || (settings.server.behind_proxy && !settings.domain.empty()),
-      .has_public_ports =
-          [&](const SandboxInfo& sandbox) {
-            const auto* profile = profiles.find(sandbox.profile);
-            return profile != nullptr && profile->public_ports;
-          },
-      .log = log};
+  auto context = context_for(runtime, settings, profiles, key, log);
   HUTCH_LET(server, http::Server::listen(settings.server));
   context.domain =
       settings.domain.empty() ? fmt::format("localhost:{}", server->port()) : settings.domain;

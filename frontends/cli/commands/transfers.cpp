@@ -55,10 +55,16 @@ Result<int> copy_files(const Remote& remote) {
                 "Exactly one of the two paths must be in a sandbox, written NAME:PATH. Start a "
                 "local path that holds a colon with ./");
   }
+  const auto& inside = source ? *source : *target;
+  if (inside.path == "~" || inside.path.starts_with("~/")) {
+    return fail(Errc::invalid_argument,
+                "Nothing expands ~ in a sandbox's path. A relative path starts at its working "
+                "directory, which is usually its home");
+  }
   const auto work = [&](client::Copy& copy) {
     return source ? copy_out(copy, source->path, to) : copy_in(copy, from, target->path);
   };
-  HUTCH_LET(totals, copying(remote, source ? source->name : target->name, work));
+  HUTCH_LET(totals, copying(remote, inside.name, work));
   if (!remote.arguments.json()) {
     return 0;
   }

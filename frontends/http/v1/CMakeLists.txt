@@ -2,7 +2,7 @@ find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
 find_package(spdlog REQUIRED GLOBAL)
 
 hutch_library(http_v1
-  PUBLIC hutch::http hutch::json
+  PUBLIC hutch::http hutch::json hutch::profiles
   PRIVATE prometheus-cpp::core spdlog::spdlog)
 
 file(READ openapi.json openapi)

@@ -1,17 +1,19 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
 
 namespace hutch::http::v1 {
 
 class Telemetry;
+
+inline constexpr Duration default_keep_alive = std::chrono::seconds{15};
 
 /// A host directory that clients may mount.
 struct MountGrant {
@@ -20,12 +22,14 @@ struct MountGrant {
 };
 
 struct ApiOptions {
-  /// What clients may mount in a sandbox. If empty, nothing.
-  std::function<std::vector<MountGrant>(const SandboxInfo&)> mount_grants{};
+  /// Those that the runtime builds sandboxes from. They outlive the site.
+  const Profiles& profiles;
+  /// What clients may mount besides the mounts of a sandbox's profile.
+  std::vector<MountGrant> mountable{};
   /// Holds checkpoint archives on their way in or out. It is emptied first.
   std::filesystem::path spool_directory{};
   /// How long a stream is quiet before it sends a `keepalive` event.
-  Duration keep_alive = std::chrono::seconds{15};
+  Duration keep_alive = default_keep_alive;
 };
 
 /// The native API under `/v1`, with `/health` and `/metrics`. It claims every request, so it is a

@@ -4,6 +4,7 @@
 
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
 
 namespace hutch::http::v1 {
 namespace {
@@ -27,8 +28,11 @@ Task<Result<Sandbox>> Call::open(SessionOptions session) const {
   if (found || found.error().code != Errc::not_found || !has_key) {
     co_return found;
   }
-  HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(exchange.request.parameter("name"),
-                                                         std::move(session)));
+  const auto name = exchange.request.parameter("name");
+  if (!is_utf8(name)) {
+    co_return fail(Errc::invalid_argument, "A session's id must be UTF-8, for JSON to carry it");
+  }
+  HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(name, std::move(session)));
   co_return sandbox;
 }
 

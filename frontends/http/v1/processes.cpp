@@ -121,7 +121,8 @@ Reply signal(Call call) {
 Reply write_stdin(Call call) {
   HUTCH_CO_LET(close, call.flag("close"));
   HUTCH_AWAIT_LET(process, find_process(call));
-  while (true) {
+  bool wrote = false;
+  for (;; wrote = true) {
     HUTCH_AWAIT_LET(piece, call.exchange.read(true));
     if (piece.empty()) {
       break;
@@ -130,6 +131,8 @@ Reply write_stdin(Call call) {
   }
   if (close) {
     HUTCH_AWAIT(process.close_stdin_async());
+  } else if (!wrote) {
+    HUTCH_AWAIT(process.info_async());
   }
   co_return no_content();
 }

@@ -114,6 +114,11 @@ Reply narrow_network(Call call) {
   const auto allow = fields.texts("allow");
   HUTCH_CO_TRY(fields.check());
   HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(info, sandbox.info_async());
+  // The sandbox would keep a denied host closed without a word.
+  if (const auto* profile = call.options.profiles.find(info.profile)) {
+    HUTCH_CO_TRY(narrow(*profile, {.id = info.session, .allow = allow}));
+  }
   HUTCH_AWAIT(sandbox.narrow_network_async(allow));
   co_return co_await describe(sandbox);
 }
@@ -178,6 +183,16 @@ Reply port(Call call) {
   co_return ok("url", port_url(call.context, info, static_cast<std::uint16_t>(*number)));
 }
 
+std::vector<MountGrant> grants_for(const ApiOptions& options, const SandboxInfo& sandbox) {
+  auto grants = options.mountable;
+  if (const auto* profile = options.profiles.find(sandbox.profile)) {
+    for (const auto& mount : profile->mounts) {
+      grants.push_back({mount.host, mount.read_only});
+    }
+  }
+  return grants;
+}
+
 /// Only the very directory is granted, and none beneath it: a sandbox that can write there could
 /// put a symlink in its place.
 Result<void> check_granted(const std::vector<MountGrant>& grants, const Mount& mount) {
@@ -206,11 +221,7 @@ Reply add_mount(Call call) {
   HUTCH_CO_TRY(validate(mount));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(info, sandbox.info_async());
-  std::vector<MountGrant> grants;
-  if (call.options.mount_grants) {
-    grants = call.options.mount_grants(info);
-  }
-  HUTCH_CO_TRY(check_granted(grants, mount));
+  HUTCH_CO_TRY(check_granted(grants_for(call.options, info), mount));
   HUTCH_AWAIT_LET(change, sandbox.add_mount_async(mount));
   co_return ok(change);
 }

@@ -1,7 +1,6 @@
 #include <atomic>
 #include <filesystem>
-
-#include <rapidcheck.h>
+#include <random>
 
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/frontends/http/base64.hpp>
@@ -233,11 +232,11 @@ TEST_CASE("a token is for one key, one sandbox and one purpose") {
 }
 
 TEST_CASE("any bytes survive base64 and percent-encoding") {
-  CHECK(rc::check([](const std::vector<char>& letters) {
-    const std::string bytes{letters.begin(), letters.end()};
-    RC_ASSERT(from_base64(to_base64(bytes)).value_or("?") == bytes);
-    RC_ASSERT(percent_decode(percent_encode(bytes)) == bytes);
-  }));
+  std::mt19937 random{1};
+  for (std::string bytes; bytes.size() < 300; bytes += static_cast<char>(random())) {
+    REQUIRE(from_base64(to_base64(bytes)) == bytes);
+    REQUIRE(percent_decode(percent_encode(bytes)) == bytes);
+  }
   CHECK(to_base64("hi?>") == "aGk/Pg==");
   CHECK(from_base64("aGk") == "hi");
   for (const char* malformed : {"a", "a=Gk", " aGk", "aG!k", "aG_k", "aGk==="}) {

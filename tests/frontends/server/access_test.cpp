@@ -181,6 +181,7 @@ TEST_CASE("with a certificate and a key of the operator's, the server speaks TLS
     hutch ls 2>/dev/null || echo untrusted
     export HUTCH_CA_FILE=cert
     head -c 3000000 /dev/zero | hutch exec s -- cat | wc -c
+    hutch exec s -- sh -c 'env; cat /proc/*/environ' 2>&1 | grep -a "$HUTCH_API_KEY"
     HUTCH_API_KEY=wrong hutch ls 2>&1 | grep -o 'refused the key'
     ls .local/state/hutch/api-key 2>/dev/null
     kill $COPROC_PID; wait)sh");

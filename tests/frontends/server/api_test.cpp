@@ -234,6 +234,10 @@ TEST_CASE("errors keep their codes") {
   CHECK(error_of(served.call("POST", "bare/exec", R"({"shell":":"})")).feature == "commands");
   CHECK(error_of(served.call("PUT", "wide", R"({"allow":["example.org"]})")).code ==
         Errc::permission_denied);
+  CHECK(error_of(served.call("PUT", "s/network", R"({"allow":["example.org"]})")).code ==
+        Errc::permission_denied);
+  CHECK(error_of(served.call("POST", "s/processes/99/stdin")).code == Errc::not_found);
+  CHECK(error_of(served.call("PUT", "%FF")).code == Errc::invalid_argument);
 }
 
 TEST_CASE("a malformed request gets 400, names its mistake and opens no session") {

@@ -91,6 +91,18 @@ TEST_CASE("an interrupted exec ends its command, and a killed one leaves it to b
   CHECK(orphaned.finish().status == 125);
 }
 
+TEST_CASE("exec takes up a broken connection where it broke") {
+  const Served served;
+  const auto run = served.sh(R"sh(
+    coproc python3 ')sh" HUTCH_TEST_DIR R"sh(/flaky_proxy.py' "$(cat $HUTCH_STATE_DIR/server-url)"
+    read -r url <&"${COPROC[0]}"
+    seq 50000 >expected
+    HUTCH_URL=$url HUTCH_API_KEY=$(cat $HUTCH_STATE_DIR/api-key) hutch exec s -- seq 50000 |
+      cmp - expected && echo same ${PIPESTATUS[0]})sh");
+  CHECK(run.out == "same 0\n");
+  CHECK_THAT(run.err, Contains("cut"));
+}
+
 TEST_CASE("a detached command can be listed, read and killed") {
   const Served served;
   CHECK(served.sh("hutch exec s -d --json -- sh -c 'echo up; sleep 100'").out == "{\"pid\":1}\n");
@@ -125,6 +137,7 @@ TEST_CASE("cp carries a tree there and back") {
         "into:\nlink\nrenamed\n\ninto/link:\nc\n");
   CHECK_THAT(run.err, Contains("Skipped tree/fifo"));
   CHECK_THAT(served.sh("hutch cp a b").err, Contains("NAME:PATH"));
+  CHECK_THAT(served.sh("hutch cp . s:~/a").err, Contains("Nothing expands ~"));
   CHECK_THAT(served.sh("hutch cp missing s:").err, Contains("missing"));
   CHECK(served.sh("echo old >f; hutch cp s:missing f; cat f; ls -A").out == "old\nf\n");
 }
