@@ -2,16 +2,18 @@
 include(CMakePackageConfigHelpers)
 
 # The headers that applications may include, as patterns beneath <hutch/...>. What they include is
-# installed with them. So is each provider's own header, providers/NAME/NAME.hpp.
+# installed with them.
 set(HUTCH_PUBLIC_HEADERS
   hutch.hpp
   messages/*.hpp
   providers/*.hpp
+  providers/docker/docker.hpp
+  providers/e2b/e2b.hpp
   providers/limits/delegation.hpp
   actors/sandbox.hpp
   supervisor/supervisor.hpp
-  embed/profiles/profiles.hpp)
-set(HUTCH_PROVIDERS docker e2b files host local monty templates)
+  embed/profiles/profiles.hpp
+  embed/templates/templates.hpp)
 
 # hutch_install(LIBRARY...)
 function(hutch_install)
@@ -22,12 +24,10 @@ function(hutch_install)
   install(TARGETS ${ARGN} EXPORT hutch)
   install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
-  set(headers ${HUTCH_PROVIDERS})
-  list(TRANSFORM headers REPLACE "(.+)" "providers/\\1/\\1.hpp")
   install(CODE "
     set(source \"${HUTCH_INCLUDE_DIR}/hutch\")
     set(destination \"${CMAKE_INSTALL_INCLUDEDIR}/hutch\")
-    set(patterns \"${HUTCH_PUBLIC_HEADERS};${headers}\")
+    set(patterns \"${HUTCH_PUBLIC_HEADERS}\")
     include(\"${CMAKE_CURRENT_FUNCTION_LIST_DIR}/InstallHeaders.cmake\")")
 
   set(package ${CMAKE_INSTALL_LIBDIR}/cmake/hutch)
