@@ -134,15 +134,17 @@ Result<std::unique_ptr<StateDirectory>> open_temporary() {
 Result<FileLock> lock_durable(const fs::path& directory) {
   const fs::path path = directory / "hutch.lock";
   FileLock lock{Fd{::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)}};
-  // The children of a killed runtime share its lock until they run a program or end.
-  const Deadline deadline = deadline_after(std::chrono::seconds{5});
+  // A killed runtime takes a moment to die, and its children share its lock until they run a
+  // program or end.
+  const Deadline dying = deadline_after(std::chrono::milliseconds{250});
+  const Deadline orphaned = deadline_after(std::chrono::seconds{5});
   while (!lock.acquire(LOCK_EX | LOCK_NB)) {
     if (errno != EWOULDBLOCK) {
       return path_failure("lock", path);
     }
     const int holder = std::atoi(storage::read_small_file(path).value_or("").c_str());
     const bool alive = holder > 0 && ::kill(holder, 0) == 0;
-    if (alive || Deadline::clock::now() > deadline) {
+    if (Deadline::clock::now() > (alive ? dying : orphaned)) {
       return fail(Errc::already_exists,
                   "The state directory {} is in use by another Hutch runtime{}; end that one or "
                   "choose another directory",

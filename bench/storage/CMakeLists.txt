@@ -1,0 +1,1 @@
+hutch_bench(storage LINK hutch::hutch hutch::templates)

@@ -1,0 +1,155 @@
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/profiles/profiles.hpp>
+#include <hutch/embed/templates/templates.hpp>
+#include <hutch/frontends/cli/interrupts.hpp>
+#include <hutch/frontends/cli/output.hpp>
+#include <hutch/frontends/cli/subcommand.hpp>
+#include <hutch/frontends/json/write.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/timestamp.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::cli {
+namespace {
+
+Json json_of(const TemplateInfo& info) {
+  Json layers = Json::array();
+  for (const auto& layer : info.layers) {
+    layers.push_back(layer.filename().string());
+  }
+  return {{"name", info.name},
+          {"source", info.source},
+          {"created_at", format_time(info.created_at)},
+          {"size", info.size},
+          {"layers", layers},
+          {"env", info.env},
+          {"working_directory", info.working_directory},
+          {"user", info.user.name}};
+}
+
+/// Reads `--allow` and `--mount` as `hutch run` does.
+Result<TemplateSetup> setup_from(const Arguments& arguments) {
+  if (!arguments.has("--setup") && (arguments.has("--allow") || arguments.has("--mount"))) {
+    return fail(Errc::invalid_argument,
+                "--allow and --mount apply to --setup commands only, and there is none");
+  }
+  auto settings = settings_from_environment();
+  std::erase_if(settings, [](const auto& setting) { return setting.key != "upstream_proxy"; });
+  for (const auto& [key, flag] : {std::pair{"allow", "--allow"}, {"mounts", "--mount"}}) {
+    for (const std::string& value : arguments.all(flag)) {
+      settings.push_back({.key = key, .value = value, .origin = flag});
+    }
+  }
+  Profiles profiles;
+  HUTCH_TRY(profiles.override_default(settings));
+  const auto profile = profiles.default_profile();
+  return TemplateSetup{.commands = arguments.all("--setup"),
+                       .allow = profile->allow,
+                       .upstream_proxy = profile->upstream_proxy,
+                       .mounts = profile->mounts};
+}
+
+Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
+  HUTCH_LET(env, arguments.pairs("--env"));
+  HUTCH_LET(max_bytes, arguments.size("--max-size"));
+  HUTCH_LET(setup, setup_from(arguments));
+  const Interrupts interrupts;
+  ProgressLine progress;
+  setup.on_output = [&](std::string_view bytes) {
+    progress.clear();
+    const InterruptibleWrite interruptible{STDERR_FILENO};
+    write_fully(STDERR_FILENO, bytes);
+  };
+  const std::string source = arguments.text("SOURCE");
+  return Templates{}.import_from(source == "-" ? "/dev/stdin" : source, arguments.text("NAME"),
+                                 {.env = env,
+                                  .working_directory = arguments.text("--cwd"),
+                                  .user = arguments.text("--user"),
+                                  .setup = setup,
+                                  .on_progress = progress.callback(),
+                                  .stop = interrupts.token(),
+                                  .max_bytes = max_bytes.value_or(TemplateOptions{}.max_bytes)});
+}
+
+Result<int> import_template(const Arguments& arguments) {
+  HUTCH_LET(info, import_as_asked(arguments));
+  HUTCH_TRY(print_line(arguments.json() ? json_text(json_of(info))
+                                        : fmt::format("Imported {} ({})", printable(info.name),
+                                                      format_size(info.size))));
+  return 0;
+}
+
+Result<int> list_templates(const Arguments& arguments) {
+  HUTCH_LET(templates, Templates{}.list());
+  Json json = Json::array();
+  std::vector<std::vector<std::string>> rows{{"NAME", "SIZE", "LAYERS", "USER", "CREATED"}};
+  for (const TemplateInfo& info : templates) {
+    json.push_back(json_of(info));
+    rows.push_back({info.name, format_size(info.size), std::to_string(info.layers.size()),
+                    info.user.name, format_time(info.created_at)});
+  }
+  HUTCH_TRY(arguments.json() ? print_line(json_text(json)) : print_table(rows));
+  return 0;
+}
+
+Result<int> remove_template(const Arguments& arguments) {
+  const std::string name = arguments.text("NAME");
+  HUTCH_TRY(Templates{}.remove(name));
+  if (arguments.json()) {
+    HUTCH_TRY(print_line(json_text(Json{{"removed", name}})));
+  }
+  return 0;
+}
+
+const Registration import_command{[] {
+  return Subcommand{
+      .name = "template import",
+      .summary = "Make a root file system that sandboxes can share",
+      .details =
+          "The source is a directory, a tar file, or a 'docker save' or OCI archive, whose ENV, "
+          "WORKDIR and USER apply. Set-up commands run once, as the template's root, and what they "
+          "change becomes part of it. Templates are kept in $HUTCH_TEMPLATE_DIR, or else in "
+          "~/.local/share/hutch/templates.",
+      .examples = {{"docker save python:3.12-slim | hutch template import python -",
+                    "Import an image"},
+                   {"hutch template import tools ./rootfs --setup 'mkdir /work' --cwd /work",
+                    "Import a directory and change it"},
+                   {"hutch run --template python -- python3 --version", "Use a template"}},
+      .positionals = {{"NAME", "The new template's name"},
+                      {"SOURCE", "A directory, an archive, or - for an archive on stdin"}},
+      .options = {{"--setup", "SHELL", "Run this once, with /bin/sh -c", /*repeatable=*/true},
+                  {"--allow", "HOST[:PORT]", "Let set-up commands reach a host",
+                   /*repeatable=*/true},
+                  {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
+                   /*repeatable=*/true},
+                  {"--env", "K=V", "Set a variable for every command", /*repeatable=*/true, "-e"},
+                  {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
+                  {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
+                  {"--max-size", "SIZE", "Refuse a source that expands past this; 64G by default"}},
+      .run = import_template};
+}};
+
+const Registration list_command{[] {
+  return Subcommand{
+      .name = "template ls",
+      .summary = "List the templates",
+      .details = "A layer that several templates share counts towards each one's size.",
+      .examples = {{"hutch template ls --json", "Show their variables and layers too"}},
+      .run = list_templates};
+}};
+
+const Registration remove_command{[] {
+  return Subcommand{
+      .name = "template rm",
+      .summary = "Remove a template",
+      .details = "One that a sandbox is using is refused. Layers that other templates share stay.",
+      .examples = {{"hutch template rm python", "Remove the template 'python'"}},
+      .positionals = {{"NAME", "The template's name"}},
+      .run = remove_template};
+}};
+
+}  // namespace
+}  // namespace hutch::cli

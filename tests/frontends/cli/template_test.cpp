@@ -1,0 +1,37 @@
+#include <nlohmann/json.hpp>
+
+#include <support/images.hpp>
+
+#include "script.hpp"
+
+using namespace hutch::test;
+using Catch::Contains;
+
+TEST_CASE("a template is imported from stdin, set up, used, listed and removed") {
+  const auto run = sh(image_tools + R"(set -e; busybox_root root; mkdir share; echo shared > share/f
+      tar -C root -cz . | hutch template import 'my box' - --mount share:/share:ro --env A=1 \
+        --setup 'echo noise' --setup 'cp /share/f /etc/made' --cwd /work --user app >&2
+      hutch run --template 'my box' -- sh -c 'echo $A $PWD $(id -un) $(cat /etc/made)'
+      hutch template ls | cut -c1-6
+      hutch template rm 'my box'
+      hutch template ls --json)");
+  INFO(run.err);
+  CHECK(run.out == "1 /work app shared\nNAME  \nmy box\n[]\n");
+  CHECK_THAT(run.err, Contains("noise\nImported my box"));
+}
+
+TEST_CASE("template import prints the template or its error as JSON") {
+  const auto import = [](const std::string& options) {
+    return nlohmann::json::parse(
+        sh("mkdir root; seq 9999 > root/file; hutch template import t root --json " + options).out);
+  };
+  CHECK(import("")["working_directory"] == "/root");
+  CHECK(import("--max-size 1K")["error"]["code"] == "resource_exhausted");
+  CHECK(import("--allow localhost")["error"]["code"] == "invalid_argument");
+}
+
+TEST_CASE("a missing template's error says how to add one") {
+  const auto run = sh("hutch run --template absent -- true");
+  CHECK(run.status == 125);
+  CHECK_THAT(run.err, Contains("hutch template import"));
+}
