@@ -104,7 +104,7 @@ Result<int> remove_template(const Arguments& arguments) {
   return 0;
 }
 
-const Registration import_command{[] {
+const Registration template_import{[] {
   return Subcommand{
       .name = "template import",
       .summary = "Make a root file system that sandboxes can share",
@@ -132,7 +132,7 @@ const Registration import_command{[] {
       .run = import_template};
 }};
 
-const Registration list_command{[] {
+const Registration template_list{[] {
   return Subcommand{
       .name = "template ls",
       .summary = "List the templates",
@@ -141,7 +141,7 @@ const Registration list_command{[] {
       .run = list_templates};
 }};
 
-const Registration remove_command{[] {
+const Registration template_remove{[] {
   return Subcommand{
       .name = "template rm",
       .summary = "Remove a template",
