@@ -1,5 +1,9 @@
+#include <poll.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include <nlohmann/json.hpp>
 #include <prometheus/counter.h>
@@ -8,8 +12,9 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 #include <spdlog/async_logger.h>
+#include <spdlog/details/null_mutex.h>
 #include <spdlog/details/thread_pool.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 
 #include <hutch/frontends/http/v1/telemetry.hpp>
 #include <hutch/frontends/json/write.hpp>
@@ -19,6 +24,26 @@ namespace hutch::http::v1 {
 namespace {
 
 constexpr std::size_t max_queued_lines = 1024;
+
+/// spdlog's own sink would wait for a reader that has stalled, and keep the server from exiting.
+class LossyStderr final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    constexpr int patience_ms = 1000;
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    for (std::string_view rest{line.data(), line.size()}; !rest.empty();) {
+      pollfd writable{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+      stalled_ = ::poll(&writable, 1, stalled_ ? 0 : patience_ms) <= 0;
+      const auto piece = rest.substr(0, PIPE_BUF);
+      const auto count = stalled_ ? -1 : ::write(STDERR_FILENO, piece.data(), piece.size());
+      rest.remove_prefix(count < 0 ? rest.size() : static_cast<std::size_t>(count));
+    }
+  }
+
+  void flush_() override {}
+
+  bool stalled_ = false;
+};
 
 spdlog::level::level_enum to_spdlog(LogLevel level) {
   constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
@@ -46,9 +71,9 @@ LogLevel level_of(const RequestRecord& request) {
 struct Telemetry::Logger {
   std::shared_ptr<spdlog::details::thread_pool> writer =
       std::make_shared<spdlog::details::thread_pool>(max_queued_lines, 1);
-  std::shared_ptr<spdlog::logger> lines = std::make_shared<spdlog::async_logger>(
-      "hutch", std::make_shared<spdlog::sinks::stderr_sink_st>(), writer,
-      spdlog::async_overflow_policy::overrun_oldest);
+  std::shared_ptr<spdlog::logger> lines =
+      std::make_shared<spdlog::async_logger>("hutch", std::make_shared<LossyStderr>(), writer,
+                                             spdlog::async_overflow_policy::overrun_oldest);
 
   bool wants(LogLevel level) const { return lines->should_log(to_spdlog(level)); }
 

@@ -93,6 +93,12 @@ TEST_CASE("the greeting and the log hold no secret, and each line of the log is 
   }
 }
 
+TEST_CASE("a log that nobody reads holds up neither requests nor the exit") {
+  Served served{"2<>$FILES/log", "mkfifo $FILES/log"};
+  CHECK(served.sh("curl -s '" + served.address.url + "/[1-1000]' | wc -l").out == "1000\n");
+  CHECK(served.end(SIGTERM).status == 0);
+}
+
 TEST_CASE("a client can mount only what the operator granted, and no more widely") {
   const Served served{"--mountable $FILES/m:ro --mount $FILES/w:/w",
                       "mkdir -p $FILES/m/sub $FILES/w"};
