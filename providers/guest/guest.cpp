@@ -17,7 +17,7 @@ namespace {
 // Waits end at once when their event comes. This is only how often they look at the stop token.
 constexpr Duration patience{50};
 
-// How long a guest that is dropped without `stop` has to end its processes.
+// How long a guest that is dropped, or whose start is given up, has to end by itself.
 constexpr Duration last_chance = std::chrono::seconds{5};
 
 // The guest is executed through its descriptor, which follows the socket.
@@ -66,22 +66,6 @@ Result<ChildProcess> spawn(Services& services, const std::optional<Wrapper>& wra
   return failure;
 }
 
-// The guest's pid, or none if the child gave up.
-Result<std::optional<pid_t>> await_ready(int control, const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    pollfd readable{.fd = control, .events = POLLIN, .revents = 0};
-    ::poll(&readable, 1, static_cast<int>(patience.count()));
-    std::array<char, max_bare_packet> buffer{};
-    const auto received = receive_packet(control, buffer);
-    if (received.state != Received::State::nothing) {
-      const bool ready = received.state == Received::State::message &&
-                         std::holds_alternative<Ready>(received.message);
-      return ready ? std::optional{received.sender} : std::nullopt;
-    }
-  }
-  return fail(Errc::cancelled, "The sandbox's start was called off");
-}
-
 Failure explain_exit(const std::optional<Wrapper>& wrapper, const Fd& complaints) {
   std::array<char, 2048> buffer{};
   const auto size = ::read(complaints.get(), buffer.data(), buffer.size());
@@ -92,6 +76,24 @@ Failure explain_exit(const std::optional<Wrapper>& wrapper, const Fd& complaints
   }
   return wrapper ? wrapper->explain_complaint(complaint)
                  : fail(Errc::internal, "The sandbox's guest did not start: {}", complaint);
+}
+
+// Returns the guest's pid.
+Result<pid_t> await_ready(int control, const std::optional<Wrapper>& wrapper, const Fd& complaints,
+                          const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    pollfd readable{.fd = control, .events = POLLIN, .revents = 0};
+    ::poll(&readable, 1, static_cast<int>(patience.count()));
+    std::array<char, max_bare_packet> buffer{};
+    const auto received = receive_packet(control, buffer);
+    if (received.state == Received::State::ended) {
+      return explain_exit(wrapper, complaints);
+    }
+    if (std::holds_alternative<Ready>(received.message)) {
+      return received.sender;
+    }
+  }
+  return fail(Errc::cancelled, "The sandbox's start was called off");
 }
 
 }  // namespace
@@ -115,13 +117,15 @@ Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions optio
   learn_senders(control, true);
   HUTCH_LET(child, spawn(step.services, options.wrapper, std::move(sockets.second),
                          std::move(complaints_sink)));
-  HUTCH_LET(pid, await_ready(control, step.stop));
-  if (!pid) {
-    child.wait_for(patience);
-    return explain_exit(options.wrapper, complaints);
-  }
+  const auto pid = await_ready(control, options.wrapper, complaints, step.stop);
   learn_senders(control, false);
-  HUTCH_TRY(link->listen(step.report_lost));
+  const auto listening = pid.and_then([&](pid_t) { return link->listen(step.report_lost); });
+  if (!listening) {
+    // Killed in the middle of its set-up, bubblewrap would leave its own child waiting for good.
+    link->close();
+    child.wait_for(last_chance);
+    return Failure{listening.error()};
+  }
   return std::make_unique<Guest>(step.services, std::move(child), std::move(link), *pid);
 }
 

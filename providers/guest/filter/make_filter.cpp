@@ -51,6 +51,8 @@ class Filter {
  public:
   Filter() {
     check(seccomp_attr_set(context_, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "BADARCH");
+    // A binary tree, since loading a filter runs it once for every system call there is.
+    check(seccomp_attr_set(context_, SCMP_FLTATR_CTL_OPTIMIZE, 2), "OPTIMIZE");
   }
   Filter(const Filter&) = delete;
   Filter& operator=(const Filter&) = delete;

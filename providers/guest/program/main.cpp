@@ -14,9 +14,9 @@
 #include <iterator>
 #include <string_view>
 
+#include <hutch/providers/guest/packets.hpp>
 #include <hutch/providers/guest/program/overseer.hpp>
 #include <hutch/providers/guest/program/process_table.hpp>
-#include <hutch/providers/guest/protocol.hpp>
 
 namespace hutch::guest {
 namespace {
@@ -34,10 +34,16 @@ void require(bool succeeded, const char* step) {
   }
 }
 
+// A kernel that takes filters gets as far as reading this one, which is not there.
+void check_seccomp() {
+  require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) != 0 && errno == EFAULT,
+          "hutch-guest: the kernel takes no seccomp filter");
+}
+
 void load_filter() {
   const sock_fprog program{.len = std::size(filter), .filter = filter};
-  require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-              ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+  require(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
           "hutch-guest: cannot load the seccomp filter");
 }
 
@@ -72,9 +78,15 @@ void run(bool confined) {
   ::umask(022);
   Fd signals = take_over_signals();
   if (confined) {
-    load_filter();
+    check_seccomp();
   }
   silence_streams();
+  // The kernel compiles the filter while the runtime prepares its first command. No request is
+  // read until then.
+  send_packet(control_descriptor, encode(Ready{}));
+  if (confined) {
+    load_filter();
+  }
   oversee(Fd{control_descriptor}, std::move(signals));
   // When PID 1 exits, the kernel does this.
   if (::getpid() != 1) {

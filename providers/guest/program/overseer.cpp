@@ -40,7 +40,6 @@ class Overseer {
   Overseer(Fd control, Fd signals) : control_(std::move(control)), signals_(std::move(signals)) {}
 
   void run() {
-    report(Ready{});
     while (true) {
       std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {control_.get(), POLLIN, 0}}};
       ::poll(watched.data(), watched.size(), has_work() ? 1 + rounds_ / 8 : -1);

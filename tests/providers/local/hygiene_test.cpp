@@ -30,6 +30,15 @@ Result<ExecResult> run_once(bool confined, Command command) {
   return box ? box->exec(std::move(command)) : Failure{box.error()};
 }
 
+// Its temporary state directory, unlike a durable one, costs no waits for the disk.
+Runtime runtime_beneath(const std::filesystem::path& directory) {
+  const auto previous = std::filesystem::temp_directory_path();
+  ::setenv("TMPDIR", directory.c_str(), 1);
+  Runtime runtime{{.sandbox = subject().provider}};
+  ::setenv("TMPDIR", previous.c_str(), 1);
+  return runtime;
+}
+
 std::size_t resident_mebibytes() {
   return std::stoul(status_of(::getpid(), "VmRSS")) >> 10;
 }
@@ -128,7 +137,7 @@ TEST_CASE_METHOD(Contract, "a gibibyte of output leaves memory flat", "[leaks]")
 
 TEST_CASE("10,000 commands and 1,000 sandboxes leave nothing behind", "[leaks]") {
   const TemporaryDirectory state;
-  const Runtime runtime{{.sandbox = subject().provider, .state_directory = state.path()}};
+  const auto runtime = runtime_beneath(state.path());
   const auto idle_threads = count_entries("/proc/self/task");
   const auto cycle = [&](int commands) {
     const auto box = must(runtime.sandbox("cycle"));
@@ -147,6 +156,7 @@ TEST_CASE("10,000 commands and 1,000 sandboxes leave nothing behind", "[leaks]")
   const auto descriptors = count_entries("/proc/self/fd");
   const auto mounts = count_mounts();
   const auto directories = count_directories(state.path());
+  REQUIRE(directories > 0);
 
   // The last command's pipes may be closed a moment after its result.
   CHECK(cycle(10'000) <= descriptors_while_running + 4);
