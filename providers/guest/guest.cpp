@@ -8,6 +8,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/guest/guest.hpp>
 #include <hutch/providers/guest/image.hpp>
+#include <hutch/providers/guest/sockets.hpp>
 #include <hutch/providers/net/loopback.hpp>
 #include <hutch/providers/services.hpp>
 

@@ -7,6 +7,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/guest/execution.hpp>
 #include <hutch/providers/guest/link.hpp>
+#include <hutch/providers/guest/sockets.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::guest {
@@ -20,23 +21,7 @@ constexpr int max_reports = 2;
 
 constexpr std::string_view loss_reason = "The sandbox's guest process ended unexpectedly";
 
-Result<std::pair<Fd, Fd>> make_sockets(int type) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return system_failure(errno, "Cannot make a socket to the sandbox");
-  }
-  return std::pair{Fd{ends[0]}, Fd{ends[1]}};
-}
-
 }  // namespace
-
-Result<std::pair<Fd, Fd>> make_packet_sockets() {
-  auto sockets = make_sockets(SOCK_SEQPACKET);
-  if (sockets && ::fcntl(sockets->first.get(), F_SETFL, O_NONBLOCK) != 0) {
-    return system_failure(errno, "Cannot set up a socket to the sandbox");
-  }
-  return sockets;
-}
 
 Link::Link(Services& services, Fd control, CommandDefaults defaults)
     : reactor_(services.reactor()),
@@ -242,20 +227,14 @@ Result<Fd> Link::open_tcp_socket(int family, const std::stop_token& stop) {
   if (!socket) {
     return system_failure(EMFILE, action);
   }
-  const auto has = [&](int option, int expected) {
-    int value = -1;
-    socklen_t size = sizeof value;
-    return ::getsockopt(socket.get(), SOL_SOCKET, option, &value, &size) == 0 && value == expected;
-  };
-  if (!has(SO_DOMAIN, family) || !has(SO_TYPE, SOCK_STREAM) ||
-      ::fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) {
+  if (!is_tcp_socket(socket, family) || ::fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) {
     return fail(Errc::internal, "{}: the guest sent something else", action);
   }
   return std::move(socket);
 }
 
 Result<Fd> Link::open_file_service(const std::stop_token& stop) {
-  HUTCH_LET(sockets, make_sockets(SOCK_STREAM));
+  HUTCH_LET(sockets, make_stream_sockets());
   HUTCH_TRY(
       call(ServeFiles{}, std::move(sockets.second), "Cannot reach the sandbox's files", stop));
   return std::move(sockets.first);

@@ -130,7 +130,4 @@ class Link final : public CommandRunner, public std::enable_shared_from_this<Lin
   bool ended_ = false;
 };
 
-/// Two connected sockets. The first does not block.
-Result<std::pair<Fd, Fd>> make_packet_sockets();
-
 }  // namespace hutch::guest
