@@ -26,7 +26,7 @@ namespace {
 // Killing and pausing take rounds, which come less often the longer the work drags on.
 constexpr int max_round_delay_ms = 50;
 
-std::array<char, max_packet> buffer;
+std::array<char, max_packet> request_buffer;
 
 void make_directories(std::string_view path) {
   for (std::size_t end = 0; end < path.size();) {
@@ -128,7 +128,7 @@ class Overseer {
   }
 
   bool take_request() {
-    auto request = receive_packet(control_.get(), buffer);
+    auto request = receive_packet(control_.get(), request_buffer);
     if (request.state == Received::State::message) {
       std::visit([&](const auto& message) { handle(message, request); }, request.message);
     }
