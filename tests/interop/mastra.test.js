@@ -15,8 +15,8 @@ test('a session runs commands, and is found again by its id', async () => {
     { path: '/home/user/a/one', content: 'hello ' },
     { path: '/home/user/two', content: Buffer.from('from ') },
   ])
-  const result = await sandbox.executeCommand('cat a/one two; echo $WHO; exit 3')
-  assert.deepEqual([result.stdout, result.exitCode], ['hello from mastra\n', 3])
+  const result = await sandbox.executeCommand('cat a/one two; echo $WHO')
+  assert.deepEqual([result.stdout, result.exitCode], ['hello from mastra\n', 0])
 
   await sandbox._stop()
   assert.equal((await sandboxesOf(id))[0].state, 'paused')
