@@ -8,6 +8,9 @@
 namespace hutch::e2b_client {
 namespace {
 
+/// No write sets a setuid or setgid bit.
+constexpr std::uint32_t permission_bits = 0777;
+
 /// Blocks until the call that `begin` makes is done, or `stop` is requested.
 Result<void> await(const std::function<void(Done<void>)>& begin, const std::stop_token& stop) {
   struct State {
@@ -164,7 +167,7 @@ class RemoteFiles final : public FileSystem {
         done({});
         return;
       }
-      const Command chmod{.argv = {"chmod", fmt::format("{:o}", *mode), path},
+      const Command chmod{.argv = {"chmod", fmt::format("{:o}", *mode & permission_bits), path},
                           .timeout = std::chrono::seconds{30}};
       auto launched =
           commands->launch({.command = chmod}, std::make_shared<ModeChange>(path, done));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { spawn } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtemp, rm, writeFile } from 'node:fs/promises'
@@ -8,6 +8,7 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { after } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { promisify } from 'node:util'
 
 /** A real `hutch serve` on loopback, with a state directory of its own. */
 class Server {
@@ -28,13 +29,8 @@ class Server {
       '--config': join(this.directory, 'hutch.toml'),
       '--log-level': 'debug',
     }
-    const env = {
-      ...withoutSettings(process.env),
-      HUTCH_API_KEY: this.key,
-      HUTCH_TEMPLATE_DIR: join(this.directory, 'templates'),
-    }
     const args = ['serve', '--json', ...Object.entries(options).flat()]
-    this.#child = spawn(process.env.HUTCH_PROGRAM, args, { env, stdio: ['ignore', 'pipe', 'pipe'] })
+    this.#child = spawn(process.env.HUTCH_PROGRAM, args, { env: this.#env })
     this.#exit = once(this.#child, 'exit')
     this.#child.stderr.on('data', (text) => (this.log += text))
     const [line] = await Promise.race([
@@ -46,8 +42,19 @@ class Server {
     this.port = Number(new URL(this.url).port)
   }
 
-  get pid() {
-    return this.#child.pid
+  get #env() {
+    return {
+      ...withoutSettings(process.env),
+      HUTCH_API_KEY: this.key,
+      HUTCH_TEMPLATE_DIR: join(this.directory, 'templates'),
+    }
+  }
+
+  /** Runs another `hutch` command, with this server's templates, and resolves to its output. */
+  async hutch(...args) {
+    const running = promisify(execFile)(process.env.HUTCH_PROGRAM, args, { env: this.#env })
+    running.child.stdin.end()
+    return (await running).stdout
   }
 
   /** Resolves to the exit code. */

@@ -16,9 +16,12 @@ std::optional<Served> server;
 struct ServerPerCase : Catch::TestEventListenerBase {
   using TestEventListenerBase::TestEventListenerBase;
 
-  void testCaseEnded(const Catch::TestCaseStats& stats) override {
-    server.reset();
-    TestEventListenerBase::testCaseEnded(stats);
+  void sectionEnded(const Catch::SectionStats& stats) override {
+    // The outermost section is the test case, and can still report how the server ended.
+    if (m_sectionStack.size() == 1) {
+      server.reset();
+    }
+    TestEventListenerBase::sectionEnded(stats);
   }
 };
 
