@@ -21,11 +21,12 @@ async function assertRefused(pending, status, label) {
 test('every control route needs the key', async () => {
   await assert.rejects(e2b.Sandbox.create({ apiKey: 'e2b_0bad' }), e2b.AuthenticationError)
   const own = `/sandboxes/${sandbox.sandboxId}`
+  const verbs = ['connect', 'timeout', 'pause', 'fork', 'snapshots']
   const routes = [
     ...['/v2/sandboxes', own, `${own}/metrics`, '/snapshots', '/templates/aliases/base'].map(
       (path) => ['GET', path],
     ),
-    ...['connect', 'timeout', 'pause', 'fork', 'snapshots'].map((verb) => ['POST', `${own}/${verb}`]),
+    ...verbs.map((verb) => ['POST', `${own}/${verb}`]),
     ['PUT', `${own}/network`],
     ['DELETE', own],
     ['DELETE', '/templates/any'],
@@ -65,7 +66,8 @@ test('no key or token reaches a sandbox', async () => {
 })
 
 test('malformed JSON gets 400 and makes nothing', async () => {
-  const malformed = ['{', '[]', `{"a":${'['.repeat(100_000)}`, Buffer.from('{"a":"\xff"}', 'latin1')]
+  const notUtf8 = Buffer.from('{"a":"\xff"}', 'latin1')
+  const malformed = ['{', '[]', `{"a":${'['.repeat(100_000)}`, notUtf8]
   const mistyped = [
     { timeout: -1 },
     { timeout: 1e30 },

@@ -7,7 +7,7 @@ const { server, e2b } = await startServer()
 const { Sandbox } = e2b
 
 for (const signal of ['SIGKILL', 'SIGTERM']) {
-  test(`after ${signal} and a restart, the same client goes on by its old id and token`, async () => {
+  test(`after ${signal} and a restart, a client goes on by its old id and token`, async () => {
     const metadata = { signal }
     const sandbox = await Sandbox.create({ envs: { SECRET: 'intact' }, metadata })
     const waking = await Sandbox.create({ lifecycle: { onTimeout: 'pause', autoResume: true } })

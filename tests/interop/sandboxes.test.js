@@ -25,7 +25,8 @@ const { Sandbox, Template } = e2b
 
 const stateOf = async (sandbox) => (await sandbox.getInfo()).state
 const idsOf = (infos) => infos.map((info) => info.sandboxId)
-const listed = async (query, options) => idsOf(await Sandbox.list({ query, ...options }).nextItems())
+const listed = async (query, options) =>
+  idsOf(await Sandbox.list({ query, ...options }).nextItems())
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000
 
 test('a sandbox is created, described and killed', async () => {
@@ -125,7 +126,7 @@ test('a pause without memory, or a reboot, keeps only the files', async () => {
   }
 })
 
-test('under autoResume a command or a visit wakes a sandbox, and its clock runs again', async () => {
+test('under autoResume a command or a visit wakes a sandbox and restarts its clock', async () => {
   const sandbox = await Sandbox.create({ lifecycle: { onTimeout: 'pause', autoResume: true } })
   const visit = () => getFromHost(server, sandbox.getHost(8000), '/', credentials(sandbox))
   for (const traffic of [() => sandbox.commands.run('true'), visit]) {

@@ -46,8 +46,7 @@ export function shell(command) {
 export function getFromHost(server, host, path, headers = {}) {
   return new Promise((resolve, reject) => {
     const options = { host: '127.0.0.1', port: server.port, path, headers: { ...headers, host } }
-    request(options, async (reply) => resolve({ status: reply.statusCode, body: await text(reply) }))
-      .on('error', reject)
-      .end()
+    const take = async (reply) => resolve({ status: reply.statusCode, body: await text(reply) })
+    request(options, take).on('error', reject).end()
   })
 }
