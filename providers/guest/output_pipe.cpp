@@ -21,26 +21,22 @@ constexpr std::size_t resume_below = OutputPipe::window_bytes / 2;
 
 Result<void> OutputPipe::open(Fd source) {
   source_ = std::move(source);
-  HUTCH_LET(watch,
-            reactor_.watch(source_.get(), EPOLLIN, [weak = weak_from_this()](std::uint32_t events) {
-              if (const auto self = weak.lock(); self && self->opened_) {
-                self->on_ready(events);
-              }
-            }));
+  HUTCH_LET(watch, reactor_.watch(source_.get(), EPOLLIN, [weak = weak_from_this()](std::uint32_t) {
+    if (const auto self = weak.lock(); self && self->opened_) {
+      self->on_ready();
+    }
+  }));
   watch_ = std::move(watch);
   opened_ = true;
   return {};
 }
 
-void OutputPipe::on_ready(std::uint32_t events) {
+void OutputPipe::on_ready() {
   if (ended() || waiting_) {
     return;
   }
-  if (events == EPOLLHUP) {
-    close();
-  } else {
-    read_once();
-  }
+  // Even after a bare hang-up, which may date from when this was not asking about input.
+  read_once();
   if (ended()) {
     sink_.on_end();
   } else if (untaken_ >= window_bytes) {

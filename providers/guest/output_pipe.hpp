@@ -39,7 +39,7 @@ class OutputPipe : public std::enable_shared_from_this<OutputPipe> {
   Fd flush();
 
  private:
-  void on_ready(std::uint32_t events);
+  void on_ready();
   std::size_t read_once();
   void deliver(Bytes data);
   void on_taken(std::size_t cost);
