@@ -85,6 +85,11 @@ void DiskWatch::wake() {
   }
 }
 
+void DiskWatch::command_began() {
+  ++commands_;
+  wake();
+}
+
 void DiskWatch::schedule() {
   ticking_ = true;
   if (stop_.stop_requested()) {
@@ -100,7 +105,7 @@ void DiskWatch::schedule() {
 void DiskWatch::tick() {
   // Asked first, so that the last measurement comes after the last process has gone.
   std::unique_lock asking{measuring_};
-  const bool busy = processes_.exist && processes_.exist();
+  const bool busy = commands_ > 0 || (processes_.exist && processes_.exist());
   asking.unlock();
 
   const auto measured = measure();

@@ -36,6 +36,10 @@ class DiskWatch : public std::enable_shared_from_this<DiskWatch> {
   /// Says that something may be about to write, so that measuring goes on until it is quiet again.
   void wake();
 
+  /// Measuring goes on between these two, also while the command has no process yet.
+  void command_began();
+  void command_ended() { --commands_; }
+
   /// Measures now, and kills the processes if the tree has grown past the limit. It blocks.
   Result<void> measure();
 
@@ -64,6 +68,7 @@ class DiskWatch : public std::enable_shared_from_this<DiskWatch> {
   std::stop_source stop_;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<std::uint64_t> kills_ = 0;
+  std::atomic<int> commands_ = 0;
   std::atomic<bool> cheap_ = true;
   std::atomic<Duration> interval_;
 

@@ -24,7 +24,17 @@ class LimitedEvents final : public CommandEvents {
         disk_(std::move(disk)),
         notices_(notices),
         memory_kills_(group_->memory_kills()),
-        disk_kills_(disk_ ? disk_->kills() : 0) {}
+        disk_kills_(disk_ ? disk_->kills() : 0) {
+    if (disk_) {
+      disk_->command_began();
+    }
+  }
+
+  ~LimitedEvents() override {
+    if (disk_) {
+      disk_->command_ended();
+    }
+  }
 
   void started() override { events_->started(); }
 
@@ -74,9 +84,6 @@ class LimitedCommands final : public CommandRunner {
 
   Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
                                                  std::shared_ptr<CommandEvents> events) override {
-    if (disk_) {
-      disk_->wake();
-    }
     const auto notices = launch.command.terminal ? OutputStream::out : OutputStream::err;
     return commands_->launch(std::move(launch), std::make_shared<LimitedEvents>(
                                                     std::move(events), group_, disk_, notices));

@@ -36,8 +36,10 @@ class LimitedChannel final : public Channel {
       return;
     }
     disk_->charge(written_);
-    disk_->wake();
-    file_->finish(std::move(done));
+    file_->finish([disk = disk_, done = std::move(done)](Result<void> finished) {
+      disk->wake();
+      done(std::move(finished));
+    });
   }
 
   void close() override { file_->close(); }

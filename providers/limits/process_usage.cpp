@@ -11,7 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct ProcessFigures {
-  std::string name{};
+  std::optional<std::uint64_t> session{};
   /// Its own and those of the children that it has waited for.
   std::uint64_t ticks = 0;
   std::uint64_t threads = 0;
@@ -21,7 +21,6 @@ struct ProcessFigures {
 std::optional<ProcessFigures> read_figures(const fs::path& process) {
   // The name is in parentheses and may hold anything, parentheses too.
   const auto text = read_kernel_file(process / "stat").value_or("");
-  const auto open = text.find('(');
   const auto close = text.rfind(')');
   if (close == std::string::npos) {
     return std::nullopt;
@@ -31,7 +30,7 @@ std::optional<ProcessFigures> read_figures(const fs::path& process) {
   const auto field = [&](std::size_t number) {
     return number - 3 < fields.size() ? leading_number(fields[number - 3]).value_or(0) : 0;
   };
-  return ProcessFigures{.name = text.substr(open + 1, close - open - 1),
+  return ProcessFigures{.session = field(6),
                         .ticks = field(14) + field(15) + field(16) + field(17),
                         .threads = field(20),
                         .resident_pages = field(24)};
@@ -51,9 +50,11 @@ Usage measure_processes(pid_t guest) {
     if (!leading_number(entry->path().filename().native())) {
       continue;
     }
-    const auto figures = read_figures(entry->path()).value_or(ProcessFigures{});
+    // One that has just gone may have left a child that this listing lacks.
+    const auto figures = read_figures(entry->path()).value_or(ProcessFigures{.threads = 1});
     sum.ticks += figures.ticks;
-    if (figures.name != first->name) {
+    // The guest's helpers stay in its session, which every command leaves and none can join.
+    if (figures.session != first->session) {
       sum.threads += figures.threads;
       sum.resident_pages += figures.resident_pages;
     }

@@ -67,6 +67,16 @@ TEST_CASE_METHOD(Watched, "measuring goes on by itself while there are processes
   CHECK(eventually([&] { return kills > 0; }));
 }
 
+TEST_CASE_METHOD(Watched, "measuring goes on for a command that has no process yet") {
+  watch->command_began();
+  for (const char* name : {"a", "b", "c", "d"}) {
+    const auto room = watch->room();
+    write(name, limit / 8);
+    REQUIRE(eventually([&] { return watch->room() <= room - limit / 8; }));
+  }
+  watch->command_ended();
+}
+
 TEST_CASE_METHOD(Watched, "nothing is killed after the watch has stopped") {
   watch->stop();
   write("a", 2 * limit);

@@ -113,6 +113,15 @@ TEST_CASE_METHOD(Contract, "a result has the command's processor time and peak m
   CHECK(must(box.exec({.argv = {"true"}})).peak_memory < 16 << 20);
 }
 
+TEST_CASE_METHOD(Contract, "use counts commands' processes by any name, and none of the guest's") {
+  output_of("cp /bin/sleep hutch-guest");
+  const auto watch = must(box.files().watch("."));
+  CHECK(must(box.info()).usage.pids == 0U);
+  CHECK(must(box.info()).usage.memory == 0U);
+  must(box.spawn({.argv = {"./hutch-guest", "100"}}));
+  CHECK(must(box.info()).usage.pids == 1U);
+}
+
 TEST_CASE_METHOD(Contract, "a gibibyte of output leaves memory flat", "[leaks]") {
 #ifdef __SANITIZE_ADDRESS__
   constexpr std::size_t allowance = 512;  // AddressSanitizer holds freed memory back.
