@@ -1,17 +1,16 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include <hutch/providers/guest/child_process.hpp>
+#include <hutch/providers/posix/dumpable_keeper.hpp>
 
 // The C library's clone, under the name that sanitizers do not take for a fork.
 extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
@@ -30,31 +29,6 @@ struct Plan {
   std::vector<int> descriptors{};
   /// Set by the child.
   std::optional<SpawnFailure> failure{};
-};
-
-// A child that changes identity in this program's memory clears the program's dumpable flag. That
-// must last until no such child is left, and no longer.
-class DumpableKeeper {
- public:
-  DumpableKeeper() {
-    const std::scoped_lock lock{mutex_};
-    if (holders_++ == 0) {
-      was_dumpable_ = ::prctl(PR_GET_DUMPABLE) == 1;
-    }
-  }
-  DumpableKeeper(const DumpableKeeper&) = delete;
-  DumpableKeeper& operator=(const DumpableKeeper&) = delete;
-  ~DumpableKeeper() {
-    const std::scoped_lock lock{mutex_};
-    if (--holders_ == 0 && was_dumpable_) {
-      ::prctl(PR_SET_DUMPABLE, 1);
-    }
-  }
-
- private:
-  static inline std::mutex mutex_;
-  static inline int holders_ = 0;
-  static inline bool was_dumpable_ = false;
 };
 
 // The child makes raw system calls, as the wrappers of sanitizers would note its doings as the

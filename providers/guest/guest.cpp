@@ -26,10 +26,7 @@ constexpr const char* image_path = "/proc/self/fd/4";
 static_assert(control_descriptor == 3);
 
 Result<void> configure(int control, const GuestOptions& options) {
-  const std::string_view directory = options.commands.working_directory;
-  const bool make = options.make_working_directory && directory.size() <= max_inline_text;
-  const auto packet =
-      encode(Configure{.max_processes = options.max_processes}, make ? directory : "");
+  const auto packet = encode(Configure{.max_processes = options.max_processes});
   if (const int error = send_packet(control, packet, options.cgroups); error != 0) {
     return system_failure(error, "Cannot configure the guest");
   }

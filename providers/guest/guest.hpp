@@ -30,8 +30,6 @@ struct GuestOptions {
   /// Without one, the guest and its commands run on the host as they are.
   std::optional<Wrapper> wrapper{};
   CommandDefaults commands{};
-  /// Whether to make the working directory if it is missing.
-  bool make_working_directory = false;
   /// The RLIMIT_NPROC of commands.
   std::uint64_t max_processes = no_limit;
   /// The cgroup files that commands join.

@@ -72,12 +72,18 @@ Result<Arguments> template_layout(Services& services, const SandboxDirectory& di
                                   const TemplateInfo& image, Stage& stage) {
   HUTCH_TRY(directory.folder(private_layer_name));
   HUTCH_TRY(directory.folder("work"));
-  HUTCH_LET(arguments, template_root(image, directory.tree(), stage));
+  // These hide whatever the image has in their place. Bubblewrap may follow a symlink there, and
+  // the image would then choose what is at /proc/self/fd, from where the guest is executed.
+  const fs::path layer = private_layer_name;
+  HUTCH_TRY(directory.folder((layer / "proc").native()));
+  HUTCH_TRY(directory.folder((layer / "dev").native()));
+  HUTCH_TRY(directory.folder((layer / "tmp").native(), 01777));
+  auto arguments = template_root(image, directory.tree(), stage);
   if (!has_hosts(image, directory.tree())) {
     HUTCH_LET(etc, services.shared<SystemRoot>().etc());
     append(arguments, {"--ro-bind", stage.add(etc) + "/hosts", "/etc/hosts"});
   }
-  return std::move(arguments);
+  return arguments;
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ std::string on_files(const LocalOptions& options) {
 
 std::string on_network(const LocalOptions& options) {
   if (options.allow.empty()) {
-    return " There is no network access beyond the sandbox's own localhost.";
+    return " There is no network access beyond the sandbox's own localhost. Only whoever runs the "
+           "sandbox can allow a host, as with --allow HOST.";
   }
   return fmt::format(
       " Beyond the sandbox's own localhost, the network is reachable only through the HTTP proxy "

@@ -157,7 +157,7 @@ class LocalProvider final : public Provider {
   Env environment() const {
     Env env = options_.env;
     if (!options_.allow.empty()) {
-      env.merge(proxy_environment(options_.allow));
+      env.merge(proxy_environment(options_.allow, host_name));
     }
     env.merge(default_environment(image_.get()));
     return env;
@@ -170,9 +170,12 @@ class LocalProvider final : public Provider {
     limiter_ = limiter;
     HUTCH_TRY(start_guest(step));
     Connection connection = guest_->connection();
-    HUTCH_LET(mounts, attach_mounts(step, {.guest = guest_->pid(),
-                                           .template_directory = options_.template_directory}));
+    HUTCH_LET(mounts, attach_mounts(step, mount_site()));
     connection.mounts = std::move(mounts);
+    if (!options_.working_directory.empty()) {
+      // After the mounts, as it may lie in one. If it cannot be made, each command says so.
+      (void)connection.files->make_directory(connection.working_directory, step.stop);
+    }
     if (!options_.allow.empty()) {
       HUTCH_TRY(open_network(step));
       connection.egress = proxy_;
@@ -180,6 +183,14 @@ class LocalProvider final : public Provider {
     limiter_->govern(connection, {.pid = guest_->pid(),
                                   .kill_processes = [link = guest_->link()] { link->kill_all(); }});
     return connection;
+  }
+
+  MountSite mount_site() const {
+    MountSite site{.guest = guest_->pid(), .template_directory = options_.template_directory};
+    if (!image_) {
+      site.shown.assign(system_directories.begin(), system_directories.end());
+    }
+    return site;
   }
 
   Result<void> start_guest(const Step& step) {
@@ -191,7 +202,6 @@ class LocalProvider final : public Provider {
                      .working_directory = working_directory(image_.get()),
                      .owner = sandbox_owner(),
                      .max_file_size = std::bind_front(&Limiter::file_size_limit, limiter_)},
-        .make_working_directory = !options_.working_directory.empty(),
         .max_processes = process_cap + options_.limits.pids.value_or(0),
         .cgroups = limiter_->entrances()};
     HUTCH_LET(started, guest::Guest::start(step, std::move(options)));

@@ -125,7 +125,7 @@ Result<void> build_etc(const fs::path& etc, const std::vector<std::string>& fold
 
 std::vector<std::string> find_system_directories() {
   std::vector<std::string> arguments;
-  for (const char* path : {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}) {
+  for (const char* path : system_directories) {
     std::error_code error;
     if (const auto target = fs::read_symlink(path, error); !error) {
       arguments.insert(arguments.end(), {"--symlink", target, path});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <memory>
 #include <mutex>
@@ -15,6 +16,10 @@ inline constexpr const char* user_name = "user";
 inline constexpr const char* user_id = "1000";
 inline constexpr const char* home_directory = "/home/user";
 inline constexpr const char* host_name = "sandbox";
+
+/// What a sandbox without a template sees of the host.
+inline constexpr std::array system_directories{"/usr",   "/bin",   "/sbin",  "/lib",
+                                               "/lib32", "/lib64", "/libx32"};
 
 /// The read-only part of a sandbox that has no template: the host's system directories, and a
 /// small /etc that is built once for a runtime.

@@ -84,6 +84,15 @@ class Mounter {
     writable_.insert(writable_.end(), hidden_.begin(), hidden_.end());
   }
 
+  Result<void> hide_within(const Paths& shown) {
+    for (const auto& directory : hidden_) {
+      if (lies_within_any(directory, shown)) {
+        HUTCH_TRY(view_.cover(directory, NodeKind::directory));
+      }
+    }
+    return {};
+  }
+
   Result<void> apply_or_cover(const fs::path& guest, MountState& state) {
     const auto applied = apply(guest, state.mount);
     if (applied) {
@@ -155,13 +164,14 @@ Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite&
     states.push_back({.mount = mount});
   }
   const auto ordered = in_mounting_order(states);
-  if (ordered.empty()) {
+  if (ordered.empty() && !lies_within_any(step.services.state().path(), site.shown)) {
     return states;
   }
   HUTCH_LET(space, MountNamespace::open(site.guest));
   HUTCH_LET(hidden, private_directories(step.services.state(), site.template_directory,
                                         host_directories(step.mounts, false)));
   Mounter mounter{step, space, std::move(hidden)};
+  HUTCH_TRY(mounter.hide_within(site.shown));
   HUTCH_TRY(space.with_writable_root([&]() -> Result<void> {
     for (const auto& [guest, state] : ordered) {
       HUTCH_TRY(mounter.apply_or_cover(guest, *state));

@@ -15,6 +15,8 @@ struct MountSite {
   pid_t guest = 0;
   /// Where the sandbox's templates are kept. The user's data directory if empty.
   std::filesystem::path template_directory{};
+  /// The host's directories that the sandbox sees already, at the same paths.
+  std::vector<std::filesystem::path> shown{};
 };
 
 /// Applies `step.mounts` to a sandbox, and returns a state for each, in their order. A mount that

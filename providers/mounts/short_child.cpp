@@ -1,5 +1,4 @@
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -7,6 +6,7 @@
 #include <memory>
 
 #include <hutch/providers/mounts/short_child.hpp>
+#include <hutch/providers/posix/dumpable_keeper.hpp>
 #include <hutch/providers/posix/fd.hpp>
 #include <hutch/providers/posix/signal_block.hpp>
 
@@ -37,7 +37,7 @@ int run_job(void* argument) {
 int run_in_child(const std::function<int()>& work, const std::function<int()>& inspect) {
   const SignalBlock blocked;
   const auto stack = std::make_unique_for_overwrite<std::byte[]>(stack_size);
-  const bool dumpable = ::prctl(PR_GET_DUMPABLE) == 1;
+  const DumpableKeeper keeper;
   Job job{.work = work};
   const pid_t child =
       __clone(run_job, stack.get() + stack_size, CLONE_VM | CLONE_VFORK | CLONE_FILES, &job);
@@ -49,10 +49,6 @@ int run_in_child(const std::function<int()>& work, const std::function<int()>& i
     job.error = errno;
   }
   retry_interrupted([&] { return ::waitpid(child, nullptr, __WALL); });
-  // The flag belongs to the shared memory, and a change of identity in the child clears it.
-  if (dumpable) {
-    ::prctl(PR_SET_DUMPABLE, 1);
-  }
   errno = job.error;
   return job.result;
 }

@@ -1,37 +1,10 @@
-#include <sys/stat.h>
-
-#include <cerrno>
-
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/mounts/template_root.hpp>
 
 namespace hutch {
-namespace {
 
-Result<void> make_owned_directory(const std::filesystem::path& path) {
-  constexpr mode_t mode = 0755;
-  if (::mkdir(path.c_str(), mode) == 0) {
-    // The private layer's own mode is that of `/`, whatever the host program's umask.
-    if (::chmod(path.c_str(), mode) < 0) {
-      return system_failure(errno, "Cannot open up the private layer");
-    }
-  } else if (errno != EEXIST) {
-    return system_failure(errno, "Cannot make the private layer");
-  }
-  const auto owner = sandbox_owner();
-  if (owner && ::lchown(path.c_str(), owner->user, owner->group) < 0) {
-    return system_failure(errno, "Cannot hand the private layer to the sandbox");
-  }
-  return {};
-}
-
-}  // namespace
-
-Result<std::vector<std::string>> template_root(const TemplateInfo& image,
-                                               const std::filesystem::path& tree, Stage& stage) {
-  HUTCH_TRY(make_owned_directory(tree / private_layer_name));
-  HUTCH_TRY(make_owned_directory(tree / "work"));
-
+std::vector<std::string> template_root(const TemplateInfo& image, const std::filesystem::path& tree,
+                                       Stage& stage) {
   std::vector<std::string> arguments{"--uid", std::to_string(image.user.uid), "--gid",
                                      std::to_string(image.user.gid)};
   if (image.user.uid == 0) {

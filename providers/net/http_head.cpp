@@ -190,6 +190,10 @@ std::optional<std::size_t> head_size(std::string_view bytes) {
   return std::nullopt;
 }
 
+bool RequestHead::is_trace() const {
+  return lowered(method) == "trace";
+}
+
 Result<RequestHead> parse_request_head(std::string_view head) {
   HUTCH_LET(parsed, parse_head(head));
   auto rest = parsed.first_line;

@@ -28,6 +28,8 @@ struct RequestHead {
   bool keep_alive = false;
 
   bool is_tunnel() const { return method == "CONNECT"; }
+  /// In any case of letters, as some proxies correct that.
+  bool is_trace() const;
 };
 
 /// Reads CONNECT or a request for an `http://` URL. No error repeats any of the input.

@@ -90,10 +90,11 @@ class RunningProxy final : public Proxy {
 
 // Clients reach the sandbox's own loopback directly, but for a spelling of it that a rule lists as
 // the host's. The proxy then tells the two apart by port.
-std::string unproxied_hosts(const HostRules& allow) {
+std::string unproxied_hosts(const HostRules& allow, std::string_view own_name) {
   const auto rules = parse_host_rules(allow).value_or(std::vector<HostRule>{});
   std::string hosts = "0.0.0.0";
-  for (const std::string_view host : {"localhost", "127.0.0.1", "::1"}) {
+  for (const std::string_view host :
+       std::array<std::string_view, 4>{own_name, "localhost", "127.0.0.1", "::1"}) {
     const auto lists = [&](const HostRule& rule) {
       return rule.scope == HostRule::Scope::host && rule.endpoint.host == host;
     };
@@ -119,9 +120,9 @@ Result<std::shared_ptr<Proxy>> start_proxy(Services& services, Fd listener, Prox
   return proxy;
 }
 
-Env proxy_environment(const HostRules& allow) {
+Env proxy_environment(const HostRules& allow, std::string_view own_name) {
   const auto url = fmt::format("http://127.0.0.1:{}", proxy_port);
-  const auto unproxied = unproxied_hosts(allow);
+  const auto unproxied = unproxied_hosts(allow, own_name);
   return {{"http_proxy", url},        {"HTTP_PROXY", url},     {"https_proxy", url},
           {"HTTPS_PROXY", url},       {"no_proxy", unproxied}, {"NO_PROXY", unproxied},
           {"NODE_USE_ENV_PROXY", "1"}};

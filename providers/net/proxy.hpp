@@ -55,6 +55,7 @@ class Proxy : public Egress {
 Result<std::shared_ptr<Proxy>> start_proxy(Services& services, Fd listener, ProxyOptions options);
 
 /// The variables that send curl, git, pip, npm, apt and Node's `fetch` to the proxy.
-Env proxy_environment(const HostRules& allow);
+/// `own_name` is the sandbox's host name.
+Env proxy_environment(const HostRules& allow, std::string_view own_name);
 
 }  // namespace hutch

@@ -117,6 +117,9 @@ class ProxyRelay final : public Relay {
     if (const auto allowed = policy->check(endpoint); !allowed) {
       return refuse(allowed.error());
     }
+    if (settings_->upstream && request_.is_trace()) {
+      return answer(405, "TRACE is refused, as the upstream proxy could echo its password");
+    }
     return find(endpoint, &ProxyRelay::on_server_found);
   }
 

@@ -139,7 +139,7 @@ Outcome<void> PendingFile::publish() {
   if (!renamed) {
     ::unlinkat(staging_, name.c_str(), 0);
   }
-  return renamed;
+  return !renamed && renamed.error() == EBUSY ? fault(holds_mount) : renamed;
 }
 
 }  // namespace hutch::file_server

@@ -155,7 +155,7 @@ TEST_CASE_METHOD(Confined, "a kill catches a process that keeps changing its pid
 import os, time
 if os.fork():
     time.sleep(100)
-for hop in range(5000):
+for hop in range(100000):
     if hop == 20:
         print('hopping')
     if os.fork():

@@ -6,6 +6,7 @@
 #include <hutch/providers/posix/mount_table.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
 #include <support/checks.hpp>
+#include <support/host_setup.hpp>
 #include <support/temporary_directory.hpp>
 
 namespace hutch::test {
@@ -79,6 +80,19 @@ TEST_CASE_METHOD(Guarded, "mounting leaves the host and the sandbox's root as th
   CHECK_THAT(run("mkdir /new/other").err, Contains("Read-only"));
 }
 
+TEST_CASE_METHOD(Guarded, "starts with mounts side by side leave the host program dumpable") {
+  std::vector<Pending<StartResult>> starts;
+  for (const char* session : {"a", "b", "c", "d", "e", "f", "g", "h"}) {
+    box = must(runtime.sandbox(session));
+    mount(host.path(), "/a/b/c/d/e/f");
+    starts.push_back(box.start_async());
+  }
+  for (auto& start : starts) {
+    must(start.get());
+  }
+  CHECK(::prctl(PR_GET_DUMPABLE) == 1);
+}
+
 TEST_CASE_METHOD(Guarded, "read-only holds for the mounts beneath the directory") {
   const auto name = "hutch-test-" + make_uid();
   mount("/dev", "/host-dev", true);
@@ -126,6 +140,22 @@ TEST_CASE_METHOD(Guarded, "a mount hides the state directory and the template st
   }
 }
 
+TEST_CASE("a state directory among the system's directories is hidden", "[root]") {
+  if (!can_act_as_root()) {
+    return;
+  }
+  const PrivateDisk disk{"mount -t tmpfs none /usr/src; mkdir /usr/src/state; touch /usr/src/app"};
+  {
+    const Runtime runtime{{.sandbox = [](const SessionContext&) { return local_sandbox(); },
+                           .state_directory = "/usr/src/state"}};
+    const auto box = must(runtime.sandbox("one"));
+    const auto found = must(box.exec({.shell = "find /usr/src | sort"}));
+    CHECK(found.out == "/usr/src\n/usr/src/app\n/usr/src/state\n");
+    CHECK(found.err.empty());
+  }
+  CHECK(::umount2("/usr/src", MNT_DETACH) == 0);
+}
+
 TEST_CASE_METHOD(Guarded, "a mount hides other runtimes' temporary state") {
   const auto parent = must(must(StateDirectory::open({}))->temporary_parent());
   mount(parent.parent_path(), "/data", true);
@@ -167,6 +197,7 @@ TEST_CASE_METHOD(Guarded, "a read-only file in a writable mount can be neither c
   mount(host.path(), "/project");
   mount(host.write(".git/config", "kept"), "/project/.git/config", true);
   CHECK(run("cd /project && touch .git/index && cat .git/config").out == "kept");
+  CHECK(error_of(box.files().write("/project/.git/config", "new")).code == Errc::permission_denied);
   for (const std::string change :
        {"echo new > .git/config", "mv .git/index .git/config", "mv .git old", "rm -rf .git"}) {
     CHECK_FALSE(run("cd /project && " + change).ok());
@@ -199,14 +230,14 @@ TEST_CASE_METHOD(Guarded, "a mount that cannot be made says why, and the others 
   CHECK(host.read("file") == "new\n");
 }
 
-TEST_CASE_METHOD(Guarded, "the working directory may lie in a mount") {
-  host.write("sub/file", "here");
+TEST_CASE_METHOD(Guarded, "a working directory in a mount is made there") {
   const Runtime working{{.sandbox = [this](const SessionContext& session) {
     return local_sandbox({.id = session.id,
                           .working_directory = "/work/sub",
                           .mounts = {{.host = host.path(), .guest = "/work"}}});
   }}};
-  CHECK(must(must(working.sandbox("one")).exec({.argv = {"cat", "file"}})).out == "here");
+  CHECK(must(must(working.sandbox("one")).exec({.shell = "echo here > file"})).ok());
+  CHECK(host.read("sub/file") == "here\n");
 }
 
 TEST_CASE_METHOD(Guarded, "a checkpoint leaves out what is under a mount, and so does a restore") {

@@ -59,6 +59,16 @@ TEST_CASE_METHOD(Templated, "a template's root is root in the namespace only") {
   output_of("one", "test ! -w /proc/sys/kernel/core_pattern && ! touch /usr/x && ! umount /usr");
 }
 
+TEST_CASE_METHOD(Templated, "a template's symlinks do not move /proc, /dev or /tmp") {
+  for (const std::string name : {"proc", "dev", "tmp"}) {
+    source.write("elsewhere/" + name + "/file", "");
+    fs::create_symlink("elsewhere/" + name, source / name);
+  }
+  import();
+  CHECK(output_of("one", "stat -c %F /proc /dev /tmp; cat /proc/1/comm; ls /elsewhere/proc") ==
+        "directory\ndirectory\ndirectory\nhutch-guest\nfile\n");
+}
+
 TEST_CASE_METHOD(Templated, "a template's root can install a simple package") {
   import();
   output_of("one", R"(set -e; cd /tmp; mkdir -p p/DEBIAN p/opt/hello

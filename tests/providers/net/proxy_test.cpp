@@ -219,6 +219,15 @@ TEST_CASE_METHOD(Proxied, "allowed connections go on through an upstream proxy")
   CHECK(requests[1].headers.at("proxy-authorization") == "Basic bWU6cHc=");
 }
 
+TEST_CASE_METHOD(Proxied, "no request that is echoed carries the upstream proxy's password") {
+  start({.allow = {"unknown.test"}, .upstream = "http://me:pw@" + address});
+  const std::string method = GENERATE("TRACE", "trace");
+  CHECK_THAT(Client{port}.ask(method + " http://unknown.test/ HTTP/1.1\r\nMax-Forwards: 0\r\n"
+                                       "Connection: close\r\n\r\n"),
+             StartsWith("HTTP/1.1 405"));
+  CHECK(server.connections() == 0);
+}
+
 TEST_CASE_METHOD(Proxied, "a head that is too long or malformed is answered") {
   start({.allow = {address}});
   CHECK_THAT(fetch(address + "/" + std::string(70'000, 'a')), StartsWith("HTTP/1.1 431"));

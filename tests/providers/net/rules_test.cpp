@@ -100,8 +100,8 @@ TEST_CASE("a name may lead only to public or listed addresses") {
 }
 
 TEST_CASE("only a listed spelling of loopback goes through the proxy") {
-  CHECK(proxy_environment({"*"}).at("no_proxy") == "0.0.0.0,localhost,127.0.0.1,::1");
-  CHECK(proxy_environment({"127.1:8080"}).at("no_proxy") == "0.0.0.0,localhost,::1");
+  CHECK(proxy_environment({"*"}, "box").at("no_proxy") == "0.0.0.0,box,localhost,127.0.0.1,::1");
+  CHECK(proxy_environment({"127.1:8080"}, "box").at("no_proxy") == "0.0.0.0,box,localhost,::1");
 }
 
 TEST_CASE("a request goes on with the URL's host and without the proxy's headers") {

@@ -71,6 +71,7 @@ TEST_CASE_METHOD(Clients, "the sandbox's own servers stay in reach") {
   REQUIRE(eventually([&] { return box.connect(8123).has_value(); }));
   CHECK(output_of("curl -fsS http://localhost:8123/own http://127.0.0.1:8123/own") ==
         "insideinside");
+  CHECK(output_of("curl -fsS http://$(hostname):8123/own") == "inside");
 }
 
 TEST_CASE_METHOD(Clients, "git clones through the proxy") {
