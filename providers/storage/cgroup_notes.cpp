@@ -47,13 +47,18 @@ bool is_cgroup(const std::filesystem::path& path) {
          (system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
 }
 
+/// Empty for a file that is no note, and only has such a name.
+std::filesystem::path target_of(const std::filesystem::path& note) {
+  std::error_code ignored;
+  auto target = std::filesystem::read_symlink(note, ignored);
+  return target.filename().native().starts_with(group_prefix) ? target : std::filesystem::path{};
+}
+
 /// Makes one attempt, and says whether the note has nothing left to stand for.
-bool settle(const std::filesystem::path& note) {
-  std::error_code error;
-  const auto target = std::filesystem::read_symlink(note, error);
+bool settle(const std::filesystem::path& target) {
   const auto parent = target.parent_path();
   const std::string prefix = target.filename();
-  if (error || !prefix.starts_with(group_prefix) || !is_cgroup(parent)) {
+  if (!is_cgroup(parent)) {
     return true;
   }
   const auto groups = [&] {
@@ -84,7 +89,8 @@ void remove_noted_cgroups(const std::filesystem::path& state) {
   while (true) {
     // Each round takes every note: one hierarchy's groups may wait for another's to be thawed.
     std::erase_if(notes, [&](const std::string& name) {
-      return settle(state / name) && ::unlink((state / name).c_str()) == 0;
+      const auto target = target_of(state / name);
+      return target.empty() || (settle(target) && ::unlink((state / name).c_str()) == 0);
     });
     if (notes.empty() || Deadline::clock::now() > deadline) {
       return;

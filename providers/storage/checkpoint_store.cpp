@@ -179,10 +179,12 @@ class CheckpointStore::Impl {
     return {};
   }
 
-  /// A crash came between unlinking `info` and removing the rest.
+  /// A crash came between unlinking `info` and removing the rest. Only the tree goes, because the
+  /// state directory may have had a `checkpoints` folder of its own.
   static void finish_removal(const fs::path& folder) {
     if (folder.filename().native().size() == make_uid().size()) {
-      std::ignore = remove_tree(folder);
+      std::ignore = remove_tree(folder / tree_name);
+      ::rmdir(folder.c_str());
     }
   }
 

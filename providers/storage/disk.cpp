@@ -76,7 +76,11 @@ Result<void> claim_directory(const std::filesystem::path& path, std::string_view
                 "The {} {} is shared or belongs to another user; choose one of your own", what,
                 shown);
   }
-  if ((status.st_mode & ALLPERMS) != S_IRWXU && ::chmod(path.c_str(), S_IRWXU) != 0) {
+  // Closing a directory such as /var/lib would lock other programs out of their files.
+  std::error_code unreadable;
+  const mode_t kept = std::filesystem::is_empty(path, unreadable) ? 0 : ~mode_t{S_IWGRP | S_IWOTH};
+  const mode_t mode = (status.st_mode & ALLPERMS & kept) | S_IRWXU;
+  if ((status.st_mode & ALLPERMS) != mode && ::chmod(path.c_str(), mode) != 0) {
     return path_failure("set the mode of", path);
   }
   return {};

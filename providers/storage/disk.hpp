@@ -33,8 +33,8 @@ Result<std::filesystem::path> user_directory(const UserDirectory& place);
 /// Makes a directory and its parents, with mode 0700. One that exists is no error.
 Result<void> make_directory(const std::filesystem::path& path);
 
-/// Makes a directory if need be, and closes it to everyone else. `what` names it in the error for
-/// one that is shared or belongs to another user.
+/// Makes a directory if need be, and closes it to everyone else: wholly if it is empty, and else to
+/// writing. `what` names it in the error for one that is shared or belongs to another user.
 Result<void> claim_directory(const std::filesystem::path& path, std::string_view what);
 
 /// The names in a directory that begin with `prefix`. A missing directory has none.

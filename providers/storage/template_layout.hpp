@@ -25,7 +25,7 @@ class TemplateLayout {
   std::filesystem::path manifests() const { return root_ / "manifests"; }
   std::filesystem::path layers() const { return root_ / "layers"; }
   std::filesystem::path drafts() const { return root_ / "drafts"; }
-  std::filesystem::path lock() const { return root_ / "hutch.lock"; }
+  std::filesystem::path lock() const { return root_ / "templates.lock"; }
 
   /// The path of a template's manifest. Refuses a name that no template can have.
   Result<std::filesystem::path> manifest(std::string_view name) const;

@@ -4,6 +4,7 @@
 
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/storage/disk.hpp>
 
 namespace hutch::http::v1 {
 namespace {
@@ -14,8 +15,7 @@ constexpr std::size_t piece_bytes = std::size_t{256} << 10;
 class Spool {
  public:
   explicit Spool(const std::filesystem::path& directory) : path_(directory / make_uid()) {
-    std::error_code ignored;
-    std::filesystem::create_directories(directory, ignored);
+    std::ignore = storage::make_directory(directory);
   }
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;

@@ -2,6 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/state_directory.hpp>
 #include <hutch/providers/templates/accounts.hpp>
 #include <hutch/providers/templates/layered_root.hpp>
 #include <hutch/providers/templates/template_store.hpp>
@@ -225,6 +226,12 @@ TEST_CASE_METHOD(Shelf, "nothing is removed that a newer version or someone else
   CHECK_THAT(error_of(hold_template(store, "new")).message, Contains("upgrade Hutch"));
   must(storage::remove_template(store, "name"));
   CHECK(read(info, "file") == "content");
+}
+
+TEST_CASE_METHOD(Shelf, "a runtime that keeps its state in the same directory delays no import") {
+  base.write("root/file", "content");
+  const auto state = must(StateDirectory::open(store));
+  CHECK(read(must(import("root")), "file") == "content");
 }
 
 TEST_CASE("USER takes names and numbers, with or without a group") {

@@ -74,7 +74,9 @@ TEST_CASE("a state directory is private, keeps its identity and admits one runti
              Contains(fmt::format("another Hutch runtime (process {})", ::getpid())));
   first.reset();
   CHECK(must(StateDirectory::open(path))->identity() == identity);
-  CHECK(must(StateDirectory::open(base / "other"))->identity() != identity);
+  host_shell(base.path(), "mkdir -m 755 empty");
+  CHECK(must(StateDirectory::open(base / "empty"))->identity() != identity);
+  CHECK(fs::status(base / "empty").permissions() == fs::perms::owner_all);
 }
 
 TEST_CASE("a crash leaves neither a lock nor scratch files behind") {
@@ -211,6 +213,18 @@ TEST_CASE_METHOD(Store, "a removed checkpoint keeps its files for as long as it 
   CHECK(must(storage::read_small_file(held->directory / "file")) == "old");
   held.reset();
   CHECK(files_on_disk() == "1\n");
+}
+
+TEST_CASE_METHOD(Store,
+                 "a state directory that holds other things keeps them, and stays readable") {
+  const std::string model = "checkpoints/model-of-2024-02-29-e100/weights";
+  base.write(model, "weights");
+  base.write("cgroups-howto", "notes");
+  host_shell(state, "chmod 775 .");
+  must(save("name"));
+  CHECK(base.read(model) == "weights");
+  CHECK(base.read("cgroups-howto") == "notes");
+  CHECK(host_shell(state, "stat -c %a .") == "755\n");
 }
 
 TEST_CASE_METHOD(Store, "a half-removed checkpoint is cleared, and a damaged one left alone") {
