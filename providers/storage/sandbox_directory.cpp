@@ -1,12 +1,12 @@
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <cstdio>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/fd.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/hex.hpp>
 #include <hutch/providers/storage/sandbox_directory.hpp>
 #include <hutch/providers/storage/tree.hpp>
 
@@ -29,11 +29,7 @@ std::string hash_of(std::string_view id) {
 
 // It is kept as the text of a symlink, which unlike a file is never seen without its content.
 std::string label_of(std::string_view id) {
-  std::string label{format_prefix};
-  for (const char byte : id) {
-    label += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  }
-  return label;
+  return std::string{format_prefix} + storage::to_hex(id);
 }
 
 }  // namespace
@@ -129,10 +125,7 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
     return swap_tree(fresh, tree(), durable);
   }
   if (durable) {
-    const Fd directory{::open(fresh.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (!directory || ::syncfs(directory.get()) != 0) {
-      return system_failure(errno, "Cannot write the sandbox's files to disk");
-    }
+    HUTCH_TRY(storage::sync_file_system(scratch->path()));
   }
   return publish(scratch->path());
 }

@@ -1,6 +1,7 @@
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/storage/hex.hpp>
 #include <hutch/providers/storage/record.hpp>
 #include <hutch/providers/storage/template_layout.hpp>
 #include <hutch/providers/storage/tree_walk.hpp>
@@ -32,11 +33,7 @@ Result<std::filesystem::path> TemplateLayout::manifest(std::string_view name) co
     return fail(Errc::invalid_argument, "A template's name must be 1 to {} bytes long, without NUL",
                 max_template_name_bytes);
   }
-  std::string hex;
-  for (const char byte : name) {
-    hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  }
-  return manifests() / hex;
+  return manifests() / to_hex(name);
 }
 
 std::string TemplateLayout::encode(const Manifest& manifest) {

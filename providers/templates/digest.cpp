@@ -1,10 +1,10 @@
-#include <array>
 #include <cstdint>
 #include <map>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/directory_cursor.hpp>
 #include <hutch/providers/storage/entry_content.hpp>
+#include <hutch/providers/storage/hex.hpp>
 #include <hutch/providers/templates/digest.hpp>
 
 namespace hutch::storage {
@@ -89,13 +89,9 @@ void Sha256::add(std::string_view bytes) {
 }
 
 std::string Sha256::finish() {
-  std::array<std::uint8_t, SHA256_DIGEST_SIZE> digest{};
-  sha256_digest(&context_, digest.size(), digest.data());
-  std::string hex;
-  for (const std::uint8_t byte : digest) {
-    hex += fmt::format("{:02x}", byte);
-  }
-  return hex;
+  std::string digest(SHA256_DIGEST_SIZE, '\0');
+  sha256_digest(&context_, digest.size(), reinterpret_cast<std::uint8_t*>(digest.data()));
+  return to_hex(digest);
 }
 
 std::string sha256_of(std::string_view bytes) {
