@@ -78,20 +78,32 @@ class Packer final : public TreeVisitor {
     HUTCH_TRY(writer_.add(member, sparse ? extents : std::vector<Extent>{}));
     off_t offset = 0;
     for (const Extent& extent : extents) {
-      HUTCH_TRY(writer_.skip(extent.begin - offset));
+      HUTCH_TRY(add_hole(extent.begin - offset));
       HUTCH_TRY(add_extent(file, extent));
       offset = extent.end;
     }
     return {};
   }
 
+  /// A hole costs the sandbox nothing and may span exabytes, so passing it can be cancelled.
+  Result<void> add_hole(off_t size) {
+    constexpr off_t slice = off_t{1} << 30;
+    for (; size > slice; size -= slice) {
+      HUTCH_TRY(writer_.skip(slice));
+      HUTCH_TRY(report());
+    }
+    return writer_.skip(size);
+  }
+
   Result<void> add_extent(const TreeEntry& file, Extent extent) {
     return read_extent(file, extent, [&](std::string_view bytes) -> Result<void> {
       HUTCH_TRY(writer_.write(bytes));
       done_ += bytes.size();
-      return watch_.report(std::min(done_, size_), size_);
+      return report();
     });
   }
+
+  Result<void> report() const { return watch_.report(std::min(done_, size_), size_); }
 
   TarWriter& writer_;
   const std::string& folder_;

@@ -96,6 +96,20 @@ TEST_CASE_METHOD(Archives, "holes stay holes, and GNU tar reads the export") {
   CHECK(describe_tree(base / "tree") == describe_tree(tree_of("saved")));
 }
 
+TEST_CASE_METHOD(Archives, "an export can be cancelled within a hole") {
+  save("truncate -s 100G hole");
+  std::stop_source stop;
+  int reports = 0;
+  const auto cancel_at_second = [&](const Progress&) {
+    if (++reports == 2) {
+      stop.request_stop();
+    }
+  };
+  const storage::Watch watch{.on_progress = cancel_at_second, .stop = stop.get_token()};
+  CHECK(error_of(storage::export_checkpoint(store, "saved", archive, watch)).code ==
+        Errc::cancelled);
+}
+
 TEST_CASE_METHOD(Archives, "an overlay's deletions and other attributes survive") {
   save("mkdir opaque; mknod deleted c 0 0; ln deleted twice; touch file");
   REQUIRE(::setxattr((tree_of("saved") / "opaque").c_str(), storage::opaque_attribute, "y", 1, 0) ==
