@@ -61,7 +61,10 @@ Result<void> Watch::report(std::uint64_t done, std::uint64_t total) const {
 }
 
 Result<ByteSource> open_source(const std::filesystem::path& file, Watch watch) {
-  Fd opened{::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
+  // Stdin cannot be opened again if it is a socket, or a pipe that another user made.
+  Fd opened{file == "/dev/stdin"
+                ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                : ::open(file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
   struct stat status {};
   if (!opened || ::fstat(opened.get(), &status) != 0) {
     return path_failure("read", file);

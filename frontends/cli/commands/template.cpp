@@ -60,7 +60,6 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
   ProgressLine progress;
   setup.on_output = [&](std::string_view bytes) {
     progress.clear();
-    const InterruptibleWrite interruptible{STDERR_FILENO};
     write_fully(STDERR_FILENO, bytes);
   };
   const std::string source = arguments.text("SOURCE");

@@ -83,6 +83,12 @@ TEST_CASE_METHOD(WithTemplates, "an image's layers, ENV, WORKDIR and USER apply 
   CHECK(must(box.info()).working_directory == "/srv");
 }
 
+TEST_CASE_METHOD(WithTemplates, "a template starts whose /tmp is a symlink") {
+  shell("mkdir -p root/var/tmp; ln -s var/tmp root/tmp");
+  import();
+  CHECK(output_of(open("s"), "touch /tmp/made; ls /tmp") == "made\n");
+}
+
 TEST_CASE_METHOD(WithTemplates, "set-up commands run once, as root, and can install a package") {
   shell(
       R"(mkdir -p deb/DEBIAN deb/usr/bin packages root/var/lib/dpkg/info; touch root/var/lib/dpkg/status
@@ -93,20 +99,18 @@ TEST_CASE_METHOD(WithTemplates, "set-up commands run once, as root, and can inst
            chmod +x deb/DEBIAN/postinst deb/usr/bin/greet
            dpkg-deb --root-owner-group -Zgzip --build deb packages/greet.deb)");
   std::string output;
-  import({.user = "late",
-          .setup = {.commands = {"dpkg -i /packages/greet.deb", "id -u | tee -a /runs; rm -r /data",
-                                 "echo late:x:77:77::/home/late:/bin/sh >> /etc/passwd"},
-                    .mounts = {{.host = base / "packages", .guest = "/packages", .read_only = true}},
-                    .on_output = [&](std::string_view bytes) { output += bytes;
-}
-}  // namespace
-}  // namespace hutch::test
-);
-CHECK_THAT(output, Contains("0\n"));
-for (const char* session : {"first", "second"}) {
-  CHECK(output_of(open(session), "greet; cat /runs; id -u; pwd; ls -A /packages; [ ! -e /data ]") ==
+  TemplateSetup setup{.commands = {"dpkg -i /packages/greet.deb",
+                                   "id -u | tee -a /runs; rm -r /data",
+                                   "echo late:x:77:77::/home/late:/bin/sh >> /etc/passwd"}};
+  setup.mounts.push_back({.host = base / "packages", .guest = "/packages", .read_only = true});
+  setup.on_output = [&](std::string_view bytes) { output += bytes; };
+  import({.user = "late", .setup = setup});
+  CHECK_THAT(output, Contains("0\n"));
+  for (const char* session : {"first", "second"}) {
+    CHECK(
+        output_of(open(session), "greet; cat /runs; id -u; pwd; ls -A /packages; [ ! -e /data ]") ==
         "configured\n0\n77\n/home/late\n");
-}
+  }
 }
 
 TEST_CASE_METHOD(WithTemplates, "a set-up command that fails or is cancelled leaves no template") {

@@ -20,6 +20,17 @@ TEST_CASE("a template is imported from stdin, set up, used, listed and removed")
   CHECK_THAT(run.err, Contains("noise\nImported my box"));
 }
 
+TEST_CASE("a template is imported from a stdin that is a socket, as Node.js gives its children") {
+  const auto run = sh(R"(mkdir root; echo content > root/file; tar -C root -cf root.tar .
+python3 -c '
+import socket, subprocess
+ours, theirs = socket.socketpair()
+ours.sendall(open("root.tar", "rb").read())
+ours.close()
+subprocess.run(["hutch", "template", "import", "t", "-"], stdin=theirs)')");
+  CHECK_THAT(run.out, Contains("Imported t"));
+}
+
 TEST_CASE("template import prints the template or its error as JSON") {
   const auto import = [](const std::string& options) {
     return nlohmann::json::parse(
