@@ -1,4 +1,5 @@
 #include <hutch/embed/runtime.hpp>
+#include <hutch/embed/strict_start.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
@@ -41,12 +42,7 @@ Result<void> run_commands(const LocalOptions& sandbox, const fs::path& state_dir
                          .state_directory = state_directory,
                          .step_timeout = std::chrono::hours{1}}};
   HUTCH_LET(box, runtime.sandbox(setup_name));
-  HUTCH_LET(started, box.start({.stop = options.stop}));
-  for (const MountState& mount : started.mounts) {
-    if (mount.status == MountStatus::failed) {
-      return fail(Errc::mount_failed, "{}", mount.error);
-    }
-  }
+  HUTCH_TRY(start_with_all_mounts(box, options.stop));
   for (const std::string& command : options.setup.commands) {
     HUTCH_TRY(run_command(box, command, options));
   }

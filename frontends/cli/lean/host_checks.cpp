@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include <hutch/embed/runtime.hpp>
+#include <hutch/embed/strict_start.hpp>
 #include <hutch/frontends/cli/lean/host_checks.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/host/host.hpp>
@@ -33,12 +34,7 @@ class Trial {
 
   Result<Sandbox> start() const {
     HUTCH_LET(box, runtime_.sandbox("doctor"));
-    HUTCH_LET(started, box.start({.stop = stop_}));
-    for (const MountState& state : started.mounts) {
-      if (state.status == MountStatus::failed) {
-        return fail(Errc::mount_failed, "{}", state.error);
-      }
-    }
+    HUTCH_TRY(start_with_all_mounts(box, stop_));
     return box;
   }
 

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include <hutch/embed/runtime.hpp>
+#include <hutch/embed/strict_start.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
@@ -31,23 +32,13 @@ class StreamedCommand : public RunningCommand {
   Subscription subscription_;
 };
 
-/// A lazy start would hide the cause behind `not_ready`, and go on without a failed mount.
-Result<void> start(const Sandbox& box, const std::stop_token& stop) {
-  HUTCH_LET(started, box.start({.stop = stop}));
-  for (const MountState& state : started.mounts) {
-    if (state.status == MountStatus::failed) {
-      return fail(Errc::mount_failed, "{}", state.error);
-    }
-  }
-  return {};
-}
-
 Result<ExecResult> run_in(const Sandbox& box, Command command, bool json,
                           const std::stop_token& stop) {
   if (!box.capabilities().commands) {
     return unsupported("commands");
   }
-  HUTCH_TRY(start(box, stop));
+  // A lazy start would hide the cause behind `not_ready`, and go on without a failed mount.
+  HUTCH_TRY(start_with_all_mounts(box, stop));
   command.open_stdin = command.open_stdin && box.capabilities().processes;
   const RelayOptions options{.pass_stdin = command.open_stdin, .quiet = json, .stop = stop};
   if (!json) {
@@ -78,13 +69,16 @@ Result<ExecResult> run_once(const Profiles& profiles, Command command, bool json
 Result<int> run(const Arguments& arguments) {
   HUTCH_LET(command, command_from(arguments));
   HUTCH_LET(profiles, profiles_from(arguments));
-  if (const Profile* profile = profiles.default_profile()) {
-    if (profile->provider == "local" && profile->cgroup.empty() && profile->limits != Limits{}) {
-      HUTCH_TRY(enter_delegated_group(profile->limits));
-    }
-    if (profile->monty.timeout && !arguments.has("--timeout")) {
-      command.timeout = profile->monty.timeout;
-    }
+  const Profile* profile = profiles.default_profile();
+  if (profile == nullptr) {
+    return fail(Errc::no_sandbox,
+                "Sandboxes are disabled by the profile 'none'; choose another with --profile");
+  }
+  if (profile->provider == "local" && profile->cgroup.empty() && profile->limits != Limits{}) {
+    HUTCH_TRY(enter_delegated_group(profile->limits));
+  }
+  if (profile->monty.timeout && !arguments.has("--timeout")) {
+    command.timeout = profile->monty.timeout;
   }
   HUTCH_LET(result, run_once(profiles, std::move(command), arguments.json()));
   return conclude(result, arguments.json());

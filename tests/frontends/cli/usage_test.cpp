@@ -54,6 +54,8 @@ TEST_CASE("bad input exits 125 with a typed error that names the cause") {
       {"--allow 'a b' -- true", "invalid_argument", "--allow"},
       {"--mount lonely -- true", "invalid_argument", "--mount"},
       {"--mount absent:/data -- echo ran", "mount_failed", "absent"},
+      {"--mount absent:/data -- echo ran", "mount_failed", "mount at /data"},
+      {"--profile none -- echo ran", "no_sandbox", "--profile"},
       {"--config absent.toml -- true", "invalid_config", "absent.toml"},
   }));
   CAPTURE(bad.arguments);
