@@ -160,10 +160,13 @@ Result<void> Profiles::override_default(const std::vector<Setting>& settings) {
 
 Result<void> Profiles::apply(const std::vector<Setting>& settings) {
   const std::filesystem::path here;
-  if (const auto* chosen = last_of(settings, "sandbox")) {
+  const auto* chosen = last_of(settings, "sandbox");
+  if (chosen != nullptr) {
     HUTCH_TRY(choose_default(*chosen));
   }
-  if (const auto* provider = last_of(settings, "provider")) {
+  // Or HUTCH_PROVIDER=host would leave `--profile local` unconfined.
+  if (const auto* provider = last_of(settings, "provider");
+      provider != nullptr && (chosen == nullptr || chosen < provider)) {
     HUTCH_TRY(choose_provider(*provider));
   }
   for (const auto& setting : settings) {

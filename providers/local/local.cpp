@@ -6,6 +6,7 @@
 #include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/instructions.hpp>
 #include <hutch/providers/local/local.hpp>
+#include <hutch/providers/local/process_cap.hpp>
 #include <hutch/providers/local/system_root.hpp>
 #include <hutch/providers/mounts/mounts.hpp>
 #include <hutch/providers/net/loopback.hpp>
@@ -16,10 +17,6 @@ namespace hutch::local {
 namespace {
 
 constexpr std::string_view provider_name = "local";
-
-// The processes and threads that one sandbox may have beyond `Limits::pids`, or without it. The
-// kernel counts them in the sandbox's user namespace, so this needs no cgroup.
-constexpr std::uint64_t process_cap = 2048;
 
 Env default_environment(const TemplateInfo* image) {
   const std::string home = image != nullptr ? image->user.home : home_directory;

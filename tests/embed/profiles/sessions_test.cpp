@@ -70,6 +70,16 @@ TEST_CASE(
   CHECK(profiles.default_profile()->limits.memory == 2 << 20);
 }
 
+TEST_CASE("a profile chosen by a flag sets aside a provider chosen by a variable") {
+  const std::string name = GENERATE("local", "small");
+  auto profiles = must(Profiles::parse("[profiles.small]"));
+  must(profiles.override_default(
+      {{"provider", "host", "HUTCH_PROVIDER"}, {"sandbox", name, "--profile"}}));
+  CHECK(profiles.default_profile()->provider == "local");
+  must(profiles.override_default({{"sandbox", name, "--profile"}, {"provider", "monty"}}));
+  CHECK(profiles.default_profile()->provider == "monty");
+}
+
 TEST_CASE("a session can narrow its profile") {
   const auto narrowed =
       must(narrow(*granting().default_profile(), {.template_name = "debian",
@@ -89,6 +99,7 @@ TEST_CASE("a session that would widen its profile is denied, and told the fix") 
              Contains("1 GiB") && Contains("512 MiB") &&
                  Contains("raise 'memory' under [profiles.build]"));
   CHECK_THAT(denial({.limits = {.cpus = 2.5}}), Contains("raise 'cpus'"));
+  CHECK_THAT(denial({.limits = {.pids = 1'000'000}}), Contains("2048") && Contains("raise 'pids'"));
   CHECK_THAT(denial({.allow = HostRules{"www.example.org"}}),
              Contains("'www.example.org'") && Contains("--allow"));
   CHECK_THAT(denial({.template_name = "other"}), Contains("remove 'template'"));
