@@ -83,7 +83,8 @@ Result<void> validate(const Env& env) {
                   "which a name cannot contain",
                   name.substr(0, sign));
     }
-    HUTCH_TRY(check_string("The variable " + name.substr(0, 80), name + "=" + value));
+    HUTCH_TRY(check_string(fmt::format("The variable {}", name.substr(0, 80)),
+                           fmt::format("{}={}", name, value)));
   }
   return check_total("The environment", bytes_of(env));
 }

@@ -1,3 +1,1 @@
-if(TARGET hutch::hutch)
-  hutch_bench(limits LINK hutch::hutch hutch::limits)
-endif()
+hutch_bench(limits LINK hutch::hutch hutch::limits)

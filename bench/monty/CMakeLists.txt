@@ -1,3 +1,1 @@
-if(TARGET hutch::hutch)
-  hutch_bench(monty LINK hutch::hutch hutch::monty)
-endif()
+hutch_bench(monty LINK hutch::hutch hutch::monty)

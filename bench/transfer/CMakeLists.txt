@@ -1,3 +1,1 @@
-if(TARGET hutch::hutch)
-  hutch_bench(transfer LINK hutch::hutch)
-endif()
+hutch_bench(transfer LINK hutch::hutch)

@@ -2,11 +2,6 @@
 # [processes], [terminals], [files], [mounts], [checkpoints], [pause], [networking]), [unix] for
 # /bin/sh and at least BusyBox's tools, [confined] for being kept from the host, and [limits].
 hutch_sources(sources)
-if(NOT sources OR NOT TARGET hutch::hutch)
-  function(hutch_contract_test)
-  endfunction()
-  return()
-endif()
 add_library(hutch_contract OBJECT ${sources})
 target_link_libraries(hutch_contract PUBLIC hutch_test_support hutch::hutch)
 hutch_compile_options(hutch_contract)

@@ -1,3 +1,1 @@
-if(TARGET hutch::profiles)
-  hutch_test(profiles LINK hutch::profiles)
-endif()
+hutch_test(profiles LINK hutch::profiles)

@@ -72,12 +72,13 @@ TEST_CASE_METHOD(Wire, "an error arrives unchanged") {
   CHECK(from_caf_error(arrived.get_as<caf::error>(0)) == sent);
 }
 
-TEST_CASE_METHOD(Wire, "a message that is cut short is refused") {
-  auto bytes = encode(pack(request::Exec{{.argv = {"a", "b"}}}));
+TEST_CASE_METHOD(Wire, "a request that is cut short is refused") {
+  std::vector<char> bytes;
+  request::Exec request{{.argv = {"a", "b"}}};
+  REQUIRE_FALSE(caf::binary_serializer{system, bytes}(request));
   while (!bytes.empty()) {
     bytes.pop_back();
-    caf::message arrived;
-    CHECK(caf::binary_deserializer{system, bytes}(arrived));
+    CHECK(caf::binary_deserializer{system, bytes}(request));
   }
 }
 

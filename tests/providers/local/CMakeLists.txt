@@ -1,7 +1,4 @@
 hutch_contract_test(local SOURCES subject.cpp LINK hutch::local)
-if(NOT TARGET test_contract_local)
-  return()
-endif()
 
 hutch_sources(sources)
 hutch_program(test_local SOURCES ${sources} LINK hutch_test_support hutch::hutch)

@@ -1,7 +1,5 @@
 hutch_test(monty_wire FOLDERS wire LINK hutch::monty)
 
-if(TARGET hutch::hutch)
-  hutch_test(monty FOLDERS sandbox LINK hutch::hutch hutch::monty)
-  hutch_contract_test(monty SOURCES contract/subject.cpp LINK hutch::monty
-    LACKS unix confined limits processes terminals files mounts checkpoints pause networking)
-endif()
+hutch_test(monty FOLDERS sandbox LINK hutch::hutch hutch::monty)
+hutch_contract_test(monty SOURCES contract/subject.cpp LINK hutch::monty
+  LACKS unix confined limits processes terminals files mounts checkpoints pause networking)

@@ -1,4 +1,2 @@
 hutch_test(net LINK hutch::net hutch_mock_server LABELS threads)
-if(TARGET hutch::hutch)
-  hutch_test(net_clients FOLDERS clients LINK hutch::hutch hutch_mock_server)
-endif()
+hutch_test(net_clients FOLDERS clients LINK hutch::hutch hutch_mock_server)
