@@ -20,6 +20,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   static constexpr std::size_t buffer_bytes = std::size_t{256} << 10;
 
+  BufferPool() = default;
   explicit BufferPool(Services& /*services*/) {}
 
   /// Where the reactor reads to next, `buffer_bytes` long.

@@ -108,8 +108,8 @@ Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions optio
   // The first requests wait in the socket, so the guest need not wait for them.
   const int control = sockets.first.get();
   HUTCH_TRY(configure(control, options));
-  auto link =
-      std::make_shared<Link>(step.services, std::move(sockets.first), std::move(options.commands));
+  auto link = std::make_shared<Link>(step.services.reactor(), step.services.shared<BufferPool>(),
+                                     std::move(sockets.first), std::move(options.commands));
   HUTCH_TRY(link->prepare());
 
   learn_senders(control, true);

@@ -8,7 +8,6 @@
 #include <hutch/providers/guest/execution.hpp>
 #include <hutch/providers/guest/link.hpp>
 #include <hutch/providers/guest/sockets.hpp>
-#include <hutch/providers/services.hpp>
 
 namespace hutch::guest {
 namespace {
@@ -23,9 +22,9 @@ constexpr std::string_view loss_reason = "The sandbox's guest process ended unex
 
 }  // namespace
 
-Link::Link(Services& services, Fd control, CommandDefaults defaults)
-    : reactor_(services.reactor()),
-      buffers_(services.shared<BufferPool>()),
+Link::Link(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults)
+    : reactor_(reactor),
+      buffers_(buffers),
       defaults_(std::move(defaults)),
       control_(std::move(control)) {}
 

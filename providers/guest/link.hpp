@@ -44,7 +44,7 @@ struct Subreaper {
 class Link final : public CommandRunner, public std::enable_shared_from_this<Link> {
  public:
   /// `control` must not block.
-  Link(Services& services, Fd control, CommandDefaults defaults);
+  Link(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults);
 
   /// Has a subreaper made ahead of the first command. The guest need not run yet.
   Result<void> prepare();

@@ -66,6 +66,17 @@ Result<fs::path> resolve_host_path(const fs::path& path, const Paths& untrusted)
   return resolved;
 }
 
+Paths host_directories(const std::vector<Mount>& mounts, bool only_writable) {
+  Paths directories;
+  for (const auto& mount : mounts) {
+    auto resolved = resolve_host_path(mount.host, {});
+    if (resolved && !(only_writable && mount.read_only)) {
+      directories.push_back(std::move(*resolved));
+    }
+  }
+  return directories;
+}
+
 Paths aliases_of(const fs::path& directory, const MountTable& mounts) {
   Paths aliases{directory};
   const auto* holder = mount_holding(directory, mounts);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/messages/workspace.hpp>
 #include <hutch/providers/posix/mount_table.hpp>
 
 namespace hutch {
@@ -17,6 +18,9 @@ bool lies_within_any(const std::filesystem::path& path, const Paths& directories
 /// may have put it there.
 Result<std::filesystem::path> resolve_host_path(const std::filesystem::path& path,
                                                 const Paths& untrusted);
+
+/// Where the host paths of `mounts` lead now.
+Paths host_directories(const std::vector<Mount>& mounts, bool only_writable);
 
 /// Every path at which a directory, or a part of it, can be reached: its own, and those that bind
 /// mounts give it.

@@ -16,18 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Where the host paths of `mounts` lead now.
-Paths host_directories(const std::vector<Mount>& mounts, bool only_writable) {
-  Paths directories;
-  for (const auto& mount : mounts) {
-    auto resolved = resolve_host_path(mount.host, {});
-    if (resolved && !(only_writable && mount.read_only)) {
-      directories.push_back(std::move(*resolved));
-    }
-  }
-  return directories;
-}
-
 Result<void> check_guest_path(const Mount& mount) {
   HUTCH_TRY(validate(mount));
   if (lies_within_any(normal_path(mount.guest), {"/proc", "/dev"})) {

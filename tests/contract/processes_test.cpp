@@ -163,14 +163,14 @@ TEST_CASE_METHOD(Contract, "a shell on a terminal has job control", "[terminals]
   // The arithmetic tells a line's output from its echo.
   must(
       shell.write("sh -c 'trap \"echo again$((1+1))\" CONT; echo job$((1+1)); "
-                  "while :; do read line; done'\n"));
+                  "until [ \"$line\" = end ]; do read line; done'\n"));
   await_output(shell, "job2");
   must(shell.write("\x1a"));
   await_output(shell, "Stopped");
   must(shell.write("fg; exit 5\n"));
   must(shell.write("\n"));
   await_output(shell, "again2");
-  must(shell.write("\x1c"));
+  must(shell.write("end\n"));
   CHECK(must(shell.wait()).exit_code == 5);
 }
 

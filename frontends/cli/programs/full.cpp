@@ -1,11 +1,32 @@
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
+#include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/program.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/docker/docker.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
 #include <hutch/providers/storage/disk.hpp>
 
 namespace hutch::cli {
 namespace {
+
+Result<std::shared_ptr<Provider>> build_docker(const Profile& profile,
+                                               const SessionContext& session) {
+  DockerOptions options{.id = session.id,
+                        .env = profile.env,
+                        .working_directory = profile.working_directory,
+                        .mounts = profile.mounts,
+                        .limits = profile.limits,
+                        .network = profile.docker.network,
+                        .user = profile.docker.user,
+                        .runtime = profile.docker.runtime};
+  if (!profile.docker.image.empty()) {
+    options.image = profile.docker.image;
+  }
+  options.on_pull = [line = std::make_shared<ProgressLine>()](const Progress& progress) {
+    progress.activity.empty() ? line->clear() : line->update(progress);
+  };
+  return docker_sandbox(std::move(options));
+}
 
 Result<std::shared_ptr<Provider>> build_e2b(const Profile& profile, const SessionContext& session) {
   std::string key;
@@ -30,6 +51,7 @@ Result<std::shared_ptr<Provider>> build_e2b(const Profile& profile, const Sessio
 
 hutch::ProviderBuilders hutch::cli::linked_providers() {
   auto providers = standard_providers();
+  providers.emplace("docker", build_docker);
   providers.emplace("e2b", build_e2b);
   return providers;
 }

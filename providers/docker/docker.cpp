@@ -1,0 +1,166 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/docker/agent_link.hpp>
+#include <hutch/providers/docker/containers.hpp>
+#include <hutch/providers/docker/programs.hpp>
+#include <hutch/providers/files/client.hpp>
+#include <hutch/providers/limits/validate.hpp>
+#include <hutch/providers/posix/fd_channel.hpp>
+#include <hutch/providers/services.hpp>
+
+namespace hutch::docker {
+namespace {
+
+class DockerProvider final : public Provider {
+ public:
+  explicit DockerProvider(DockerOptions options) : options_(std::move(options)) {}
+  ~DockerProvider() override { hang_up(); }
+
+  ProviderInfo describe() const override {
+    return {.name = "docker",
+            .id = options_.id,
+            .capabilities = {.commands = true,
+                             .processes = true,
+                             .terminals = true,
+                             .files = true,
+                             .mounts = true,
+                             .checkpoints = true,
+                             .pause = true},
+            .working_directory = options_.working_directory,
+            .instructions = instructions_for(options_),
+            .mounts = options_.mounts,
+            .limits = options_.limits,
+            .narrows_network = options_.network.empty() || options_.network == "none"};
+  }
+
+  Result<bool> find(const Step& step) override {
+    HUTCH_LET(containers, Containers::open(step, options_));
+    HUTCH_LET(container, containers.find());
+    return container.has_value();
+  }
+
+  Result<Connection> create(const Step& step) override {
+    HUTCH_TRY(check_options());
+    HUTCH_LET(containers, Containers::open_with_mounts(step, options_));
+    HUTCH_LET(container, containers.create());
+    auto connection = bring_up(step, containers, container, true);
+    if (!connection) {
+      std::ignore = containers.remove(container);
+    }
+    return connection;
+  }
+
+  Result<Connection> connect(const Step& step) override {
+    HUTCH_TRY(check_options());
+    HUTCH_LET(containers, Containers::open_with_mounts(step, options_));
+    HUTCH_LET(container, existing(containers));
+    // An earlier run's stream may not have been seen to end yet.
+    HUTCH_TRY(containers.halt(container));
+    HUTCH_LET(current, containers.bring_up_to_date(container));
+    return bring_up(step, containers, current, false);
+  }
+
+  Result<void> stop(const Step& step) override { return tear_down(step, &Containers::halt); }
+  Result<void> destroy(const Step& step) override { return tear_down(step, &Containers::remove); }
+
+  // The guest pauses, and not the engine, so that commands can still be killed.
+  Result<void> pause(const Step& step) override { return link_->pause(step.stop); }
+  Result<void> resume(const Step& step) override { return link_->resume(step.stop); }
+
+  Result<void> save(const Step& step, const std::filesystem::path& directory) override {
+    HUTCH_LET(containers, Containers::open(step, options_));
+    HUTCH_LET(container, existing(containers));
+    return containers.save(container, directory);
+  }
+
+  Result<void> restore(const Step& step, const SavedTree& tree) override {
+    HUTCH_TRY(check_options());
+    HUTCH_LET(containers, Containers::open_with_mounts(step, options_));
+    HUTCH_TRY(containers.restore(tree.directory));
+    return {};
+  }
+
+  std::shared_ptr<Provider> clone() const override { return docker_sandbox(options_); }
+
+ private:
+  static Result<Container> existing(const Containers& containers) {
+    HUTCH_LET(container, containers.find());
+    if (!container) {
+      return fail(Errc::sandbox_lost, "The sandbox's container has been removed");
+    }
+    return std::move(*container);
+  }
+
+  Result<void> check_options() const {
+    if (options_.limits.disk) {
+      return fail(Errc::isolation_unavailable,
+                  "The docker provider cannot limit the disk; lift that limit, or use `local`");
+    }
+    if (options_.image.empty()) {
+      return fail(Errc::invalid_config, "The docker provider needs an image");
+    }
+    HUTCH_TRY(validate_limits(options_.limits));
+    return validate(Command{.shell = ":", .env = options_.env, .cwd = options_.working_directory});
+  }
+
+  Result<Connection> bring_up(const Step& step, const Containers& containers,
+                              const Container& container, bool is_new) {
+    const auto& engine = containers.engine();
+    HUTCH_LET(programs, programs_archive(is_new));
+    HUTCH_TRY(engine.unpack(container.id, std::move(programs)));
+    HUTCH_LET(socket, engine.attach(container.id));
+    HUTCH_LET(stream, fd_channel(step.services.reactor(), std::move(socket)));
+    HUTCH_TRY(engine.call("POST", "/containers/" + http_client::escape(container.id) + "/start"));
+
+    // Variables go to the agent, not to the engine, which would show them to whoever inspects.
+    link_ = std::make_shared<AgentLink>(step.services.reactor(), std::move(stream));
+    auto directory = link_->start({.env = options_.env, .cwd = options_.working_directory},
+                                  step.report_lost, step.stop);
+    if (!directory) {
+      hang_up();
+      return Failure{std::move(directory.error())};
+    }
+    files_ =
+        file_client(step.services, {.open = std::bind_front(&AgentLink::open_file_service, link_)});
+    return Connection{.working_directory = std::move(*directory),
+                      .mounts = containers.mounts(),
+                      .commands = link_,
+                      .files = files_,
+                      .usage = std::bind_front(
+                          usage_of, engine.for_at_most(std::chrono::seconds{5}), container.id)};
+  }
+
+  Result<void> tear_down(const Step& step,
+                         Result<void> (Containers::*action)(const Container&) const) {
+    hang_up();
+    HUTCH_LET(containers, Containers::open(step, options_));
+    HUTCH_LET(container, containers.find());
+    return container ? (containers.*action)(*container) : Result<void>{};
+  }
+
+  void hang_up() {
+    if (const auto files = std::exchange(files_, nullptr)) {
+      files->close();
+    }
+    if (const auto link = std::exchange(link_, nullptr)) {
+      link->close();
+    }
+  }
+
+  const DockerOptions options_;
+  // These last from a start to the next stop.
+  std::shared_ptr<AgentLink> link_;
+  std::shared_ptr<ClosableFileSystem> files_;
+};
+
+}  // namespace
+}  // namespace hutch::docker
+
+namespace hutch {
+
+std::shared_ptr<Provider> docker_sandbox(DockerOptions options) {
+  return std::make_shared<docker::DockerProvider>(std::move(options));
+}
+
+}  // namespace hutch

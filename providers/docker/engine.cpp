@@ -1,0 +1,316 @@
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstdlib>
+#include <future>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/docker/engine.hpp>
+#include <hutch/providers/services.hpp>
+#include <hutch/providers/storage/disk.hpp>
+
+namespace hutch::docker {
+namespace {
+
+using http_client::escape;
+using nlohmann::json;
+
+// The longest head of a reply, line of an event stream, or body of a refusal.
+constexpr std::size_t max_text = std::size_t{1} << 20;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+Failure refusal(int status, const std::string& body) {
+  const auto parsed = json::parse(body, nullptr, false);
+  const auto code = status == 404   ? Errc::not_found
+                    : status == 400 ? Errc::invalid_config
+                                    : Errc::internal;
+  return fail(code, "The Docker engine says: {}",
+              parsed.contains("message") ? parsed.value("message", "") : body.substr(0, 500));
+}
+
+// A channel answers every call, also when it is closed.
+template <class T, class Begin>
+Result<T> wait_for(Channel& channel, const std::stop_token& stop, Begin begin) {
+  const auto answer = std::make_shared<std::promise<Result<T>>>();
+  const std::stop_callback on_stop{stop, [&] { channel.close(); }};
+  begin([answer](Result<T> result) { answer->set_value(std::move(result)); });
+  return answer->get_future().get();
+}
+
+Result<Fd> connect_to(const sockaddr& address, socklen_t size) {
+  Fd socket{::socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  const timeval patience{.tv_sec = 60, .tv_usec = 0};
+  const int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (!socket || ::connect(socket.get(), &address, size) != 0) {
+    return system_failure(errno, "Cannot connect");
+  }
+  return socket;
+}
+
+}  // namespace
+
+Result<EngineAddress> engine_address(std::string host) {
+  if (host.empty()) {
+    host = variable("DOCKER_HOST");
+  }
+  EngineAddress address{.text = host.empty() ? "unix:///var/run/docker.sock" : host};
+  const auto rest = address.text.substr(address.text.find(':') + 1);
+  if (address.text.starts_with("unix:///") && rest.size() - 2 < sizeof(sockaddr_un::sun_path)) {
+    address.unix_socket = rest.substr(2);
+    return address;
+  }
+  const auto colon = rest.rfind(':');
+  if (address.text.starts_with("tcp://") && colon != std::string::npos &&
+      variable("DOCKER_TLS_VERIFY").empty()) {
+    address.host = rest.substr(2, colon - 2);
+    address.port = rest.substr(colon + 1, rest.find('/', colon) - colon - 1);
+    return address;
+  }
+  return fail(Errc::invalid_config,
+              "Cannot use the Docker engine at '{}': give unix:///PATH, or tcp://HOST:PORT without "
+              "TLS. For TLS or ssh, forward the engine's socket to this machine",
+              address.text);
+}
+
+std::string with_tag(const std::string& image) {
+  const auto name = image.substr(image.rfind('/') + 1);
+  return name.find_first_of(":@") == std::string::npos ? image + ":latest" : image;
+}
+
+// Paths carry no version, so each engine answers in its own newest.
+http_client::Request Engine::request(const std::string& method, const std::string& target) const {
+  const auto origin = address_.host.empty() ? "localhost" : address_.host + ":" + address_.port;
+  return {.method = method,
+          .url = "http://" + origin + target,
+          .unix_socket = address_.unix_socket,
+          .timeout = limit_};
+}
+
+Engine Engine::for_at_most(Duration limit) const {
+  Engine engine{address_, services_, {}};
+  engine.limit_ = limit;
+  return engine;
+}
+
+Error Engine::unreachable(const Error& cause) const {
+  if (stop_.stop_requested()) {
+    return {Errc::cancelled, "The call to the Docker engine was called off"};
+  }
+  return {Errc::isolation_unavailable,
+          fmt::format("Cannot reach the Docker engine at {} ({}). Start it, see that this user may "
+                      "open its socket, or set DOCKER_HOST",
+                      address_.text, cause.message)};
+}
+
+Result<json> Engine::fetch(http_client::Request request) const {
+  const auto reply = services_.shared<http_client::Client>().fetch(std::move(request), stop_);
+  if (!reply) {
+    return Failure{unreachable(reply.error())};
+  }
+  // 304 says that a container is started or stopped already.
+  if (!reply->ok() && reply->status != 304) {
+    return refusal(reply->status, reply->body);
+  }
+  auto body = reply->body.empty() ? json{} : json::parse(reply->body, nullptr, false);
+  if (body.is_discarded()) {
+    return fail(Errc::internal, "What answers at {} is no Docker engine", address_.text);
+  }
+  return body;
+}
+
+Result<json> Engine::call(const std::string& method, const std::string& target) const {
+  return fetch(request(method, target));
+}
+
+Result<json> Engine::post(const std::string& target, const json& body) const {
+  auto made = request("POST", target);
+  made.headers = {{"Content-Type", "application/json"}};
+  try {
+    made.body = body.dump();
+  } catch (const json::type_error&) {
+    return fail(Errc::invalid_config, "Docker takes only UTF-8 in names and paths");
+  }
+  return fetch(std::move(made));
+}
+
+Result<void> Engine::unpack(const std::string& container, std::string archive) const {
+  auto made = request("PUT", "/containers/" + escape(container) + "/archive?path=/");
+  made.headers = {{"Content-Type", "application/x-tar"}};
+  made.body = std::move(archive);
+  HUTCH_TRY(fetch(std::move(made)));
+  return {};
+}
+
+Result<void> Engine::read_body(http_client::Call& call,
+                               const std::function<Result<void>(std::string_view)>& take) const {
+  const auto head = http_client::await_head(call, stop_);
+  if (!head) {
+    return Failure{unreachable(head.error())};
+  }
+  if (!head->ok()) {
+    HUTCH_LET(reply, http_client::await_reply(call, max_text, stop_));
+    return refusal(reply.status, reply.body);
+  }
+  while (true) {
+    const auto bytes = wait_for<Bytes>(call, stop_, [&](auto done) { call.read(done); });
+    if (!bytes) {
+      return Failure{unreachable(bytes.error())};
+    }
+    if (bytes->empty()) {
+      return {};
+    }
+    HUTCH_TRY(take(bytes->view()));
+  }
+}
+
+// A line of JSON each. A failure comes as an event too, under the status 200.
+Result<void> Engine::read_events(http_client::Call& call, const OnEvent& on_event) const {
+  std::string lines;
+  return read_body(call, [&](std::string_view bytes) -> Result<void> {
+    lines += bytes;
+    for (std::size_t end = 0; (end = lines.find('\n')) != std::string::npos;) {
+      const auto event = json::parse(lines.substr(0, end), nullptr, false);
+      lines.erase(0, end + 1);
+      if (event.contains("error")) {
+        return fail(Errc::internal, "The Docker engine says: {}", event.value("error", ""));
+      }
+      if (event.is_object()) {
+        on_event(event);
+      }
+    }
+    return lines.size() <= max_text
+               ? Result<void>{}
+               : fail(Errc::internal, "The Docker engine sent an endless line");
+  });
+}
+
+Result<void> Engine::pull(const std::string& image, const ProgressCallback& on_progress) const {
+  const auto call = services_.shared<http_client::Client>().open(
+      request("POST", "/images/create?fromImage=" + escape(with_tag(image))));
+  const auto activity = "Pulling " + image;
+  std::map<std::string, Progress> layers;
+  return read_events(*call, [&](const json& event) {
+    if (!on_progress || event.value("status", "") != "Downloading") {
+      return;
+    }
+    const auto detail = event.value("progressDetail", json::object());
+    layers[event.value("id", "")] = {.bytes_done = detail.value("current", std::uint64_t{0}),
+                                     .bytes_total = detail.value("total", std::uint64_t{0})};
+    Progress whole{.activity = activity};
+    for (const auto& [id, layer] : layers) {
+      whole.bytes_done += layer.bytes_done;
+      whole.bytes_total += layer.bytes_total;
+    }
+    on_progress(whole);
+  });
+}
+
+Result<void> Engine::export_files(const std::string& container,
+                                  const std::filesystem::path& file) const {
+  const Fd out{::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  if (!out) {
+    return storage::path_failure("create", file);
+  }
+  const auto call = services_.shared<http_client::Client>().open(
+      request("GET", "/containers/" + escape(container) + "/export"));
+  off_t size = 0;
+  return read_body(*call, [&](std::string_view bytes) -> Result<void> {
+    if (!storage::write_at(out.get(), bytes, std::exchange(size, size + bytes.size()))) {
+      return storage::path_failure("write", file);
+    }
+    return {};
+  });
+}
+
+// The file may come from an imported archive, where it could be a symlink or a FIFO.
+Result<std::string> Engine::import_files(const std::filesystem::path& file) const {
+  const Fd in{::open(file.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  if (!in) {
+    return storage::path_failure("open", file);
+  }
+  // The label makes each image one of its own, so that no two sandboxes share one.
+  auto made = request(
+      "POST", "/images/create?fromSrc=-&changes=" + escape("LABEL hutch.restored=" + make_uid()));
+  made.stream_body = true;
+  const auto call = services_.shared<http_client::Client>().open(std::move(made));
+  for (bool more = true; more;) {
+    std::string part(std::size_t{1} << 20, '\0');
+    const auto size = retry_interrupted([&] { return ::read(in.get(), part.data(), part.size()); });
+    if (size < 0) {
+      return storage::path_failure("read", file);
+    }
+    part.resize(size);
+    // If the engine takes no more, its reply says why.
+    more =
+        wait_for<void>(*call, stop_,
+                       [&](auto done) {
+                         size == 0 ? call->finish(done) : call->write(Bytes{std::move(part)}, done);
+                       }) &&
+        size > 0;
+  }
+  std::string image;
+  HUTCH_TRY(read_events(*call, [&](const json& event) { image = event.value("status", image); }));
+  if (!image.starts_with("sha256:")) {
+    return fail(Errc::internal, "The Docker engine did not name the image that it imported");
+  }
+  return image;
+}
+
+Result<Fd> Engine::connect() const {
+  if (!address_.unix_socket.empty()) {
+    sockaddr_un local{.sun_family = AF_UNIX, .sun_path = {}};
+    address_.unix_socket.copy(local.sun_path, sizeof local.sun_path - 1);
+    return connect_to(reinterpret_cast<const sockaddr&>(local), sizeof local);
+  }
+  auto host = address_.host;
+  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* first = nullptr;
+  const int error = ::getaddrinfo(host.c_str(), address_.port.c_str(), &hints, &first);
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found{first, ::freeaddrinfo};
+  Result<Fd> socket = fail(Errc::not_found, "{}", ::gai_strerror(error));
+  for (const auto* next = first; next != nullptr && !socket; next = next->ai_next) {
+    socket = connect_to(*next->ai_addr, next->ai_addrlen);
+  }
+  return socket;
+}
+
+// libcurl cannot hand over a connection that has been upgraded, so this one request is by hand.
+Result<Fd> Engine::attach(const std::string& container) const {
+  HUTCH_LET(socket, connect().map_error([this](const Error& cause) { return unreachable(cause); }));
+  const std::stop_callback on_stop{stop_, [fd = socket.get()] { ::shutdown(fd, SHUT_RDWR); }};
+  const auto head = fmt::format(
+      "POST /containers/{}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\nHost: docker\r\n"
+      "Connection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
+      escape(container));
+  bool open = ::send(socket.get(), head.data(), head.size(), MSG_NOSIGNAL) == std::ssize(head);
+  // A byte at a time, since what follows the head is the container's.
+  std::string reply;
+  while (open && !reply.ends_with("\r\n\r\n") && reply.size() < max_text) {
+    char byte = 0;
+    open = retry_interrupted([&] { return ::read(socket.get(), &byte, 1); }) == 1;
+    reply += byte;
+  }
+  if (!open) {
+    return Failure{unreachable({Errc::internal, "it closed the connection"})};
+  }
+  if (!reply.starts_with("HTTP/1.1 101")) {
+    return fail(Errc::internal, "The Docker engine would not attach to the container: {}",
+                reply.substr(0, reply.find('\r')));
+  }
+  return std::move(socket);
+}
+
+}  // namespace hutch::docker
