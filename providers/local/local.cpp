@@ -169,7 +169,8 @@ class LocalProvider final : public Provider {
     Connection connection = guest_->connection();
     HUTCH_LET(mounts, attach_mounts(step, mount_site()));
     connection.mounts = std::move(mounts);
-    if (!options_.working_directory.empty()) {
+    // A template has its own working directory, unless the private /tmp hides it.
+    if (!options_.working_directory.empty() || connection.working_directory.starts_with("/tmp/")) {
       // After the mounts, as it may lie in one. If it cannot be made, each command says so.
       (void)connection.files->make_directory(connection.working_directory, step.stop);
     }

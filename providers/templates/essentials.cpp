@@ -39,15 +39,6 @@ class Essentials {
     return {};
   }
 
-  /// Nothing can be mounted on a symlink, so a directory covers whatever else has the name.
-  Result<void> need_mount_point(const std::string& name) {
-    const auto way = root_.resolve(name);
-    if (!way || way->size() != 1 || way->front().name != name || !S_ISDIR(way->front().mode)) {
-      HUTCH_TRY(make_directories({Waypoint{.name = name}}));
-    }
-    return {};
-  }
-
   Result<void> need_file(std::string_view path, std::string_view content) {
     auto way = root_.resolve(path);
     if (!way || way->empty() || !is_lacking(way->back())) {
@@ -98,8 +89,8 @@ class Essentials {
 
 Result<bool> write_essentials(const TemplateInfo& info, const fs::path& layer) {
   Essentials essentials{info, layer};
-  for (const char* name : {"dev", "proc", "tmp"}) {
-    HUTCH_TRY(essentials.need_mount_point(name));
+  for (const std::string_view path : {"/dev", "/proc", "/tmp"}) {
+    HUTCH_TRY(essentials.need_directory(path));
   }
   HUTCH_TRY(essentials.need_directory(info.user.home));
   HUTCH_TRY(essentials.need_directory(info.working_directory));

@@ -83,10 +83,9 @@ TEST_CASE_METHOD(WithTemplates, "an image's layers, ENV, WORKDIR and USER apply 
   CHECK(must(box.info()).working_directory == "/srv");
 }
 
-TEST_CASE_METHOD(WithTemplates, "a template starts whose /tmp is a symlink") {
-  shell("mkdir -p root/var/tmp; ln -s var/tmp root/tmp");
-  import();
-  CHECK(output_of(open("s"), "touch /tmp/made; ls /tmp") == "made\n");
+TEST_CASE_METHOD(WithTemplates, "a template's working directory may lie in the private /tmp") {
+  import({.working_directory = "/tmp/app"});
+  CHECK(output_of(open("s"), "pwd") == "/tmp/app\n");
 }
 
 TEST_CASE_METHOD(WithTemplates, "set-up commands run once, as root, and can install a package") {
