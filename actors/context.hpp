@@ -26,6 +26,7 @@ struct ActorContext {
   WorkerPool steps{"hutch-step"};
   /// The application's code has threads of its own, since it may wait for steps and commands.
   WorkerPool hooks{"hutch-hook"};
+  WorkerPool session_callbacks{"hutch-session"};
 };
 
 }  // namespace hutch

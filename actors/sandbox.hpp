@@ -27,6 +27,8 @@ class SandboxOwner {
   virtual void on_destroyed(std::string uid) = 0;
   /// No step uses the destroyed sandbox's provider id any more.
   virtual void on_released(std::string uid) = 0;
+  /// The actor has ended, for whatever reason, and its system may too.
+  virtual void on_ended(caf::actor_id id) = 0;
   virtual void adopt(Offspring offspring, Done<SandboxRef> done) = 0;
 };
 

@@ -9,7 +9,6 @@ Result<void> SandboxState::check_alive() const {
   return {};
 }
 
-// A change that reached the journal behind a destroy would bring the session back.
 Result<void> SandboxState::check_changeable() const {
   if (lifecycle_.status() == Status::destroying) {
     return fail(Errc::destroyed, "The sandbox is being destroyed");
@@ -101,13 +100,7 @@ void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) 
   if (auto changeable = check_changeable(); !changeable) {
     return reply(std::move(changeable));
   }
-  session_.update(
-      [&](SessionRecord& record) {
-        record.options.expiry.lifetime = request.lifetime;
-        record.options.expiry.on_lifetime = request.action;
-        record.expires_at = time_after(request.lifetime);
-      },
-      reply);
+  session_.set_lifetime(request.lifetime, request.action, reply);
   expiry_.watch_lifetime();
 }
 

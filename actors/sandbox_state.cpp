@@ -23,14 +23,16 @@ SandboxState::SandboxState(Self self, SandboxArguments arguments)
       definition_(std::move(arguments.definition)),
       inbox_(self.chore_sender(), context_->services->reactor()),
       session_(inbox_, context_->journal.get(), std::move(arguments.record),
-               std::move(arguments.provider),
+               std::move(arguments.provider), definition_.expiry,
                [this](Session::Record record) { owner_->on_recorded(std::move(record)); }),
       lifecycle_(inbox_, *context_, session_, *this, std::move(definition_.provider)),
       expiry_(
           inbox_, session_, [this](Done<Deadline> done) { last_active(std::move(done)); },
           [this](ExpiryAction action) { expire(action); }),
       jobs_(inbox_, *context_),
-      inquiries_(inbox_, *context_) {}
+      inquiries_(inbox_, *context_) {
+  self.after_end([owner = owner_, id = self.id()] { owner->on_ended(id); });
+}
 
 SandboxState::~SandboxState() {
   tell(processes_, process_control::Quit{});

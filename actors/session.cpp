@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
 
 namespace hutch {
@@ -82,6 +83,9 @@ Result<void> check_supported(const SessionRecord& record, const ProviderInfo& pr
 }
 
 void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void> done) {
+  if (doomed_) {
+    return done(fail(Errc::destroyed, "The sandbox is being destroyed"));
+  }
   auto edited = *record_;
   edit(edited);
   auto valid =
@@ -95,6 +99,10 @@ void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void>
 }
 
 void Session::doom(Done<void> done) {
+  std::exchange(doomed_, true) ? done({}) : store_as_due(std::move(done));
+}
+
+void Session::store_as_due(Done<void> done) {
   if (journal_ == nullptr) {
     return done({});
   }
@@ -106,6 +114,31 @@ void Session::doom(Done<void> done) {
 
 void Session::erase(Done<void> done) {
   journal_ == nullptr ? done({}) : journal_->erase(record_->uid, inbox_.expect(std::move(done)));
+}
+
+void Session::set_lifetime(std::optional<Duration> lifetime, ExpiryAction action, Done<void> done) {
+  const SessionOptions asked{.expiry = {.lifetime = lifetime}};
+  auto allowed = validate(asked).and_then([&] { return check_within(asked.expiry, granted_); });
+  if (!allowed) {
+    return done(std::move(allowed));
+  }
+  update(
+      [&](SessionRecord& record) {
+        record.options.expiry.lifetime = lifetime;
+        record.options.expiry.on_lifetime = action;
+        record.expires_at = time_after(lifetime);
+        cap_lifetime(record, granted_, Time::clock::now());
+      },
+      std::move(done));
+}
+
+void Session::spend_lifetime() {
+  update(
+      [&](SessionRecord& record) {
+        const auto spent_at = std::exchange(record.expires_at, {});
+        cap_lifetime(record, granted_, spent_at.value_or(Time::clock::now()));
+      },
+      [](const Result<void>& /*stored*/) {});
 }
 
 const std::vector<Mount>& Session::mounts() const {

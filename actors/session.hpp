@@ -26,13 +26,14 @@ class Session {
  public:
   using Record = std::shared_ptr<const SessionRecord>;
 
-  /// `on_change` is told of each new record.
-  Session(Inbox& inbox, Journal* journal, Record record, ProviderInfo provider,
+  /// `granted` holds the specification's limits. `on_change` is told of each new record.
+  Session(Inbox& inbox, Journal* journal, Record record, ProviderInfo provider, Expiry granted,
           std::function<void(Record)> on_change)
       : inbox_(inbox),
         journal_(journal),
         record_(std::move(record)),
         provider_(std::move(provider)),
+        granted_(granted),
         on_change_(std::move(on_change)) {}
 
   const SessionRecord& record() const { return *record_; }
@@ -42,9 +43,20 @@ class Session {
   void update(const std::function<void(SessionRecord&)>& edit, Done<void> done);
 
   /// Stores the record as due for destruction, so that the next run finishes what a crash cuts off.
+  /// The next `update` undoes that.
+  void store_as_due(Done<void> done);
+
+  /// The same for good: nothing is stored after it, which could bring the session back or take the
+  /// place of its next sandbox's record.
   void doom(Done<void> done);
 
   void erase(Done<void> done);
+
+  /// Replaces the session's lifetime, within the granted one.
+  void set_lifetime(std::optional<Duration> lifetime, ExpiryAction action, Done<void> done);
+
+  /// Drops a lifetime that has paused or stopped the sandbox. The granted one takes its place.
+  void spend_lifetime();
 
   /// The mounts for the next start.
   const std::vector<Mount>& mounts() const;
@@ -70,8 +82,10 @@ class Session {
   Journal* journal_;
   Record record_;
   ProviderInfo provider_;
+  Expiry granted_;
   std::function<void(Record)> on_change_;
   EnvOverlay overlay_;
+  bool doomed_ = false;
 };
 
 }  // namespace hutch

@@ -33,9 +33,9 @@ std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms, Ma
   terms.wake = manner.options.wake;
   terms.hook = target->hook;
   // A hook that waits for its own sandbox through another handle has its request withdrawn.
-  const auto* hook_of = CallbackScope::current().hook_of;
-  const bool may_deadlock =
-      manner.queued && target->hook == 0 && hook_of != nullptr && *hook_of == target->ref.uid;
+  const auto& marks = CallbackScope::current();
+  const bool in_own_hook = marks.hook_of != nullptr && *marks.hook_of == target->ref.uid;
+  const bool may_deadlock = manner.queued && in_own_hook && target->hook != marks.hook_pass;
   if (terms.ticket == 0 && !may_deadlock && !manner.options.stop.stop_possible()) {
     return nullptr;
   }

@@ -71,8 +71,9 @@ void Completion::complete() {
   const auto continuation = std::exchange(continuation_, {});
   lock.unlock();
   completed_.notify_all();
+  // It calls the application's executor, and this thread may be in the middle of an actor.
   if (continuation) {
-    continuation();
+    link_->call_guarded("An executor", continuation);
   }
 }
 

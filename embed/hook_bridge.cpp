@@ -10,7 +10,7 @@ struct Bridge {
   std::shared_ptr<const Hook> hook;
 
   Result<void> operator()(const SandboxRef& ref, const HookCall& call) const {
-    const CallbackScope scope{{.hook_of = &ref.uid}};
+    const CallbackScope scope{{.hook_of = &ref.uid, .hook_pass = call.pass}};
     const Sandbox sandbox{std::make_shared<const Target>(Target{link, ref, call.pass})};
     return (*hook)({sandbox, call.outcome, call.replaced, call.stop});
   }

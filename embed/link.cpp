@@ -41,22 +41,27 @@ Result<void> Link::use(const std::function<void(const Parts&)>& action) const {
   return result;
 }
 
+void Link::call_guarded(std::string_view source, const std::function<void()>& callback) const {
+  const auto called = guarded(source, [&]() -> Result<void> {
+    callback();
+    return {};
+  });
+  if (!called) {
+    std::ignore = use(
+        [&](const Parts& parts) { parts.services->log(LogLevel::error, called.error().message); });
+  }
+}
+
 void Link::post(std::function<void()> callback) {
   callbacks_.post([self = shared_from_this(), callback = std::move(callback)] {
-    const auto called = guarded("A callback", [&]() -> Result<void> {
-      callback();
-      return {};
-    });
-    if (!called) {
-      std::ignore = self->use([&](const Parts& parts) {
-        parts.services->log(LogLevel::error, called.error().message);
-      });
-    }
+    self->call_guarded("A callback", callback);
   });
 }
 
 CallbackScope::CallbackScope(Marks marks) : previous_(current_marks) {
-  current_marks = {.hook_of = marks.hook_of != nullptr ? marks.hook_of : previous_.hook_of,
+  const auto& hook = marks.hook_of != nullptr ? marks : previous_;
+  current_marks = {.hook_of = hook.hook_of,
+                   .hook_pass = hook.hook_pass,
                    .output = marks.output || previous_.output};
 }
 

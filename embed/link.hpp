@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <shared_mutex>
 #include <stop_token>
+#include <string_view>
 #include <utility>
 
 #include <hutch/embed/pending.hpp>
@@ -34,7 +36,10 @@ class Link : public std::enable_shared_from_this<Link> {
   /// Calls `action`, which must not block, unless the runtime is gone.
   Result<void> use(const std::function<void(const Parts&)>& action) const;
 
-  /// Runs the application's code on a callback thread, and logs what it throws.
+  /// Runs the application's code here, and logs what it throws.
+  void call_guarded(std::string_view source, const std::function<void()>& callback) const;
+
+  /// The same, on a callback thread.
   void post(std::function<void()> callback);
   bool on_callback_thread() const { return callbacks_.is_current(); }
 
@@ -71,6 +76,7 @@ class CallbackScope {
  public:
   struct Marks {
     const std::string* hook_of = nullptr;
+    std::uint64_t hook_pass = 0;
     bool output = false;
   };
 

@@ -61,7 +61,7 @@ class Sandbox {
   Result<void> destroy(DestroyOptions options = {}) const { return destroy_async(options).get(); }
   Pending<void> destroy_async(DestroyOptions options = {}) const;
 
-  /// Has `action` taken `lifetime` from now, in place of the earlier limit. None lifts the limit.
+  /// Has `action` taken `lifetime` from now, or never. `SandboxSpec::expiry` still bounds it.
   Result<void> set_lifetime(std::optional<Duration> lifetime, ExpiryAction action) const {
     return set_lifetime_async(lifetime, action).get();
   }

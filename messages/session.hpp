@@ -54,7 +54,7 @@ struct SessionOptions {
   Env env{};
   /// The checkpoint that the sandbox's files start from.
   std::string checkpoint{};
-  /// Overrides the idle or lifetime limit of the sandbox's specification.
+  /// Shortens the specification's idle or lifetime limit. A longer one is `permission_denied`.
   Expiry expiry{};
 };
 

@@ -1,3 +1,4 @@
+#include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
 #include <hutch/supervisor/factory.hpp>
 
@@ -44,6 +45,7 @@ Result<Blueprint> give_identity(Blueprint blueprint) {
   record.expires_at = time_after(record.options.expiry.lifetime);
   record.created = false;
   HUTCH_TRY(validate(record.options));
+  cap_lifetime(record, blueprint.definition.expiry, record.created_at);
   HUTCH_TRY(check_supported(record, blueprint.provider));
   return blueprint;
 }
@@ -55,6 +57,7 @@ Result<Blueprint> plan_new(const SandboxFactory& factory, std::string session,
   HUTCH_TRY(validate(options));
   HUTCH_LET(blueprint, plan(factory, {.id = std::move(session), .options = std::move(options)}));
   auto& granted = blueprint.record.options;
+  HUTCH_TRY(check_within(granted.expiry, blueprint.definition.expiry));
   granted.expiry = with_defaults(granted.expiry, blueprint.definition.expiry);
   if (!blueprint.definition.profile.empty()) {
     granted.profile = blueprint.definition.profile;
@@ -78,6 +81,7 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
   if (stored.expires_at && *stored.expires_at <= Time::clock::now() &&
       !is_due_for_destruction(stored)) {
     stored.expires_at.reset();
+    cap_lifetime(stored, blueprint.definition.expiry, Time::clock::now());
   }
   blueprint.is_new = false;
   HUTCH_TRY(check_supported(stored, blueprint.provider));

@@ -13,6 +13,10 @@ using namespace std::chrono_literals;
 // Destroying a stored session takes its callback, which is never called at start-up.
 constexpr Duration first_sweep = 5s;
 
+bool must_look_again(const Result<const Roster::Entry*>& opened) {
+  return opened.has_value() && opened.value() == nullptr;
+}
+
 /// Gathers the answers to one listing, and replies when the last has come.
 class Listing {
  public:
@@ -58,6 +62,10 @@ class SupervisorState::Owner final : public SandboxOwner {
     slot_->post([state = state_, uid = std::move(uid)] { state->roster_.release(uid); });
   }
 
+  void on_ended(caf::actor_id id) override {
+    slot_->post([state = state_, id] { state->on_ended(id); });
+  }
+
   void adopt(Offspring offspring, Done<SandboxRef> done) override {
     slot_->post([state = state_, offspring = std::move(offspring),
                  done = std::move(done)]() mutable { state->adopt(std::move(offspring), done); });
@@ -75,8 +83,12 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
       inbox_(self.chore_sender(), context_->services->reactor()),
       owner_(std::make_shared<Owner>(*this)) {
   for (auto& record : arguments.stored) {
-    watch_stored_expiry(record);
-    std::ignore = roster_.put({.record = std::make_shared<const SessionRecord>(std::move(record))});
+    const auto stored = std::make_shared<const SessionRecord>(std::move(record));
+    if (const auto added = roster_.put({.record = stored})) {
+      watch_stored_expiry(*stored);
+    } else {
+      context_->services->log(LogLevel::error, added.error().message, stored->id);
+    }
   }
 }
 
@@ -106,7 +118,7 @@ void SupervisorState::handle(request::Open request, const Reply<SandboxRef>& rep
     return reply(entry->ref());
   }
   const Waiter waiter = [this, request, reply](const Result<const Roster::Entry*>& opened) {
-    opened&&* opened == nullptr ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+    must_look_again(opened) ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
   };
   if (entry != nullptr) {
     return load(*entry->record, waiter);
@@ -138,7 +150,7 @@ void SupervisorState::handle(const request::Find& request, const Reply<SandboxRe
     return reply(entry->ref());
   }
   load(*entry->record, [this, request, reply](const Result<const Roster::Entry*>& opened) {
-    opened&&* opened == nullptr ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+    must_look_again(opened) ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
   });
 }
 
@@ -202,8 +214,8 @@ void SupervisorState::open(const std::string& session, Job<Blueprint> plan, Wait
     blueprint ? build(session, std::move(*blueprint))
               : end_opening(session, Failure{std::move(blueprint.error())});
   };
-  opening.errand =
-      std::make_unique<Errand>(inbox_, planners_, "The session callback", std::move(plan), planned);
+  opening.errand = std::make_unique<Errand>(inbox_, context_->session_callbacks,
+                                            "The session callback", std::move(plan), planned);
 }
 
 void SupervisorState::build(const std::string& session, Blueprint blueprint) {
@@ -258,7 +270,6 @@ SandboxActor SupervisorState::spawn(SandboxArguments arguments) {
   arguments.owner = owner_;
   auto uid = arguments.record->uid;
   auto actor = spawn_sandbox(self_.system(), std::move(arguments));
-  self_.monitor(actor);
   spawned_.emplace(actor.id(), Spawn{actor.address(), std::move(uid)});
   return actor;
 }
@@ -285,7 +296,7 @@ void SupervisorState::watch_stored_expiry(const SessionRecord& record) {
 // Ending
 
 // The session keeps its uid and its files, and gets a new actor when it is next asked for.
-void SupervisorState::on_down(caf::actor_id id) {
+void SupervisorState::on_ended(caf::actor_id id) {
   const auto ended = spawned_.extract(id);
   auto* entry = ended ? roster_.with_uid(ended.mapped().uid) : nullptr;
   if (entry != nullptr && entry->destroyed) {

@@ -34,7 +34,7 @@ class SupervisorState {
   void handle(request::List request, const Reply<std::vector<SandboxInfo>>& reply);
   void handle(request::Shutdown request, const Reply<Ok>& reply);
 
-  void on_down(caf::actor_id id);
+  void on_down(caf::actor_id /*id*/) {}
   void on_exit_request();
 
  private:
@@ -63,6 +63,7 @@ class SupervisorState {
   void end_opening(const std::string& session, Result<const Roster::Entry*> result);
   SandboxActor spawn(SandboxArguments arguments);
   void watch_stored_expiry(const SessionRecord& record);
+  void on_ended(caf::actor_id id);
   void retire_all() const;
   void quit_if_done();
 
@@ -71,7 +72,6 @@ class SupervisorState {
   SandboxFactory factory_;
   Inbox inbox_;
   std::shared_ptr<SandboxOwner> owner_;
-  WorkerPool planners_{"hutch-session"};
 
   Roster roster_;
   std::unordered_map<std::string, Opening> openings_;

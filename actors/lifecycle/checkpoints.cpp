@@ -1,3 +1,4 @@
+#include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/lifecycle.hpp>
 #include <hutch/providers/storage/checkpoint_store.hpp>
 
@@ -60,20 +61,21 @@ void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
 
 void Lifecycle::save_for_fork(Done<Scratch> done) {
   save<Scratch>(
-      [](Environment& environment, const Step& step, bool pause) -> Result<Scratch> {
+      [services = context_.services](Environment& environment, const Step& step,
+                                     bool pause) -> Result<Scratch> {
         HUTCH_LET(scratch, step.services.state().scratch());
         HUTCH_TRY(environment.save(step, scratch->path(), pause));
-        return scratch;
+        return drop_on_pool(services, std::move(scratch));
       },
       std::move(done));
 }
 
 Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
-  return [name = std::move(name), provider = session_.provider()](
+  return [name = std::move(name), provider = session_.provider(), services = context_.services](
              Environment& /*environment*/, const Step& step) -> Result<Held> {
     HUTCH_LET(held, step.services.shared<CheckpointStore>().hold(name));
     HUTCH_TRY(check_fits(held->info, provider));
-    return held;
+    return drop_on_pool(services, std::move(held));
   };
 }
 
@@ -85,7 +87,8 @@ void Lifecycle::restore(std::string checkpoint, Done<void> done) {
       return finish(held.map([](const Held& /*held*/) {}));
     }
     const auto put_back = [this, finish, held = *held](const Result<void>& stopped) {
-      if (!stopped) {
+      // After a cut, the caller has been told that the restore failed.
+      if (!stopped || runner_.was_cut()) {
         return finish(stopped);
       }
       step<void>(
@@ -151,7 +154,7 @@ void Lifecycle::seed(Scratch tree, Held checkpoint, Done<void> then) {
     }
     step<void>(&Environment::destroy, [then, result](const auto& /*removed*/) { then(result); });
   };
-  session_.doom([this, job, undo_if_failed](const Result<void>& /*doomed*/) {
+  session_.store_as_due([this, job, undo_if_failed](const Result<void>& /*doomed*/) {
     step<void>(job, [this, undo_if_failed](Result<void> seeded) {
       if (runner_.was_cut()) {
         seeded = fail(Errc::cancelled, "The seeding was cut short");

@@ -5,8 +5,7 @@
 
 namespace hutch {
 
-Result<Acquired> Environment::acquire(const Step& step) {
-  is_new_ = false;
+Result<Acquired> Environment::acquire(const Step& step, bool& creating) {
   if (connected_ || stop_owed_) {
     HUTCH_TRY(stop(step).map_error([](const Error& cause) {
       return Error{Errc::stop_failed, "The last run could not be stopped: " + cause.message};
@@ -16,7 +15,7 @@ Result<Acquired> Environment::acquire(const Step& step) {
   if (step.stop.stop_requested()) {
     return fail(Errc::cancelled, "The start was called off");
   }
-  is_new_ = !found;
+  creating = !found;
   const bool replaced = expected_ && !found;
   HUTCH_LET(connection, found ? provider_->connect(step) : provider_->create(step));
   connected_ = true;
@@ -24,10 +23,6 @@ Result<Acquired> Environment::acquire(const Step& step) {
   return Acquired{.connection = std::move(connection),
                   .outcome = found ? StartOutcome::connected : StartOutcome::created,
                   .replaced = replaced};
-}
-
-Result<void> Environment::undo_acquire(const Step& step) {
-  return is_new_ ? destroy(step) : stop(step);
 }
 
 Result<bool> Environment::exists(const Step& step) {

@@ -23,11 +23,9 @@ class Environment {
 
   Provider& provider() const { return *provider_; }
 
-  /// Finishes a stop that is owed; then finds, and connects or creates.
-  Result<Acquired> acquire(const Step& step);
-
-  /// Tears down what the last `acquire` brought up, and removes it if it was new.
-  Result<void> undo_acquire(const Step& step);
+  /// Finishes a stop that is owed; then finds, and connects or creates. It sets `creating` before
+  /// it creates, so that the caller knows whose files are there even if that fails.
+  Result<Acquired> acquire(const Step& step, bool& creating);
 
   Result<void> stop(const Step& step);
   Result<void> destroy(const Step& step);
@@ -46,7 +44,6 @@ class Environment {
   bool expected_;
   bool connected_ = false;
   bool stop_owed_ = false;
-  bool is_new_ = false;
 };
 
 }  // namespace hutch

@@ -41,17 +41,19 @@ void ExpiryClock::on_idle_alarm() {
 
 void ExpiryClock::watch_lifetime() {
   lifetime_alarm_ = {};
-  const auto& expires_at = session_.record().expires_at;
+  const auto expires_at = session_.record().expires_at;
   if (!expires_at || stopped_) {
     return;
   }
   const auto left = std::chrono::ceil<Duration>(*expires_at - Time::clock::now());
-  lifetime_alarm_ = inbox_.after(left, [this] {
+  lifetime_alarm_ = inbox_.after(left, [this, expires_at] {
     const auto action = session_.record().options.expiry.on_lifetime;
     if (action != ExpiryAction::destroy) {
       // The limit is spent, so it does not strike again when the session is next loaded.
-      session_.update([](SessionRecord& record) { record.expires_at.reset(); },
-                      [](const Result<void>& /*stored*/) {});
+      session_.spend_lifetime();
+    }
+    if (session_.record().expires_at != expires_at) {
+      watch_lifetime();
     }
     expire_(action);
   });

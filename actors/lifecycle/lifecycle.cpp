@@ -75,7 +75,7 @@ void Lifecycle::acquire(Done<StartOutcome> done) {
     return bring_up(finish);
   }
   runner_.wait(delay, [this, finish](Result<void> waited) {
-    waited ? bring_up(finish) : fail_start(std::move(waited.error()), false, finish);
+    waited ? bring_up(finish) : fail_start(std::move(waited.error()), finish);
   });
 }
 
@@ -83,10 +83,18 @@ void Lifecycle::bring_up(const Done<StartOutcome>& finish) {
   ++run_;
   run_began_ = Deadline::clock::now();
   inherited_ = false;
-  step<Acquired>(&Environment::acquire, [this, finish](Result<Acquired> acquired) {
-    replaced_ = replaced_ || (acquired && acquired->replaced);
+  // This attempt's own, since a step that is cut short may never have begun.
+  const auto creating = std::make_shared<bool>(false);
+  const auto job = [creating](Environment& environment, const Step& step) {
+    return environment.acquire(step, *creating);
+  };
+  step<Acquired>(job, [this, finish, creating](Result<Acquired> acquired) {
+    if (acquired && acquired->replaced) {
+      replaced_ = replaced_for_hook_ = true;
+    }
     if (runner_.was_cut()) {
-      return fail_start({Errc::cancelled, "The start was cut short"}, true, finish);
+      return fail_start({Errc::cancelled, "The start was cut short"}, finish,
+                        *creating ? &Environment::destroy : &Environment::stop);
     }
     if (!acquired) {
       status_ = Status::error;
@@ -103,26 +111,27 @@ void Lifecycle::on_acquired(Acquired acquired, const Done<StartOutcome>& finish)
     session_.update([](SessionRecord& record) { record.created = true; }, ignore);
   }
   if (loss_) {
-    return fail_start(start_error(*loss_), false, finish);
+    return fail_start(start_error(*loss_), finish);
   }
   connection_ = std::make_unique<Connection>(std::move(acquired.connection));
   listener_.on_connected(*connection_);
   const auto outcome = acquired.outcome;
-  run_hook(HookKind::on_start, {.outcome = outcome, .replaced = replaced_},
+  run_hook(HookKind::on_start, {.outcome = outcome, .replaced = replaced_for_hook_},
            [this, finish, outcome](Result<void> hooked) {
              if (loss_ || !hooked) {
-               return fail_start(loss_ ? start_error(*loss_) : hooked.error(), false, finish);
+               return fail_start(loss_ ? start_error(*loss_) : hooked.error(), finish);
              }
              status_ = Status::running;
+             replaced_for_hook_ = false;
              log(LogLevel::info, outcome == StartOutcome::created ? "Created" : "Connected");
              finish(outcome);
            });
 }
 
 // If this teardown fails too, the environment remembers, and the next start repeats it.
-void Lifecycle::fail_start(Error reason, bool undo, const Done<StartOutcome>& finish) {
+void Lifecycle::fail_start(Error reason, const Done<StartOutcome>& finish, StepJob<void> undo) {
   log(LogLevel::warning, "Start failed: " + reason.message);
-  tear_down(undo ? &Environment::undo_acquire : &Environment::stop,
+  tear_down(std::move(undo),
             [this, finish, reason = std::move(reason)](const Result<void>& /*torn_down*/) {
               status_ = Status::error;
               finish(Failure{reason});
@@ -158,6 +167,9 @@ void Lifecycle::resume(Done<void> done) {
              [this, finish](const Result<void>& resumed) {
                if (!resumed) {
                  on_lost(run_, "It could not be resumed: " + resumed.error().message);
+               } else if (runner_.was_cut()) {
+                 // The overrun has failed the run's commands and dropped its connection.
+                 on_lost(run_, "Its resumption was cut short");
                }
                status_ = Status::running;
                listener_.on_paused(false);
@@ -236,18 +248,31 @@ void Lifecycle::remove_for_good(Done<void> then) {
 
 void Lifecycle::write_off() {
   end_operation();
+  ++run_;  // A loss must begin no teardown beside the stuck step.
   status_ = Status::destroyed;
   listener_.on_ending();
   disconnect({Errc::destroyed, "The sandbox was destroyed"});
   session_.doom(ignore);
   listener_.on_destroyed();
-  runner_.divert(
-      [this] { remove_for_good([this](const Result<void>& /*removed*/) { release(); }); });
+  runner_.divert([this] { remove_written_off(1); });
   listener_.on_settled();
 }
 
+// No caller is left to try again, and the id's next sandbox must not start on these files.
+void Lifecycle::remove_written_off(std::size_t attempt) {
+  remove_for_good([this, attempt](const Result<void>& removed) {
+    if (removed) {
+      return release();
+    }
+    runner_.wait(restart_delay(attempt), [this, attempt](const Result<void>& /*waited*/) {
+      remove_written_off(attempt + 1);
+    });
+  });
+}
+
 void Lifecycle::release() {
-  environment_.reset();
+  // The provider's destructor may block.
+  context_.steps.post([last = std::move(environment_)] {});
   listener_.on_released();
 }
 

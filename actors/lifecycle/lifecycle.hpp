@@ -146,11 +146,13 @@ class Lifecycle {
 
   void bring_up(const Done<StartOutcome>& finish);
   void on_acquired(Acquired acquired, const Done<StartOutcome>& finish);
-  void fail_start(Error reason, bool undo, const Done<StartOutcome>& finish);
+  void fail_start(Error reason, const Done<StartOutcome>& finish,
+                  StepJob<void> undo = &Environment::stop);
   void run_hook(HookKind kind, HookCall call, Done<void> then);
   void shut_down(Done<void> then);
   void tear_down(StepJob<void> job, Done<void> then);
   void remove_for_good(Done<void> then);
+  void remove_written_off(std::size_t attempt);
   void disconnect(const Error& reason);
   void quieten(Done<void> then);
   void release();
@@ -175,7 +177,9 @@ class Lifecycle {
   bool touched_ = false;
   bool destroy_failed_ = false;
   bool destroy_hook_ran_ = false;
+  /// A replacement is news until a start has reported it, and to `on_start` until that succeeds.
   bool replaced_ = false;
+  bool replaced_for_hook_ = false;
 
   bool busy_ = false;
   std::function<void(Error)> refuse_;

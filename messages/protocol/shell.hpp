@@ -23,9 +23,12 @@ struct Chore {
 /// What an actor's state may do with the actor around it.
 class Self {
  public:
-  explicit Self(caf::scheduled_actor& actor) : actor_(&actor) {}
+  Self(caf::scheduled_actor& actor, std::function<void()>& epilogue)
+      : actor_(&actor), epilogue_(&epilogue) {}
 
   caf::actor_system& system() const { return actor_->system(); }
+
+  caf::actor_id id() const { return actor_->id(); }
 
   /// A handle that keeps the actor alive.
   template <class Handle>
@@ -42,11 +45,16 @@ class Self {
     actor_->monitor(other);
   }
 
+  /// Has `task` run when the actor has ended and no longer uses its system. A monitor hears before
+  /// that, while the thread that dropped the last handle, which can be any, is still in the system.
+  void after_end(std::function<void()> task) const { *epilogue_ = std::move(task); }
+
   /// Ends the actor after the message in hand.
   void quit() const { actor_->quit(); }
 
  private:
   caf::scheduled_actor* actor_;
+  std::function<void()>* epilogue_;
 };
 
 template <class State, class Requests>
@@ -62,7 +70,7 @@ class Shell<State, TypeList<Requests...>> final
  public:
   template <class Arguments>
   Shell(caf::actor_config& config, Arguments arguments) : Base(config) {
-    state_.emplace(Self{*this}, std::move(arguments));
+    state_.emplace(Self{*this, epilogue_}, std::move(arguments));
     this->set_down_handler([this](caf::down_msg& down) { state_->on_down(down.source.id()); });
     this->set_exit_handler([this](caf::exit_msg& /*exit*/) { state_->on_exit_request(); });
     // CAF's own handler would print to the host program's stdout.
@@ -72,6 +80,14 @@ class Shell<State, TypeList<Requests...>> final
   }
 
   void on_exit() override { state_.reset(); }
+
+  bool cleanup(caf::error&& reason, caf::execution_unit* host) override {
+    const bool cleaned = Base::cleanup(std::move(reason), host);
+    if (epilogue_) {
+      std::exchange(epilogue_, {})();
+    }
+    return cleaned;
+  }
 
  protected:
   typename Base::behavior_type make_behavior() override {
@@ -93,6 +109,7 @@ class Shell<State, TypeList<Requests...>> final
     }
   };
 
+  std::function<void()> epilogue_;
   std::optional<State> state_;
 };
 

@@ -15,7 +15,12 @@
 namespace hutch {
 namespace {
 
+// An abandoned job has been asked to stop, and most do at once. It may use its owner's objects
+// until then, so a drain waits for this long after the latest was abandoned.
+constexpr Duration abandonment_grace = std::chrono::seconds{2};
+
 thread_local const void* current_pool = nullptr;
+thread_local const bool* current_job_abandoned = nullptr;
 
 }  // namespace
 
@@ -57,7 +62,11 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
     ++draining_;
     grow();
     work_.notify_all();
-    settled_.wait(lock, [&] { return threads_.size() <= stuck_ + own; });
+    settled_.wait(lock, [&] {
+      const bool counted_as_stuck = own == 1 && *current_job_abandoned;
+      return threads_.size() <= stuck_ + (counted_as_stuck ? 0 : own);
+    });
+    settled_.wait_until(lock, Deadline{grace_ends_}, [&] { return threads_.size() <= own; });
     --draining_;
     join_retired(lock, {});
   }
@@ -67,6 +76,7 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
 
   void count_as_stuck() {
     ++stuck_;
+    grace_ends_ = deadline_after(abandonment_grace);
     grow();
     settled_.notify_all();
   }
@@ -111,6 +121,7 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
     queue_.pop_front();
     --idle_;
     entry->running = true;
+    current_job_abandoned = &entry->abandoned;
     if (entry->abandoned) {
       count_as_stuck();
     }
@@ -143,6 +154,7 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
   std::size_t idle_ = 0;
   std::size_t stuck_ = 0;
   std::size_t draining_ = 0;
+  Deadline grace_ends_{};
 };
 
 void WorkerPool::Job::abandon() const {

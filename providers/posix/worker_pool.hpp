@@ -45,7 +45,7 @@ class WorkerPool {
   /// Runs `task`, which must not throw.
   Job post(std::function<void()> task);
 
-  /// Runs every job and ends the threads. It waits for no abandoned job, nor for its own caller.
+  /// Runs every job and ends the threads. It waits 2 s for abandoned jobs, and not for its caller.
   void drain();
 
   /// Whether the calling thread is one of this pool's.

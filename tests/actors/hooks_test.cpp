@@ -142,3 +142,58 @@ TEST_CASE_METHOD(Scripted, "set_on_start composes hooks") {
   must(box.start());
   CHECK(world->take_calls() == Calls{"find", "create", "run first", "run second", "run third"});
 }
+
+TEST_CASE_METHOD(Scripted, "an earlier hook's handle is just another handle to a later hook") {
+  start_runtime(10s);
+  const auto kept = std::make_shared<std::optional<Sandbox>>();
+  spec.on_start = [kept](const HookContext& hook) { *kept = hook.sandbox; };
+  spec.on_stop = [kept](const HookContext&) { return (*kept)->exec({.shell = "x"}); };
+  const auto box = open();
+  must(box.start());
+  CHECK(error_of(box.stop()).cause == Errc::invalid_argument);
+}
+
+TEST_CASE_METHOD(Scripted,
+                 "on_start hears of a replacement until it has succeeded, and no longer") {
+  std::vector<bool> heard;
+  spec.on_start = [&](const HookContext& hook) {
+    heard.push_back(hook.replaced);
+    if (heard.size() == 2) {
+      throw std::runtime_error{"no luck"};
+    }
+  };
+  const auto box = open();
+  must(box.exec({.shell = "x"}));
+  must(box.stop());
+  world->set_exists("s", false);
+  CHECK_FALSE(box.exec({.shell = "x"}));
+  must(box.exec({.shell = "x"}));
+  must(box.stop());
+  must(box.exec({.shell = "x"}));
+  CHECK(heard == std::vector{false, true, true, false});
+}
+
+TEST_CASE_METHOD(Scripted, "destroying a runtime waits for a hook that heeds its stop token") {
+  const auto gate = std::make_shared<Gate>();
+  const auto returned = std::make_shared<std::atomic<bool>>(false);
+  spec.on_start = [gate, returned](const HookContext& hook) {
+    gate->pass(hook.stop);
+    std::this_thread::sleep_for(100ms);  // Its own clearing up.
+    *returned = true;
+  };
+  open().start_async();
+  REQUIRE(gate->reached());
+  runtime.reset();
+  CHECK(*returned);
+}
+
+TEST_CASE_METHOD(Scripted, "a runtime can be destroyed from on_start") {
+  const auto destroyed = std::make_shared<std::atomic<bool>>(false);
+  spec.on_start = [this, destroyed](const HookContext&) {
+    runtime.reset();
+    *destroyed = true;
+  };
+  CHECK(error_of(open().start()).cause == Errc::cancelled);
+  REQUIRE(eventually([&] { return destroyed->load(); }));
+  CHECK_FALSE(world->exists("s"));
+}

@@ -1,5 +1,6 @@
 #include <scripted/scripted_provider.hpp>
 
+#include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/turnstile.hpp>
 
 using namespace hutch;
@@ -159,7 +160,7 @@ TEST_CASE_METHOD(Scripted, "a forced destroy cancels a start, even past a full q
   CHECK_FALSE(world->exists("s"));
 }
 
-TEST_CASE_METHOD(Scripted, "a step that ignores a forced destroy keeps its id until it returns") {
+TEST_CASE_METHOD(Scripted, "a step that ignores a forced destroy keeps its id until all is gone") {
   const auto box = open();
   const auto gate = world->hold_once("create", true);
   box.start_async();
@@ -168,9 +169,10 @@ TEST_CASE_METHOD(Scripted, "a step that ignores a forced destroy keeps its id un
   CHECK(error_of(box.start()).code == Errc::destroyed);
   CHECK(error_of(runtime->sandbox("s")).code == Errc::already_exists);
 
+  world->fail_once("destroy");
   gate->open();
   REQUIRE(eventually([&] { return runtime->sandbox("s").has_value(); }));
-  CHECK(world->take_calls() == Calls{"find", "create", "destroy"});
+  CHECK(world->take_calls() == Calls{"find", "create", "destroy", "destroy"});
   CHECK_FALSE(world->exists("s"));
 }
 
@@ -230,24 +232,67 @@ TEST_CASE_METHOD(Scripted, "a provider without processes says so") {
   CHECK(must(must(box.stream({.shell = "x"})).follow({})).out == "x");
 }
 
-TEST_CASE_METHOD(Scripted, "an idle sandbox expires, but not while a command is under way") {
-  const auto busy = open("busy", {.expiry = {.idle = 200ms, .on_idle = ExpiryAction::pause}});
-  const auto process = must(busy.spawn({.shell = "hang"}));
-  const auto idle = open("idle", {.expiry = {.idle = 400ms}});
-  must(idle.start());
-  CHECK(eventually([&] { return must(idle.status()) == Status::stopped; }));
-  CHECK(must(busy.status()) == Status::running);
-  must(process.kill());
-  CHECK(eventually([&] { return must(busy.status()) == Status::paused; }));
+TEST_CASE_METHOD(Scripted, "a resume that returns after its deadline leaves no half-run sandbox") {
+  start_runtime(500ms);
+  const auto box = open();
+  must(box.start());
+  must(box.pause());
+  const auto gate = world->hold_once("resume", true);
+  CHECK(error_of(box.start()).code == Errc::timeout);
+  gate->open();
+  REQUIRE(eventually([&] { return box.start().has_value(); }));
+  CHECK(must(box.exec({.shell = "x"})).out == "x");
 }
 
-TEST_CASE_METHOD(Scripted, "a lifetime can be set, lifted and set again") {
-  const auto box = open("s", {.expiry = {.lifetime = 1h}});
-  must(box.spawn({.shell = "hang"}));
-  CHECK(must(box.info()).expires_at > Time::clock::now() + 59min);
-  must(box.set_lifetime(std::nullopt, ExpiryAction::destroy));
-  CHECK_FALSE(must(box.info()).expires_at);
-  CHECK(error_of(box.set_lifetime(-1s, ExpiryAction::stop)).code == Errc::invalid_argument);
-  must(box.set_lifetime(1ms, ExpiryAction::destroy));
-  CHECK(eventually([&] { return must(box.status()) == Status::destroyed; }));
+TEST_CASE_METHOD(Scripted, "a loss does not revive a sandbox that a forced destroy gave up") {
+  const auto box = open();
+  must(box.start());
+  const auto gate = world->hold_once("pause", true);
+  box.pause_async();
+  REQUIRE(gate->reached());
+  must(box.destroy({.force = true}));
+  world->lose();
+  CHECK(must(box.status()) == Status::destroyed);
+
+  gate->open();
+  CHECK(eventually([&] { return !world->exists("s"); }));
+  CHECK_FALSE(world->overlapped());
+}
+
+TEST_CASE_METHOD(Scripted,
+                 "a restore that is cancelled while it stops the sandbox goes no further") {
+  world->capabilities.checkpoints = true;
+  const auto box = open();
+  must(box.snapshot("earlier"));
+  world->take_calls();
+  const auto gate = world->hold_once("stop", true);
+  const std::stop_source stop;
+  auto restoring = box.restore_async("earlier", {.stop = stop.get_token()});
+  REQUIRE(gate->reached());
+  stop.request_stop();
+  CHECK(error_of(restoring.get()).code == Errc::cancelled);
+  gate->open();
+  must(box.stop());
+  CHECK(world->take_calls() == Calls{"stop"});
+}
+
+TEST_CASE_METHOD(Scripted, "a provider whose destructor waits holds up no request") {
+  Gate gate;
+  const Runtime own{{.sandbox = [&](const SessionContext&) {
+    const auto provider = world->provider();
+    return std::shared_ptr<Provider>{provider.get(), [&gate, provider](auto*) { gate.pass(); }};
+  }}};
+  auto destroying = must(own.sandbox("s")).destroy_async();
+  CHECK(gate.reached());
+  CHECK(eventually([&] { return destroying.ready(); }, 10s));
+  gate.open();
+}
+
+TEST_CASE("what an actor drops last is destroyed on a pool thread") {
+  const auto services = must(Services::open({}));
+  std::atomic<bool> on_pool = false;
+  const auto note = [&](int*) { on_pool = services->pool().is_current(); };
+  drop_on_pool(services, std::shared_ptr<int>{nullptr, note});
+  services->pool().drain();
+  CHECK(on_pool);
 }

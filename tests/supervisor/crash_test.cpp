@@ -4,6 +4,7 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/send.hpp>
 
+#include <hutch/actors/context.hpp>
 #include <hutch/messages/protocol/ask.hpp>
 #include <hutch/supervisor/supervisor.hpp>
 
@@ -65,4 +66,42 @@ TEST_CASE_METHOD(Supervised, "dropping the supervisor's last handle ends its san
   must(ask(box.actor, request::Start{}).get());
   supervisor = nullptr;
   CHECK(eventually([&] { return !world->exists("s"); }));
+}
+
+TEST_CASE_METHOD(Supervised, "a start that is cut short before it gets a thread removes no files") {
+  const auto hurried =
+      must(spawn_supervisor(system, {.factory =
+                                         [this](const SessionContext&) {
+                                           return SandboxDefinition{.provider = world->provider()};
+                                         },
+                                     .step_timeout = std::chrono::milliseconds{500}}));
+  const auto box = must(ask(hurried.supervisor, request::Open{"s"}).get());
+  must(ask(box.actor, request::Start{}).get());
+  must(ask(box.actor, request::Stop{}).get());
+
+  const auto gate = std::make_shared<Gate>();
+  for (std::size_t thread = 0; thread < PoolBounds{}.threads; ++thread) {
+    hurried.context->steps.post([gate] { gate->pass(); });
+  }
+  CHECK(error_of(ask(box.actor, request::Start{}).get()).code == Errc::timeout);
+  gate->open();
+  REQUIRE(eventually([&] { return ask(box.actor, request::Stop{}).get().has_value(); }));
+  CHECK(world->exists("s"));
+}
+
+// Whichever thread drops the last handle ends the actor, and uses the system until it has.
+TEST_CASE_METHOD(Supervised, "a shutdown waits for a sandbox that is ending on another thread") {
+  auto box = must(ask(supervisor, request::Open{"s"}).get());
+  must(ask(box.actor, request::Destroy{}).get());
+  must(ask(supervisor, request::List{}).get());
+  const auto gate = std::make_shared<Gate>();
+  // CAF drops what is attached to an actor after it has told the actor's monitors.
+  box.actor->attach_functor(
+      [slow = std::shared_ptr<void>{nullptr, [gate](void*) { gate->pass(); }}] {});
+  const std::jthread dropping{[&] { box.actor = nullptr; }};
+  CHECK(gate->reached());
+  auto shutdown = ask(supervisor, request::Shutdown{});
+  CHECK(ask(supervisor, request::List{}).get().has_value());
+  gate->open();
+  must(shutdown.get());
 }

@@ -149,3 +149,47 @@ TEST_CASE_METHOD(Scripted, "the next runtime finishes a destroy that failed") {
   CHECK(open().uid() != box.uid());
   CHECK_FALSE(world->exists("s"));
 }
+
+TEST_CASE_METHOD(Scripted, "destroying a runtime waits for a session callback that is under way") {
+  const auto gate = std::make_shared<Gate>();
+  const auto returned = std::make_shared<std::atomic<bool>>(false);
+  runtime.emplace(RuntimeOptions{.sandbox = [gate, returned, world = world](const SessionContext&) {
+    gate->pass();
+    std::this_thread::sleep_for(100ms);  // Its own work.
+    *returned = true;
+    return world->provider();
+  }});
+  runtime->sandbox_async("s").then([gate](const auto& /*cancelled*/) { gate->open(); });
+  REQUIRE(gate->reached());
+  runtime.reset();
+  CHECK(*returned);
+}
+
+TEST_CASE_METHOD(Scripted, "an executor that throws does not take the sandbox with it") {
+  const auto box = open();
+  const auto gate = world->hold_once("create");
+  box.start_async().then([](const auto&) { throw std::runtime_error{"the loop has ended"}; },
+                         [](const auto&) {});
+  gate->open();
+  CHECK(must(box.exec({.shell = "x"})).out == "x");
+}
+
+TEST_CASE_METHOD(Scripted, "a sandbox that is torn down late leaves its successor's record alone") {
+  const TemporaryDirectory directory;
+  runtime.emplace(
+      RuntimeOptions{.sandbox = [&](const SessionContext&) { return world->provider(make_uid()); },
+                     .state_directory = directory / "state"});
+  const auto first = open();
+  const auto first_id = must(first.info()).id;
+  must(first.start());
+  const auto gate = world->hold_once("pause", true);
+  first.pause_async();
+  REQUIRE(gate->reached());
+  must(first.destroy({.force = true}));
+  const auto second = open();
+  gate->open();
+  REQUIRE(eventually([&] { return !world->exists(first_id); }));
+
+  start_runtime(5min, directory / "state");
+  CHECK(must(runtime->find("s")).uid() == second.uid());
+}

@@ -65,6 +65,16 @@ class ScriptedProvider final : public Provider {
     return {};
   }
 
+  Result<void> save(const Step& step, const std::filesystem::path& /*directory*/) override {
+    return world_->run_step("save", step);
+  }
+
+  Result<void> restore(const Step& step, const SavedTree& /*tree*/) override {
+    HUTCH_TRY(world_->run_step("restore", step));
+    world_->set_exists(step.id, true);
+    return {};
+  }
+
   std::shared_ptr<Provider> clone() const override { return world_->provider(id_); }
 
  private:
