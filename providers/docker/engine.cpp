@@ -23,6 +23,9 @@ using nlohmann::json;
 // The longest head of a reply, line of an event stream, or body of a refusal.
 constexpr std::size_t max_text = std::size_t{1} << 20;
 
+// The engine writes out the holes of sparse files, so a small sandbox can export without end.
+constexpr std::uint64_t max_export_bytes = std::uint64_t{32} << 30;
+
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -226,6 +229,10 @@ Result<void> Engine::export_files(const std::string& container,
       request("GET", "/containers/" + escape(container) + "/export"));
   off_t size = 0;
   return read_body(*call, [&](std::string_view bytes) -> Result<void> {
+    if (size + bytes.size() > max_export_bytes) {
+      return fail(Errc::resource_exhausted, "The container's files take more than {} GiB",
+                  max_export_bytes >> 30);
+    }
     if (!storage::write_at(out.get(), bytes, std::exchange(size, size + bytes.size()))) {
       return storage::path_failure("write", file);
     }

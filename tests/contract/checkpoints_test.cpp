@@ -98,14 +98,18 @@ TEST_CASE_METHOD(Contract, "a fork and its source never see each other's writes"
   CHECK(must(runtime.checkpoints().list()).empty());
 }
 
-TEST_CASE_METHOD(Contract, "a fork keeps modes, links, times and holes, in files of its own",
+TEST_CASE_METHOD(Contract, "a fork keeps modes, links and times, in files of its own",
                  "[checkpoints][unix]") {
-  output_of(std::string{make_tree} + "; truncate -s 10G ../sparse");
+  output_of(std::string{make_tree});
   const Sandbox fork = must(box.fork());
   CHECK(output_of(fork, list_tree) == output_of(list_tree));
-  CHECK(output_of(fork, "stat -c '%s %b' sparse") == "10737418240 0\n");
   CHECK(output_of(fork, "echo fork >> tree/file; cat tree/second") == "text\nfork\n");
   CHECK(output_of("echo source >> tree/file; cat tree/second") == "text\nsource\n");
+}
+
+TEST_CASE_METHOD(Contract, "a fork keeps a sparse file sparse", "[checkpoints][sparse][unix]") {
+  output_of("truncate -s 1G sparse");
+  CHECK(output_of(must(box.fork()), "stat -c '%s %b' sparse") == "1073741824 0\n");
 }
 
 TEST_CASE_METHOD(Contract, "a snapshot keeps processes, and a restore ends them",
