@@ -44,7 +44,7 @@ Result<std::string> GzipReader::next() {
                   stream_->msg != nullptr ? stream_->msg : zError(status));
     }
   }
-  piece.resize(piece.size() - stream_->avail_out);
+  piece.erase(piece.size() - stream_->avail_out);
   produced_ += piece.size();
   if (produced_ > limit_) {
     return fail(Errc::invalid_argument,

@@ -52,9 +52,9 @@ Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
     HUTCH_AWAIT_LET(info, box.info_async());
     HUTCH_AWAIT(wake(api, box, info));
   }
-  co_return Visit{.box = box,
-                  .options = {.stop = exchange.left(), .wake = false},
-                  .user = named_user(exchange.request)};
+  const CallOptions options{.stop = exchange.left(), .wake = false};
+  Visit visit{.box = box, .options = options, .user = named_user(exchange.request)};
+  co_return visit;
 }
 
 Result<FileGrant> read_grant(Exchange& exchange) {

@@ -45,8 +45,8 @@ Task<Result<Fields>> Call::body() const {
   if (text.size() <= max_quick_json_bytes) {
     co_return Fields::parse(text);
   }
-  auto parsed = off_loop<Result<Fields>>([text = std::move(text)] {
-    return guarded("Parsing JSON", [&] { return Fields::parse(text); });
+  auto parsed = off_loop<Result<Fields>>([large = Bytes{std::move(text)}] {
+    return guarded("Parsing JSON", [&] { return Fields::parse(large.view()); });
   });
   co_return co_await parsed;
 }
