@@ -41,13 +41,13 @@ Task<Result<Sandbox>> Call::open() const {
 }
 
 Task<Result<Fields>> Call::body() const {
-  HUTCH_AWAIT_LET(text, exchange.read_all());
+  HUTCH_AWAIT_LET(whole, exchange.read_all());
+  const Bytes text{std::move(whole)};
   if (text.size() <= max_quick_json_bytes) {
-    co_return Fields::parse(text);
+    co_return Fields::parse(text.view());
   }
-  auto parsed = off_loop<Result<Fields>>([large = Bytes{std::move(text)}] {
-    return guarded("Parsing JSON", [&] { return Fields::parse(large.view()); });
-  });
+  auto parsed = off_loop<Result<Fields>>(
+      [text] { return guarded("Parsing JSON", [&] { return Fields::parse(text.view()); }); });
   co_return co_await parsed;
 }
 
