@@ -144,6 +144,10 @@ void Transfer::set_body() {
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t(request_.body.size()));
   }
   curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method.c_str());
+  if (method == "POST" || method == "PATCH") {
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, &Transfer::on_attempt);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, this);
+  }
   if (method == "HEAD") {
     curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
   }
@@ -153,8 +157,20 @@ Result<void> Transfer::outcome_of(CURLcode code) const {
   if (code == CURLE_OK) {
     return {};
   }
+  if (code == CURLE_ABORTED_BY_CALLBACK && attempted_) {
+    return fail(Errc::node_unavailable,
+                "The HTTP request failed: its connection closed unanswered");
+  }
   const char* reason = error_.front() != '\0' ? error_.data() : curl_easy_strerror(code);
   return fail(code_for(code), "The HTTP request failed: {}", reason);
+}
+
+// When a kept connection closes unanswered, libcurl sends the request again, although the server
+// may have acted on it. That would run a command twice, or repeat its input.
+int Transfer::on_attempt(void* self, char* /*peer*/, char* /*local*/, int /*peer_port*/,
+                         int /*local_port*/) {
+  const bool again = std::exchange(static_cast<Transfer*>(self)->attempted_, true);
+  return again ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 std::size_t Transfer::on_header(char* data, std::size_t /*size*/, std::size_t count, void* self) {

@@ -34,6 +34,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   void finish(Done<void> done);
 
  private:
+  static int on_attempt(void* self, char* peer, char* local, int peer_port, int local_port);
   static std::size_t on_header(char* data, std::size_t size, std::size_t count, void* self);
   static std::size_t on_download(char* data, std::size_t size, std::size_t count, void* self);
   static std::size_t on_upload(char* data, std::size_t size, std::size_t count, void* self);
@@ -53,6 +54,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::optional<Result<void>> outcome_;
   bool paused_ = false;
+  bool attempted_ = false;
 
   Reply reply_;
   bool head_complete_ = false;

@@ -113,6 +113,20 @@ TEST_CASE_METHOD(Fixture, "a reply that breaks off is an error after the bytes t
   CHECK(error_of(read_from(*call)).code == Errc::node_unavailable);
 }
 
+TEST_CASE_METHOD(Fixture, "a POST whose kept connection closes unanswered is not sent again") {
+  const MockServer server{[](const MockRequest& request, const MockPeer& peer) {
+    if (request.method == "POST") {
+      peer.hang_up();
+    } else {
+      peer.reply(200);
+    }
+  }};
+  must(client.fetch({.method = "GET", .url = server.url()}, {}));
+  const auto reply = client.fetch({.method = "POST", .url = server.url(), .body = "once"}, {});
+  CHECK(error_of(reply).code == Errc::node_unavailable);
+  CHECK(server.requests().size() == 2);
+}
+
 TEST_CASE_METHOD(Fixture, "a reply past its bound is refused") {
   const MockServer server{echo};
   CHECK(must(client.fetch({.url = server.url(), .body = "12345"}, {}, 5)).body == "12345");
