@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include <nlohmann/json.hpp>
@@ -28,7 +29,12 @@ class ServedCommand : public RunningCommand {
       : process_(process), retain_(retain) {}
 
   Result<OutputBatch> next() override {
-    HUTCH_LET(batch, process_.next());
+    auto received = process_.next();
+    if (input_lost_) {
+      return fail(Errc::node_unavailable,
+                  "The connection broke while stdin was being sent, and some of it may be lost");
+    }
+    HUTCH_LET(batch, std::move(received));
     for (const auto& chunk : batch.chunks) {
       auto& kept = chunk.stream == OutputStream::out ? out_ : err_;
       kept += chunk.data.view();
@@ -44,20 +50,30 @@ class ServedCommand : public RunningCommand {
   }
 
   Result<void> write(std::string data, const std::stop_token& stop) override {
-    return process_.write(std::move(data), stop);
+    return cancel_if_lost(process_.write(std::move(data), stop));
   }
 
   Result<void> close_stdin(const std::stop_token& stop) override {
-    return process_.close_stdin(stop);
+    return cancel_if_lost(process_.close_stdin(stop));
   }
 
   void cancel() override { process_.cancel(); }
 
  private:
+  /// Nothing tells how much of the input arrived, and the command would wait for the rest forever.
+  Result<void> cancel_if_lost(Result<void> sent) {
+    if (!sent && sent.error().code == Errc::node_unavailable) {
+      input_lost_ = true;
+      process_.cancel();
+    }
+    return sent;
+  }
+
   client::RemoteProcess& process_;
   std::size_t retain_;
   std::string out_;
   std::string err_;
+  std::atomic<bool> input_lost_ = false;
 };
 
 Result<ExecResult> run_attached(const Remote& remote, Command command) {

@@ -103,6 +103,18 @@ TEST_CASE("exec takes up a broken connection where it broke") {
   CHECK_THAT(run.err, Contains("cut"));
 }
 
+TEST_CASE("exec fails when a broken connection may have lost some of its stdin") {
+  const Served served;
+  const auto run = served.sh(R"sh(
+    coproc python3 ')sh" HUTCH_TEST_DIR R"sh(/flaky_proxy.py' "$(cat $HUTCH_STATE_DIR/server-url)"
+    read -r url <&"${COPROC[0]}"
+    head -c 2000000 /dev/zero >input
+    HUTCH_URL=$url HUTCH_API_KEY=$(cat $HUTCH_STATE_DIR/api-key) hutch exec s -- wc -c <input
+    echo $?)sh");
+  CHECK(run.out == "125\n");
+  CHECK_THAT(run.err, Contains("while stdin was being sent"));
+}
+
 TEST_CASE("a detached command can be listed, read and killed") {
   const Served served;
   CHECK(served.sh("hutch exec s -d --json -- sh -c 'echo up; sleep 100'").out == "{\"pid\":1}\n");

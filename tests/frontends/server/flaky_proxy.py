@@ -1,4 +1,4 @@
-"""Passes connections on to a loopback URL, and cuts each once it has carried 300 kB back."""
+"""Passes connections on to a loopback URL, and cuts each once it has carried 300 kB."""
 
 import select
 import socket
@@ -16,7 +16,7 @@ class Flaky(socketserver.BaseRequestHandler):
                 if not data:
                     return
                 (self.request if ready is server else server).sendall(data)
-                left -= len(data) if ready is server else 0
+                left -= len(data)
             print("cut", file=sys.stderr, flush=True)
 
 
