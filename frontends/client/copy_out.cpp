@@ -108,7 +108,6 @@ Result<void> fetch(Copy& copy, const Entry& entry) {
 }  // namespace
 
 Result<void> copy_out(Copy& copy, const std::string& from, const fs::path& to) try {
-  HUTCH_TRY(copy.client.call({"PUT", sandbox_path(copy.name)}, copy.stop));
   HUTCH_LET(source, resolve(copy, from));
   if (source.type == FileType::other) {
     return fail(Errc::invalid_argument, "{} is neither a file nor a directory", from);

@@ -151,7 +151,8 @@ TEST_CASE("cp carries a tree there and back") {
   CHECK_THAT(served.sh("hutch cp a b").err, Contains("NAME:PATH"));
   CHECK_THAT(served.sh("hutch cp . s:~/a").err, Contains("Nothing expands ~"));
   CHECK_THAT(served.sh("hutch cp missing s:").err, Contains("missing"));
-  CHECK(served.sh("echo old >f; hutch cp s:missing f; cat f; ls -A").out == "old\nf\n");
+  CHECK(served.sh("echo old >f; hutch cp team:7:missing f; cat f; ls -A").out == "old\nf\n");
+  CHECK_THAT(served.sh("hutch cp typo:f .").err, Contains("no sandbox or session 'typo'"));
 }
 
 TEST_CASE("cp writes through no symlink that a sandbox left") {
