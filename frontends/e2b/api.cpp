@@ -3,6 +3,7 @@
 
 #include <hutch/frontends/e2b/api.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/messages/units.hpp>
 
 namespace hutch::e2b {
@@ -26,7 +27,8 @@ bool is_gone(Status status) {
 
 Task<Result<Fields>> read_fields(Exchange& exchange) {
   HUTCH_AWAIT_LET(body, exchange.read_all());
-  co_return Fields::parse(body);
+  auto parsed = http::parse_body<Fields>(Bytes{std::move(body)});
+  co_return co_await std::move(parsed);
 }
 
 Task<Result<Sandbox>> find_sandbox(Api api, std::string uid) {

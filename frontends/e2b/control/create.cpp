@@ -3,6 +3,7 @@
 #include <hutch/frontends/e2b/control/routes.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/frontends/http/parse_body.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -78,7 +79,7 @@ Task<Result<SandboxInfo>> launch(Sandbox box, SandboxInfo info, Duration timeout
 
 Reply create(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(text, exchange.read_all());
-  HUTCH_CO_LET(body, Fields::parse(text));
+  HUTCH_AWAIT_LET(body, http::parse_body<Fields>(Bytes{text}));
   const auto template_id = body.is_set("templateID") ? body.text("templateID") : "base";
   HUTCH_CO_TRY(body.check());
   HUTCH_AWAIT_LET(options, resolve_template(api, template_id));

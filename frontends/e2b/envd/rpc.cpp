@@ -1,6 +1,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
@@ -59,7 +60,8 @@ Task<Result<std::optional<Fields>>> RequestMessages::next() {
       co_return fail(Errc::invalid_argument, "A request cannot hold an end-of-stream frame");
     }
     if (frame) {
-      co_return Fields::parse(frame->json);
+      auto parsed = http::parse_body<Fields>(Bytes{std::move(frame->json)});
+      co_return co_await std::move(parsed);
     }
     HUTCH_AWAIT_LET(bytes, exchange_.read(patient_));
     if (bytes.empty() && !frames_.empty()) {

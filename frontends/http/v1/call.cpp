@@ -2,17 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
 
 namespace hutch::http::v1 {
-namespace {
-
-/// A longer body is parsed off the loop, where it would hold up other clients.
-constexpr std::size_t max_quick_json_bytes = std::size_t{128} << 10;
-
-}  // namespace
+namespace {}  // namespace
 
 Task<Result<Sandbox>> Call::find() const {
   const auto name = exchange.request.parameter("name");
@@ -42,13 +38,8 @@ Task<Result<Sandbox>> Call::open() const {
 
 Task<Result<Fields>> Call::body() const {
   HUTCH_AWAIT_LET(whole, exchange.read_all());
-  const Bytes text{std::move(whole)};
-  if (text.size() <= max_quick_json_bytes) {
-    co_return Fields::parse(text.view());
-  }
-  auto parsed = off_loop<Result<Fields>>(
-      [text] { return guarded("Parsing JSON", [&] { return Fields::parse(text.view()); }); });
-  co_return co_await parsed;
+  auto parsed = parse_body<Fields>(Bytes{std::move(whole)});
+  co_return co_await std::move(parsed);
 }
 
 Result<std::string> Call::required(std::string_view name) const {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+
+#include <hutch/frontends/http/task.hpp>
+#include <hutch/messages/bytes.hpp>
+#include <hutch/messages/fail.hpp>
+
+namespace hutch::http {
+
+/// `Fields::parse` of a JSON text. A large one is parsed on a pool thread, to delay no other
+/// client.
+template <class Fields>
+Task<Result<Fields>> parse_body(Bytes text) {
+  constexpr std::size_t max_quick_bytes = std::size_t{128} << 10;
+  if (text.size() <= max_quick_bytes) {
+    co_return Fields::parse(text.view());
+  }
+  auto parsed = off_loop<Result<Fields>>(
+      [text] { return guarded("Parsing JSON", [&] { return Fields::parse(text.view()); }); });
+  co_return co_await parsed;
+}
+
+}  // namespace hutch::http
