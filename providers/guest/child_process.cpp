@@ -11,6 +11,7 @@
 
 #include <hutch/providers/guest/child_process.hpp>
 #include <hutch/providers/posix/dumpable_keeper.hpp>
+#include <hutch/providers/posix/signal_reset.hpp>
 
 // The C library's clone, under the name that sanitizers do not take for a fork.
 extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
@@ -36,14 +37,6 @@ struct Plan {
 
 void set_signal_mask(std::uint64_t mask, std::uint64_t* previous = nullptr) {
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, previous, sizeof mask);
-}
-
-void reset_signals() {
-  const std::array<std::uint64_t, 4> default_action{};
-  for (int number = 1; number < NSIG; ++number) {
-    ::syscall(SYS_rt_sigaction, number, default_action.data(), nullptr, sizeof(std::uint64_t));
-  }
-  set_signal_mask(0);
 }
 
 bool arrange_descriptors(std::vector<int>& descriptors) {
@@ -77,7 +70,8 @@ int run_child(void* argument) {
     plan.failure = SpawnFailure{.step = SpawnFailure::Step::create, .error = errno};
     return 1;
   }
-  reset_signals();
+  reset_signal_actions();
+  set_signal_mask(0);
   const std::array<char*, 1> no_variables{};
   ::syscall(SYS_execve, plan.options.program.c_str(), plan.arguments.data(), no_variables.data());
   plan.failure = SpawnFailure{.step = SpawnFailure::Step::execute, .error = errno};

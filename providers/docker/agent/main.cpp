@@ -16,6 +16,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/agent/server.hpp>
 #include <hutch/providers/guest/sockets.hpp>
+#include <hutch/providers/posix/signal_reset.hpp>
 
 namespace hutch::docker {
 namespace {
@@ -55,11 +56,11 @@ guest::CommandDefaults defaults_from(const Command& wanted) {
               guest::resolve_directory(here.size() > 1 ? here : home_directory, wanted.cwd)};
 }
 
-// glibc's posix_spawn would leave two of its own signals ignored, in the guest and every command.
 Result<pid_t> spawn_guest(const char* program, const Fd& socket) {
   const pid_t pid = ::fork();
   if (pid == 0) {
     const std::array<char*, 1> no_variables{};
+    reset_signal_actions();
     ::dup2(socket.get(), guest::control_descriptor);
     ::execle(program, program, "confined", nullptr, no_variables.data());
     std::_Exit(127);
