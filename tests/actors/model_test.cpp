@@ -30,6 +30,7 @@ struct Model {
   bool connected = false;
   bool stop_owed = false;
   bool destroy_failed = false;
+  bool ever_lost = false;
 
   bool call(const std::string& step) {
     calls.push_back(step);
@@ -52,6 +53,7 @@ struct Model {
   }
 
   bool lose() {
+    ever_lost = true;
     status = Status::error;
     stop();
     return false;
@@ -192,9 +194,16 @@ void check_against_model(int callers) {
   RC_ASSERT(eventually([&] { return replies.one_each(); }));
   std::ignore = box.exec({.shell = "behind the last step"}, {.wake = false});
 
+  bool caught_by_loss = false;
   for (std::size_t index = 0; index < requests.size(); ++index) {
-    RC_ASSERT(replies.answers[index] == model.answer(requests[index]));
+    const auto expected = model.answer(requests[index]);
+    // A command holds up nothing, so it may still be running when a later step loses the sandbox.
+    const bool runs = requests[index] == Request::exec || requests[index] == Request::exec_asleep;
+    const bool lost = runs && !expected && replies.answers[index] == Errc::sandbox_lost;
+    caught_by_loss = caught_by_loss || lost;
+    RC_ASSERT(lost || replies.answers[index] == expected);
   }
+  RC_ASSERT(model.ever_lost || !caught_by_loss);
   auto calls = scripted.world->take_calls();
   std::erase_if(calls, [](const std::string& call) { return call.starts_with("run"); });
   RC_ASSERT(calls == model.calls);
@@ -209,9 +218,17 @@ void check_against_model(int callers) {
 TEST_CASE("random requests and faults get the model's steps and one reply each") {
   const rc::detail::TestParams seeded{.seed = 20261225, .maxSuccess = 200, .maxSize = 60};
   rc::detail::TestListenerAdapter silent;
-  const auto result = rc::detail::checkTestable([] { check_against_model(8); },
-                                                rc::detail::TestMetadata{}, seeded, silent);
+  // A race need not show again when RapidCheck reruns the case to describe it.
   std::ostringstream report;
+  const auto property = [&] {
+    try {
+      check_against_model(8);
+    } catch (const rc::detail::CaseResult& failure) {
+      report << failure.description << "\n";
+      throw;
+    }
+  };
+  const auto result = rc::detail::checkTestable(property, {}, seeded, silent);
   rc::detail::printResultMessage(result, report);
   INFO(report.str());
   CHECK(result.is<rc::detail::SuccessResult>());

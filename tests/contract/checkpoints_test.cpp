@@ -98,18 +98,18 @@ TEST_CASE_METHOD(Contract, "a fork and its source never see each other's writes"
   CHECK(must(runtime.checkpoints().list()).empty());
 }
 
-TEST_CASE_METHOD(Contract, "a fork keeps modes, links and times, in files of its own",
-                 "[checkpoints][unix]") {
+TEST_CASE_METHOD(Contract, "a fork keeps modes, links and times", "[checkpoints][unix]") {
   output_of(std::string{make_tree});
-  const Sandbox fork = must(box.fork());
-  CHECK(output_of(fork, list_tree) == output_of(list_tree));
-  CHECK(output_of(fork, "echo fork >> tree/file; cat tree/second") == "text\nfork\n");
-  CHECK(output_of("echo source >> tree/file; cat tree/second") == "text\nsource\n");
+  CHECK(output_of(must(box.fork()), list_tree) == output_of(list_tree));
 }
 
-TEST_CASE_METHOD(Contract, "a fork keeps a sparse file sparse", "[checkpoints][sparse][unix]") {
-  output_of("truncate -s 1G sparse");
-  CHECK(output_of(must(box.fork()), "stat -c '%s %b' sparse") == "1073741824 0\n");
+TEST_CASE_METHOD(Contract, "a fork keeps holes and hard links, in files of its own",
+                 "[checkpoints][exact][unix]") {
+  output_of(std::string{make_tree} + "; truncate -s 1G ../sparse");
+  const Sandbox fork = must(box.fork());
+  CHECK(output_of(fork, "stat -c '%s %b' sparse") == "1073741824 0\n");
+  CHECK(output_of(fork, "echo fork >> tree/file; cat tree/second") == "text\nfork\n");
+  CHECK(output_of("echo source >> tree/file; cat tree/second") == "text\nsource\n");
 }
 
 TEST_CASE_METHOD(Contract, "a snapshot keeps processes, and a restore ends them",
@@ -154,7 +154,7 @@ TEST_CASE_METHOD(Contract, "checkpoints neither hold nor change what is in a mou
 }
 
 TEST_CASE_METHOD(Contract, "a hostile tree stops neither a fork nor a destroy",
-                 "[checkpoints][unix]") {
+                 "[checkpoints][exact][unix]") {
   output_of(
       "mkdir shut; echo secret > shut/file; ln -s / root; mkfifo fifo; chmod 0 shut/file shut;"
       "long=$(printf 'nest/%.0s' $(seq 400)); mkdir deep;"
