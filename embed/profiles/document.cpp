@@ -75,6 +75,22 @@ std::string_view line_of(std::string_view text, std::size_t number) {
   return trim(text.substr(0, text.find('\n')));
 }
 
+// The parser bounds the nesting of values, but a key's dotted parts can overflow its stack.
+Result<void> check_dots(std::string_view text, std::string_view file) {
+  constexpr std::size_t max_dots = 1000;
+  std::size_t line = 1;
+  std::size_t dots = 0;
+  for (const char letter : text) {
+    line += letter == '\n' ? 1 : 0;
+    dots = letter == '\n' ? 0 : dots + (letter == '.' ? 1 : 0);
+    if (dots > max_dots) {
+      return fail(Errc::invalid_config, "{}:{}: the line has more than {} dots; split it", file,
+                  line, max_dots);
+    }
+  }
+  return {};
+}
+
 // The parser says what it expected. This guesses what the writer did.
 std::string advice_on(std::string_view line, std::string_view complaint) {
   const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
@@ -119,6 +135,7 @@ std::string_view describe(Value::Kind kind) {
 
 Result<Value> parse_document(std::string_view bytes, std::string_view file) {
   HUTCH_LET(text, decode_text(bytes, file));
+  HUTCH_TRY(check_dots(text, file));
   try {
     return convert(toml::parse(text), file, 0);
   } catch (const toml::parse_error& error) {

@@ -187,6 +187,14 @@ TEST_CASE("a bad or misplaced value is refused at its line, with the way to writ
   CHECK_THAT(complaint_in_profile(line), Contains(advice));
 }
 
+TEST_CASE("a key with endless parts is refused") {
+  std::string text = "\n";
+  for (int part = 0; part < 200'000; ++part) {
+    text += "a.";
+  }
+  CHECK_THAT(complaint(text + "a = 1"), StartsWith("<config>:2: ") && Contains("dots"));
+}
+
 TEST_CASE("a key or a profile that is given twice is refused") {
   CHECK_THAT(complaint("[profiles.a]\n[profiles.A]"),
              StartsWith("<config>:2: ") && Contains("twice"));
