@@ -101,6 +101,7 @@ TEST_CASE_METHOD(Scripted, "more hooks than pool threads, each running a command
   const auto threads = static_cast<int>(PoolBounds{}.threads);
   spec.on_start = running("hook", gate);
   std::vector<Pending<StartResult>> starts;
+  starts.reserve(3 * threads);
   for (int session = 0; session < 3 * threads; ++session) {
     starts.push_back(open(std::to_string(session)).start_async());
   }

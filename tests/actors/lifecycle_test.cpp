@@ -27,6 +27,7 @@ TEST_CASE_METHOD(Scripted, "100 concurrent starts create once") {
   std::atomic<int> connected = 0;
   {
     std::vector<std::jthread> callers;
+    callers.reserve(100);
     for (int caller = 0; caller < 100; ++caller) {
       callers.emplace_back([&] {
         if (const auto started = box.start()) {

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/core.h>
+
 #include <contract/subject.hpp>
 
 namespace hutch::test {
@@ -83,10 +85,12 @@ TEST_CASE_METHOD(FilesContract, "odd names work in every operation", "[files]") 
        {"two words", "it's \"quoted\"", "line\nbreak", "-rf", "名前 é", "$(id) *?#%20&\\"}) {
     INFO(name);
     CHECK(must(files.make_directory("odd/" + name)));
-    must(files.write("odd/" + name + '/' + name, name));
-    must(files.move("odd/" + name + '/' + name, "odd/" + name + "/2" + name));
-    CHECK(names_in("odd", 2) == Names{name, name + "/2" + name});
-    CHECK(must(files.read("odd/" + name + "/2" + name)) == name);
+    const auto written = fmt::format("odd/{0}/{0}", name);
+    const auto moved = fmt::format("{0}/2{0}", name);
+    must(files.write(written, name));
+    must(files.move(written, "odd/" + moved));
+    CHECK(names_in("odd", 2) == Names{name, moved});
+    CHECK(must(files.read("odd/" + moved)) == name);
     CHECK(must(files.stat("odd/" + name)).type == FileType::directory);
     CHECK(must(files.remove("odd/" + name)));
   }

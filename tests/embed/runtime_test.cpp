@@ -169,6 +169,7 @@ TEST_CASE_METHOD(Embedded, "a result can be taken once, and on an executor of th
 
 TEST_CASE_METHOD(Embedded, "concurrent updates of the variables lose none") {
   std::vector<Pending<void>> updates;
+  updates.reserve(40);
   for (int update = 0; update < 40; ++update) {
     updates.push_back(box.set_env_async([](Env& env) { env["COUNT"] += "x"; }));
   }

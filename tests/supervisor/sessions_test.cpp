@@ -16,6 +16,7 @@ TEST_CASE_METHOD(Scripted, "concurrent first requests call the session callback 
   }}};
   CHECK(must(own.list()).empty());
   std::vector<Pending<Sandbox>> opens;
+  opens.reserve(50);
   for (int caller = 0; caller < 50; ++caller) {
     opens.push_back(own.sandbox_async("s", {.metadata = {{"user", "ada"}}, .profile = "p"}));
   }

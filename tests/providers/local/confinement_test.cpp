@@ -1,6 +1,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <fmt/core.h>
+
 #include <contract/watching.hpp>
 #include <hutch/providers/net/loopback.hpp>
 #include <support/temporary_directory.hpp>
@@ -57,7 +59,7 @@ TEST_CASE_METHOD(Confined, "a command is `user` inside, and never root on the ho
   REQUIRE(processes.size() >= 4);
   const auto id = std::to_string(::geteuid() == 0 ? sandbox_owner()->user : ::geteuid());
   for (const pid_t pid : processes) {
-    CHECK(status_of(pid, "Uid") == id + "\t" + id + "\t" + id + "\t" + id);
+    CHECK(status_of(pid, "Uid") == fmt::format("{0}\t{0}\t{0}\t{0}", id));
   }
 }
 

@@ -159,6 +159,7 @@ TEST_CASE_METHOD(Monty, "the pool grows to its bound, and queued commands wait o
 
 TEST_CASE_METHOD(Monty, "many commands at once each get their own answer") {
   std::vector<Pending<ExecResult>> runs;
+  runs.reserve(300);
   for (int number = 0; number < 300; ++number) {
     runs.push_back(must(runtime.sandbox(std::to_string(number % 5)))
                        .exec_async({.shell = fmt::format("print({0})\n{0}", number)}));
