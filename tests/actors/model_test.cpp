@@ -228,7 +228,8 @@ TEST_CASE("random requests and faults get the model's steps and one reply each")
       throw;
     }
   };
-  const auto result = rc::detail::checkTestable(property, {}, seeded, silent);
+  const auto result =
+      rc::detail::checkTestable(property, rc::detail::TestMetadata{}, seeded, silent);
   rc::detail::printResultMessage(result, report);
   INFO(report.str());
   CHECK(result.is<rc::detail::SuccessResult>());
