@@ -10,6 +10,8 @@ target_link_libraries(hutch_test_support PUBLIC hutch::providers Catch2::Catch2 
 target_include_directories(hutch_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 hutch_compile_options(hutch_test_support)
 hutch_sanitize(hutch_test_support)
+# Catch2's runner is not under test, and takes twice as long to compile with these checks.
+set_property(SOURCE support/main.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
 
 # hutch_test(NAME [FOLDERS ...] [LINK ...] [LABELS ...]) makes the Catch2 program test_NAME from
 # the sources in FOLDERS, or in the current folder. Label those that use no CAF `threads`, to have

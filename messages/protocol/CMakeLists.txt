@@ -7,3 +7,7 @@ target_include_directories(hutch_protocol SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
 # Optimizing, g++ finds an uninitialized enum in CAF's deserializer, which fills it first.
 set_source_files_properties(registration.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# These two hold only CAF's own code for each message type, which is very slow to compile.
+set_property(SOURCE pack.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+set_property(SOURCE registration.cpp PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=all)
