@@ -17,6 +17,8 @@ struct Release {
   void operator()(archive* handle) const {
     // Closing an unfinished archive would first pad its last member to its full size.
     archive_write_fail(handle);
+    // Once it has failed, freeing alone would leak its output's state.
+    archive_write_close(handle);
     archive_write_free(handle);
   }
   void operator()(archive_entry* header) const { archive_entry_free(header); }
