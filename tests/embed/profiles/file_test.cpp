@@ -187,6 +187,10 @@ TEST_CASE("a bad or misplaced value is refused at its line, with the way to writ
   CHECK_THAT(complaint_in_profile(line), Contains(advice));
 }
 
+TEST_CASE("an unquoted accented letter is refused") {
+  CHECK_THAT(complaint("sandbox = 1é"), StartsWith("<config>:1: "));
+}
+
 TEST_CASE("a key with endless parts is refused") {
   std::string text = "\n";
   for (int part = 0; part < 200'000; ++part) {
