@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -78,6 +79,10 @@ Dialer loopback_dialer(SocketOpener open) {
 }
 
 Result<Fd> listen_on_loopback(Fd socket, std::uint16_t port) {
+  // Its connections inherit this. Loopback has no congestion, and where BBR is the default, its
+  // pacing halves their rate.
+  constexpr std::string_view unpaced = "reno";
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
   const auto address = socket_address(*parse_address("127.0.0.1"), port);
   if (::bind(socket.get(), &address.any, sizeof address.v4) < 0 ||
       ::listen(socket.get(), SOMAXCONN) < 0) {
