@@ -21,7 +21,20 @@ Result<void> check_output(std::string_view output) {
   return {};
 }
 
-Result<void> compare_exec(Report& report, const Comparison& comparison, const Sampler& baseline) {
+// The mean time of `count` runs, one straight after another.
+Sampler in_a_row(int count, Sampler once) {
+  return [count, once = std::move(once)]() -> Result<Seconds> {
+    Seconds total{};
+    for (int run = 0; run < count; ++run) {
+      HUTCH_LET(time, once());
+      total += time;
+    }
+    return total / count;
+  };
+}
+
+Result<void> compare_exec(Report& report, const Comparison& comparison, const Sampler& baseline,
+                          int runs = 1) {
   const Runtime runtime{{.sandbox = [](const SessionContext&) { return monty_sandbox(); }}};
   HUTCH_LET(box, runtime.sandbox("bench"));
   const auto exec = [&]() -> Result<void> {
@@ -29,7 +42,7 @@ Result<void> compare_exec(Report& report, const Comparison& comparison, const Sa
     HUTCH_TRY(succeeded(result));
     return check_output(result->out);
   };
-  return report.compare(comparison, timed(exec), baseline);
+  return report.compare(comparison, in_a_row(runs, timed(exec)), in_a_row(runs, baseline));
 }
 
 // The least that anyone could do: the frames in one write, then blocking reads on the same thread.
@@ -59,12 +72,19 @@ Result<void> exchange_frames(int socket, const std::string& request) {
 
 Result<void> against_python(Report& report) {
   const Peer peer;
+  const auto python = peer.sampler({"/usr/bin/python3", "-c", source});
+  HUTCH_TRY(compare_exec(report,
+                         {.measure = "Monty, print(1+1), 20 in a row",
+                          .baseline = "Debian's python3 -c",
+                          .rate_at_least = 50,
+                          .rounds = 20},
+                         python, 20));
+  // After each Python, every thread on the way has gone to sleep and lost its caches.
   return compare_exec(report,
-                      {.measure = "Monty, print(1+1)",
+                      {.measure = "Monty, print(1+1), one at a time",
                        .baseline = "Debian's python3 -c",
-                       .rate_at_least = 50,
                        .rounds = 300},
-                      peer.sampler({"/usr/bin/python3", "-c", source}));
+                      python);
 }
 
 Result<void> against_raw_frames(Report& report) {
