@@ -110,10 +110,12 @@ Error Engine::unreachable(const Error& cause) const {
   if (stop_.stop_requested()) {
     return {Errc::cancelled, "The call to the Docker engine was called off"};
   }
+  // For a socket, libcurl's words would name a host and a port that play no part.
+  const auto detail = address_.host.empty() ? "" : fmt::format(" ({})", cause.message);
   return {Errc::isolation_unavailable,
-          fmt::format("Cannot reach the Docker engine at {} ({}). Start it, see that this user may "
+          fmt::format("Cannot reach the Docker engine at {}{}. Start it, see that this user may "
                       "open its socket, or set DOCKER_HOST",
-                      address_.text, cause.message)};
+                      address_.text, detail)};
 }
 
 Result<json> Engine::fetch(http_client::Request request) const {
