@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ctime>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/limits/disk_watch.hpp>
@@ -18,6 +19,13 @@ constexpr int pause_factor = 10;
 
 /// Deleting from a template makes whiteouts, so a full tree may grow a little and be spared.
 constexpr std::uint64_t slack = 64 << 10;
+
+// Unlike the clock on the wall, this does not make a small tree look large on a busy machine.
+std::chrono::nanoseconds thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
 
 }  // namespace
 
@@ -47,9 +55,10 @@ std::uint64_t DiskWatch::room() const {
 Result<void> DiskWatch::measure() {
   const std::scoped_lock lock{measuring_};
   const auto began = Deadline::clock::now();
+  const auto spent_before = thread_cpu_time();
   HUTCH_LET(size, measure_tree(tree_, stop_.get_token()));
   const auto took = std::chrono::duration_cast<Duration>(Deadline::clock::now() - began);
-  cheap_ = took < cheap_measurement;
+  cheap_ = thread_cpu_time() - spent_before < cheap_measurement;
   interval_ = std::max(shortest_interval, took * pause_factor);
   used_ = size.bytes;
 
