@@ -15,6 +15,10 @@
 
 namespace hutch {
 
+namespace detail {
+class Membership;
+}
+
 struct RuntimeOptions {
   /// Builds each session's provider, when the session is first asked for. Leaving it out disables
   /// sandboxes.
@@ -25,6 +29,10 @@ struct RuntimeOptions {
   LogSink log{};
   /// The deadline of each start, stop, pause and destroy, and of each hook.
   Duration step_timeout = std::chrono::minutes{5};
+  /// Where checkpoints are kept, which several runtimes may share. If empty, with the state.
+  std::filesystem::path checkpoint_directory{};
+  /// The `Cluster` to join, if any.
+  std::shared_ptr<detail::Membership> cluster{};
 };
 
 /// Owns the sandboxes of one program, or of one part of it. Thread-safe.

@@ -19,6 +19,8 @@
 
 namespace hutch {
 
+class Computer;
+
 struct DestroyOptions {
   /// Cancels the step under way and fails the requests that wait, instead of waiting its turn.
   bool force = false;
@@ -168,6 +170,11 @@ class Sandbox {
     return narrow_network_async(std::move(allow)).get();
   }
   Pending<void> narrow_network_async(std::optional<HostRules> allow) const;
+
+  // The screen
+
+  /// The screen, mouse and keyboard, with `options` applied to each call.
+  Computer computer(CallOptions options = {}) const;
 
   // Information. These are answered at once and start nothing.
 

@@ -41,6 +41,7 @@ std::vector<std::string_view> names_of(const Capabilities& capabilities) {
   add(capabilities.checkpoints, "checkpoints");
   add(capabilities.pause, "pause");
   add(capabilities.networking, "networking");
+  add(capabilities.computer, "computer");
   return names;
 }
 

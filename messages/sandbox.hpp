@@ -54,6 +54,8 @@ struct Capabilities {
   bool pause = false;
   /// Reaching the sandbox's ports from outside.
   bool networking = false;
+  /// A screen, a mouse and a keyboard.
+  bool computer = false;
 };
 
 /// The names of the capabilities that are present, in the order above.
@@ -83,6 +85,9 @@ struct SandboxInfo {
   /// When the lifetime limit is due.
   std::optional<Time> expires_at{};
   Metadata metadata{};
+  /// In a cluster: the node that owns it, and a number that grows whenever it changes hands.
+  std::string node{};
+  std::uint64_t epoch = 0;
 };
 
 }  // namespace hutch

@@ -90,6 +90,8 @@ struct SessionRecord {
   std::optional<std::vector<Mount>> mounts{};
   /// Whether an environment was made, so that its absence means that it was lost.
   bool created = false;
+  /// In a cluster: it begins at 1, and grows whenever the session changes hands.
+  std::uint64_t epoch = 0;
 };
 
 /// A random name of 24 lower-case letters and digits, fit for a host name.

@@ -82,6 +82,10 @@ struct CheckpointInfo {
   std::string profile{};
   Time created_at{};
   std::uint64_t size = 0;
+  /// In a cluster: the sandbox's epoch when it was taken.
+  std::uint64_t epoch = 0;
+  /// Whether it holds what a node had left of a sandbox that another node took over.
+  bool superseded = false;
 };
 
 /// The answer to `snapshot`.

@@ -15,6 +15,7 @@
 
 namespace hutch {
 
+class Desktop;
 class Services;
 
 /// What is known of a sandbox before it starts.
@@ -65,6 +66,7 @@ struct Connection {
   std::shared_ptr<FileSystem> files{};
   std::shared_ptr<Ports> ports{};
   std::shared_ptr<Egress> egress{};
+  std::shared_ptr<Desktop> desktop{};
   /// Measures the sandbox for `info`, on a pool thread, also while it is paused.
   std::function<Usage()> usage{};
 };

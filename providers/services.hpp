@@ -18,6 +18,8 @@ struct ServiceOptions {
   /// Where files outlive the program. If empty, a temporary directory that goes with the runtime.
   std::filesystem::path state_directory{};
   LogSink log{};
+  /// Where checkpoints are kept. If empty, in the state directory.
+  std::filesystem::path checkpoint_directory{};
 };
 
 /// What all the providers of one runtime share. Every member is thread-safe.
@@ -34,6 +36,9 @@ class Services {
   WorkerPool& pool() { return pool_; }
 
   StateDirectory& state() { return *state_; }
+
+  /// As in `ServiceOptions`.
+  const std::filesystem::path& checkpoint_directory() const { return checkpoint_directory_; }
 
   void log(LogLevel level, std::string_view message, std::string_view session = {}) const;
 
@@ -54,6 +59,7 @@ class Services {
 
  private:
   LogSink log_;
+  std::filesystem::path checkpoint_directory_;
   std::unique_ptr<StateDirectory> state_;
   std::unique_ptr<Reactor> reactor_;
   WorkerPool pool_{"hutch-io"};
