@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/client/remote_process.hpp>
-#include <hutch/frontends/http/base64.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::client {
@@ -110,7 +110,7 @@ Result<OutputBatch> RemoteProcess::next() {
   if (event.at("event") == "end") {
     batch.result = result_in(event);
   } else if (event.at("event") == "output") {
-    auto bytes = http::from_base64(event.at("data").get_ref<const std::string&>());
+    auto bytes = from_base64(event.at("data").get_ref<const std::string&>());
     if (!bytes) {
       return fail(Errc::internal, "The server sent output that is not base64");
     }

@@ -8,6 +8,7 @@
 #include <hutch/frontends/e2b/api.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/providers/e2b/protocol.hpp>
@@ -107,7 +108,7 @@ std::string process_body(RemotePid pid) {
 
 std::string input_body(RemotePid pid, bool terminal, std::string_view data) {
   auto body = process(pid);
-  body["input"][terminal ? "pty" : "stdin"] = e2b::to_base64(data);
+  body["input"][terminal ? "pty" : "stdin"] = to_base64(data);
   return body.dump();
 }
 

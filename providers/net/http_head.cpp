@@ -2,6 +2,7 @@
 #include <charconv>
 #include <vector>
 
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/net/http_head.hpp>
 
@@ -161,23 +162,6 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t start = 0; start < bytes.size(); start += 3) {
-    const auto group = bytes.substr(start, 3);
-    std::uint32_t bits = 0;
-    for (std::size_t index = 0; index < 3; ++index) {
-      bits = bits << 8 | (index < group.size() ? static_cast<std::uint8_t>(group[index]) : 0U);
-    }
-    for (std::size_t index = 0; index < 4; ++index) {
-      text += index <= group.size() ? digits[bits >> (18 - 6 * index) & 63] : '=';
-    }
-  }
-  return text;
-}
-
 }  // namespace
 
 std::optional<std::size_t> head_size(std::string_view bytes) {
@@ -225,7 +209,7 @@ Result<Upstream> parse_upstream(std::string_view url) {
   Upstream upstream{.endpoint = *endpoint};
   if (at != npos) {
     upstream.authorization = fmt::format("Proxy-Authorization: Basic {}\r\n",
-                                         base64(percent_decoded(url.substr(0, at))));
+                                         to_base64(percent_decoded(url.substr(0, at))));
   }
   return upstream;
 }

@@ -12,7 +12,7 @@
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/relay.hpp>
 #include <hutch/frontends/client/remote_process.hpp>
-#include <hutch/frontends/http/base64.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
 
@@ -194,7 +194,7 @@ Result<int> logs(const Remote& remote) {
   }
   HUTCH_LET(output, remote.client.call({.path = process + "/output?encoding=base64"}));
   const auto bytes = [&](const char* stream) {
-    return http::from_base64(output.at(stream).get<std::string>()).value_or("");
+    return from_base64(output.at(stream).get<std::string>()).value_or("");
   };
   mention_dropped(output.at("stdout_dropped").get<std::uint64_t>() +
                   output.at("stderr_dropped").get<std::uint64_t>());

@@ -1,8 +1,8 @@
 #include <charconv>
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {

@@ -5,6 +5,7 @@
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/visit.hpp>
 #include <hutch/frontends/http/ports.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {

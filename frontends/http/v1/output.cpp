@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/http/base64.hpp>
 #include <hutch/frontends/http/v1/output.hpp>
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
 

@@ -1,5 +1,4 @@
 find_package(nlohmann_json 3.11 REQUIRED GLOBAL)
-find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 # What both ends of E2B's protocol need: the provider, and the server's front end.
-hutch_library(e2b_wire PUBLIC hutch::messages nlohmann_json::nlohmann_json PRIVATE OpenSSL::Crypto)
+hutch_library(e2b_wire PUBLIC hutch::messages nlohmann_json::nlohmann_json)

@@ -3,9 +3,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
-#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <hutch/messages/names.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
@@ -33,38 +32,7 @@ constexpr std::array<std::pair<Errc, std::string_view>, 10> connect_codes{{
 
 constexpr int last_signal = 64;
 
-unsigned char* bytes_of(std::string& text) {
-  return reinterpret_cast<unsigned char*>(text.data());
-}
-
 }  // namespace
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(bytes_of(text), reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string standard{text.substr(0, text.find_last_not_of('=') + 1)};
-  for (char& letter : standard) {
-    // OpenSSL would skip blanks at either end, and take `=` anywhere.
-    if (letter <= ' ' || letter == '=') {
-      return std::nullopt;
-    }
-    letter = letter == '-' ? '+' : letter == '_' ? '/' : letter;
-  }
-  const auto digits = standard.size();
-  standard.resize((digits + 3) / 4 * 4, '=');
-  std::string bytes(standard.size() / 4 * 3, '\0');
-  if (digits % 4 == 1 ||
-      EVP_DecodeBlock(bytes_of(bytes), bytes_of(standard), static_cast<int>(standard.size())) < 0) {
-    return std::nullopt;
-  }
-  bytes.resize(digits * 3 / 4);
-  return bytes;
-}
 
 std::string to_signal_status(int number) {
   // envd is written in Go, whose names are the C library's with a small first letter.

@@ -20,11 +20,6 @@ inline constexpr std::string_view all_traffic = "0.0.0.0/0";
 /// The `error` of a process that Hutch's server ended at the memory limit.
 inline constexpr std::string_view out_of_memory_text = "signal: killed (out of memory)";
 
-std::string to_base64(std::string_view bytes);
-
-/// Takes either alphabet, padded or not, as Protobuf's JSON does.
-std::optional<std::string> from_base64(std::string_view text);
-
 /// The `status` of a process that a signal ended, such as "signal: terminated".
 std::string to_signal_status(int number);
 std::optional<int> from_signal_status(std::string_view status);

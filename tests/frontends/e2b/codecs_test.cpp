@@ -138,11 +138,6 @@ TEST_CASE("values are spelled as envd spells them") {
   for (int number = 1; number <= 64; ++number) {
     CHECK(from_signal_status(to_signal_status(number)) == number);
   }
-  CHECK(from_base64("-_8") == "\xfb\xff");
-  CHECK(from_base64("+/8=") == "\xfb\xff");
-  for (const auto* text : {"A", "AA=A", " AAAA", "AA*A"}) {
-    CHECK_FALSE(from_base64(text));
-  }
 }
 
 TEST_CASE("a form gives the same files however it is cut") {

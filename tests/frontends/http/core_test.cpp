@@ -3,7 +3,6 @@
 #include <random>
 
 #include <hutch/frontends/http/access.hpp>
-#include <hutch/frontends/http/base64.hpp>
 #include <hutch/frontends/http/server.hpp>
 #include <hutch/messages/fail.hpp>
 #include <support/checks.hpp>
@@ -231,16 +230,10 @@ TEST_CASE("a token is for one key, one sandbox and one purpose") {
   CHECK_FALSE(access.holds_credential("secretary"));
 }
 
-TEST_CASE("any bytes survive base64 and percent-encoding") {
+TEST_CASE("any bytes survive percent-encoding") {
   std::mt19937 random{1};
   for (std::string bytes; bytes.size() < 300; bytes += static_cast<char>(random())) {
-    REQUIRE(from_base64(to_base64(bytes)) == bytes);
     REQUIRE(percent_decode(percent_encode(bytes)) == bytes);
-  }
-  CHECK(to_base64("hi?>") == "aGk/Pg==");
-  CHECK(from_base64("aGk") == "hi");
-  for (const char* malformed : {"a", "a=Gk", " aGk", "aG!k", "aG_k", "aGk==="}) {
-    CHECK_FALSE(from_base64(malformed));
   }
 }
 

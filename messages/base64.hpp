@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-namespace hutch::http {
+namespace hutch {
 
 /// The standard alphabet, with padding.
 std::string to_base64(std::string_view bytes);
 
-/// Nothing if `text` is not base64 in the standard alphabet. The padding is optional.
+/// Takes the standard alphabet or the one for URLs, padded or not. Nothing if `text` is neither.
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace hutch::http
+}  // namespace hutch
