@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/embed/runtime.hpp>
+
+namespace hutch {
+
+/// How to reach the etcd that decides which nodes are alive, and which owns a session.
+struct EtcdOptions {
+  /// The members' client URLs, such as `http://10.0.0.1:2379`.
+  std::vector<std::string> endpoints{};
+  /// PEM files for `https`: whom to trust, and what to show if etcd asks for a certificate.
+  std::filesystem::path ca{};
+  std::filesystem::path certificate{};
+  std::filesystem::path key{};
+};
+
+struct ClusterOptions {
+  EtcdOptions etcd{};
+  /// The directory that `hutch cluster certs` made.
+  std::filesystem::path certificates{};
+  /// `ADDRESS:PORT` for the other nodes; port 0 takes a free one. A client leaves it out.
+  std::string listen{};
+  /// `ADDRESS:PORT` by which they reach that, if it differs.
+  std::string advertise{};
+  /// How long a node may be silent before its sessions start afresh elsewhere.
+  Duration takeover_time = std::chrono::seconds{60};
+  /// The most sessions that are placed on this node. Zero sets no limit.
+  std::size_t capacity = 0;
+};
+
+struct NodeInfo {
+  /// It lasts as long as the node's state directory.
+  std::string id{};
+  std::string address{};
+  std::string version{};
+  /// False once it has been silent for the takeover time.
+  bool alive = false;
+  /// Whether it takes no new sessions, until it restarts.
+  bool draining = false;
+  /// How many sessions it owns, as it last said.
+  std::size_t sessions = 0;
+  std::size_t capacity = 0;
+};
+
+struct DrainResult {
+  /// How many sessions went to other nodes.
+  std::size_t moved = 0;
+};
+
+/// One runtime's membership of a cluster: `Runtime{{.sandbox = ..., .cluster = cluster}}` serves
+/// every node's sessions. With a session callback the runtime is a node, and needs a state
+/// directory; without one it is a client, which owns nothing. Thread-safe; copies are the same.
+class Cluster {
+ public:
+  /// Never fails: the runtime's `health` says why it could not join.
+  explicit Cluster(ClusterOptions options);
+
+  /// For `RuntimeOptions::cluster`.
+  operator std::shared_ptr<detail::Membership>() const;  // NOLINT(*-explicit-*): it reads better
+
+  /// This node's id. It is empty for a client, and until the runtime has joined.
+  std::string node() const;
+
+  /// Every node that has joined, by id.
+  Result<std::vector<NodeInfo>> nodes() const { return nodes_async().get(); }
+  Pending<std::vector<NodeInfo>> nodes_async() const;
+
+  /// Moves a node's sessions, with their files, to the others. `node` is an id or an address, or
+  /// empty for this one.
+  Result<DrainResult> drain(std::string node = {}) const {
+    return drain_async(std::move(node)).get();
+  }
+  Pending<DrainResult> drain_async(std::string node = {}) const;
+
+ private:
+  class Member;
+  std::shared_ptr<Member> member_;
+};
+
+}  // namespace hutch
