@@ -29,6 +29,11 @@ struct Request {
   std::string unix_socket{};
   /// A PEM file of the authorities to trust, in place of the system's.
   std::string ca_file{};
+  /// PEM files of a certificate to show the server, and of its key.
+  std::string cert_file{};
+  std::string key_file{};
+  /// Ignores the proxy that the environment names.
+  bool direct = false;
   Headers headers{};
   std::string body{};
   /// Sends what is written to the `Call` instead of `body`, until the call is finished.

@@ -106,10 +106,14 @@ Result<void> Transfer::prepare() {
     curl_easy_setopt(easy, CURLOPT_CAINFO, request_.ca_file.c_str());
     curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
   }
+  if (!request_.cert_file.empty()) {
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, request_.cert_file.c_str());
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, request_.key_file.c_str());
+  }
   if (!request_.unix_socket.empty()) {
     curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, request_.unix_socket.c_str());
   }
-  if (!request_.unix_socket.empty() || is_loopback(request_.url)) {
+  if (request_.direct || !request_.unix_socket.empty() || is_loopback(request_.url)) {
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
   }
   return {};
