@@ -30,7 +30,8 @@ include(Precompile)
 include(Batch)
 
 if(NOT HUTCH_BUILD_REMOTE_PROVIDERS AND NOT HUTCH_BUILD_PROGRAM)
-  set(HUTCH_SKIPPED_FOLDERS providers/docker providers/e2b providers/http_client)
+  set(HUTCH_SKIPPED_FOLDERS
+    providers/docker providers/e2b providers/http_client supervisor/cluster embed/cluster)
 endif()
 
 # Each folder includes only from those before it.

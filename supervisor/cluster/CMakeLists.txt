@@ -1,0 +1,1 @@
+hutch_add_folders(*)

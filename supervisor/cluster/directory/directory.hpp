@@ -1,0 +1,184 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/log.hpp>
+#include <hutch/messages/session.hpp>
+#include <hutch/providers/channel.hpp>
+
+namespace hutch::cluster {
+
+struct DirectoryOptions {
+  /// The client URLs of etcd's members, such as `https://10.0.0.1:2379`.
+  std::vector<std::string> endpoints{};
+  /// PEM files: the authority that signed etcd's certificate, and our own certificate and key.
+  std::filesystem::path ca_file{};
+  std::filesystem::path cert_file{};
+  std::filesystem::path key_file{};
+  /// How long a silent node keeps its sessions. At least two seconds.
+  Duration takeover_time = std::chrono::seconds{60};
+  /// How long a call keeps trying the endpoints before it fails with `node_unavailable`.
+  Duration patience = std::chrono::seconds{4};
+  LogSink log{};
+};
+
+struct NodeLoad {
+  /// The sessions that the node owns, and how many of their sandboxes are running or paused.
+  std::uint64_t sessions = 0;
+  std::uint64_t running = 0;
+
+  bool operator==(const NodeLoad&) const = default;
+};
+
+/// What a node says of itself.
+struct NodeRecord {
+  /// The identity of its state directory.
+  std::string id{};
+  /// Where its peers reach it, as `HOST:PORT`.
+  std::string address{};
+  /// The release of Hutch, and the version of the messages between nodes.
+  std::string version{};
+  std::uint32_t protocol = 0;
+  /// The most sessions that it takes.
+  std::uint64_t capacity = 0;
+  NodeLoad load{};
+};
+
+struct NodeEntry {
+  NodeRecord record{};
+  /// Its lease stands. It may have been silent for as long as the takeover time.
+  bool alive = false;
+  bool draining = false;
+  /// Changes whenever the node takes a new lease: at a restart, and after it has lost one.
+  std::int64_t incarnation = 0;
+};
+
+/// Every node that etcd knows, in the order of their ids.
+using NodeTable = std::shared_ptr<const std::vector<NodeEntry>>;
+
+/// Leave to serve for a while longer.
+struct Renewal {
+  /// On CLOCK_BOOTTIME: when the request was sent, plus two thirds of the takeover time. It only
+  /// grows, and may have passed already.
+  std::chrono::nanoseconds deadline{};
+  /// Counts this process's leases, from 1. Within one term no session can have been taken over, so
+  /// it is a new term that calls for a check of what the node still owns.
+  std::uint64_t term = 0;
+};
+
+/// Who owns a session.
+struct SessionEntry {
+  std::string node{};
+  SessionRecord record{};
+  /// Only a look-up by uid finds a destroyed sandbox, and only for ten minutes.
+  bool destroyed = false;
+  /// What a change compares. Hand it back as it came.
+  std::int64_t revision = 0;
+};
+
+/// The outcome of a compare-and-swap.
+struct Swap {
+  bool applied = false;
+  /// The session as it is now, whoever wrote it; nothing if there is none.
+  std::optional<SessionEntry> current{};
+};
+
+struct SessionQuery {
+  /// Only this node's sessions, unless it is empty.
+  std::string node{};
+  /// The `next` of the page before.
+  std::string after{};
+};
+
+struct SessionPage {
+  /// At most 128, in the order of their ids. A page that is not the last may be empty.
+  std::vector<SessionEntry> sessions{};
+  /// Empty on the last page.
+  std::string next{};
+};
+
+/// The cluster's facts, kept in etcd: which nodes are alive, and which of them owns each session.
+///
+/// Every member is thread-safe and returns at once. Callbacks run one at a time on the directory's
+/// own thread, and must neither block nor destroy it. Reads are linearizable.
+///
+/// `node_unavailable` means that etcd did not answer. A change that fails so may still be applied,
+/// even later; an `update` that is applied, or that finds the entry changed, rules that out.
+class Directory {
+ public:
+  /// Checks the options. It does not reach for etcd yet.
+  static Result<std::unique_ptr<Directory>> open(DirectoryOptions options);
+
+  Directory(const Directory&) = delete;
+  Directory& operator=(const Directory&) = delete;
+
+  /// Fails the calls under way with `cancelled`; no callback runs afterwards. The lease is left to
+  /// run out, so that a restart within the takeover time keeps the node's sessions.
+  ~Directory();
+
+  /// Reads the table of nodes, and from then on keeps it current. Call it once, after any `join`.
+  void watch_nodes(std::function<void(const NodeTable&)> on_change, Done<void> done);
+
+  /// The table as last heard, without asking etcd.
+  NodeTable nodes() const;
+
+  /// The table as it is now.
+  void read_nodes(Done<NodeTable> done);
+
+  /// Makes this process the node `self`, no longer draining, and renews its lease from then on. A
+  /// lost lease is replaced. The first renewal comes before `done`. Call it once.
+  ///
+  /// `already_exists` if a live node has this id, unless that is an earlier run of this one: it has
+  /// the same address, or held `state_directory` on this machine.
+  void join(NodeRecord self, const std::filesystem::path& state_directory,
+            std::function<void(Renewal)> on_renewal, Done<void> done);
+
+  /// Gives up the lease, so that the node's sessions can be taken over at once. The node must have
+  /// stopped serving them for good.
+  void leave(Done<void> done);
+
+  /// Publishes the node's load soon. It is cheap, and writes nothing unless the load has changed.
+  void report(NodeLoad load);
+
+  /// `not_found` if there is no such node.
+  void set_draining(std::string node, bool draining, Done<void> done);
+
+  void find_session(std::string id, Done<std::optional<SessionEntry>> done);
+  void find_uid(std::string uid, Done<std::optional<SessionEntry>> done);
+  void list(SessionQuery query, Done<SessionPage> done);
+
+  /// Gives a new session to `node`, at epoch 1. Not applied if the session exists, which is then
+  /// `current`; nor if `node` is not alive or the uid has been used.
+  void claim(std::string node, SessionRecord record, Done<Swap> done);
+
+  // None of these is applied if the session has changed since `seen` was read.
+
+  /// Replaces the record. Its id, uid and epoch stay those of `seen`.
+  void update(SessionEntry seen, SessionRecord record, Done<Swap> done);
+
+  /// Gives the session to `node`, at the next epoch, if that is alive and the owner is not.
+  void take_over(SessionEntry seen, std::string node, Done<Swap> done);
+
+  /// Gives the session to `node`, at the next epoch, if that is alive. For the owner to call.
+  void hand_over(SessionEntry seen, std::string node, Done<Swap> done);
+
+  /// Frees the session's id, and marks its uid as destroyed.
+  void erase(SessionEntry seen, Done<Swap> done);
+
+ private:
+  struct Parts;
+
+  explicit Directory(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace hutch::cluster
