@@ -92,6 +92,11 @@ struct SessionRecord {
   bool created = false;
   /// In a cluster: it begins at 1, and grows whenever the session changes hands.
   std::uint64_t epoch = 0;
+  /// That files were lost is news until a start has reported it, and until `on_start` succeeds.
+  bool replaced = false;
+  bool replaced_for_hook = false;
+  /// The last block of pids that may have been used. The next run begins beyond it.
+  std::uint32_t pid_block = 0;
 };
 
 /// A random name of 24 lower-case letters and digits, fit for a host name.

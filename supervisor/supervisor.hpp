@@ -14,6 +14,7 @@
 namespace hutch {
 
 struct ActorContext;
+class Registrar;
 
 /// Builds a session's sandbox. It runs on a pool thread, for several sessions at once.
 using SandboxFactory = std::function<Result<SandboxDefinition>(const SessionContext&)>;
@@ -24,6 +25,8 @@ struct SupervisorOptions {
   std::filesystem::path state_directory{};
   LogSink log{};
   Duration step_timeout = std::chrono::minutes{5};
+  /// In a cluster: who else must know of the sessions.
+  std::shared_ptr<Registrar> registrar{};
 };
 
 struct Supervision {

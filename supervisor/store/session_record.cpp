@@ -118,6 +118,14 @@ std::string encode_session(const SessionRecord& session) {
   if (session.created) {
     record.add("created", "");
   }
+  record.add_number("epoch", static_cast<std::int64_t>(session.epoch));
+  if (session.replaced) {
+    record.add("replaced", "");
+  }
+  if (session.replaced_for_hook) {
+    record.add("replaced_for_hook", "");
+  }
+  record.add_number("pid_block", session.pid_block);
   return record.encode(session_format);
 }
 
@@ -135,6 +143,10 @@ Result<SessionRecord> decode_session(std::string_view bytes, std::string_view wh
     session.mounts = read_mounts(record);
   }
   session.created = record.has("created");
+  session.epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0));
+  session.replaced = record.has("replaced");
+  session.replaced_for_hook = record.has("replaced_for_hook");
+  session.pid_block = static_cast<std::uint32_t>(record.number("pid_block").value_or(0));
   return session;
 }
 
