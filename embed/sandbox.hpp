@@ -197,6 +197,10 @@ class Sandbox {
   Pending<std::optional<std::string>> raw_config_async() const;
 
  private:
+  friend const std::shared_ptr<const detail::Target>& target_of(const Sandbox& box) {
+    return box.target_;
+  }
+
   std::shared_ptr<const detail::Target> target_;
 };
 
