@@ -36,6 +36,8 @@ struct ProviderInfo {
   bool narrows_network = false;
   /// The timeout of a foreground command that names none.
   Duration exec_timeout = std::chrono::seconds{30};
+  /// The hosts that its own rules allow, if it has rules. A session that asks for more is refused.
+  std::optional<HostRules> allow{};
 };
 
 /// What a provider is given for one step.
