@@ -240,11 +240,12 @@ void SandboxState::on_down(caf::actor_id id) {
   }
 }
 
-// Files and ports
+// Files, ports and the screen
 
 Workspace SandboxState::workspace() const {
   const auto* connection = lifecycle_.connection();
-  return {connection->files, connection->ports, session_.working_directory(connection)};
+  return {connection->files, connection->ports, connection->desktop,
+          session_.working_directory(connection)};
 }
 
 Done<OpenedStream> SandboxState::on_job_done(const Reply<Opened>& reply) {

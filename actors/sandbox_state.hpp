@@ -74,19 +74,22 @@ class SandboxState final : LifecycleListener {
     reply.forward(process_manager(), std::move(request));
   }
 
-  // Files and ports
+  // Files, ports and the screen
 
   template <OneOf<WorkspaceRequests> Request>
   void handle(Request request, const Reply<typename Request::Reply>& reply) {
     constexpr bool port = OneOf<Request, TypeList<request::OpenPort, request::GetPortUrl>>;
-    const auto* feature = port ? "networking" : "files";
-    if (!(port ? can().networking : can().files)) {
+    constexpr bool screen =
+        OneOf<Request,
+              TypeList<request::GetScreenSize, request::TakeScreenshot, request::SendInput>>;
+    const auto* feature = port ? "networking" : screen ? "computer" : "files";
+    if (!(port ? can().networking : screen ? can().computer : can().files)) {
       return reply(unsupported(feature));
     }
     const auto terms = request.terms;
     in_turn(Intent::use, terms, reply, [=, this, request = std::move(request)]() mutable {
       auto in = workspace();
-      if (port ? !in.ports : !in.files) {
+      if (port ? !in.ports : screen ? !in.desktop : !in.files) {
         return reply(unsupported(feature));
       }
       using Value = typename decltype(perform(request, in, {}))::value_type;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <hutch/embed/call_options.hpp>
+#include <hutch/embed/computer.hpp>
 #include <hutch/embed/files.hpp>
 #include <hutch/embed/hook.hpp>
 #include <hutch/embed/pending.hpp>
@@ -18,8 +19,6 @@
 #include <hutch/messages/sandbox.hpp>
 
 namespace hutch {
-
-class Computer;
 
 struct DestroyOptions {
   /// Cancels the step under way and fails the requests that wait, instead of waiting its turn.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <hutch/messages/command.hpp>
+#include <hutch/messages/computer.hpp>
 #include <hutch/messages/files.hpp>
 #include <hutch/messages/sandbox.hpp>
 
@@ -341,6 +342,24 @@ struct NextFileEvents {
 struct CloseStream {
   using Reply = Ok;
   StreamId stream = 0;
+};
+
+// The screen
+
+struct GetScreenSize {
+  using Reply = ScreenSize;
+  Terms terms{};
+};
+
+struct TakeScreenshot {
+  using Reply = Screenshot;
+  Terms terms{};
+};
+
+struct SendInput {
+  using Reply = Ok;
+  Input input{};
+  Terms terms{};
 };
 
 // Mounts, network and checkpoints

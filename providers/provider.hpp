@@ -10,12 +10,12 @@
 
 #include <hutch/messages/sandbox.hpp>
 #include <hutch/providers/commands.hpp>
+#include <hutch/providers/desktop.hpp>
 #include <hutch/providers/file_system.hpp>
 #include <hutch/providers/network.hpp>
 
 namespace hutch {
 
-class Desktop;
 class Services;
 
 /// What is known of a sandbox before it starts.

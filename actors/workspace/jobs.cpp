@@ -108,4 +108,18 @@ Result<std::string> perform(const request::GetPortUrl& request, const Workspace&
   return in.ports->url(request.port, stop);
 }
 
+Result<ScreenSize> perform(const request::GetScreenSize& /*request*/, const Workspace& in,
+                           Stop stop) {
+  return in.desktop->size(stop);
+}
+
+Result<Screenshot> perform(const request::TakeScreenshot& /*request*/, const Workspace& in,
+                           Stop stop) {
+  return in.desktop->screenshot(stop);
+}
+
+Result<void> perform(const request::SendInput& request, const Workspace& in, Stop stop) {
+  return in.desktop->send(request.input, stop);
+}
+
 }  // namespace hutch

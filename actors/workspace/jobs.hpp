@@ -8,10 +8,11 @@
 
 namespace hutch {
 
-/// The part of a running sandbox that file and port requests use.
+/// The part of a running sandbox that file, port and screen requests use.
 struct Workspace {
   std::shared_ptr<FileSystem> files{};
   std::shared_ptr<Ports> ports{};
+  std::shared_ptr<Desktop> desktop{};
   std::string working_directory{};
 
   /// A caller's path as an absolute one. It is not normalized: only the sandbox knows its symlinks.
@@ -44,5 +45,11 @@ Result<OpenedStream> perform(const request::OpenPort& request, const Workspace& 
                              const std::stop_token& stop);
 Result<std::string> perform(const request::GetPortUrl& request, const Workspace& in,
                             const std::stop_token& stop);
+Result<ScreenSize> perform(const request::GetScreenSize& request, const Workspace& in,
+                           const std::stop_token& stop);
+Result<Screenshot> perform(const request::TakeScreenshot& request, const Workspace& in,
+                           const std::stop_token& stop);
+Result<void> perform(const request::SendInput& request, const Workspace& in,
+                     const std::stop_token& stop);
 
 }  // namespace hutch

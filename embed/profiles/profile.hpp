@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <hutch/messages/computer.hpp>
 #include <hutch/messages/session.hpp>
 
 namespace hutch {
@@ -58,6 +59,9 @@ struct Profile {
   MontyProfile monty{};
   DockerProfile docker{};
   E2bProfile e2b{};
+  /// Whether the sandbox has a screen, a mouse and a keyboard.
+  bool computer = false;
+  ScreenSize screen{};
 };
 
 /// The profile as the TOML that would give it, but for a proxy's password. This is what

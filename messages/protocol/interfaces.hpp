@@ -47,7 +47,8 @@ using SettingRequests = TypeList<request::GetStatus, request::GetInfo, request::
 using WorkspaceRequests =
     TypeList<request::ReadFile, request::WriteFiles, request::StatFile, request::ListFiles,
              request::MakeDirectory, request::MoveFile, request::RemoveFile, request::OpenRead,
-             request::OpenWrite, request::OpenWatch, request::OpenPort, request::GetPortUrl>;
+             request::OpenWrite, request::OpenWatch, request::OpenPort, request::GetPortUrl,
+             request::GetScreenSize, request::TakeScreenshot, request::SendInput>;
 
 using StreamRequests = TypeList<request::ReadStream, request::WriteStream, request::FinishStream,
                                 request::NextFileEvents, request::CloseStream>;

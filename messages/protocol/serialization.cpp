@@ -1,9 +1,11 @@
 #include <chrono>
 #include <map>
 #include <optional>
+#include <variant>
 
 #include <boost/pfr/core.hpp>
 #include <caf/actor_control_block.hpp>
+#include <caf/sec.hpp>
 
 #include <hutch/messages/protocol/wire.hpp>
 
@@ -57,6 +59,19 @@ class Walk {
     if (optional) {
       (*this)(*optional);
     }
+  }
+
+  template <class... Types>
+  void operator()(std::variant<Types...>& variant) {
+    auto index = static_cast<std::uint8_t>(variant.index());
+    (*this)(index);
+    const std::array<std::variant<Types...>, sizeof...(Types)> blanks{Types{}...};
+    if (index >= blanks.size()) {
+      error_ = caf::sec::invalid_argument;
+      return;
+    }
+    assign(variant, blanks[index]);
+    std::visit(*this, variant);
   }
 
   // A length that was read is not trusted: the vector grows only as its items arrive.

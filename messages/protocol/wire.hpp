@@ -36,7 +36,8 @@ using ReplyTypes =
     TypeList<Ok, Error, bool, std::string, Bytes, SandboxRef, Status, StartResult, SandboxInfo,
              std::vector<SandboxInfo>, RawConfig, EnvOverlay, ExecResult, Spawned, Subscribed,
              OutputBatch, ProcessInfo, std::vector<ProcessInfo>, ProcessOutput, Opened, FileInfo,
-             std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange, SnapshotResult>;
+             std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange, SnapshotResult,
+             ScreenSize, Screenshot>;
 
 /// Every type that travels as a message. Its place in this list is its name on the wire.
 using WireTypes = Joined<ReplyTypes, SupervisorRequests, SandboxRequests>;

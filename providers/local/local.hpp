@@ -30,6 +30,9 @@ struct LocalOptions {
   std::filesystem::path template_directory{};
   /// The bubblewrap program. `bwrap` on PATH if empty.
   std::filesystem::path bubblewrap{};
+  /// Whether it has a screen, a mouse and a keyboard. They need Xvfb and xdotool in the sandbox.
+  bool computer = false;
+  ScreenSize screen{};
 };
 
 /// A sandbox in Linux namespaces on this machine.

@@ -66,6 +66,14 @@ TEST_CASE_METHOD(Wire, "output, times and fractions arrive exactly") {
   CHECK(arrived.limits == info.limits);
 }
 
+TEST_CASE_METHOD(Wire, "input arrives as the kind that was sent") {
+  const request::SendInput sent{input::Scroll{Point{3, 4}, ScrollDirection::left}};
+  const auto arrived =
+      std::get<input::Scroll>(carry(pack(sent)).get_as<request::SendInput>(0).input);
+  CHECK(arrived.at->y == 4);
+  CHECK(arrived.direction == ScrollDirection::left);
+}
+
 TEST_CASE_METHOD(Wire, "an error arrives unchanged") {
   const Error sent{Errc::not_ready, "why", Errc::timeout, "feature"};
   const auto arrived = carry(caf::make_message(to_caf_error(sent)));
