@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include <hutch/messages/error.hpp>
+
+namespace hutch::cluster {
+
+/// The files in a cluster's certificate directory, which every node has a copy of.
+inline constexpr std::string_view authority_file = "ca.pem";
+inline constexpr std::string_view certificate_file = "node.pem";
+inline constexpr std::string_view key_file = "node-key.pem";
+
+/// Makes a new authority, and a certificate from it that is good for ten years. The authority's
+/// key is never stored, so it vouches for nothing else. The directory is made if need be, for its
+/// owner only. If it has any of the files, this answers `already_exists` and changes nothing.
+Result<void> make_certificates(const std::filesystem::path& directory);
+
+}  // namespace hutch::cluster
