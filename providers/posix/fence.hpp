@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/fence_page.hpp>
 #include <hutch/providers/posix/fd.hpp>
+#include <hutch/providers/posix/fence_page.hpp>
 
 namespace hutch {
 

@@ -4,7 +4,7 @@
 #include <new>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/fence.hpp>
+#include <hutch/providers/posix/fence.hpp>
 
 namespace hutch {
 
