@@ -14,8 +14,7 @@ Pending<std::vector<CheckpointInfo>> Checkpoints::list_async() const {
 Pending<CheckpointInfo> Checkpoints::info_async(std::string name) const {
   return link_->run_blocking<CheckpointInfo>(
       [name = std::move(name)](Services& services, const std::stop_token& /*ending*/) {
-        return services.shared<CheckpointStore>().hold(name).map(
-            [](const auto& held) { return held->info; });
+        return services.shared<CheckpointStore>().info(name);
       });
 }
 

@@ -97,10 +97,12 @@ class Runtime::Engine {
       system_.emplace(config_);
     }
     HUTCH_LET(supervision,
-              spawn_supervisor(*system_, {.factory = factory_for(std::move(options.sandbox), link_),
-                                          .state_directory = std::move(options.state_directory),
-                                          .log = std::move(options.log),
-                                          .step_timeout = options.step_timeout}));
+              spawn_supervisor(*system_,
+                               {.factory = factory_for(std::move(options.sandbox), link_),
+                                .state_directory = std::move(options.state_directory),
+                                .log = std::move(options.log),
+                                .step_timeout = options.step_timeout,
+                                .checkpoint_directory = std::move(options.checkpoint_directory)}));
     supervision_ = std::move(supervision);
     link_->open({*system_, supervision_.context->services});
     return {};

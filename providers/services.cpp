@@ -1,12 +1,19 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/providers/storage/shared_checkpoints.hpp>
 
 namespace hutch {
 
 Result<std::shared_ptr<Services>> Services::open(ServiceOptions options) {
   HUTCH_LET(state, StateDirectory::open(options.state_directory));
   HUTCH_LET(reactor, Reactor::start());
-  return std::make_shared<Services>(std::move(state), std::move(reactor), std::move(options.log));
+  auto services =
+      std::make_shared<Services>(std::move(state), std::move(reactor), std::move(options.log));
+  if (!options.checkpoint_directory.empty()) {
+    HUTCH_LET(directory, storage::SharedCheckpoints::prepare(options.checkpoint_directory));
+    services->checkpoint_directory_ = std::move(directory);
+  }
+  return services;
 }
 
 Services::Services(std::unique_ptr<StateDirectory> state, std::unique_ptr<Reactor> reactor,

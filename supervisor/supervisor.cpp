@@ -8,7 +8,8 @@ Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOption
   if (options.step_timeout <= Duration::zero()) {
     return fail(Errc::invalid_config, "The step timeout must be longer than zero");
   }
-  HUTCH_LET(services, Services::open({options.state_directory, std::move(options.log)}));
+  HUTCH_LET(services, Services::open({options.state_directory, std::move(options.log),
+                                      options.checkpoint_directory}));
   const auto context = std::make_shared<ActorContext>();
   context->services = services;
   context->step_timeout = options.step_timeout;

@@ -25,6 +25,7 @@ struct SupervisorOptions {
   std::filesystem::path state_directory{};
   LogSink log{};
   Duration step_timeout = std::chrono::minutes{5};
+  std::filesystem::path checkpoint_directory{};
   /// In a cluster: who else must know of the sessions.
   std::shared_ptr<Registrar> registrar{};
 };

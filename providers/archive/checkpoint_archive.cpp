@@ -107,6 +107,8 @@ Result<CheckpointInfo> read_archive(CheckpointStore& store, ByteSource source,
   if (!name.empty()) {
     info.name = name;
   }
+  // Whatever sandbox it claims to be of, it must not become what a takeover starts from.
+  info.epoch = 0;
   return store.create(std::move(info), [&](const fs::path& directory) {
     return extract(reader, directory, limit,
                    {.whiteouts = Whiteouts::overlay, .folder = tree_name});

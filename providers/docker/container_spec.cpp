@@ -38,7 +38,7 @@ Result<void> check_no_setuid(const Step& step, const std::filesystem::path& sour
 
 Result<std::string> source_of(const Step& step, const Mount& mount) {
   HUTCH_LET(source, resolve_host_path(mount.host, host_directories(step.mounts, true)));
-  HUTCH_LET(hidden, private_directories(step.services.state(), {}, {source}));
+  HUTCH_LET(hidden, private_directories(step.services, {}, {source}));
   for (const auto& directory : hidden) {
     if (lies_within(directory, source) || lies_within(source, directory)) {
       return fail(Errc::mount_failed, "It would show Hutch's own directory {}", directory.string());

@@ -152,11 +152,15 @@ Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite&
     states.push_back({.mount = mount});
   }
   const auto ordered = in_mounting_order(states);
-  if (ordered.empty() && !lies_within_any(step.services.state().path(), site.shown)) {
+  const auto is_shown = [&](const fs::path& own) {
+    return !own.empty() && lies_within_any(own, site.shown);
+  };
+  if (ordered.empty() && !is_shown(step.services.state().path()) &&
+      !is_shown(step.services.checkpoint_directory())) {
     return states;
   }
   HUTCH_LET(space, MountNamespace::open(site.guest));
-  HUTCH_LET(hidden, private_directories(step.services.state(), site.template_directory,
+  HUTCH_LET(hidden, private_directories(step.services, site.template_directory,
                                         host_directories(step.mounts, false)));
   Mounter mounter{step, space, std::move(hidden)};
   HUTCH_TRY(mounter.hide_within(site.shown));

@@ -2,7 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/mounts/private_directories.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/providers/services.hpp>
 #include <hutch/providers/storage/template.hpp>
 
 namespace hutch {
@@ -18,15 +18,16 @@ bool make_private_directory(const fs::path& path) {
 
 }  // namespace
 
-Result<Paths> private_directories(StateDirectory& state, const fs::path& templates,
+Result<Paths> private_directories(Services& services, const fs::path& templates,
                                   const Paths& mounted) {
+  StateDirectory& state = services.state();
   HUTCH_LET(mounts, read_mount_table());
   // If it cannot be made, no other runtime can put its state there either.
   const auto temporary = state.temporary_parent().value_or(fs::path{});
   Paths all;
-  for (const auto& named :
-       {temporary, state.path(), templates, default_state_directory().value_or(fs::path{}),
-        default_template_directory().value_or(fs::path{})}) {
+  for (const auto& named : {temporary, state.path(), services.checkpoint_directory(), templates,
+                            default_state_directory().value_or(fs::path{}),
+                            default_template_directory().value_or(fs::path{})}) {
     if (named.empty()) {
       continue;
     }

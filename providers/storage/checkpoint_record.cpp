@@ -19,6 +19,12 @@ std::string encode_checkpoint(const CheckpointInfo& info) {
   record.add("profile", info.profile);
   record.add_time("created", info.created_at);
   record.add_number("size", static_cast<std::int64_t>(info.size));
+  if (info.epoch != 0) {
+    record.add_number("epoch", static_cast<std::int64_t>(info.epoch));
+  }
+  if (info.superseded) {
+    record.add("superseded", {});
+  }
   return record.encode(checkpoint_format);
 }
 
@@ -31,7 +37,9 @@ Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_vie
                         .uid = record.text("uid"),
                         .profile = record.text("profile"),
                         .created_at = record.time("created").value_or(Time{}),
-                        .size = static_cast<std::uint64_t>(record.number("size").value_or(0))};
+                        .size = static_cast<std::uint64_t>(record.number("size").value_or(0)),
+                        .epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0)),
+                        .superseded = record.has("superseded")};
 }
 
 }  // namespace hutch::storage

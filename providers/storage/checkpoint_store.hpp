@@ -1,33 +1,23 @@
 #pragma once
 
-#include <cstddef>
-#include <filesystem>
-#include <functional>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <hutch/messages/workspace.hpp>
+#include <hutch/providers/storage/checkpoint_shelf.hpp>
 
 namespace hutch {
 
 class Services;
 
-/// The most checkpoints that one runtime keeps.
-inline constexpr std::size_t max_checkpoints = 100000;
-
-/// A checkpoint whose files stay in place while this lives, even if it is removed meanwhile.
-/// The last holder of a removed one deletes its files, which blocks.
-struct HeldCheckpoint {
-  CheckpointInfo info{};
-  /// What the provider's `save` wrote.
-  std::filesystem::path directory{};
-};
-
-/// A runtime's checkpoints, as `services.shared<CheckpointStore>()`. Thread-safe; calls block.
+/// A runtime's checkpoints, as `services.shared<CheckpointStore>()`: those in its state directory,
+/// in its checkpoint directory and on other nodes, looked for in that order. Thread-safe; calls
+/// block. It never removes one unasked.
 class CheckpointStore {
  public:
-  using Fill = std::function<Result<void>(const std::filesystem::path& empty_directory)>;
+  using Fill = CheckpointShelf::Fill;
 
   explicit CheckpointStore(Services& services);
   ~CheckpointStore();
@@ -36,6 +26,8 @@ class CheckpointStore {
   /// up to 256 bytes and must be free. Sets `info.size`, and `info.created_at` if it is unset.
   Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill);
 
+  Result<CheckpointInfo> info(const std::string& name);
+
   Result<std::shared_ptr<const HeldCheckpoint>> hold(const std::string& name);
 
   /// Oldest first.
@@ -43,9 +35,21 @@ class CheckpointStore {
 
   Result<void> remove(const std::string& name);
 
+  /// The checkpoint that the sandbox `uid` starts from when it is taken over, and `epoch` begins:
+  /// its newest in the checkpoint directory that is not superseded. Call it once the takeover is
+  /// won, since nothing that an earlier epoch writes from then on is ever picked.
+  Result<std::optional<CheckpointInfo>> newest_for_takeover(const std::string& uid,
+                                                            std::uint64_t epoch);
+
+  /// The checkpoints in the state directory, which other nodes cannot read by themselves.
+  CheckpointShelf& own();
+
+  /// Adds the other nodes' own checkpoints, or with null takes them away.
+  void set_remote(std::shared_ptr<CheckpointShelf> remote);
+
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  class Shelves;
+  std::unique_ptr<Shelves> shelves_;
 };
 
 }  // namespace hutch

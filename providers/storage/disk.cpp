@@ -4,10 +4,12 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/session.hpp>
 #include <hutch/providers/storage/disk.hpp>
 #include <hutch/providers/storage/tree_walk.hpp>
 
@@ -86,6 +88,16 @@ Result<void> claim_directory(const std::filesystem::path& path, std::string_view
   return {};
 }
 
+Result<std::filesystem::path> resolve_directory(const std::filesystem::path& path) {
+  std::error_code error;
+  auto resolved = std::filesystem::canonical(path, error);
+  if (error) {
+    errno = error.value();
+    return path_failure("keep Hutch's files in", path);
+  }
+  return resolved;
+}
+
 Result<std::vector<std::string>> list_directory(const std::filesystem::path& path,
                                                 std::string_view prefix) {
   std::vector<std::string> names;
@@ -160,6 +172,19 @@ Result<void> write_small_file(const std::filesystem::path& path, std::string_vie
     return path_failure("write", path);
   }
   return {};
+}
+
+Result<void> replace_small_file(const std::filesystem::path& path, std::string_view bytes) {
+  const auto draft = path.parent_path() / ("draft-" + make_uid());
+  auto written = write_small_file(draft, bytes, true);
+  if (written && ::rename(draft.c_str(), path.c_str()) != 0) {
+    written = path_failure("write", path);
+  }
+  if (!written) {
+    ::unlink(draft.c_str());
+    return written;
+  }
+  return sync_directory(path.parent_path());
 }
 
 Result<void> sync_directory(const std::filesystem::path& path) {

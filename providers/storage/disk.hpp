@@ -37,6 +37,9 @@ Result<void> make_directory(const std::filesystem::path& path);
 /// writing. `what` names it in the error for one that is shared or belongs to another user.
 Result<void> claim_directory(const std::filesystem::path& path, std::string_view what);
 
+/// The absolute path of a directory that exists, free of symlinks.
+Result<std::filesystem::path> resolve_directory(const std::filesystem::path& path);
+
 /// The names in a directory that begin with `prefix`. A missing directory has none.
 Result<std::vector<std::string>> list_directory(const std::filesystem::path& path,
                                                 std::string_view prefix = {});
@@ -51,6 +54,9 @@ bool write_at(int fd, std::string_view bytes, off_t offset);
 /// Makes or overwrites a file, which is on disk afterwards if `durable`.
 Result<void> write_small_file(const std::filesystem::path& path, std::string_view bytes,
                               bool durable);
+
+/// Makes or replaces a file, atomically and durably. Several processes may do so at once.
+Result<void> replace_small_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// Waits until a directory's own entries are on disk.
 Result<void> sync_directory(const std::filesystem::path& path);

@@ -7,6 +7,7 @@
 #include <hutch/providers/services.hpp>
 #include <hutch/providers/storage/disk.hpp>
 #include <hutch/providers/storage/hex.hpp>
+#include <hutch/providers/storage/name_hash.hpp>
 #include <hutch/providers/storage/sandbox_directory.hpp>
 #include <hutch/providers/storage/tree.hpp>
 
@@ -14,18 +15,6 @@ namespace hutch {
 namespace {
 
 constexpr std::string_view format_prefix = "hutch-sandbox-1-";
-
-// FNV-1a of 128 bits. It need not resist an attacker: the label tells colliding ids apart.
-std::string hash_of(std::string_view id) {
-  __extension__ using Hash = unsigned __int128;
-  constexpr Hash prime = Hash{1} << 88 | 0x13b;
-  Hash hash = Hash{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
-  for (const char byte : id) {
-    hash = (hash ^ static_cast<unsigned char>(byte)) * prime;
-  }
-  return fmt::format("{:016x}{:016x}", static_cast<std::uint64_t>(hash >> 64),
-                     static_cast<std::uint64_t>(hash));
-}
 
 // It is kept as the text of a symlink, which unlike a file is never seen without its content.
 std::string label_of(std::string_view id) {
@@ -38,7 +27,7 @@ SandboxDirectory::SandboxDirectory(const Step& step, std::string_view provider,
                                    std::optional<Owner> owner)
     : step_(step),
       owner_(owner),
-      path_(step.services.state().path() / provider / hash_of(step.id)) {}
+      path_(step.services.state().path() / provider / storage::name_hash(step.id)) {}
 
 Result<bool> SandboxDirectory::exists() const {
   std::array<char, 1024> text{};

@@ -29,22 +29,12 @@ constexpr storage::RecordFormat state_format{.kind = "state", .version = 1};
 constexpr std::string_view temporary_prefix = "hutch-tmp-";
 constexpr const char* scratch_name = "scratch";
 
-Result<fs::path> resolve(const fs::path& path) {
-  std::error_code error;
-  fs::path resolved = fs::canonical(path, error);
-  if (error) {
-    errno = error.value();
-    return path_failure("keep Hutch's files in", path);
-  }
-  return resolved;
-}
-
 /// /var/tmp comes before /tmp, which is often a small file system in memory.
 Result<fs::path> temporary_base() {
   if (const char* chosen = ::secure_getenv("TMPDIR"); chosen != nullptr && *chosen != '\0') {
-    return resolve(chosen);
+    return storage::resolve_directory(chosen);
   }
-  return resolve(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
+  return storage::resolve_directory(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
 }
 
 /// Removes this user's temporary directories beside `own` that no runtime holds a lock on.
@@ -168,12 +158,7 @@ Result<std::string> create_identity(const fs::path& file) {
   }
   storage::Record record;
   record.add("identity", make_uid());
-  const fs::path draft = file.native() + ".new";
-  HUTCH_TRY(storage::write_small_file(draft, record.encode(state_format), true));
-  if (::rename(draft.c_str(), file.c_str()) != 0) {
-    return path_failure("write", file);
-  }
-  HUTCH_TRY(storage::sync_directory(directory));
+  HUTCH_TRY(storage::replace_small_file(file, record.encode(state_format)));
   return record.text("identity");
 }
 
@@ -190,7 +175,7 @@ Result<std::string> load_identity(const fs::path& directory) {
 
 Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
   HUTCH_TRY(storage::claim_directory(given, "state directory"));
-  HUTCH_LET(path, resolve(given));
+  HUTCH_LET(path, storage::resolve_directory(given));
   HUTCH_LET(lock, lock_durable(path));
   HUTCH_LET(identity, load_identity(path));
   storage::remove_noted_cgroups(path);
