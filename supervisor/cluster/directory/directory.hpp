@@ -47,7 +47,7 @@ struct NodeRecord {
   /// The release of Hutch, and the version of the messages between nodes.
   std::string version{};
   std::uint32_t protocol = 0;
-  /// The most sessions that it takes.
+  /// The most sessions that it takes. Zero sets no limit.
   std::uint64_t capacity = 0;
   NodeLoad load{};
 };
@@ -164,7 +164,8 @@ class Directory {
   /// Replaces the record. Its id, uid and epoch stay those of `seen`.
   void update(SessionEntry seen, SessionRecord record, Done<Swap> done);
 
-  /// Gives the session to `node`, at the next epoch, if that is alive and the owner is not.
+  /// Gives the session to `node`, at the next epoch, if that is alive and the owner is not. The
+  /// record that it writes is `seen`'s.
   void take_over(SessionEntry seen, std::string node, Done<Swap> done);
 
   /// Gives the session to `node`, at the next epoch, if that is alive. For the owner to call.

@@ -1,0 +1,3 @@
+# etcd's gateway writes Protobuf's JSON, as E2B does, so the same reader serves both.
+hutch_library(directory
+  PUBLIC hutch::providers PRIVATE hutch::e2b_wire hutch::http_client hutch::store)

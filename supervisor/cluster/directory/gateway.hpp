@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include <hutch/providers/http_client/http_client.hpp>
+#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/supervisor/cluster/directory/directory.hpp>
+#include <hutch/supervisor/cluster/directory/transaction.hpp>
+
+namespace hutch::cluster::etcd {
+
+/// Carries requests to whichever member of etcd answers. For the reactor's thread alone.
+///
+/// A request that goes unanswered is sent again, so each must be safe to apply twice.
+class Gateway {
+ public:
+  /// Each call under way takes a connection.
+  static constexpr std::size_t max_calls = 32;
+  static constexpr std::size_t max_waiting = 16'384;
+
+  Gateway(Reactor& reactor, const DirectoryOptions& options);
+
+  /// `method` is a path beneath /v3/, such as "lease/grant".
+  void call(std::string method, std::string body, Done<Fields> done);
+  void transact(const Transaction& transaction, Done<Outcome> done);
+
+  /// Grants a lease, and gives its id.
+  void grant(std::chrono::seconds time_to_live, Done<std::int64_t> done);
+
+  /// One attempt, ahead of all that wait, at the member `skip` places after the last to answer.
+  void call_once(std::string_view method, std::string body, std::size_t skip, Duration timeout,
+                 Done<Fields> done);
+
+  /// A streamed reply from the last member to answer. Null once closed.
+  std::shared_ptr<http_client::Call> stream(std::string_view method, std::string body);
+
+  /// Is told whenever a member fails to answer, or another answers in its place. A stream to it
+  /// may then have gone silent without ending.
+  void on_doubt(std::function<void()> listener) { on_doubt_ = std::move(listener); }
+
+  /// Fails every call, now and later, with `cancelled`.
+  void close();
+
+ private:
+  struct Job {
+    std::string method{};
+    std::string body{};
+    Done<Fields> done{};
+    Deadline limit{};
+    std::size_t first_member = 0;
+    std::size_t attempts = 0;
+    Reactor::Timer pause{};
+  };
+
+  http_client::Request request(std::size_t member, std::string_view method, std::string body) const;
+  void send(std::size_t member, std::string_view method, std::string body, Duration timeout,
+            Done<Fields> done);
+  void admit();
+  void attempt(const std::shared_ptr<Job>& job);
+  void retry(const std::shared_ptr<Job>& job);
+  void finish(const std::shared_ptr<Job>& job, Result<Fields> result);
+  Failure unreachable() const;
+
+  Reactor& reactor_;
+  const DirectoryOptions& options_;
+  std::optional<http_client::Client> client_;
+  std::function<void()> on_doubt_;
+  std::deque<std::shared_ptr<Job>> waiting_;
+  std::set<std::shared_ptr<Job>> under_way_;
+  std::size_t last_member_ = 0;
+  Deadline last_answer_{};
+  std::string last_failure_;
+};
+
+}  // namespace hutch::cluster::etcd

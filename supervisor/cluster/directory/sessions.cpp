@@ -1,0 +1,211 @@
+#include <hutch/messages/fail.hpp>
+#include <hutch/supervisor/cluster/directory/layout.hpp>
+#include <hutch/supervisor/cluster/directory/sessions.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+using layout::key;
+
+constexpr std::chrono::minutes tombstone_time{10};
+constexpr std::chrono::minutes tombstone_lease_use{1};
+
+Result<std::optional<SessionEntry>> entry_at(const etcd::Outcome& outcome, std::string_view name) {
+  const etcd::Pair* pair = outcome.find(name);
+  if (pair == nullptr) {
+    return std::nullopt;
+  }
+  HUTCH_LET(entry, layout::decode_entry(*pair));
+  return std::move(entry);
+}
+
+Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node, std::string next) {
+  SessionPage page{.next = std::move(next)};
+  for (const etcd::Pair& pair : outcome.pairs) {
+    HUTCH_LET(entry, layout::decode_entry(pair));
+    // It may have changed hands since the index was read.
+    if (node.empty() || entry.node == node) {
+      page.sessions.push_back(std::move(entry));
+    }
+  }
+  return page;
+}
+
+}  // namespace
+
+void SessionLedger::find_key(const std::string& name, const Found& done) {
+  gateway_.transact({.then = {etcd::get({name})}}, [name, done](Result<etcd::Outcome> outcome) {
+    done(outcome.and_then([&](const etcd::Outcome& read) { return entry_at(read, name); }));
+  });
+}
+
+void SessionLedger::find_session(const std::string& id, const Found& done) {
+  find_key(key(layout::sessions, id), done);
+}
+
+void SessionLedger::find_uid(const std::string& uid, const Found& done) {
+  const auto index = key(layout::uids, uid);
+  const auto tombstone = key(layout::destroyed, uid);
+  const auto check = [this, uid, tombstone, done](Result<std::optional<SessionEntry>> found) {
+    if (found && (!*found || (*found)->record.uid != uid)) {
+      find_key(tombstone, done);  // It was destroyed between the two reads.
+    } else {
+      done(std::move(found));
+    }
+  };
+  gateway_.transact({.then = {etcd::get({index}), etcd::get({tombstone})}},
+                    [this, index, tombstone, check, done](Result<etcd::Outcome> outcome) {
+                      if (!outcome) {
+                        done(Failure{outcome.error()});
+                      } else if (const etcd::Pair* id = outcome->find(index)) {
+                        find_session(id->value, check);
+                      } else {
+                        done(entry_at(*outcome, tombstone));
+                      }
+                    });
+}
+
+void SessionLedger::list(const SessionQuery& query, const Done<SessionPage>& done) {
+  const auto folder =
+      query.node.empty() ? std::string{layout::sessions} : layout::owned_by(query.node);
+  etcd::Keys keys = etcd::with_prefix(folder);
+  keys.key += query.after + '\0';
+  const auto on_read = [this, folder, node = query.node, done](Result<etcd::Outcome> outcome) {
+    if (!outcome) {
+      done(Failure{outcome.error()});
+      return;
+    }
+    const auto& pairs = outcome->pairs;
+    const auto next = outcome->more && !pairs.empty() ? pairs.back().key.substr(folder.size()) : "";
+    if (node.empty() || pairs.empty()) {
+      done(to_page(*outcome, node, next));
+      return;
+    }
+    std::vector<etcd::Operation> reads;
+    reads.reserve(pairs.size());
+    for (const etcd::Pair& pair : pairs) {
+      reads.push_back(etcd::get({key(layout::sessions, pair.key.substr(folder.size()))}));
+    }
+    read_page(reads, node, next, done);
+  };
+  gateway_.transact({.then = {etcd::get(keys, etcd::max_operations)}}, on_read);
+}
+
+void SessionLedger::read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
+                              const std::string& next, const Done<SessionPage>& done) {
+  gateway_.transact({.then = reads}, [node, next, done](Result<etcd::Outcome> outcome) {
+    done(outcome.and_then([&](const etcd::Outcome& read) { return to_page(read, node, next); }));
+  });
+}
+
+void SessionLedger::claim(const std::string& node, SessionRecord record, const Done<Swap>& done) {
+  const auto valid =
+      validate_id("session id", record.id).and_then([&] { return validate_id("uid", record.uid); });
+  if (!valid) {
+    done(Failure{valid.error()});
+    return;
+  }
+  record.epoch = 1;
+  const auto index = key(layout::uids, record.uid);
+  etcd::Transaction transaction{
+      .when = {etcd::present(key(layout::alive, node)), etcd::absent({index}),
+               etcd::absent({key(layout::destroyed, record.uid)})},
+      .then = {etcd::put(index, record.id), etcd::put(key(layout::owned_by(node), record.id), "")}};
+  swap(std::move(transaction), {.node = node, .record = std::move(record)}, 0, done);
+}
+
+void SessionLedger::update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done) {
+  record.id = seen.record.id;
+  record.uid = seen.record.uid;
+  record.epoch = seen.record.epoch;
+  swap({.when = {etcd::present(key(layout::uids, seen.record.uid))}},
+       {.node = seen.node, .record = std::move(record), .revision = seen.revision}, 0, done);
+}
+
+void SessionLedger::take_over(const SessionEntry& seen, const std::string& node,
+                              const Done<Swap>& done) {
+  transfer(seen, node, {etcd::absent({key(layout::alive, seen.node)})}, done);
+}
+
+void SessionLedger::hand_over(const SessionEntry& seen, const std::string& node,
+                              const Done<Swap>& done) {
+  transfer(seen, node, {}, done);
+}
+
+void SessionLedger::transfer(const SessionEntry& seen, const std::string& node,
+                             std::vector<etcd::Condition> when, const Done<Swap>& done) {
+  etcd::Transaction transaction{.when = std::move(when)};
+  transaction.when.push_back(etcd::present(key(layout::alive, node)));
+  transaction.when.push_back(etcd::present(key(layout::uids, seen.record.uid)));
+  if (node != seen.node) {
+    transaction.then = {etcd::remove(key(layout::owned_by(seen.node), seen.record.id)),
+                        etcd::put(key(layout::owned_by(node), seen.record.id), "")};
+  }
+  SessionEntry entry{.node = node, .record = seen.record, .revision = seen.revision};
+  ++entry.record.epoch;
+  swap(std::move(transaction), std::move(entry), 0, done);
+}
+
+void SessionLedger::erase(const SessionEntry& seen, const Done<Swap>& done) {
+  if (Deadline::clock::now() < tombstone_lease_used_until_) {
+    bury(seen, tombstone_lease_, [this, seen, done](Result<Swap> result) {
+      // The lease is gone early if this machine slept, or etcd lost its data.
+      if (!result && result.error().code == Errc::not_found) {
+        tombstone_lease_used_until_ = {};
+        erase(seen, done);
+      } else {
+        done(std::move(result));
+      }
+    });
+    return;
+  }
+  gateway_.grant(tombstone_time + tombstone_lease_use,
+                 [this, seen, done](Result<std::int64_t> lease) {
+                   if (!lease) {
+                     done(Failure{lease.error()});
+                     return;
+                   }
+                   tombstone_lease_ = *lease;
+                   tombstone_lease_used_until_ = deadline_after(tombstone_lease_use);
+                   bury(seen, *lease, done);
+                 });
+}
+
+void SessionLedger::bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done) {
+  const auto index = key(layout::uids, seen.record.uid);
+  swap({.when = {etcd::present(index)},
+        .then = {etcd::remove(index), etcd::remove(key(layout::sessions, seen.record.id)),
+                 etcd::remove(key(layout::owned_by(seen.node), seen.record.id))}},
+       seen, lease, done);
+}
+
+void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
+                         std::int64_t tombstone_lease, const Done<Swap>& done) {
+  const bool erases = tombstone_lease != 0;
+  const auto session = key(layout::sessions, entry.record.id);
+  const auto target = erases ? key(layout::destroyed, entry.record.uid) : session;
+  const auto value = layout::encode(entry);
+  transaction.when.push_back(etcd::last_changed_at(session, entry.revision));
+  transaction.then.push_back(etcd::put(target, value, tombstone_lease));
+  transaction.otherwise = {etcd::get({session})};
+  if (erases) {
+    transaction.otherwise.push_back(etcd::get({target}));
+  }
+  const auto settle = [=, entry = std::move(entry)](const etcd::Outcome& outcome) -> Result<Swap> {
+    if (outcome.succeeded) {
+      SessionEntry written = entry;
+      written.revision = outcome.revision;
+      return erases ? Swap{.applied = true} : Swap{.applied = true, .current = std::move(written)};
+    }
+    // If only the answer to an earlier attempt was lost, this one finds what that one wrote.
+    const etcd::Pair* found = outcome.find(target);
+    HUTCH_LET(current, entry_at(outcome, session));
+    return Swap{.applied = found != nullptr && found->value == value,
+                .current = std::move(current)};
+  };
+  gateway_.transact(transaction, [settle, done](Result<etcd::Outcome> outcome) {
+    done(outcome.and_then(settle));
+  });
+}
+
+}  // namespace hutch::cluster

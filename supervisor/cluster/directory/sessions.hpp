@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/supervisor/cluster/directory/directory.hpp>
+#include <hutch/supervisor/cluster/directory/gateway.hpp>
+
+namespace hutch::cluster {
+
+/// The directory's operations on sessions, each change one transaction. For the reactor's thread.
+class SessionLedger {
+ public:
+  using Found = Done<std::optional<SessionEntry>>;
+
+  explicit SessionLedger(etcd::Gateway& gateway) : gateway_(gateway) {}
+
+  void find_session(const std::string& id, const Found& done);
+  void find_uid(const std::string& uid, const Found& done);
+  void list(const SessionQuery& query, const Done<SessionPage>& done);
+
+  void claim(const std::string& node, SessionRecord record, const Done<Swap>& done);
+  void update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done);
+  void take_over(const SessionEntry& seen, const std::string& node, const Done<Swap>& done);
+  void hand_over(const SessionEntry& seen, const std::string& node, const Done<Swap>& done);
+  void erase(const SessionEntry& seen, const Done<Swap>& done);
+
+ private:
+  void find_key(const std::string& key, const Found& done);
+  void read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
+                 const std::string& next, const Done<SessionPage>& done);
+  void transfer(const SessionEntry& seen, const std::string& node,
+                std::vector<etcd::Condition> when, const Done<Swap>& done);
+  void bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done);
+
+  /// Adds to `transaction` that `entry` is written, if the session's revision is still its own.
+  void swap(etcd::Transaction transaction, SessionEntry entry, std::int64_t tombstone_lease,
+            const Done<Swap>& done);
+
+  etcd::Gateway& gateway_;
+  /// A minute's tombstones share a lease.
+  std::int64_t tombstone_lease_ = 0;
+  Deadline tombstone_lease_used_until_{};
+};
+
+}  // namespace hutch::cluster
