@@ -31,9 +31,8 @@ struct DirectoryOptions {
 };
 
 struct NodeLoad {
-  /// The sessions that the node owns, and how many of their sandboxes are running or paused.
+  /// How many it owns.
   std::uint64_t sessions = 0;
-  std::uint64_t running = 0;
 
   bool operator==(const NodeLoad&) const = default;
 };

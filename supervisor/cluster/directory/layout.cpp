@@ -52,7 +52,6 @@ std::string encode(const NodeRecord& node) {
   add_count(record, "protocol", node.protocol);
   add_count(record, "capacity", node.capacity);
   add_count(record, "sessions", node.load.sessions);
-  add_count(record, "running", node.load.running);
   return record.encode(node_format);
 }
 
@@ -63,8 +62,7 @@ Result<NodeRecord> decode_node(std::string_view bytes) {
                     .version = record.text("version"),
                     .protocol = static_cast<std::uint32_t>(read_count(record, "protocol")),
                     .capacity = read_count(record, "capacity"),
-                    .load = {.sessions = read_count(record, "sessions"),
-                             .running = read_count(record, "running")}};
+                    .load = {.sessions = read_count(record, "sessions")}};
 }
 
 std::string encode(const SessionEntry& entry) {
