@@ -12,6 +12,7 @@ set(HUTCH_PUBLIC_HEADERS
   providers/limits/delegation.hpp
   actors/sandbox.hpp
   supervisor/supervisor.hpp
+  supervisor/cluster/remote/remote.hpp
   embed/profiles/profiles.hpp
   embed/templates/templates.hpp)
 

@@ -38,6 +38,13 @@ class Walk {
     }
   }
 
+  // An actor means something only to the actor system whose archive this is, if any.
+  void operator()(SandboxActor& actor) {
+    if (archive_.context() != nullptr && !error_) {
+      error_ = archive_(actor);
+    }
+  }
+
   template <class Rep, class Period>
   void operator()(std::chrono::duration<Rep, Period>& duration) {
     auto ticks = duration.count();

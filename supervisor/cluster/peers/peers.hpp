@@ -76,7 +76,7 @@ class Peers {
   ///
   /// Requests with the same `order`, unless it is empty, arrive in order, and so do their replies.
   /// A large message holds up no others.
-  void ask(Peer peer, std::string order, const caf::message& request, PeerReply reply) const;
+  void ask(Peer peer, std::string order, const caf::message& request, const PeerReply& reply) const;
 
   /// Closes every connection and answers every open request, and later ones, with `cancelled`.
   /// No callback of the options runs afterwards. Call it before the actor system ends, and not

@@ -1,0 +1,1 @@
+hutch_test(peers LINK hutch::peers hutch::peer_tls hutch::remote OpenSSL::SSL)
