@@ -7,6 +7,7 @@
 #include <hutch/actors/context.hpp>
 #include <hutch/embed/call.hpp>
 #include <hutch/embed/hook_bridge.hpp>
+#include <hutch/embed/membership.hpp>
 #include <hutch/embed/runtime.hpp>
 #include <hutch/providers/posix/signal_block.hpp>
 #include <hutch/supervisor/supervisor.hpp>
@@ -92,17 +93,21 @@ class Runtime::Engine {
     config_.set("scheduler.policy", caf::atom("sharing"));
     config_.set("scheduler.max-threads",
                 std::clamp(std::thread::hardware_concurrency(), 1U, max_scheduler_threads));
+    if (options.cluster) {
+      options.cluster->configure(config_);
+    }
     {
       const SignalBlock block;
       system_.emplace(config_);
     }
-    HUTCH_LET(supervision,
-              spawn_supervisor(*system_,
-                               {.factory = factory_for(std::move(options.sandbox), link_),
-                                .state_directory = std::move(options.state_directory),
-                                .log = std::move(options.log),
-                                .step_timeout = options.step_timeout,
-                                .checkpoint_directory = std::move(options.checkpoint_directory)}));
+    SupervisorOptions local{.factory = factory_for(std::move(options.sandbox), link_),
+                            .state_directory = std::move(options.state_directory),
+                            .log = std::move(options.log),
+                            .step_timeout = options.step_timeout,
+                            .checkpoint_directory = std::move(options.checkpoint_directory)};
+    HUTCH_LET(supervision, options.cluster
+                               ? options.cluster->join(*system_, std::move(local), link_)
+                               : spawn_supervisor(*system_, std::move(local)));
     supervision_ = std::move(supervision);
     link_->open({*system_, supervision_.context->services});
     return {};

@@ -16,3 +16,8 @@ set_tests_properties(example_own_provider PROPERTIES PASS_REGULAR_EXPRESSION
   "^HELLO\nSandbox does not support processes\n$")
 set_tests_properties(example_own_actor_system PROPERTIES PASS_REGULAR_EXPRESSION
   "^42\ndestroyed: Cannot start a destroyed sandbox\n$")
+
+# It needs a cluster to join, so tests/embed/cluster runs it.
+if(TARGET hutch::cluster)
+  hutch_program(example_cluster_node SOURCES cluster_node.cpp LINK hutch::cluster)
+endif()

@@ -1,0 +1,1 @@
+hutch_library(cluster PUBLIC hutch::hutch PRIVATE hutch::node)

@@ -1,0 +1,110 @@
+#include <mutex>
+
+#include <hutch/embed/call.hpp>
+#include <hutch/embed/cluster/cluster.hpp>
+#include <hutch/embed/membership.hpp>
+#include <hutch/supervisor/cluster/node/node.hpp>
+#include <hutch/supervisor/cluster/peers/peers.hpp>
+
+namespace hutch {
+namespace {
+
+namespace control = cluster::node_control;
+
+cluster::NodeOptions node_options(ClusterOptions options) {
+  return {.directory = {.endpoints = std::move(options.etcd.endpoints),
+                        .ca_file = std::move(options.etcd.ca),
+                        .cert_file = std::move(options.etcd.certificate),
+                        .key_file = std::move(options.etcd.key),
+                        .takeover_time = options.takeover_time},
+          .certificates = std::move(options.certificates),
+          .listen = std::move(options.listen),
+          .advertise = std::move(options.advertise),
+          .capacity = options.capacity};
+}
+
+std::vector<NodeInfo> describe(const control::Nodes& nodes) {
+  std::vector<NodeInfo> described;
+  for (const auto& node : *nodes.table) {
+    described.push_back({.id = node.record.id,
+                         .address = node.record.address,
+                         .version = node.record.version,
+                         .alive = node.alive,
+                         .draining = node.draining,
+                         .sessions = node.record.load.sessions,
+                         .capacity = node.record.capacity});
+  }
+  return described;
+}
+
+}  // namespace
+
+class Cluster::Member final : public detail::Membership {
+ public:
+  explicit Member(ClusterOptions options) : options_(node_options(std::move(options))) {
+    joined_.link->close({Errc::not_ready, "No runtime has joined the cluster"});
+  }
+
+  void configure(caf::actor_system_config& config) override { cluster::Peers::configure(config); }
+
+  Result<Supervision> join(caf::actor_system& system, SupervisorOptions options,
+                           std::shared_ptr<detail::Link> link) override {
+    const std::scoped_lock one_at_a_time{joining_};
+    if (joined().link->use([](const auto& /*parts*/) {})) {
+      return fail(Errc::invalid_config, "The Cluster is another runtime's; make one for each");
+    }
+    HUTCH_LET(node, cluster::join(system, std::move(options), options_));
+    const std::scoped_lock lock{mutex_};
+    joined_ = {std::move(link), node.supervision.supervisor, std::move(node.id)};
+    return std::move(node.supervision);
+  }
+
+  std::string id() const { return joined().id; }
+
+  template <class T, class Request, class Convert>
+  Pending<T> ask(Request request, Convert convert) const {
+    const auto [link, actor, id] = joined();
+    const auto outcome = std::make_shared<detail::Outcome<T>>(link, detail::Needs{});
+    detail::send(*link, actor, std::move(request),
+                 [outcome, convert](const auto& answer) { outcome->set(answer.map(convert)); });
+    return Pending<T>{outcome};
+  }
+
+ private:
+  struct Joining {
+    std::shared_ptr<detail::Link> link = std::make_shared<detail::Link>();
+    SupervisorActor actor{};
+    std::string id{};
+  };
+
+  Joining joined() const {
+    const std::scoped_lock lock{mutex_};
+    return joined_;
+  }
+
+  const cluster::NodeOptions options_;
+  std::mutex joining_;
+  mutable std::mutex mutex_;
+  Joining joined_;
+};
+
+Cluster::Cluster(ClusterOptions options) : member_(std::make_shared<Member>(std::move(options))) {}
+
+Cluster::operator std::shared_ptr<detail::Membership>() const {
+  return member_;
+}
+
+std::string Cluster::node() const {
+  return member_->id();
+}
+
+Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {
+  return member_->ask<std::vector<NodeInfo>>(control::ReadNodes{}, describe);
+}
+
+Pending<DrainResult> Cluster::drain_async(std::string node) const {
+  return member_->ask<DrainResult>(control::Drain{std::move(node)},
+                                   [](control::Drained done) { return DrainResult{done.moved}; });
+}
+
+}  // namespace hutch

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include <hutch/embed/link.hpp>
+#include <hutch/supervisor/supervisor.hpp>
+
+namespace hutch::detail {
+
+/// What a runtime asks of its `Cluster`, whose code a program links only if it makes one.
+class Membership {
+ public:
+  virtual ~Membership() = default;
+
+  /// Comes before the actor system is made.
+  virtual void configure(caf::actor_system_config& config) = 0;
+
+  /// Takes the place of `spawn_supervisor`.
+  virtual Result<Supervision> join(caf::actor_system& system, SupervisorOptions options,
+                                   std::shared_ptr<Link> link) = 0;
+};
+
+}  // namespace hutch::detail

@@ -1,0 +1,2 @@
+hutch_library(node PUBLIC hutch::supervisor hutch::directory hutch::peers PRIVATE hutch::store)
+set_property(SOURCE node.cpp PROPERTY COMPILE_DEFINITIONS HUTCH_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,206 @@
+#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/supervisor/cluster/node/custodian.hpp>
+#include <hutch/supervisor/cluster/node/envelope.hpp>
+#include <hutch/supervisor/supervisor_state.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+using Found = std::optional<SessionEntry>;
+
+constexpr Duration retry_delay = std::chrono::milliseconds{250};
+
+Failure too_many_waiters() {
+  return fail(Errc::resource_exhausted, "{} callers wait for the session already",
+              max_opening_waiters);
+}
+
+Result<HoldingPtr> or_moved(const HoldingPtr& holding) {
+  return holding ? Result<HoldingPtr>{holding} : Failure{moved_away()};
+}
+
+}  // namespace
+
+// Acquiring
+
+void Custodian::acquire(Wanted wanted, Done<HoldingPtr> done) {
+  const auto session = wanted.session;
+  const auto known = [this, uid = wanted.uid, session] {
+    return uid.empty() ? estate_.holdings.with_session(session) : estate_.holdings.with_uid(uid);
+  };
+  if (auto holding = known()) {
+    return done(std::move(holding));
+  }
+  if (estate_.turns.busy() >= max_openings) {
+    return done(fail(Errc::resource_exhausted, "{} sessions are opening already", max_openings));
+  }
+  if (estate_.turns.waiting(session) >= max_opening_waiters) {
+    return done(too_many_waiters());
+  }
+  estate_.turns.take(session, [this, known, wanted = std::move(wanted),
+                               done = std::move(done)](const Turns::Leave& leave) {
+    if (auto holding = known()) {
+      return done(std::move(holding));
+    }
+    const Done<HoldingPtr> finish = [done, leave](Result<HoldingPtr> got) { done(std::move(got)); };
+    estate_.parts.directory.find_session(
+        wanted.session, estate_.within_term<Found>([this, wanted, finish](Result<Found> found) {
+          found ? act(wanted, std::move(*found), finish) : finish(Failure{found.error()});
+        }));
+  });
+}
+
+void Custodian::act(const Wanted& wanted, Found entry, const Done<HoldingPtr>& done) {
+  const auto verdict = judge(wanted, entry, estate_.parts.id, *estate_.parts.directory.nodes());
+  if (verdict == Verdict::refer) {
+    return done(Failure{moved_away()});
+  }
+  if (verdict == Verdict::keep) {
+    return done(estate_.holdings.learn(wanted.session, std::move(entry)));
+  }
+  if (auto room = check_room(); !room) {
+    return done(Failure{std::move(room.error())});
+  }
+  ++arriving_;
+  const auto arrived = [this, done](Result<HoldingPtr> holding) {
+    --arriving_;
+    done(std::move(holding));
+  };
+  verdict == Verdict::claim ? claim(wanted, arrived) : take_over(*entry, arrived);
+}
+
+Result<void> Custodian::check_room() const {
+  HUTCH_TRY(estate_.check_serving());
+  const auto nodes = estate_.parts.directory.nodes();
+  const auto* self = find_node(*nodes, estate_.parts.id);
+  if (self == nullptr || !has_room(*self, estate_.holdings.owned().size() + arriving_)) {
+    return Failure{no_room()};
+  }
+  return {};
+}
+
+void Custodian::claim(const Wanted& wanted, const Done<HoldingPtr>& done) {
+  if (auto valid = validate(*wanted.create); !valid) {
+    return done(Failure{std::move(valid.error())});
+  }
+  scribe_.claim({.id = wanted.session,
+                 .uid = make_uid(),
+                 .options = *wanted.create,
+                 .created_at = Time::clock::now(),
+                 .epoch = 1},
+                [done](const Result<HoldingPtr>& claimed) { done(claimed.and_then(or_moved)); });
+}
+
+// A move that failed may have left a copy here, which must not pass for the session's files.
+void Custodian::take_over(const SessionEntry& entry, const Done<HoldingPtr>& done) {
+  auto& parts = estate_.parts;
+  const auto taken = [this, entry, done](Result<Swap> swap) {
+    if (swap && swap->applied) {
+      estate_.parts.services.log(LogLevel::warning, "Taken over from the node " + entry.node,
+                                 entry.record.id);
+    }
+    done(std::move(swap).and_then([&](Swap outcome) {
+      const auto holding = estate_.holdings.learn(entry.record.id, std::move(outcome.current));
+      return or_moved(holding && holding->uid() == entry.record.uid ? holding : nullptr);
+    }));
+  };
+  const auto cleared = [this, &parts, entry, taken](const Result<void>& given_up) {
+    if (!given_up && given_up.error().code != Errc::not_found) {
+      return taken(Failure{given_up.error()});
+    }
+    parts.directory.take_over(entry, parts.id, estate_.within_term<Swap>(taken));
+  };
+  custody_.give_up(entry.record.uid, parts.inbox.expect<void>(cleared));
+}
+
+void Custodian::recheck(const std::string& session, std::function<void(HoldingPtr)> then) {
+  const auto answered = [this, session, then = std::move(then)](Result<Found> found) {
+    if (found) {
+      return then(estate_.holdings.learn(session, std::move(*found)));
+    }
+    postponed_.emplace_back([this, session, then] { recheck(session, then); });
+    if (!retry_.is_set()) {
+      retry_ = estate_.parts.inbox.after(retry_delay, [this] {
+        for (const auto& again : std::exchange(postponed_, {})) {
+          again();
+        }
+      });
+    }
+  };
+  estate_.parts.directory.find_session(session, estate_.within_term<Found>(answered));
+}
+
+// Loading
+
+// The supervisor replaces an actor that has crashed when it is next asked for the session. One that
+// has ended in a move or a destroy must stay so.
+bool Custodian::is_loaded(const Holding& holding) {
+  const auto& actor = holding.sandbox.actor;
+  return actor && (holding.held || holding.entry.destroyed ||
+                   !actor->getf(caf::abstract_actor::is_terminated_flag));
+}
+
+void Custodian::load(const HoldingPtr& holding, Done<void> done) {
+  if (is_loaded(*holding)) {
+    return done({});
+  }
+  if (holding->entry.destroyed) {
+    estate_.holdings.drop(holding);
+    return done(Failure{moved_away()});
+  }
+  if (holding->awaiting_load.size() >= max_opening_waiters) {
+    return done(too_many_waiters());
+  }
+  holding->awaiting_load.push_back(std::move(done));
+  if (holding->awaiting_load.size() == 1) {
+    const bool has_run_elsewhere = holding->epoch() > 1 || holding->entry.record.created;
+    !holding->is_here&& has_run_elsewhere ? find_checkpoint(holding)
+                                          : admit(holding, Arrival::opened);
+  }
+}
+
+void Custodian::find_checkpoint(const HoldingPtr& holding) {
+  auto& services = estate_.parts.services;
+  const auto found =
+      estate_.parts.inbox.expect<std::string>([this, holding](Result<std::string> name) {
+        name ? admit(holding, Arrival::taken_over, std::move(*name))
+             : end_load(holding, Failure{std::move(name.error())});
+      });
+  services.pool().post([&services, uid = holding->uid(), epoch = holding->epoch(), found] {
+    const auto newest = services.shared<CheckpointStore>().newest_for_takeover(uid, epoch);
+    found(newest.map([](const auto& info) { return info ? info->name : std::string{}; }));
+  });
+}
+
+void Custodian::admit(const HoldingPtr& holding, Arrival arrival, std::string checkpoint) {
+  if (holding->dropped) {
+    return end_load(holding, Failure{moved_away()});
+  }
+  const auto admitted = [this, holding](Result<SandboxRef> sandbox) {
+    if (sandbox || holding->is_here || !holding->entry.record.provider.empty()) {
+      return end_load(holding, std::move(sandbox));
+    }
+    // The session callback has refused a new session, so its claim is withdrawn.
+    scribe_.withdraw(holding, [this, holding, sandbox](const Result<void>& /*withdrawn*/) {
+      end_load(holding, sandbox);
+    });
+  };
+  const auto& record = holding->unwritten ? *holding->unwritten : holding->entry.record;
+  custody_.admit({arrival, {.record = record}, std::move(checkpoint)},
+                 estate_.parts.inbox.expect<SandboxRef>(admitted));
+}
+
+void Custodian::end_load(const HoldingPtr& holding, Result<SandboxRef> loaded) {
+  if (holding->dropped && !holding->entry.destroyed) {
+    loaded = Failure{moved_away()};
+  }
+  if (loaded) {
+    holding->is_here = true;
+    holding->sandbox = *loaded;
+  }
+  for (const auto& done : std::exchange(holding->awaiting_load, {})) {
+    done(loaded.map([](const SandboxRef& /*sandbox*/) {}));
+  }
+}
+
+}  // namespace hutch::cluster

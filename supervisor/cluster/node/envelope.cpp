@@ -1,0 +1,54 @@
+#include <hutch/messages/protocol/ask.hpp>
+#include <hutch/supervisor/cluster/node/envelope.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+constexpr auto envelope_tag = caf::atom("envelope");
+
+// CAF would copy the content, which may be large.
+template <class... Types>
+caf::message take(caf::type_erased_tuple& content, TypeList<Types...> /*list*/) {
+  caf::message taken;
+  const auto take_as = [&](auto* value) {
+    if (value != nullptr) {
+      taken = pack(std::move(*value));
+    }
+    return value != nullptr;
+  };
+  return (take_as(unpack<Types>(content)) || ...) ? taken : caf::message::copy(content);
+}
+
+}  // namespace
+
+caf::message seal(Envelope envelope) {
+  return caf::make_message(envelope_tag, static_cast<std::uint8_t>(envelope.topic),
+                           std::move(envelope.uid), envelope.epoch, std::move(envelope.body));
+}
+
+std::optional<Envelope> unseal(const caf::message& message) {
+  if (!message.match_elements<caf::atom_value, std::uint8_t, std::string, std::uint64_t,
+                              caf::message>() ||
+      message.get_as<caf::atom_value>(0) != envelope_tag) {
+    return std::nullopt;
+  }
+  return Envelope{static_cast<Topic>(message.get_as<std::uint8_t>(1)),
+                  message.get_as<std::string>(2), message.get_as<std::uint64_t>(3),
+                  message.get_as<caf::message>(4)};
+}
+
+void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,
+               caf::message request, Answer answer) {
+  ask_message(
+      system, receiver, std::move(request),
+      [answer = std::move(answer)](const Result<caf::type_erased_tuple*>& reply) {
+        answer(reply.map([](auto* content) { return take(*content, detail::ReplyTypes{}); }));
+      });
+}
+
+Error no_room() {
+  return {Errc::resource_exhausted,
+          "No node has room for the session; add a node, or destroy sandboxes"};
+}
+
+}  // namespace hutch::cluster

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <hutch/messages/protocol/wire.hpp>
+#include <hutch/providers/channel.hpp>
+
+namespace hutch::cluster {
+
+enum class Topic : std::uint8_t {
+  forward,  ///< The body is a request for the sandbox with this uid and epoch.
+  seek,     ///< Asks for the sandbox with this uid, or else the body's session, if it is held.
+  acquire,  ///< The same, but the node is to consult etcd, and take the session if it is free.
+  located,  ///< The answer to those two: a `SandboxRef` without its actor.
+  list,     ///< Asks for the node's own sandboxes.
+  probe,    ///< Asks whether the node serves.
+};
+
+/// What one node says to another.
+struct Envelope {
+  Topic topic = Topic::probe;
+  std::string uid{};
+  std::uint64_t epoch = 0;
+  caf::message body{};
+};
+
+/// Takes the one reply to an envelope.
+using Answer = Done<caf::message>;
+
+caf::message seal(Envelope envelope);
+
+/// Nothing if the message is of another kind.
+std::optional<Envelope> unseal(const caf::message& message);
+
+/// The value in a message that holds just a `T`, or null.
+template <class T>
+const T* peek(const caf::message& message) {
+  return message.size() == 1 && message.match_element<T>(0) ? &message.get_as<T>(0) : nullptr;
+}
+
+/// Sends a request to an actor of this process. `answer` is called on the thread that replies.
+void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,
+               caf::message request, Answer answer);
+
+/// The answer of a node that is full or draining, to a session that it would have to take.
+Error no_room();
+
+}  // namespace hutch::cluster

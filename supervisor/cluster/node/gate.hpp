@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <unordered_map>
+
+#include <hutch/supervisor/cluster/node/custodian.hpp>
+#include <hutch/supervisor/cluster/node/loans.hpp>
+
+namespace hutch::cluster {
+
+/// The most requests that can wait for one sandbox to be found, built or moved.
+inline constexpr std::size_t max_parked_requests = 4096;
+
+/// The one way to this node's sandboxes, for its own callers as for its peers. It checks the uid,
+/// the epoch and the node's deadline, before a request and again before its reply.
+class Gate {
+ public:
+  Gate(Estate& estate, Custodian& custodian);
+
+  /// `moved_away()` means that the request has not been begun.
+  void pass(const std::string& peer, Envelope envelope, Answer answer);
+
+  /// As `Ownership::hold`, which `reopen` ends.
+  void hold(const HoldingPtr& holding, Duration grace, Done<void> done);
+  void reopen(const HoldingPtr& holding);
+
+  void on_dropped(const Holding& holding);
+
+  /// Fails the requests of the peers that `is_meant` picks, and frees what they have.
+  void turn_out(const PeerFilter& is_meant, const Error& reason);
+
+ private:
+  struct Call {
+    std::string peer{};
+    /// Null once it has been turned out.
+    Answer answer{};
+    /// Empty once it has been sent.
+    caf::message request{};
+    Trace trace{};
+  };
+
+  /// The traffic of one sandbox, while it has any.
+  struct Dock {
+    HoldingPtr holding{};
+    std::deque<Call> parked{};
+    std::map<std::uint64_t, Call> under_way{};
+    Loans loans{};
+    bool loading = false;
+    /// Set while a hold waits for the work under way.
+    Done<void> on_quiet{};
+    Alarm grace{};
+  };
+
+  Dock& dock_of(const HoldingPtr& holding);
+  void advance(const std::string& uid);
+  void on_loaded(const HoldingPtr& holding, const Result<void>& loaded);
+  void send(Dock& dock, Call call);
+  void on_reply(const std::string& uid, std::uint64_t id, Result<caf::message> reply);
+  Result<caf::message> stamp(const Holding& holding, caf::message reply) const;
+
+  Estate& estate_;
+  Custodian& custodian_;
+  std::unordered_map<std::string, Dock> docks_;
+  /// Calls' ids serve as tickets too, so they begin at random.
+  std::uint64_t last_id_;
+};
+
+}  // namespace hutch::cluster

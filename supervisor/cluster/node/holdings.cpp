@@ -1,0 +1,97 @@
+#include <hutch/supervisor/cluster/node/holdings.hpp>
+#include <hutch/supervisor/roster.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+constexpr Duration time_to_read = std::chrono::minutes{1};
+
+HoldingPtr found_in(const std::unordered_map<std::string, HoldingPtr>& table,
+                    const std::string& key) {
+  const auto found = table.find(key);
+  return found == table.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+HoldingPtr Holdings::with_uid(const std::string& uid) const {
+  return found_in(by_uid_, uid);
+}
+
+HoldingPtr Holdings::with_session(const std::string& session) const {
+  return found_in(by_session_, session);
+}
+
+HoldingPtr Holdings::find(const Wanted& wanted) const {
+  auto holding = with_uid(wanted.uid);
+  return holding ? holding : with_session(wanted.session);
+}
+
+HoldingPtr Holdings::learn(const std::string& session, std::optional<SessionEntry> entry) {
+  const bool ours = entry && entry->node == parts_.id;
+  if (auto known = with_session(session)) {
+    if (ours && known->uid() == entry->record.uid && known->epoch() == entry->record.epoch) {
+      known->entry = std::move(*entry);
+      return known;
+    }
+    drop(known);
+  }
+  if (!ours) {
+    return nullptr;
+  }
+  auto holding = std::make_shared<Holding>(Holding{.entry = std::move(*entry)});
+  by_uid_[holding->uid()] = by_session_[holding->session()] = holding;
+  parts_.directory.report({.sessions = by_session_.size()});
+  return holding;
+}
+
+void Holdings::mark_destroyed(const HoldingPtr& holding) {
+  holding->entry.destroyed = true;
+  holding->unwritten = nullptr;
+  free_session(holding);
+  destroyed_.emplace_back(deadline_after(time_to_read), holding);
+  sweep();
+}
+
+void Holdings::drop(const HoldingPtr& holding) {
+  if (!std::exchange(holding->dropped, true)) {
+    free_session(holding);
+    by_uid_.erase(holding->uid());
+    on_dropped_(*holding);
+  }
+}
+
+void Holdings::free_session(const HoldingPtr& holding) {
+  if (with_session(holding->session()) == holding) {
+    by_session_.erase(holding->session());
+    parts_.directory.report({.sessions = by_session_.size()});
+  }
+}
+
+void Holdings::sweep() {
+  while (!destroyed_.empty() && (destroyed_.size() > max_tombstones ||
+                                 destroyed_.front().first <= Deadline::clock::now())) {
+    drop(destroyed_.front().second);
+    destroyed_.pop_front();
+  }
+  if (!destroyed_.empty() && !sweep_.is_set()) {
+    sweep_ = parts_.inbox.at(destroyed_.front().first, [this] { sweep(); });
+  }
+}
+
+Result<void> Estate::check_serving() const {
+  if (!standing.serves(boot_time())) {
+    return Failure{fenced()};
+  }
+  return {};
+}
+
+Error Estate::fenced() const {
+  return fail(Errc::node_unavailable,
+              "The node {} has lost touch with etcd, and serves nothing until it has checked "
+              "which sessions it owns",
+              parts.id)
+      .value();
+}
+
+}  // namespace hutch::cluster

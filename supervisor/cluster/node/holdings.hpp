@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <hutch/supervisor/cluster/node/parts.hpp>
+#include <hutch/supervisor/cluster/node/rules.hpp>
+#include <hutch/supervisor/cluster/node/turns.hpp>
+
+namespace hutch::cluster {
+
+/// A session that this node owns.
+struct Holding {
+  /// As etcd last had it.
+  SessionEntry entry{};
+  /// A later record, which has yet to reach etcd.
+  std::shared_ptr<const SessionRecord> unwritten{};
+  bool writing = false;
+
+  /// Whether the local supervisor is known to have it.
+  bool is_here = false;
+  /// Its actor is null until it is first asked for.
+  SandboxRef sandbox{};
+  std::vector<Done<void>> awaiting_load{};
+
+  /// A move has it: its requests wait, and its record is not written.
+  bool held = false;
+  /// It is no longer this node's.
+  bool dropped = false;
+
+  const std::string& uid() const { return entry.record.uid; }
+  const std::string& session() const { return entry.record.id; }
+  std::uint64_t epoch() const { return entry.record.epoch; }
+};
+
+using HoldingPtr = std::shared_ptr<Holding>;
+
+/// The sessions that this node owns, and for a while those that it has destroyed.
+class Holdings {
+ public:
+  /// `on_dropped` hears of each holding that leaves the table.
+  Holdings(Parts& parts, std::function<void(const Holding&)> on_dropped)
+      : parts_(parts), on_dropped_(std::move(on_dropped)) {}
+
+  HoldingPtr with_uid(const std::string& uid) const;
+  HoldingPtr with_session(const std::string& session) const;
+  HoldingPtr find(const Wanted& wanted) const;
+
+  /// By session. None is destroyed.
+  const std::unordered_map<std::string, HoldingPtr>& owned() const { return by_session_; }
+
+  /// Takes in what etcd has just said of a session, and returns its holding if it is this node's.
+  HoldingPtr learn(const std::string& session, std::optional<SessionEntry> entry);
+
+  /// Frees its session. It stays for a minute, for those who have yet to read its output.
+  void mark_destroyed(const HoldingPtr& holding);
+
+  void drop(const HoldingPtr& holding);
+
+ private:
+  void free_session(const HoldingPtr& holding);
+  void sweep();
+
+  Parts& parts_;
+  std::function<void(const Holding&)> on_dropped_;
+  std::unordered_map<std::string, HoldingPtr> by_uid_;
+  std::unordered_map<std::string, HoldingPtr> by_session_;
+  std::deque<std::pair<Deadline, HoldingPtr>> destroyed_;
+  Alarm sweep_;
+};
+
+/// What the parts of a node that deal in ownership share.
+struct Estate {
+  Parts& parts;
+  Holdings holdings;
+  Turns turns{parts.inbox};
+  Standing standing{};
+
+  /// Fails unless the node may serve.
+  Result<void> check_serving() const;
+
+  /// Has `then` take etcd's answer in the actor's turn. An answer from before the node's lease was
+  /// last replaced proves nothing, and becomes an error.
+  template <class T>
+  Done<T> within_term(Done<T> then) {
+    return parts.inbox.expect<T>(
+        [this, term = standing.latest.term, then = std::move(then)](Result<T> answer) {
+          then(term == standing.latest.term ? std::move(answer) : Failure{fenced()});
+        });
+  }
+
+  Error fenced() const;
+};
+
+}  // namespace hutch::cluster

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/supervisor/cluster/node/envelope.hpp>
+
+namespace hutch::cluster {
+
+/// Picks peers by their ids.
+using PeerFilter = std::function<bool(const std::string&)>;
+
+/// What a request may leave behind in a sandbox, should its sender vanish.
+struct Trace {
+  /// What cancels the request.
+  std::uint64_t ticket = 0;
+  /// Whether it begins a command that nobody but its sender can reach.
+  bool attached = false;
+  /// The subscription that it reads.
+  StreamId reads = 0;
+};
+
+/// Gives a ticket to an attached command that has none.
+Trace trace(caf::message& request, std::uint64_t spare_ticket);
+
+/// Whether the request belongs to work that has begun: a process, a subscription or a stream.
+bool continues_work(const caf::message& request);
+
+/// The subscriptions and streams that are open in one sandbox, and who has each. The sandbox's own
+/// bounds hold them in check.
+class Loans {
+ public:
+  void on_request(const caf::message& request);
+  void on_reply(const std::string& peer, const Trace& request, const caf::message& reply);
+
+  /// The requests that free all that the meant peers have.
+  std::vector<caf::message> recall(const PeerFilter& is_meant);
+
+  bool empty() const { return loans_.empty(); }
+
+ private:
+  enum class Kind : std::uint8_t { subscription, stream };
+
+  struct Loan {
+    std::string peer{};
+    /// The ticket of the command that ends with it, if any.
+    std::uint64_t command = 0;
+  };
+
+  std::map<std::pair<Kind, StreamId>, Loan> loans_;
+};
+
+}  // namespace hutch::cluster

@@ -1,0 +1,186 @@
+#include <hutch/actors/registrar.hpp>
+#include <hutch/supervisor/cluster/node/locator.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+using Found = std::optional<SessionEntry>;
+
+// Nodes refer an asker on only while a session changes hands, or their tables of nodes differ.
+constexpr int max_referrals = 10;
+
+constexpr Duration etcd_is_slow = 500ms;
+
+Duration pause_after(int referrals) {
+  return referrals <= 2 ? 0ms : 10ms * (1 << (referrals - 3));
+}
+
+Result<Place> place_in(const std::string& node, const caf::message& reply) {
+  const auto envelope = unseal(reply);
+  const auto* sandbox = envelope ? peek<SandboxRef>(envelope->body) : nullptr;
+  if (sandbox == nullptr) {
+    return fail(Errc::internal, "The node {} gave an answer of the wrong type", node);
+  }
+  return Place{*sandbox, node, envelope->epoch};
+}
+
+/// One look for a session. What it waits for keeps it alive.
+class Search : public std::enable_shared_from_this<Search> {
+ public:
+  Search(Parts& parts, Neighbours& neighbours, Wanted wanted, Done<Place> done)
+      : parts_(parts),
+        neighbours_(neighbours),
+        wanted_(std::move(wanted)),
+        done_(std::move(done)) {}
+
+  void begin(const std::string& hint) {
+    neighbours_.is_trusted(hint) ? ask(hint, seeking()) : consult();
+  }
+
+ private:
+  Envelope seeking() const {
+    return {.topic = Topic::seek, .uid = wanted_.uid, .body = pack(request::Find{wanted_.session})};
+  }
+
+  void ask(const std::string& node, Envelope envelope) {
+    neighbours_.ask(node, std::move(envelope), [self = shared_from_this(), node](auto reply) {
+      reply ? self->finish(place_in(node, *reply)) : self->on_refused(node, reply.error());
+    });
+  }
+
+  void on_refused(const std::string& node, const Error& reason) {
+    if (reason == moved_away()) {
+      return on_referred();
+    }
+    if (reason != no_room() && reason.code != Errc::node_unavailable) {
+      return finish(Failure{reason});
+    }
+    // Its session may have gone elsewhere, and a new one can.
+    refusers_.insert(node);
+    if (reason != no_room()) {
+      failure_ = reason;
+    }
+    consult();
+  }
+
+  void on_referred() {
+    if (++referrals_ > max_referrals) {
+      return finish(fail(Errc::node_unavailable, "The session is changing hands; try again"));
+    }
+    const auto paused = parts_.inbox.expect<void>(
+        [self = shared_from_this()](const Result<void>& /*paused*/) { self->consult(); });
+    alarm_ = parts_.inbox.after(pause_after(referrals_), [paused] { paused({}); });
+  }
+
+  // Asking etcd
+
+  void consult() {
+    if (!done_) {
+      return;
+    }
+    alarm_ = parts_.inbox.after(etcd_is_slow, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) {
+        self->do_without_etcd();
+      }
+    });
+    const auto answered = parts_.inbox.expect<Found>(
+        [self = shared_from_this()](const Result<Found>& found) { self->on_found(found); });
+    auto& directory = parts_.directory;
+    if (wanted_.uid.empty()) {
+      return directory.find_session(wanted_.session, answered);
+    }
+    const auto by_session = [self = shared_from_this(), answered](Result<Found> found) {
+      if (found && !*found && !self->wanted_.session.empty()) {
+        return self->parts_.directory.find_session(self->wanted_.session, answered);
+      }
+      answered(std::move(found));
+    };
+    directory.find_uid(wanted_.uid, parts_.inbox.expect<Found>(by_session));
+  }
+
+  // Within its deadline, a node knows what it owns.
+  void do_without_etcd() {
+    if (failure_) {
+      return finish(Failure{*failure_});
+    }
+    const auto nodes = parts_.directory.nodes();
+    for (const auto& entry : *nodes) {
+      const auto& node = entry.record.id;
+      if (entry.alive) {
+        neighbours_.ask(node, seeking(), [self = shared_from_this(), node](const auto& reply) {
+          if (reply) {
+            self->finish(place_in(node, *reply));
+          }
+        });
+      }
+    }
+  }
+
+  void on_found(const Result<Found>& found) {
+    alarm_ = {};
+    if (!done_) {
+      return;
+    }
+    if (!found) {
+      return finish(Failure{found.error()});
+    }
+    if (*found) {
+      return on_entry(**found);
+    }
+    if (!wanted_.create) {
+      return finish(fail(Errc::not_found, "There is no sandbox or session '{}'", wanted_.session));
+    }
+    offer({.topic = Topic::acquire, .body = pack(request::Open{wanted_.session, *wanted_.create})});
+  }
+
+  void on_entry(const SessionEntry& entry) {
+    const auto& record = entry.record;
+    if (entry.destroyed) {
+      return finish(Place{.sandbox = {.session = record.id, .uid = record.uid},
+                          .remains = std::make_shared<const SessionRecord>(record)});
+    }
+    Envelope acquiring{Topic::acquire, record.uid, record.epoch, pack(request::Find{record.id})};
+    if (!is_alive(*parts_.directory.nodes(), entry.node)) {
+      offer(std::move(acquiring));
+    } else if (failure_ && refusers_.contains(entry.node)) {
+      finish(Failure{*failure_});
+    } else {
+      ask(entry.node, std::move(acquiring));
+    }
+  }
+
+  void offer(Envelope envelope) {
+    const auto node = neighbours_.choose(refusers_);
+    if (!node.empty()) {
+      return ask(node, std::move(envelope));
+    }
+    finish(Failure{failure_.value_or(no_room())});
+  }
+
+  void finish(Result<Place> place) {
+    alarm_ = {};
+    if (done_) {
+      std::exchange(done_, {})(std::move(place));
+    }
+  }
+
+  Parts& parts_;
+  Neighbours& neighbours_;
+  Wanted wanted_;
+  Done<Place> done_;
+  int referrals_ = 0;
+  /// The nodes that were full or unavailable, and why the last of the latter was.
+  std::set<std::string> refusers_;
+  std::optional<Error> failure_;
+  Alarm alarm_;
+};
+
+}  // namespace
+
+void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,
+            Done<Place> done) {
+  std::make_shared<Search>(parts, neighbours, std::move(wanted), std::move(done))->begin(hint);
+}
+
+}  // namespace hutch::cluster

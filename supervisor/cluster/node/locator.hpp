@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <hutch/supervisor/cluster/node/neighbours.hpp>
+
+namespace hutch::cluster {
+
+/// Where a sandbox is served.
+struct Place {
+  /// Without an actor.
+  SandboxRef sandbox{};
+  std::string node{};
+  std::uint64_t epoch = 0;
+  /// Set instead of those two if it has been destroyed.
+  std::shared_ptr<const SessionRecord> remains{};
+};
+
+/// Finds the node that serves a session, and has one take the session if it is new or its owner is
+/// dead. `hint`, if not empty, is asked first, and if it has the session etcd is not.
+void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,
+            Done<Place> done);
+
+}  // namespace hutch::cluster

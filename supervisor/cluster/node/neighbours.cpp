@@ -1,0 +1,82 @@
+#include <hutch/actors/registrar.hpp>
+#include <hutch/supervisor/cluster/node/neighbours.hpp>
+#include <hutch/supervisor/cluster/peers/peers.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+constexpr Duration probe_interval = std::chrono::milliseconds{500};
+
+}  // namespace
+
+void Neighbours::ask(const std::string& node, Envelope envelope, Answer answer) {
+  if (node == parts_.id) {
+    return serve_here_(std::move(envelope), std::move(answer));
+  }
+  const auto nodes = parts_.directory.nodes();
+  const auto* entry = find_node(*nodes, node);
+  if (entry == nullptr) {
+    return answer(fail(Errc::node_unavailable, "The node {} is not known here yet", node));
+  }
+  auto order = envelope.topic == Topic::forward ? envelope.uid : std::string{};
+  const auto answered = [this, node, answer = std::move(answer)](Result<caf::message> reply) {
+    note(node, reply);
+    answer(std::move(reply));
+  };
+  parts_.peers.ask({node, entry->record.address}, std::move(order), seal(std::move(envelope)),
+                   parts_.inbox.expect<caf::message>(answered));
+}
+
+bool Neighbours::is_trusted(const std::string& node) const {
+  if (node == parts_.id) {
+    return !node.empty();
+  }
+  const auto nodes = parts_.directory.nodes();
+  const auto* entry = find_node(*nodes, node);
+  return entry != nullptr && entry->alive && !entry->draining && !is_suspect(node);
+}
+
+std::string Neighbours::choose(const std::set<std::string>& excluded) {
+  const auto nodes = parts_.directory.nodes();
+  std::vector<Candidate> candidates;
+  for (const auto& node : *nodes) {
+    const auto& [id, sessions] = std::tie(node.record.id, node.record.load.sessions);
+    if (node.alive && !excluded.contains(id)) {
+      auto& offers = offers_[id];
+      if (offers.published != sessions) {
+        offers = {sessions};
+      }
+      candidates.push_back({&node, sessions + offers.since, is_suspect(id)});
+    }
+  }
+  const auto* chosen = place(candidates, parts_.id);
+  if (chosen == nullptr) {
+    return {};
+  }
+  ++offers_[chosen->record.id].since;
+  return chosen->record.id;
+}
+
+void Neighbours::note(const std::string& node, const Result<caf::message>& reply) {
+  if (reply) {
+    suspects_.erase(node);
+  } else if (reply.error().code == Errc::node_unavailable && reply.error() != moved_away()) {
+    suspects_.insert(node);
+    if (!next_probe_.is_set()) {
+      next_probe_ = parts_.inbox.after(probe_interval, [this] { probe(); });
+    }
+  }
+}
+
+// A probe that fails sets the alarm for the next.
+void Neighbours::probe() {
+  const auto nodes = parts_.directory.nodes();
+  std::erase_if(suspects_, [&](const std::string& node) { return !is_alive(*nodes, node); });
+  for (const auto& node : suspects_) {
+    if (probed_.insert(node).second) {
+      ask(node, {Topic::probe}, [this, node](const auto& /*reply*/) { probed_.erase(node); });
+    }
+  }
+}
+
+}  // namespace hutch::cluster

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/supervisor/cluster/node/doorway.hpp>
+#include <hutch/supervisor/cluster/node/node.hpp>
+#include <hutch/supervisor/cluster/node/owner.hpp>
+#include <hutch/supervisor/cluster/node/router.hpp>
+#include <hutch/supervisor/cluster/peers/peers.hpp>
+
+namespace hutch::cluster {
+
+namespace node_control {
+
+/// The actor's first request. A client has no `self`.
+struct Join {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  std::optional<NodeRecord> self{};
+};
+
+}  // namespace node_control
+
+using NodeRequests =
+    Joined<SupervisorRequests,
+           TypeList<node_control::Join, node_control::ReadNodes, node_control::Drain>>;
+
+/// The state of the actor that stands in front of the local supervisor.
+class NodeState {
+ public:
+  struct Arguments {
+    Supervision local{};
+    std::shared_ptr<Doorway> doorway{};
+    std::shared_ptr<Directory> directory{};
+    std::shared_ptr<Peers> peers{};
+    std::string id{};
+    Duration takeover_time{};
+  };
+
+  NodeState(Self self, Arguments arguments);
+
+  void handle(request::Open request, const Reply<SandboxRef>& reply);
+  void handle(const request::Find& request, const Reply<SandboxRef>& reply);
+  void handle(request::List request, const Reply<std::vector<SandboxInfo>>& reply);
+  void handle(request::Shutdown request, const Reply<Ok>& reply);
+  void handle(node_control::Join request, const Reply<Ok>& reply);
+  void handle(node_control::ReadNodes request, const Reply<node_control::Nodes>& reply);
+  void handle(const node_control::Drain& request, const Reply<node_control::Drained>& reply);
+
+  void on_down(caf::actor_id /*id*/) {}
+  void on_exit_request();
+
+  void serve(const std::string& peer, const caf::message& request, Answer answer);
+  void on_peer_gone(const std::string& peer);
+  Scribe& scribe() { return owner_.scribe(); }
+
+ private:
+  Result<void> check_open() const;
+  void watch_nodes(Done<void> done);
+  void quit_when_written(Deadline latest);
+
+  Self self_;
+  // These outlive the inbox, since their last callbacks come when they end.
+  Arguments held_;
+  Inbox inbox_;
+  Parts parts_;
+  Owner owner_{parts_};
+  Neighbours neighbours_;
+  Router router_{parts_, held_.local.context, neighbours_, owner_.holdings()};
+
+  bool shutting_down_ = false;
+  std::vector<Reply<Ok>> shutdown_replies_;
+  Alarm quitting_;
+};
+
+}  // namespace hutch::cluster

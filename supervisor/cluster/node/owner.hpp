@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <hutch/providers/posix/fence.hpp>
+#include <hutch/supervisor/cluster/node/gate.hpp>
+#include <hutch/supervisor/cluster/node/reconciler.hpp>
+
+namespace hutch::cluster {
+
+/// The half of a node that owns sessions: it keeps the node's deadline, and answers envelopes.
+class Owner final : public Ownership {
+ public:
+  explicit Owner(Parts& parts);
+
+  /// `done` is called when the first check of what the node owns has ended.
+  void await_first_check(Done<void> done) { on_first_check_ = std::move(done); }
+  void on_renewal(const Renewal& renewal);
+
+  void serve(const std::string& peer, Envelope envelope, Answer answer);
+  void on_peer_gone(const std::string& peer);
+
+  /// From now on, only this process's own callers are served, since its hooks may be among them.
+  void close();
+
+  Scribe& scribe() { return scribe_; }
+  const Holdings& holdings() const { return estate_.holdings; }
+
+  std::vector<std::string> owned() const override;
+  void in_turn(const std::string& session, Turns::Task task) override;
+  void hold(const std::string& uid, Duration grace, Done<void> done) override;
+  void settle(const std::string& session, Done<bool> done) override;
+
+ private:
+  void on_checked(const Result<void>& checked);
+  void extend_deadline();
+  Error closing() const;
+  void acquire(const Envelope& envelope, const Answer& answer);
+  void introduce(const HoldingPtr& holding, const Answer& answer);
+
+  Parts& parts_;
+  Fence& fence_;
+  Estate estate_;
+  Scribe scribe_{estate_};
+  Custodian custodian_{estate_, scribe_};
+  Gate gate_{estate_, custodian_};
+  Reconciler reconciler_;
+  Done<void> on_first_check_;
+  Alarm deadline_;
+  bool closed_ = false;
+};
+
+}  // namespace hutch::cluster

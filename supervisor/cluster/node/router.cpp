@@ -1,0 +1,178 @@
+#include <hutch/actors/registrar.hpp>
+#include <hutch/actors/sandbox.hpp>
+#include <hutch/supervisor/cluster/node/gate.hpp>
+#include <hutch/supervisor/cluster/node/router.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+// A request follows its sandbox through this many moves.
+constexpr int max_referrals = 16;
+
+bool holds_callbacks(const caf::message& request) {
+  return peek<sandbox_control::GetOnStart>(request) != nullptr ||
+         peek<sandbox_control::SetOnStart>(request) != nullptr;
+}
+
+Error hooks_stay_home() {
+  return {.code = Errc::feature_not_supported,
+          .message = "A hook can be changed only in the process that owns the sandbox",
+          .feature = "set_on_start"};
+}
+
+}  // namespace
+
+// Routes
+
+void Router::open(Wanted wanted, Done<SandboxRef> done) {
+  const auto hint = hint_for(wanted);
+  locate(parts_, neighbours_, std::move(wanted), hint,
+         [this, done = std::move(done)](Result<Place> place) {
+           done(std::move(place).map([this](Place found) {
+             remember(found);
+             if (found.remains) {
+               found.sandbox.capabilities = capabilities_of_remains();
+             }
+             return with_stand_in(std::move(found.sandbox));
+           }));
+         });
+}
+
+std::string Router::hint_for(const Wanted& wanted) const {
+  if (holdings_.find(wanted)) {
+    return parts_.id;
+  }
+  auto route = routes_.find(wanted.uid);
+  if (const auto uid = uid_of_session_.find(wanted.session);
+      route == routes_.end() && uid != uid_of_session_.end()) {
+    route = routes_.find(uid->second);
+  }
+  return route == routes_.end() ? std::string{} : route->second.node;
+}
+
+Router::Route& Router::route_of(const Name& name) {
+  if (const auto known = routes_.find(name.uid); known != routes_.end()) {
+    return known->second;
+  }
+  forget_oldest();
+  oldest_first_.push_back(name.uid);
+  return routes_[name.uid] = {name.session};
+}
+
+Router::Route& Router::remember(const Place& place) {
+  auto& route = route_of({place.sandbox.uid, place.sandbox.session});
+  route.node = place.node;
+  route.epoch = place.epoch;
+  route.remains = place.remains;
+  if (!place.remains) {
+    uid_of_session_[route.session] = place.sandbox.uid;
+  }
+  return route;
+}
+
+void Router::forget_oldest() {
+  for (auto excess = routes_.size(); excess >= max_routes; --excess) {
+    auto uid = std::move(oldest_first_.front());
+    oldest_first_.pop_front();
+    const auto& route = routes_.at(uid);
+    if (!route.waiting.empty()) {
+      oldest_first_.push_back(std::move(uid));
+      continue;
+    }
+    if (const auto last = uid_of_session_.find(route.session);
+        last != uid_of_session_.end() && last->second == uid) {
+      uid_of_session_.erase(last);
+    }
+    // CAF holds on to an actor whose handle has been sent to another process.
+    if (route.stand_in) {
+      parts_.system.registry().erase(route.stand_in.id());
+    }
+    routes_.erase(uid);
+  }
+}
+
+SandboxRef Router::with_stand_in(SandboxRef sandbox) {
+  auto& route = route_of({sandbox.uid, sandbox.session});
+  sandbox.actor = caf::actor_cast<SandboxActor>(route.stand_in);
+  if (!sandbox.actor) {
+    const auto name = std::make_shared<const Name>(Name{sandbox.uid, sandbox.session});
+    sandbox.actor = make_stand_in(parts_.system, [this, name, slot = parts_.inbox.slot()](
+                                                     caf::message request, auto promise) {
+      slot->post([this, name, request = std::move(request), promise]() mutable {
+        forward(name, {++last_number_, std::move(request), std::move(promise)});
+      });
+    });
+    route.stand_in = sandbox.actor.address();
+  }
+  return sandbox;
+}
+
+// Requests
+
+void Router::forward(const NamePtr& name, Call call) {
+  auto& route = route_of(*name);
+  if (route.waiting.empty() && (route.remains || neighbours_.is_trusted(route.node))) {
+    return send(name, {.node = route.node, .epoch = route.epoch, .remains = route.remains},
+                std::move(call));
+  }
+  if (route.waiting.size() >= max_parked_requests) {
+    return call.promise->refuse(fail(Errc::resource_exhausted,
+                                     "{} requests wait for the sandbox already",
+                                     max_parked_requests)
+                                    .value());
+  }
+  const auto number = call.number;
+  route.waiting.emplace(number, std::move(call));
+  if (route.waiting.size() == 1) {
+    const Wanted wanted{.uid = name->uid};
+    locate(parts_, neighbours_, wanted, hint_for(wanted),
+           [this, name](Result<Place> place) { on_located(name, std::move(place)); });
+  }
+}
+
+void Router::on_located(const NamePtr& name, Result<Place> place) {
+  // A uid that was handed out, and that etcd has forgotten, was destroyed long ago.
+  if (!place && place.error().code == Errc::not_found && !holdings_.with_uid(name->uid)) {
+    place = Place{.sandbox = {.session = name->session, .uid = name->uid},
+                  .remains = std::make_shared<const SessionRecord>(
+                      SessionRecord{.id = name->session, .uid = name->uid})};
+  }
+  auto& route = place ? remember(*place) : route_of(*name);
+  for (auto& [number, call] : std::exchange(route.waiting, {})) {
+    place ? send(name, *place, std::move(call)) : call.promise->refuse(place.error());
+  }
+}
+
+void Router::send(const NamePtr& name, const Place& place, Call call) {
+  if (place.remains) {
+    const auto remains = spawn_remains(parts_.system, context_, place.remains);
+    return call.promise->forward(caf::actor_cast<caf::strong_actor_ptr>(remains),
+                                 std::move(call.request));
+  }
+  if (place.node != parts_.id && holds_callbacks(call.request)) {
+    return call.promise->refuse(hooks_stay_home());
+  }
+  const auto answered = [this, name, epoch = place.epoch, call](Result<caf::message> reply) {
+    if (!reply) {
+      return reply.error() == moved_away() ? on_referred(name, epoch, call)
+                                           : call.promise->refuse(std::move(reply.error()));
+    }
+    const auto* offspring = peek<SandboxRef>(*reply);
+    call.promise->deliver(offspring != nullptr ? pack(with_stand_in(*offspring))
+                                               : std::move(*reply));
+  };
+  neighbours_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
+}
+
+// This alone sends a request again: its node has said that it did not begin it.
+void Router::on_referred(const NamePtr& name, std::uint64_t epoch, Call call) {
+  if (++call.referrals > max_referrals) {
+    return call.promise->refuse({Errc::node_unavailable, "The sandbox is changing hands"});
+  }
+  if (auto& route = route_of(*name); route.epoch == epoch) {
+    route.node.clear();
+  }
+  forward(name, std::move(call));
+}
+
+}  // namespace hutch::cluster

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include <hutch/supervisor/cluster/node/holdings.hpp>
+#include <hutch/supervisor/cluster/node/locator.hpp>
+#include <hutch/supervisor/cluster/node/stand_in.hpp>
+
+namespace hutch::cluster {
+
+/// The most routes that are remembered, beside those that requests wait for.
+inline constexpr std::size_t max_routes = 200'000;
+
+/// Hands out stand-ins for sandboxes, and takes their requests to whichever node serves each.
+class Router {
+ public:
+  Router(Parts& parts, std::shared_ptr<ActorContext> context, Neighbours& neighbours,
+         const Holdings& holdings)
+      : parts_(parts), context_(std::move(context)), neighbours_(neighbours), holdings_(holdings) {}
+
+  void open(Wanted wanted, Done<SandboxRef> done);
+
+ private:
+  struct Call {
+    /// Its place in the order in which requests were made.
+    std::uint64_t number = 0;
+    caf::message request{};
+    std::shared_ptr<Promise> promise{};
+    int referrals = 0;
+  };
+
+  struct Route {
+    std::string session{};
+    /// Empty if it has to be looked up.
+    std::string node{};
+    std::uint64_t epoch = 0;
+    std::shared_ptr<const SessionRecord> remains{};
+    /// By number. They wait for a look-up.
+    std::map<std::uint64_t, Call> waiting{};
+    caf::actor_addr stand_in{};
+  };
+
+  /// What never changes about a sandbox.
+  struct Name {
+    std::string uid{};
+    std::string session{};
+  };
+  using NamePtr = std::shared_ptr<const Name>;
+
+  std::string hint_for(const Wanted& wanted) const;
+  Route& route_of(const Name& name);
+  Route& remember(const Place& place);
+  void forget_oldest();
+  SandboxRef with_stand_in(SandboxRef sandbox);
+
+  void forward(const NamePtr& name, Call call);
+  void on_located(const NamePtr& name, Result<Place> place);
+  void send(const NamePtr& name, const Place& place, Call call);
+  void on_referred(const NamePtr& name, std::uint64_t epoch, Call call);
+
+  Parts& parts_;
+  std::shared_ptr<ActorContext> context_;
+  Neighbours& neighbours_;
+  const Holdings& holdings_;
+  std::unordered_map<std::string, Route> routes_;
+  std::unordered_map<std::string, std::string> uid_of_session_;
+  std::deque<std::string> oldest_first_;
+  std::uint64_t last_number_ = 0;
+};
+
+}  // namespace hutch::cluster

@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <tuple>
+
+#include <hutch/supervisor/cluster/node/rules.hpp>
+
+namespace hutch::cluster {
+
+const NodeEntry* find_node(const std::vector<NodeEntry>& nodes, std::string_view id) {
+  const auto found = std::find_if(nodes.begin(), nodes.end(),
+                                  [&](const NodeEntry& node) { return node.record.id == id; });
+  return found == nodes.end() ? nullptr : &*found;
+}
+
+bool is_alive(const std::vector<NodeEntry>& nodes, std::string_view id) {
+  const auto* node = find_node(nodes, id);
+  return node != nullptr && node->alive;
+}
+
+Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, std::string_view self,
+              const std::vector<NodeEntry>& nodes) {
+  if (!entry) {
+    return wanted.create ? Verdict::claim : Verdict::refer;
+  }
+  if (!wanted.uid.empty() && wanted.uid != entry->record.uid) {
+    return Verdict::refer;
+  }
+  if (entry->node == self) {
+    return Verdict::keep;
+  }
+  return is_alive(nodes, entry->node) ? Verdict::refer : Verdict::take_over;
+}
+
+bool has_room(const NodeEntry& node, std::uint64_t sessions) {
+  return node.alive && !node.draining &&
+         (node.record.capacity == 0 || sessions < node.record.capacity);
+}
+
+const NodeEntry* place(const std::vector<Candidate>& candidates, std::string_view self) {
+  const auto rank = [&](const Candidate& candidate) {
+    const bool seems_full = !has_room(*candidate.node, candidate.sessions);
+    return std::tuple{candidate.suspect, seems_full, candidate.sessions,
+                      candidate.node->record.id != self};
+  };
+  const Candidate* best = nullptr;
+  for (const auto& candidate : candidates) {
+    // A count that was published may be out of date, so the node itself says whether it is full.
+    if (has_room(*candidate.node, 0) && (best == nullptr || rank(candidate) < rank(*best))) {
+      best = &candidate;
+    }
+  }
+  return best == nullptr ? nullptr : best->node;
+}
+
+std::vector<SandboxInfo> merge(std::vector<SandboxInfo> listed) {
+  std::sort(listed.begin(), listed.end(), [](const auto& left, const auto& right) {
+    return std::tie(left.uid, right.epoch) < std::tie(right.uid, left.epoch);
+  });
+  const auto same = [](const auto& left, const auto& right) { return left.uid == right.uid; };
+  listed.erase(std::unique(listed.begin(), listed.end(), same), listed.end());
+  std::sort(listed.begin(), listed.end(), [](const auto& left, const auto& right) {
+    return std::tie(left.created_at, left.uid) < std::tie(right.created_at, right.uid);
+  });
+  return listed;
+}
+
+}  // namespace hutch::cluster

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/messages/sandbox.hpp>
+#include <hutch/providers/posix/fence_page.hpp>
+#include <hutch/supervisor/cluster/directory/directory.hpp>
+
+// Who may serve a session, and who is to get one. Nothing here has an effect.
+
+namespace hutch::cluster {
+
+/// A node's leave to serve.
+struct Standing {
+  Renewal latest{};
+  /// The last term in which the node checked what it owns. Between terms, it may have lost any.
+  std::uint64_t checked_term = 0;
+
+  bool serves(BootTime now) const { return latest.term == checked_term && now < latest.deadline; }
+};
+
+/// The sandbox with `uid`, or else the one of `session`. Either may be empty.
+struct Wanted {
+  std::string uid{};
+  std::string session{};
+  /// What to open the session with, if it does not exist and is to.
+  std::optional<SessionOptions> create{};
+};
+
+/// What a node does when it is asked for a session that it does not serve yet.
+enum class Verdict : std::uint8_t {
+  claim,      ///< There is no such session, and one is wanted.
+  keep,       ///< It is this node's already.
+  take_over,  ///< Its owner has been silent for the takeover time.
+  refer,      ///< It is another's, or not what the asker took it for.
+};
+
+const NodeEntry* find_node(const std::vector<NodeEntry>& nodes, std::string_view id);
+
+bool is_alive(const std::vector<NodeEntry>& nodes, std::string_view id);
+
+/// `entry` is what etcd holds for the wanted session.
+Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, std::string_view self,
+              const std::vector<NodeEntry>& nodes);
+
+/// Whether a node that owns `sessions` takes another.
+bool has_room(const NodeEntry& node, std::uint64_t sessions);
+
+struct Candidate {
+  const NodeEntry* node = nullptr;
+  std::uint64_t sessions = 0;
+  /// It has not answered lately.
+  bool suspect = false;
+};
+
+/// The node to offer a session to, or null: the one with the fewest, and `self` in a tie. One that
+/// is suspect, or seems full, is the last resort.
+const NodeEntry* place(const std::vector<Candidate>& candidates, std::string_view self);
+
+/// The nodes' lists as one, oldest first. A sandbox that moved meanwhile is listed as it is now.
+std::vector<SandboxInfo> merge(std::vector<SandboxInfo> listed);
+
+}  // namespace hutch::cluster

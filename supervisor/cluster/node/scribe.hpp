@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include <hutch/supervisor/cluster/node/holdings.hpp>
+
+namespace hutch::cluster {
+
+/// Writes this node's sessions to etcd: what `Registrar` asks, within the node's actor.
+class Scribe {
+ public:
+  explicit Scribe(Estate& estate) : estate_(estate) {}
+
+  /// Registers a new session as this node's. Null if it is not free. It must be the session's turn.
+  void claim(const SessionRecord& record, Done<HoldingPtr> done);
+
+  /// The same for a clone or a fork, in its turn.
+  void claim_offspring(const SessionRecord& record, Done<void> done);
+
+  /// Has the record reach etcd, however long that takes. Nobody waits for it.
+  void on_recorded(const SessionRecord& record);
+
+  /// Writes what a holding has left unwritten.
+  void write(const HoldingPtr& holding);
+
+  void erase(const SessionRecord& record, Done<void> done);
+
+  /// Erases a claim that nothing was built for. It waits for no turn, since a move that has the
+  /// turn may be waiting for this.
+  void withdraw(const HoldingPtr& holding, const Done<void>& done) {
+    erase_in_turn(holding, done, {});
+  }
+
+  /// Whether a write is under way.
+  bool busy() const { return writes_ > 0; }
+
+ private:
+  void update(const HoldingPtr& holding, const Turns::Leave& leave);
+  void end_write(const HoldingPtr& holding, bool answered);
+  void erase_in_turn(const HoldingPtr& holding, const Done<void>& done, const Turns::Leave& leave);
+  void check_erased(const std::string& uid, Done<void> done);
+
+  Estate& estate_;
+  std::size_t writes_ = 0;
+  /// Those whose write failed. Each is here once.
+  std::vector<HoldingPtr> postponed_;
+  Alarm retry_;
+};
+
+}  // namespace hutch::cluster

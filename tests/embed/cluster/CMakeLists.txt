@@ -1,0 +1,7 @@
+if(NOT TARGET hutch::cluster)
+  return()
+endif()
+hutch_test(joined_runtimes LINK hutch::cluster hutch::node hutch::peer_tls hutch_private_etcd)
+target_compile_definitions(test_joined_runtimes PRIVATE
+  CLUSTER_EXAMPLE="$<TARGET_FILE:example_cluster_node>")
+add_dependencies(test_joined_runtimes example_cluster_node)

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <csignal>
+
+#include "joined.hpp"
+
+using namespace hutch;
+using namespace hutch::test;
+using namespace std::chrono_literals;
+
+namespace {
+
+bool has_superseded_copy(const Member& member, const std::string& uid) {
+  const auto checkpoints = must(member->checkpoints().list());
+  return std::any_of(checkpoints.begin(), checkpoints.end(),
+                     [&](const auto& info) { return info.uid == uid && info.superseded; });
+}
+
+bool runs_a_command(const Sandbox& box) {
+  const auto processes = must(box.processes());
+  return std::any_of(processes.begin(), processes.end(),
+                     [](const ProcessInfo& process) { return process.running; });
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(Joinable, "a node that returns in time keeps its sessions and their files") {
+  auto owner = node("a");
+  const auto uid = must(owner->sandbox("s")).uid();
+  const auto other = node("b");
+  const auto box = must(other->find("s"));
+  const auto old_stream = must(box.files().open_write("unfinished"));
+  auto under_way = box.exec_async({.shell = "echo once >>runs; sleep 100"});
+  REQUIRE(eventually([&] { return box.files().read("runs") == "once\n"; }));
+
+  owner.stop();
+  CHECK(error_of(under_way.get()).code == Errc::node_unavailable);
+  CHECK(error_of(box.status()).code == Errc::node_unavailable);
+  CHECK(error_of(other->sandbox("s")).code == Errc::node_unavailable);
+  CHECK(must(must(other->sandbox("new")).info()).node == other.id());
+  const auto listed = must(other->list());
+  REQUIRE(listed.size() == 2);
+  CHECK(listed[0].uid == uid);
+  CHECK(listed[0].status == Status::error);
+
+  owner.start();
+  REQUIRE(eventually([&] { return box.status().has_value(); }));
+  CHECK_FALSE(must(box.start()).replaced);
+  CHECK(must(box.files().read("runs")) == "once\n");
+  CHECK(must(box.info()).epoch == 1);
+  const auto new_stream = must(box.files().open_write("another"));
+  CHECK(error_of(old_stream.write("astray")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Joinable,
+                 "a silent node's sessions start afresh elsewhere, and it gives them up") {
+  auto owner = node("a", 4s);
+  const auto home = must(owner->sandbox("s", {.metadata = {{"team", "red"}}}));
+  must(home.files().write("saved", "1"));
+  must(home.snapshot());
+  must(home.files().write("unsaved", "2"));
+  const auto doomed_uid = must(owner->sandbox("doomed")).uid();
+  const auto other = node("b");
+  const auto box = must(other->find("s"));
+  const auto doomed = must(other->find("doomed"));
+  owner.stop();
+
+  REQUIRE(eventually([&] { return box.status().has_value(); }));
+  CHECK(must(box.start()).replaced);
+  CHECK(must(box.exec({.shell = "ls"})).out == "saved\n");
+  const auto info = must(box.info());
+  CHECK(info.uid == home.uid());
+  CHECK(info.node == other.id());
+  CHECK(info.epoch == 2);
+  CHECK(info.metadata.at("team") == "red");
+  must(doomed.destroy());
+
+  owner.start();
+  CHECK(has_superseded_copy(owner, box.uid()));
+  CHECK(must(must(owner->sandbox("s")).exec({.shell = "ls"})).out == "saved\n");
+  CHECK(error_of(must(owner->find(doomed_uid)).start()).code == Errc::destroyed);
+  CHECK(must(owner->list()).size() == 1);
+}
+
+TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {
+  const auto owner = node("a");
+  const auto home = must(owner->sandbox("s"));
+  const auto other = node("b");
+  const auto outsider = client();
+  const auto known = must(other->find("s"));
+  must(known.start());
+
+  etcd.stop();
+  auto opening = other->sandbox_async("new");
+  auto destroying = known.destroy_async();
+  CHECK(must(must(outsider->find("s")).info()).uid == home.uid());
+  CHECK(error_of(opening.get()).code == Errc::node_unavailable);
+  CHECK_FALSE(destroying.get());
+  CHECK(must(known.exec({.shell = "echo on"})).out == "on\n");
+  must(known.set_lifetime(1h));
+  CHECK(must(outsider->list()).size() == 1);
+
+  etcd.start();
+  must(other->sandbox("new"));
+  must(known.destroy());
+}
+
+TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it hears from etcd") {
+  const auto owner = node("a", 4s);
+  const auto box = must(owner->sandbox("s"));
+  must(box.files().write("note", "kept"));
+  auto under_way = box.exec_async({.shell = "sleep 100"});
+
+  etcd.signal(SIGSTOP);
+  CHECK(error_of(under_way.get()).code == Errc::node_unavailable);
+  CHECK(error_of(box.files().read("note")).code == Errc::node_unavailable);
+  etcd.signal(SIGCONT);
+
+  REQUIRE(eventually([&] { return box.files().read("note") == "kept"; }));
+  CHECK_FALSE(must(box.start()).replaced);
+  CHECK(eventually([&] { return !runs_a_command(box); }));
+}
+
+TEST_CASE_METHOD(Joinable, "what a peer that has gone had open is freed") {
+  const auto owner = node("a");
+  const auto home = must(owner->sandbox("s"));
+  auto outsider = client();
+  const auto box = must(outsider->find("s"));
+  const auto background = must(box.spawn({.argv = {"sleep", "100"}}));
+  auto attached = box.exec_async({.shell = "sleep 100"});
+  auto followed = box.exec_async({.shell = "sleep 100"}, {.on_stdout = [](std::string_view) {}});
+  must(home.files().write("note", "text"));
+  std::vector<Stream> streams;
+  while (auto stream = box.files().open_read("note")) {
+    streams.push_back(std::move(*stream));
+  }
+  REQUIRE(must(home.processes()).size() == 3);
+  CHECK(error_of(home.files().open_read("note")).code == Errc::resource_exhausted);
+
+  outsider.stop();
+  CHECK_FALSE(attached.get());
+  CHECK_FALSE(followed.get());
+  CHECK(eventually([&] { return must(home.processes()).size() == 1; }));
+  CHECK(must(home.processes()).at(0).pid == background.pid());
+  CHECK(eventually([&] { return home.files().open_read("note").has_value(); }));
+}
+
+TEST_CASE_METHOD(Joinable, "a node brings the sessions that it had before it joined") {
+  const auto first = node("a");
+  must(must(first->sandbox("taken")).files().write("note", "the cluster's"));
+  std::string taken_uid;
+  {
+    const Runtime alone{serving("b")};
+    must(must(alone.sandbox("free")).files().write("note", "brought"));
+    const auto taken = must(alone.sandbox("taken"));
+    must(taken.files().write("note", "its own"));
+    taken_uid = taken.uid();
+  }
+  const auto second = node("b");
+
+  const auto brought = must(first->find("free"));
+  CHECK_FALSE(must(brought.start()).replaced);
+  CHECK(must(brought.files().read("note")) == "brought");
+  CHECK(must(must(second->find("taken")).files().read("note")) == "the cluster's");
+  CHECK(has_superseded_copy(second, taken_uid));
+}

@@ -1,0 +1,49 @@
+#include <catch2/catch.hpp>
+
+#include <hutch/supervisor/cluster/node/rules.hpp>
+
+using namespace hutch;
+using namespace hutch::cluster;
+using namespace std::chrono_literals;
+
+TEST_CASE("a node serves only within its deadline, and once it has checked its lease's term") {
+  CHECK_FALSE(Standing{}.serves(1s));
+  CHECK(Standing{{10s, 2}, 2}.serves(9s));
+  CHECK_FALSE(Standing{{10s, 2}, 2}.serves(10s));
+  CHECK_FALSE(Standing{{10s, 2}, 1}.serves(9s));
+}
+
+TEST_CASE("a node takes a session only if it is new, or its owner is dead") {
+  const std::vector<NodeEntry> nodes{
+      {{.id = "dead"}}, {{.id = "live"}, true}, {{.id = "me"}, true}};
+  const auto verdict = [&](const Wanted& wanted, const std::string& owner) {
+    return judge(wanted, SessionEntry{owner, {.uid = "u"}}, "me", nodes);
+  };
+  CHECK(judge({.create = SessionOptions{}}, std::nullopt, "me", nodes) == Verdict::claim);
+  CHECK(judge({.uid = "u"}, std::nullopt, "me", nodes) == Verdict::refer);
+  CHECK(verdict({.uid = "u"}, "me") == Verdict::keep);
+  CHECK(verdict({.uid = "u"}, "live") == Verdict::refer);
+  CHECK(verdict({.uid = "u"}, "dead") == Verdict::take_over);
+  CHECK(verdict({.uid = "earlier"}, "dead") == Verdict::refer);
+}
+
+TEST_CASE("a session is offered to the least loaded node that answers and has room") {
+  const NodeEntry me{{.id = "me"}, true};
+  const NodeEntry other{{.id = "other"}, true};
+  const NodeEntry small{{.id = "small", .capacity = 1}, true};
+  const NodeEntry draining{{.id = "draining"}, true, true};
+  CHECK(place({{&other, 1}, {&me, 2}}, "me") == &other);
+  CHECK(place({{&other, 2}, {&me, 2}}, "me") == &me);
+  CHECK(place({{&other, 0, true}, {&small, 1}, {&draining, 0}, {&me, 9}}, "me") == &me);
+  CHECK(place({{&small, 1}}, "me") == &small);
+  CHECK(place({{&draining, 0}}, "me") == nullptr);
+}
+
+TEST_CASE("a sandbox that two nodes list is listed once, as the later has it") {
+  const auto merged = merge({{.uid = "a", .created_at = Time{2s}, .epoch = 1},
+                             {.uid = "b", .created_at = Time{1s}, .epoch = 1},
+                             {.uid = "a", .created_at = Time{2s}, .epoch = 2}});
+  REQUIRE(merged.size() == 2);
+  CHECK(merged[0].uid == "b");
+  CHECK(merged[1].epoch == 2);
+}
