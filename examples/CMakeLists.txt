@@ -1,7 +1,8 @@
 # The tests run each example, and check its exit code or what it prints.
 function(hutch_example name)
-  hutch_program(example_${name} SOURCES ${name}.cpp LINK ${ARGN})
-  add_test(NAME example_${name} COMMAND example_${name})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARGUMENTS")
+  hutch_program(example_${name} SOURCES ${name}.cpp LINK ${arg_UNPARSED_ARGUMENTS})
+  add_test(NAME example_${name} COMMAND example_${name} ${arg_ARGUMENTS})
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
@@ -9,6 +10,7 @@ hutch_example(embedding hutch::hutch)
 hutch_example(own_provider hutch::hutch)
 hutch_example(own_actor_system hutch::supervisor hutch::local)
 hutch_example(workspace hutch::hutch)
+hutch_example(evaluation hutch::hutch hutch::templates ARGUMENTS 40 3)
 
 set_tests_properties(example_embedding PROPERTIES PASS_REGULAR_EXPRESSION
   "^42\n.*tick 3\n.*\nCannot start a destroyed sandbox\n$")
@@ -16,6 +18,8 @@ set_tests_properties(example_own_provider PROPERTIES PASS_REGULAR_EXPRESSION
   "^HELLO\nSandbox does not support processes\n$")
 set_tests_properties(example_own_actor_system PROPERTIES PASS_REGULAR_EXPRESSION
   "^42\ndestroyed: Cannot start a destroyed sandbox\n$")
+set_tests_properties(example_evaluation PROPERTIES PASS_REGULAR_EXPRESSION
+  "^10 of 40 episodes passed\n.* per second\n.* at most [1-9].*\nThe disk stayed flat\n$")
 
 # It needs a cluster to join, so tests/embed/cluster runs it.
 if(TARGET hutch::cluster)
