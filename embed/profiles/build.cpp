@@ -22,7 +22,9 @@ std::shared_ptr<Provider> build_local(const Profile& profile, const SessionConte
                         .cgroup = profile.cgroup,
                         .allow = profile.allow,
                         .upstream_proxy = profile.upstream_proxy,
-                        .template_name = profile.template_name});
+                        .template_name = profile.template_name,
+                        .computer = profile.computer,
+                        .screen = profile.screen});
 }
 
 std::shared_ptr<Provider> build_monty(const Profile& profile, const SessionContext& session) {

@@ -75,6 +75,10 @@ std::string duration_toml(std::optional<Duration> duration) {
   return duration ? quote(format_duration(*duration)) : "";
 }
 
+std::string screen_toml(ScreenSize size) {
+  return size == ScreenSize{} ? "" : quote(fmt::format("{}x{}", size.width, size.height));
+}
+
 template <ExpiryAction Usual>
 std::string action_toml(ExpiryAction action) {
   return action == Usual ? "" : quote(to_string(action));
@@ -150,6 +154,8 @@ constexpr std::array keys{
     key<read_allow, hosts_toml, &P::allow>("allow", "local, e2b"),
     key<read_proxy, proxy_toml, &P::upstream_proxy>("upstream_proxy", "local"),
     key<read_boolean, boolean_toml, &P::public_ports>("public_ports", with_shell),
+    key<read_boolean, boolean_toml, &P::computer>("computer", "local"),
+    key<read_screen, screen_toml, &P::screen>("screen", "local"),
     key<read_text, text_toml, &P::on_start>("on_start", with_commands),
     key<read_text, text_toml, &P::on_stop>("on_stop", with_commands),
     key<read_text, text_toml, &P::on_destroy>("on_destroy", with_commands),

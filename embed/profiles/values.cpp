@@ -188,6 +188,21 @@ Result<bool> read_boolean(const Value& value) {
   return refuse(value, "'{}' must be true or false", value.key);
 }
 
+Result<ScreenSize> read_screen(const Value& value) {
+  constexpr std::string_view wanted = "a width and a height, such as \"1280x800\"";
+  HUTCH_LET(text, read_quantity(value, wanted));
+  const auto cross = std::min(text.find_first_of("xX"), text.size());
+  const auto width = read_positive<std::uint16_t>(with_text(value, text.substr(0, cross)), wanted);
+  const auto height = read_positive<std::uint16_t>(
+      with_text(value, text.substr(std::min(cross + 1, text.size()))), wanted);
+  if (!width || !height) {
+    return refuse(value, "'{}' must be {}, not '{}'", value.key, wanted, text);
+  }
+  const ScreenSize size{*width, *height};
+  HUTCH_TRY(placed(value, validate(size)));
+  return size;
+}
+
 Result<std::uint64_t> read_size(const Value& value) {
   HUTCH_LET(text, read_quantity(value, "a size, such as \"512M\""));
   HUTCH_LET(size, placed(value, parse_size(text)));

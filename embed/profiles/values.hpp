@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <hutch/embed/profiles/document.hpp>
+#include <hutch/messages/computer.hpp>
 #include <hutch/messages/session.hpp>
 
 /// Each function reads one kind of value, or says at the value's place how to write it.
@@ -39,6 +40,7 @@ Result<double> read_cores(const Value& value);
 Result<Duration> read_duration(const Value& value);
 Result<Duration> read_positive_duration(const Value& value);
 Result<ExpiryAction> read_action(const Value& value);
+Result<ScreenSize> read_screen(const Value& value);
 
 /// An absolute path on the host, from one that may be relative or begin with `~`.
 Result<std::filesystem::path> read_host_path(const Value& value, const Surroundings& around);

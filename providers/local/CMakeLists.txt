@@ -1,1 +1,3 @@
-hutch_library(local PUBLIC hutch::providers PRIVATE hutch::guest hutch::limits hutch::mounts hutch::net)
+hutch_library(local
+  PUBLIC hutch::providers
+  PRIVATE hutch::guest hutch::limits hutch::mounts hutch::net hutch::x11)

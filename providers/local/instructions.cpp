@@ -41,6 +41,16 @@ std::string on_network(const LocalOptions& options) {
       listed(options.allow));
 }
 
+std::string on_screen(const LocalOptions& options) {
+  if (!options.computer) {
+    return "";
+  }
+  return fmt::format(
+      " It has a screen of {}x{} pixels, on which graphical programs appear when you start them in "
+      "the background. Unless you start a window manager, keys go to the window under the pointer.",
+      options.screen.width, options.screen.height);
+}
+
 std::string on_limits(const Limits& limits) {
   std::vector<std::string> items;
   if (limits.memory) {
@@ -64,7 +74,8 @@ std::string instructions_for(const LocalOptions& options) {
   const auto directory = options.working_directory.empty()
                              ? ""
                              : fmt::format(" Commands start in {}.", options.working_directory);
-  return on_files(options) + directory + on_network(options) + on_limits(options.limits);
+  return on_files(options) + directory + on_network(options) + on_screen(options) +
+         on_limits(options.limits);
 }
 
 }  // namespace hutch::local

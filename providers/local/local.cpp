@@ -12,6 +12,7 @@
 #include <hutch/providers/net/loopback.hpp>
 #include <hutch/providers/net/proxy.hpp>
 #include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/x11/x11.hpp>
 
 namespace hutch::local {
 namespace {
@@ -26,8 +27,7 @@ Env default_environment(const TemplateInfo* image) {
               {"USER", user},
               {"LOGNAME", user},
               {"LANG", "C.UTF-8"},
-              {"PATH", home + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:"
-                              "/sbin:/bin"},
+              {"PATH", home + "/.local/bin:" + system_path},
               // Where it cannot write to the system's packages, pip then installs under home.
               {"PIP_BREAK_SYSTEM_PACKAGES", "1"}});
   return env;
@@ -48,7 +48,8 @@ class LocalProvider final : public Provider {
                              .mounts = true,
                              .checkpoints = true,
                              .pause = true,
-                             .networking = true},
+                             .networking = true,
+                             .computer = options_.computer},
             .working_directory = known ? working_directory(nullptr) : options_.working_directory,
             .instructions = instructions_for(options_),
             .template_name = options_.template_name,
@@ -136,6 +137,7 @@ class LocalProvider final : public Provider {
       return fail(Errc::invalid_argument, "The working directory contains a NUL byte");
     }
     HUTCH_TRY(validate(proxy_options()));
+    HUTCH_TRY(validate(options_.screen));
     return validate(options_.env);
   }
 
@@ -155,6 +157,9 @@ class LocalProvider final : public Provider {
     Env env = options_.env;
     if (!options_.allow.empty()) {
       env.merge(proxy_environment(options_.allow, host_name));
+    }
+    if (options_.computer) {
+      env.merge(x11::environment());
     }
     env.merge(default_environment(image_.get()));
     return env;
@@ -177,6 +182,11 @@ class LocalProvider final : public Provider {
     if (!options_.allow.empty()) {
       HUTCH_TRY(open_network(step));
       connection.egress = proxy_;
+    }
+    if (options_.computer) {
+      // Before the limiter wraps the commands: it measures the disk for as long as one runs.
+      HUTCH_LET(desktop, open_desktop(step, connection));
+      connection.desktop = desktop;
     }
     limiter_->govern(connection, {.pid = guest_->pid(),
                                   .kill_processes = [link = guest_->link()] { link->kill_all(); }});
@@ -217,6 +227,17 @@ class LocalProvider final : public Provider {
     HUTCH_LET(proxy, start_proxy(step.services, std::move(listener), std::move(options)));
     proxy_ = proxy;
     return {};
+  }
+
+  Result<std::shared_ptr<Desktop>> open_desktop(const Step& step,
+                                                const Connection& connection) const {
+    return x11::open_desktop(
+        step.services,
+        {.commands = connection.commands,
+         .files = connection.files,
+         .open_socket = std::bind_front(&guest::Link::open_tcp_socket, guest_->link()),
+         .screen = options_.screen},
+        step.stop);
   }
 
   const LocalOptions options_;

@@ -16,6 +16,8 @@ inline constexpr const char* user_name = "user";
 inline constexpr const char* user_id = "1000";
 inline constexpr const char* home_directory = "/home/user";
 inline constexpr const char* host_name = "sandbox";
+inline constexpr const char* system_path =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What a sandbox without a template sees of the host.
 inline constexpr std::array system_directories{"/usr",   "/bin",   "/sbin",  "/lib",

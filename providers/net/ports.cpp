@@ -4,8 +4,9 @@
 
 #include <map>
 
+#include <hutch/messages/fail.hpp>
 #include <hutch/providers/net/loopback.hpp>
-#include <hutch/providers/net/relay.hpp>
+#include <hutch/providers/net/tunnel.hpp>
 #include <hutch/providers/posix/fd_channel.hpp>
 #include <hutch/providers/posix/open_streams.hpp>
 
@@ -13,28 +14,6 @@ namespace hutch {
 namespace {
 
 using net::Acceptor;
-
-class PortRelay final : public net::Relay {
- public:
-  PortRelay(Acceptor& acceptor, Dialer dialer, std::uint16_t port)
-      : Relay(acceptor, std::chrono::hours{24}), dialer_(std::move(dialer)), port_(port) {}
-
- private:
-  void begin() override {
-    dial(dialer_, port_, [this](const Result<void>& dialed) {
-      if (dialed) {
-        open_tunnel();
-      } else {
-        end();
-      }
-    });
-  }
-
-  Next step() override { return server_.fd ? step_tunnel() : Next::wait; }
-
-  Dialer dialer_;
-  std::uint16_t port_;
-};
 
 Result<void> check_port(std::uint16_t port) {
   if (port == 0) {
@@ -90,9 +69,8 @@ class DialedPorts final : public ClosablePorts {
     HUTCH_LET(socket, open_tcp_socket(AF_INET));
     HUTCH_LET(listener, listen_on_loopback(std::move(socket), 0));
     const auto host_port = port_of(listener);
-    HUTCH_TRY(acceptor_->listen(std::move(listener), [dial = dial_, port](Acceptor& acceptor) {
-      return std::make_shared<PortRelay>(acceptor, dial, port);
-    }));
+    HUTCH_TRY(acceptor_->listen(std::move(listener),
+                                net::tunnels_to(dial_, port, std::chrono::hours{24})));
     host_ports_.emplace(port, host_port);
     return {};
   }

@@ -29,8 +29,8 @@ std::vector<Operation> all_operations() {
   std::vector<Operation> all{{"GET", "/health", Audience::anyone, health},
                              {"GET", "/metrics", Audience::key, metrics},
                              {"GET", "/v1/openapi.json", Audience::key, openapi}};
-  for (const auto& group :
-       {sandbox_operations(), process_operations(), file_operations(), checkpoint_operations()}) {
+  for (const auto& group : {sandbox_operations(), process_operations(), file_operations(),
+                            checkpoint_operations(), computer_operations()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

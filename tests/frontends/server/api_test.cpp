@@ -176,6 +176,32 @@ void tour_files(Tour& tour) {
   CHECK(tour("listDirectory", "path=d&depth=2")["files"][1]["path"] == "/home/user/d/z");
 }
 
+void tour_computer(Tour& tour) {
+  const auto pointer = [&] {
+    return tour("exec", "", R"({"argv":["xdotool","getmouselocation"]})")["stdout"]
+        .get<std::string>();
+  };
+  CHECK(tour("screenSize") == Json{{"width", 1280}, {"height", 800}});
+  CHECK_THAT(tour("screenshot").get<std::string>(), StartsWith("\x89PNG"));
+  tour("moveMouse", "", R"({"x":1,"y":2})");
+  CHECK_THAT(pointer(), StartsWith("x:1 y:2 "));
+  tour("click", "", R"({"x":3,"y":4,"button":"right","count":2})");
+  CHECK_THAT(pointer(), StartsWith("x:3 y:4 "));
+  tour("drag", "", R"({"from":{"x":5,"y":6},"to":{"x":7,"y":8}})");
+  CHECK_THAT(pointer(), StartsWith("x:7 y:8 "));
+  tour("scroll", "", R"({"x":30,"y":40,"direction":"up","amount":1})");
+  CHECK_THAT(pointer(), StartsWith("x:30 y:40 "));
+
+  tour.names["pid"] =
+      tour("spawn", "",
+           R"({"shell":"xterm -e sh -c 'head -1 >/tmp/typed'; cat /tmp/typed"})")["pid"]
+          .dump();
+  tour("exec", "", R"({"shell":"xdotool search --sync --onlyvisible --class xterm"})");
+  tour("typeText", "", R"({"text":"né"})");
+  tour("pressKey", "", R"({"key":"Return"})");
+  CHECK(tour("wait", "timeout_ms=60000")["stdout"] == "né\n");
+}
+
 void tour_checkpoints(Tour& tour) {
   CHECK(tour("snapshot", "", R"({"name":"c"})")["checkpoint"]["name"] == "c");
   const auto archive = tour("exportCheckpoint").get<std::string>();
@@ -192,12 +218,14 @@ void tour_checkpoints(Tour& tour) {
 }
 
 TEST_CASE("every route is in the OpenAPI document, and does what that says") {
-  const Served served{"--mountable $FILES/m:ro", "mkdir $FILES/m; printf granted >$FILES/m/f"};
+  const Served served{"--computer --mountable $FILES/m:ro",
+                      "mkdir $FILES/m; printf granted >$FILES/m/f"};
   Tour tour{served};
   CHECK(tour.documented() == served_routes());
   tour_sandbox(tour, served.files / "m");
   tour_processes(tour);
   tour_files(tour);
+  tour_computer(tour);
   tour_checkpoints(tour);
   CHECK(tour("health")["status"] == "ok");
   CHECK_THAT(tour("metrics").get<std::string>(),
