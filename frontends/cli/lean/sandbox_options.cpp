@@ -1,6 +1,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include <hutch/frontends/cli/lean/host_tools.hpp>
+#include <hutch/frontends/cli/lean/project.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/program.hpp>
 #include <hutch/messages/fail.hpp>
@@ -29,6 +31,7 @@ std::vector<SettingFlag> setting_flags() {
       {"pids", {"--pids", "N", "Limit processes and threads"}},
       {"cpus", {"--cpus", "N", "Limit processor time to this many cores, such as 0.5"}},
       {"disk", {"--disk", "SIZE", "Limit the sandbox's own files, such as 1G"}},
+      {"computer", {"--computer", "", "Give the sandbox a screen, a mouse and a keyboard"}},
   };
 }
 
@@ -53,6 +56,25 @@ Result<Profiles> load(const std::string& file, const Arguments& arguments) {
   return std::move(profiles);
 }
 
+Result<void> add_own_files(Profiles& profiles, const Arguments& arguments) {
+  const Profile* chosen = profiles.default_profile();
+  if (chosen == nullptr || (!arguments.has("--project") && !arguments.has("--host-tools"))) {
+    return {};
+  }
+  if (chosen->provider != "local") {
+    return fail(Errc::invalid_argument,
+                "--project and --host-tools need the provider 'local', not '{}'", chosen->provider);
+  }
+  Profile profile = *chosen;
+  if (arguments.has("--project")) {
+    HUTCH_TRY(add_project(profile, arguments.text("--project")));
+  }
+  if (arguments.has("--host-tools")) {
+    HUTCH_TRY(add_host_tools(profile));
+  }
+  return profiles.add(std::move(profile));
+}
+
 }  // namespace
 
 std::vector<Option> sandbox_options() {
@@ -60,6 +82,9 @@ std::vector<Option> sandbox_options() {
   for (auto& flag : setting_flags()) {
     options.push_back(std::move(flag.option));
   }
+  options.push_back(
+      {"--project", "DIR", "Work in this directory, with Git's hooks and config read-only"});
+  options.push_back({"--host-tools", "", "Add your pyenv, nvm and rustup toolchains, read-only"});
   return options;
 }
 
@@ -76,6 +101,9 @@ Result<Profiles> profiles_from(const Arguments& arguments) {
   } else if (const Profile* profile = profiles->default_profile();
              profile != nullptr && !linked_providers().contains(profile->provider)) {
     HUTCH_TRY(need_full_program());
+  }
+  if (profiles) {
+    HUTCH_TRY(add_own_files(*profiles, arguments));
   }
   return profiles;
 }

@@ -7,7 +7,7 @@
 
 namespace hutch::cli {
 
-/// `--config`, `--profile`, `--provider`, and the flags for limits, mounts, network and template.
+/// `--config`, `--profile`, `--provider`, and the flags for what a sandbox is granted.
 std::vector<Option> sandbox_options();
 
 /// The configuration file, with the environment and then those flags laid over its default
