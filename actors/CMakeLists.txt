@@ -1,2 +1,2 @@
 hutch_library(actors FOLDERS . lifecycle processes workspace
-              PUBLIC hutch::providers hutch::protocol)
+              PUBLIC hutch::providers hutch::protocol PRIVATE hutch::net)

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <hutch/actors/registrar.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/channel.hpp>
 #include <hutch/providers/services.hpp>
@@ -17,16 +18,21 @@ class Journal {
   virtual void erase(std::string uid, Done<void> done) = 0;
 };
 
+/// For jobs that may rightly take minutes, and must not hold up other sandboxes' meanwhile.
+inline constexpr PoolBounds patient_pool{.slow_threads = 1024};
+
 /// What all the actors of one runtime share.
 struct ActorContext {
   std::shared_ptr<Services> services{};
   /// Null if sessions end with the runtime.
   std::unique_ptr<Journal> journal{};
+  /// Null outside a cluster.
+  std::shared_ptr<Registrar> registrar{};
   Duration step_timeout{};
-  WorkerPool steps{"hutch-step"};
+  WorkerPool steps{"hutch-step", patient_pool};
   /// The application's code has threads of its own, since it may wait for steps and commands.
-  WorkerPool hooks{"hutch-hook"};
-  WorkerPool session_callbacks{"hutch-session"};
+  WorkerPool hooks{"hutch-hook", patient_pool};
+  WorkerPool session_callbacks{"hutch-session", patient_pool};
 };
 
 }  // namespace hutch

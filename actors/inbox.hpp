@@ -13,6 +13,9 @@
 
 namespace hutch {
 
+/// A `Done` for work that nobody waits for.
+inline void ignore_result(const Result<void>& /*result*/) {}
+
 /// The way into an actor's mailbox for other threads. It may outlive the actor and its system.
 class Slot {
  public:

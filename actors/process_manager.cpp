@@ -3,6 +3,7 @@
 
 #include <hutch/actors/process_manager.hpp>
 #include <hutch/actors/processes/managed_process.hpp>
+#include <hutch/actors/session.hpp>
 #include <hutch/messages/protocol/shell.hpp>
 
 namespace hutch {
@@ -21,7 +22,8 @@ class ProcessManager {
       : self_(self),
         context_(std::move(arguments.context)),
         inbox_(self.chore_sender(), context_->services->reactor()),
-        last_pid_(arguments.last_pid) {}
+        last_pid_(arguments.last_pid),
+        last_feed_(stream_base(last_pid_)) {}
 
   void on_down(caf::actor_id /*id*/) {}
   void on_exit_request() { self_.quit(); }
@@ -335,7 +337,7 @@ class ProcessManager {
   std::size_t finished_bytes_ = 0;
   Deadline last_finished_{};
 
-  StreamId last_feed_ = 0;
+  StreamId last_feed_;
   std::map<StreamId, std::shared_ptr<OutputFeed>> feeds_;
 };
 

@@ -4,8 +4,9 @@ namespace hutch {
 
 SandboxActor spawn_sandbox(caf::actor_system& system, SandboxArguments arguments) {
   using namespace sandbox_control;
-  using Requests = Joined<SandboxRequests,
-                          TypeList<Prepare, WindClocks, Report, GetOnStart, SetOnStart, Retire>>;
+  using Requests =
+      Joined<SandboxRequests, TypeList<Prepare, WindClocks, Report, GetOnStart, SetOnStart, Retire>,
+             TypeList<Confirm, Hold, Resume, Leave>>;
   return spawn_actor<SandboxActor, SandboxState, Requests>(system, std::move(arguments));
 }
 

@@ -27,6 +27,8 @@ class SandboxOwner {
   virtual void on_destroyed(std::string uid) = 0;
   /// No step uses the destroyed sandbox's provider id any more.
   virtual void on_released(std::string uid) = 0;
+  /// The session belongs to another node now.
+  virtual void on_left(std::string uid) = 0;
   /// The actor has ended, for whatever reason, and its system may too.
   virtual void on_ended(caf::actor_id id) = 0;
   virtual void adopt(Offspring offspring, Done<SandboxRef> done) = 0;
@@ -41,6 +43,7 @@ struct Prepare {
   static constexpr bool local_only = true;
   std::shared_ptr<ScratchDirectory> tree{};
   Done<void> done{};
+  EnvOverlay overlay{};
 };
 
 /// Starts the clocks of the idle and lifetime limits.

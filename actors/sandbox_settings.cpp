@@ -3,6 +3,9 @@
 namespace hutch {
 
 Result<void> SandboxState::check_alive() const {
+  if (departed_) {
+    return Failure{moved_away()};
+  }
   if (lifecycle_.status() == Status::destroyed) {
     return fail(Errc::destroyed, "The sandbox was destroyed");
   }
@@ -33,14 +36,18 @@ SandboxInfo SandboxState::info() const {
   info.working_directory = session_.working_directory(connection);
   info.mounts = session_.mount_states(connection);
   info.limits = session_.provider().limits;
+  info.allow = session_.allowed_hosts();
   return info;
 }
 
 void SandboxState::handle(request::GetStatus /*request*/, const Reply<Status>& reply) {
-  reply(lifecycle_.status());
+  departed_ ? reply(Failure{moved_away()}) : reply(lifecycle_.status());
 }
 
 void SandboxState::handle(request::GetInfo /*request*/, const Reply<SandboxInfo>& reply) {
+  if (departed_) {
+    return reply(Failure{moved_away()});
+  }
   const auto* connection = lifecycle_.connection();
   if (connection == nullptr || !connection->usage) {
     return reply(info());
@@ -55,7 +62,7 @@ void SandboxState::handle(request::GetInfo /*request*/, const Reply<SandboxInfo>
 }
 
 void SandboxState::handle(const sandbox_control::Report& request, const Reply<Ok>& /*reply*/) {
-  request.done(info());
+  departed_ ? request.done(Failure{moved_away()}) : request.done(info());
 }
 
 void SandboxState::handle(request::GetInstructions /*request*/, const Reply<std::string>& reply) {
@@ -77,6 +84,9 @@ void SandboxState::handle(request::GetEnv /*request*/, const Reply<EnvOverlay>& 
 }
 
 void SandboxState::handle(request::SetEnv request, const Reply<bool>& reply) {
+  if (put_off(request, reply)) {
+    return;
+  }
   reply(check_alive().and_then([&] { return session_.set_overlay(std::move(request.overlay)); }));
 }
 
@@ -97,6 +107,9 @@ void SandboxState::handle(sandbox_control::SetOnStart request, const Reply<bool>
 }
 
 void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) {
+  if (put_off(request, reply)) {
+    return;
+  }
   if (auto changeable = check_changeable(); !changeable) {
     return reply(std::move(changeable));
   }
@@ -105,6 +118,9 @@ void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) 
 }
 
 void SandboxState::handle(request::AddMount request, const Reply<MountChange>& reply) {
+  if (put_off(request, reply)) {
+    return;
+  }
   if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {
     return reply(Failure{std::move(changeable.error())});
   }
@@ -112,6 +128,9 @@ void SandboxState::handle(request::AddMount request, const Reply<MountChange>& r
 }
 
 void SandboxState::handle(const request::RemoveMount& request, const Reply<MountChange>& reply) {
+  if (put_off(request, reply)) {
+    return;
+  }
   if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {
     return reply(Failure{std::move(changeable.error())});
   }

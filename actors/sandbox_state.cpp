@@ -24,7 +24,7 @@ SandboxState::SandboxState(Self self, SandboxArguments arguments)
       inbox_(self.chore_sender(), context_->services->reactor()),
       session_(inbox_, context_->journal.get(), std::move(arguments.record),
                std::move(arguments.provider), definition_.expiry,
-               [this](Session::Record record) { owner_->on_recorded(std::move(record)); }),
+               [this](Session::Record record) { on_recorded(std::move(record)); }),
       lifecycle_(inbox_, *context_, session_, *this, std::move(definition_.provider)),
       expiry_(
           inbox_, session_, [this](Done<Deadline> done) { last_active(std::move(done)); },
@@ -44,7 +44,7 @@ void SandboxState::handle(request::Start request, const Reply<StartResult>& repl
   expiry_.touch();
   turnstile_.admit({Intent::start, request.terms, [this, reply](Result<StartOutcome> started) {
                       reply(started.map([this](StartOutcome outcome) {
-                        return StartResult{outcome, lifecycle_.take_replaced(),
+                        return StartResult{outcome, session_.take_replaced(),
                                            session_.mount_states(lifecycle_.connection())};
                       }));
                     }});
@@ -63,13 +63,19 @@ void SandboxState::handle(request::Stop request, const Reply<Ok>& reply) {
 
 void SandboxState::handle(request::Destroy request, const Reply<Ok>& reply) {
   const bool from_hook = lifecycle_.runner().is_running_hook(request.terms.hook);
-  if (request.force && !from_hook && !turnstile_.closed() && check_alive()) {
-    return force_destroy(reply);
+  if (request.force && !from_hook && !turnstile_.closed() && !turnstile_.held() && check_alive()) {
+    return lifecycle_.deregister([this, reply](const Result<void>& erased) {
+      erased ? force_destroy(reply) : reply(erased);
+    });
   }
   in_turn(Intent::destroy, request.terms, reply, [reply] { reply({}); });
 }
 
 void SandboxState::force_destroy(const Reply<Ok>& reply) {
+  // Either may have come about while the register was asked.
+  if (turnstile_.closed() || !check_alive()) {
+    return in_turn(Intent::destroy, {}, reply, [reply] { reply({}); });
+  }
   turnstile_.refuse_waiting({Errc::destroyed}, Intent::destroy);
   lifecycle_.interrupt({Errc::cancelled, "A forced destroy cancelled it"});
   lifecycle_.if_still_stuck([this] { lifecycle_.write_off(); });
@@ -88,6 +94,7 @@ void SandboxState::handle(request::Cancel request, const Reply<Ok>& reply) {
 }
 
 void SandboxState::handle(sandbox_control::Prepare request, const Reply<Ok>& /*reply*/) {
+  session_.inherit_overlay(std::move(request.overlay));
   lifecycle_.prepare(std::move(request.tree), std::move(request.done));
 }
 
@@ -101,29 +108,43 @@ void SandboxState::handle(sandbox_control::Retire /*request*/, const Reply<Ok>& 
 }
 
 void SandboxState::on_exit_request() {
-  if (turnstile_.closed()) {
+  if (std::exchange(retiring_, true)) {
     return;
   }
   const Error ending{Errc::cancelled, "The runtime is shutting down"};
   const auto status = lifecycle_.status();
-  turnstile_.close(ending);
+  turnstile_.close(departed_ ? moved_away() : ending);
   expiry_.stop();
   if (status == Status::destroyed || (!lifecycle_.touched() && !lifecycle_.busy())) {
-    return self_.quit();
+    return quit();
   }
   if (status != Status::stopping && status != Status::destroying) {
     lifecycle_.interrupt(ending);
-    lifecycle_.if_still_stuck([this] { self_.quit(); });
+    lifecycle_.if_still_stuck([this] { quit(); });
   }
-  turnstile_.insist({.intent = context_->journal ? Intent::stop : Intent::destroy,
-                     .done = [this](const Result<StartOutcome>& /*done*/) { self_.quit(); }});
+  const auto teardown = context_->journal ? Intent::stop : Intent::destroy;
+  turnstile_.insist({.intent = departed_ ? Intent::adjust : teardown,
+                     .done = [this](const Result<StartOutcome>& /*done*/) { quit(); }});
+}
+
+void SandboxState::quit() {
+  lifecycle_.abandon();
+  self_.quit();
 }
 
 void SandboxState::expire(ExpiryAction action) {
   context_->services->log(LogLevel::info, fmt::format("Expired: {}", to_string(action)),
                           session_.record().id);
-  turnstile_.insist(
-      {.intent = intent_of(action), .done = [](const Result<StartOutcome>& /*done*/) {}});
+  // No caller is left to try again. Only a destroy that has begun is past changing its mind.
+  const auto retry = [this] {
+    lifecycle_.condition().destroy_failed ? expire(ExpiryAction::destroy) : expiry_.review();
+  };
+  turnstile_.insist({.intent = intent_of(action),
+                     .done = [this, action, retry](const Result<StartOutcome>& done) {
+                       if (!done && action == ExpiryAction::destroy) {
+                         expiry_.back_off(retry);
+                       }
+                     }});
 }
 
 void SandboxState::last_active(Done<Deadline> done) {
@@ -210,8 +231,8 @@ void SandboxState::launch(Request request, bool foreground,
         return reply(Failure{std::move(valid.error())});
       }
     }
-    ++launches_;
     reply.forward(process_manager(), std::move(request));
+    session_.note_pid(++last_pid_);
   });
 }
 
@@ -226,7 +247,7 @@ void SandboxState::handle(request::Spawn request, const Reply<Spawned>& reply) {
 
 const ProcessManagerActor& SandboxState::process_manager() {
   if (!processes_) {
-    processes_ = spawn_process_manager(self_.system(), context_, launches_);
+    processes_ = spawn_process_manager(self_.system(), context_, last_pid_);
     self_.monitor(processes_);
   }
   return processes_;
@@ -297,9 +318,20 @@ void SandboxState::on_destroyed() {
 }
 
 void SandboxState::on_released() {
-  // A hook may hold a handle to this sandbox, which would keep the actor alive for good.
-  definition_.on_start = definition_.on_stop = definition_.on_destroy = nullptr;
+  drop_hooks();
   owner_->on_released(session_.record().uid);
+}
+
+// A hook may hold a handle to this sandbox, which would keep the actor alive for good.
+void SandboxState::drop_hooks() {
+  definition_.on_start = definition_.on_stop = definition_.on_destroy = nullptr;
+}
+
+void SandboxState::on_recorded(Session::Record record) {
+  if (context_->registrar && record->epoch != 0) {
+    context_->registrar->on_recorded(*record);
+  }
+  owner_->on_recorded(std::move(record));
 }
 
 }  // namespace hutch

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <hutch/actors/custody_requests.hpp>
 #include <hutch/actors/lifecycle/expiry_clock.hpp>
 #include <hutch/actors/lifecycle/turnstile.hpp>
 #include <hutch/actors/process_manager.hpp>
@@ -58,6 +59,13 @@ class SandboxState final : LifecycleListener {
               const Reply<sandbox_control::InstalledHook>& reply);
   void handle(sandbox_control::SetOnStart request, const Reply<bool>& reply);
 
+  // Changing hands (sandbox_custody.cpp)
+
+  void handle(sandbox_control::Confirm request, const Reply<Ok>& reply);
+  void handle(sandbox_control::Hold request, const Reply<Ok>& reply);
+  void handle(const sandbox_control::Resume& request, const Reply<Ok>& reply);
+  void handle(sandbox_control::Leave request, const Reply<Ok>& reply);
+
   // Commands and processes
 
   void handle(request::Exec request, const Reply<ExecResult>& reply);
@@ -109,6 +117,8 @@ class SandboxState final : LifecycleListener {
   }
 
  private:
+  using HoldPtr = std::shared_ptr<const sandbox_control::Hold>;
+
   /// Runs `action` when it is the request's turn and the table's action has been taken.
   template <class T, class Action>
   void in_turn(Intent intent, const Terms& terms, const Reply<T>& reply, Action action) {
@@ -117,6 +127,16 @@ class SandboxState final : LifecycleListener {
         {intent, terms, [reply, action = std::move(action)](Result<StartOutcome> turn) mutable {
            turn ? action() : reply(Failure{std::move(turn.error())});
          }});
+  }
+
+  /// Queues a change that would miss the luggage, and says whether it did.
+  template <class Request>
+  bool put_off(const Request& request, const Reply<typename Request::Reply>& reply) {
+    const bool packed = packed_ && turnstile_.held();
+    if (packed) {
+      in_turn(Intent::adjust, {}, reply, [this, request, reply] { handle(request, reply); });
+    }
+    return packed;
   }
 
   template <class T>
@@ -134,10 +154,12 @@ class SandboxState final : LifecycleListener {
   void on_ended(const Error& reason) override;
   void on_paused(bool paused) override;
   void when_quiet(std::function<void()> task) override { jobs_.when_empty(std::move(task)); }
+  void when_idle(Deadline limit, std::function<void()> task) override;
   void on_settled() override { turnstile_.advance(); }
   void on_stuck(const Error& reason) override { turnstile_.refuse_waiting(reason); }
   void on_destroyed() override;
   void on_released() override;
+  void on_left() override;
 
   const Capabilities& can() const { return session_.provider().capabilities; }
   const ProcessManagerActor& process_manager();
@@ -148,6 +170,12 @@ class SandboxState final : LifecycleListener {
   Result<Offspring> offspring(std::string session) const;
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
   void force_destroy(const Reply<Ok>& reply);
+  void on_recorded(Session::Record record);
+  void drop_hooks();
+  void pack_up(const HoldPtr& hold);
+  void fail_hold(const HoldPtr& hold, Error reason);
+  void end_hold();
+  void quit();
   void expire(ExpiryAction action);
   void last_active(Done<Deadline> done);
 
@@ -165,11 +193,18 @@ class SandboxState final : LifecycleListener {
   JobQueue jobs_;
   /// Measuring usage and writing instructions, which neither wait for files nor hold up a pause.
   JobQueue inquiries_;
-  StreamTable streams_{inbox_};
+  Pid last_pid_ = session_.record().pid_block * pids_per_block;
+  StreamTable streams_{inbox_, stream_base(last_pid_)};
 
   /// Spawned on first use, and kept after a destroy for those who have yet to read their output.
   ProcessManagerActor processes_;
-  Pid launches_ = 0;
+
+  /// The hold that is queued or in force, if any, and whether its luggage has been handed out.
+  HoldPtr hold_;
+  bool packed_ = false;
+  Alarm idleness_poll_;
+  bool departed_ = false;
+  bool retiring_ = false;
 };
 
 }  // namespace hutch

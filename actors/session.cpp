@@ -5,6 +5,7 @@
 
 #include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
+#include <hutch/providers/net/host_rules.hpp>
 
 namespace hutch {
 namespace {
@@ -59,7 +60,8 @@ SandboxInfo stored_info(const SessionRecord& record) {
           .allow = record.options.allow,
           .expiry = record.options.expiry,
           .expires_at = record.expires_at,
-          .metadata = record.options.metadata};
+          .metadata = record.options.metadata,
+          .epoch = record.epoch};
 }
 
 Result<void> check_supported(const SessionRecord& record, const ProviderInfo& provider) {
@@ -94,8 +96,13 @@ void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void>
     return done(std::move(valid));
   }
   record_ = std::make_shared<const SessionRecord>(std::move(edited));
+  stored_ = true;
   on_change_(record_);
   journal_ == nullptr ? done({}) : journal_->save(*record_, inbox_.expect(std::move(done)));
+}
+
+void Session::store_once(Done<void> done) {
+  stored_ || journal_ == nullptr ? done({}) : update([](auto& /*record*/) {}, std::move(done));
 }
 
 void Session::doom(Done<void> done) {
@@ -109,11 +116,49 @@ void Session::store_as_due(Done<void> done) {
   auto doomed = *record_;
   doomed.expires_at = doomed.created_at;
   doomed.options.expiry.on_lifetime = ExpiryAction::destroy;
+  doomed.epoch = 0;
   journal_->save(std::move(doomed), inbox_.expect(std::move(done)));
 }
 
 void Session::erase(Done<void> done) {
   journal_ == nullptr ? done({}) : journal_->erase(record_->uid, inbox_.expect(std::move(done)));
+}
+
+// It does not wait for the disk: after a crash, the news is at worst told twice.
+bool Session::take_replaced() {
+  const bool replaced = record_->replaced;
+  if (replaced) {
+    update([](SessionRecord& record) { record.replaced = false; }, ignore_result);
+  }
+  return replaced;
+}
+
+void Session::note_pid(Pid pid) {
+  const auto needed = static_cast<std::uint32_t>((pid + pids_per_block / 2) / pids_per_block);
+  if (needed > record_->pid_block) {
+    update([&](SessionRecord& record) { record.pid_block = needed; }, ignore_result);
+  }
+}
+
+Result<void> Session::check_narrowing(const std::optional<HostRules>& allow) const {
+  if (!allow || !provider_.narrows_network) {
+    return {};
+  }
+  HUTCH_TRY(parse_host_rules(*allow));
+  for (const auto& rule : *allow) {
+    if (provider_.allow && common_rules({rule}, *provider_.allow).empty()) {
+      return fail(Errc::permission_denied,
+                  "The provider allows nothing of '{}', and a session can only narrow its network; "
+                  "add the rule to the provider's `allow`",
+                  rule);
+    }
+  }
+  return {};
+}
+
+std::optional<HostRules> Session::allowed_hosts() const {
+  const auto& allow = record_->options.allow;
+  return allow && provider_.allow ? common_rules(*allow, *provider_.allow) : allow;
 }
 
 void Session::set_lifetime(std::optional<Duration> lifetime, ExpiryAction action, Done<void> done) {
@@ -138,7 +183,7 @@ void Session::spend_lifetime() {
         const auto spent_at = std::exchange(record.expires_at, {});
         cap_lifetime(record, granted_, spent_at.value_or(Time::clock::now()));
       },
-      [](const Result<void>& /*stored*/) {});
+      ignore_result);
 }
 
 const std::vector<Mount>& Session::mounts() const {
@@ -215,7 +260,7 @@ std::string Session::instructions(const Connection* connection) const {
       add(describe(state));
     }
   }
-  if (const auto& allow = record_->options.allow) {
+  if (const auto allow = allowed_hosts()) {
     add(allow->empty() ? "This session can reach no outside host."
                        : fmt::format("This session can reach no outside host beyond: {}.",
                                      fmt::join(*allow, ", ")));

@@ -12,6 +12,16 @@
 
 namespace hutch {
 
+/// Each actor of a session takes its pids from a new block, so that a stale pid names no process.
+/// The blocks come round again before a pid outgrows the 31 bits that some clients have for it.
+inline constexpr Pid pids_per_block = 100'000;
+inline constexpr std::uint32_t pid_blocks = 20'000;
+
+/// The same for streams and subscriptions: where their numbers begin, given where pids do.
+constexpr StreamId stream_base(Pid pid_base) {
+  return pid_base << 20;
+}
+
 /// When a lifetime that begins now ends.
 std::optional<Time> time_after(std::optional<Duration> lifetime);
 
@@ -42,15 +52,33 @@ class Session {
   /// Edits the record at once, and is done when that is on disk. A refused edit changes nothing.
   void update(const std::function<void(SessionRecord&)>& edit, Done<void> done);
 
+  /// Stores the record that this was built with, unless it has been stored since.
+  void store_once(Done<void> done);
+
   /// Stores the record as due for destruction, so that the next run finishes what a crash cuts off.
-  /// The next `update` undoes that.
+  /// It has no epoch, since that is no business of a cluster's. The next `update` undoes both.
   void store_as_due(Done<void> done);
 
   /// The same for good: nothing is stored after it, which could bring the session back or take the
   /// place of its next sandbox's record.
   void doom(Done<void> done);
 
+  /// Refuses every later `update`, and stores nothing.
+  void seal() { doomed_ = true; }
+
   void erase(Done<void> done);
+
+  /// Whether files were lost since this was last asked, in this run or an earlier one.
+  bool take_replaced();
+
+  /// Reserves the next block of pids well before `pid` gets there.
+  void note_pid(Pid pid);
+
+  /// Refuses a rule that is malformed, or that shares no host with the provider's.
+  Result<void> check_narrowing(const std::optional<HostRules>& allow) const;
+
+  /// What is left of the session's own list of hosts under the provider's.
+  std::optional<HostRules> allowed_hosts() const;
 
   /// Replaces the session's lifetime, within the granted one.
   void set_lifetime(std::optional<Duration> lifetime, ExpiryAction action, Done<void> done);
@@ -68,6 +96,7 @@ class Session {
 
   const EnvOverlay& overlay() const { return overlay_; }
   Result<bool> set_overlay(EnvOverlay overlay);
+  void inherit_overlay(EnvOverlay overlay) { overlay_ = std::move(overlay); }
 
   /// Lays the session's variables and the overlay under the command's own.
   void add_env_to(Command& command) const;
@@ -85,6 +114,7 @@ class Session {
   Expiry granted_;
   std::function<void(Record)> on_change_;
   EnvOverlay overlay_;
+  bool stored_ = false;
   bool doomed_ = false;
 };
 

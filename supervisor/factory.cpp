@@ -5,6 +5,10 @@
 namespace hutch {
 namespace {
 
+// The register hears of a block of pids only after it has been taken, and a lost node's last ones
+// may never have reached it.
+constexpr std::uint32_t unreported_pid_blocks = 10;
+
 Result<Blueprint> plan(const SandboxFactory& factory, SessionRecord record) {
   const auto& options = record.options;
   HUTCH_LET(definition, factory({.id = record.id,
@@ -83,6 +87,7 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
     stored.expires_at.reset();
     cap_lifetime(stored, blueprint.definition.expiry, Time::clock::now());
   }
+  stored.pid_block = (stored.pid_block + 1) % pid_blocks;
   blueprint.is_new = false;
   HUTCH_TRY(check_supported(stored, blueprint.provider));
   return std::move(blueprint);
@@ -91,10 +96,40 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
 Result<Blueprint> plan_offspring(Offspring offspring) {
   auto provider = offspring.definition.provider->describe();
   provider.id = offspring.record.id;
+  auto& record = offspring.record;
+  const bool registered = record.epoch != 0;
+  record.epoch = registered ? 1 : 0;
+  record.replaced = record.replaced_for_hook = false;
+  record.pid_block = 0;
   return give_identity({.record = std::move(offspring.record),
                         .definition = std::move(offspring.definition),
                         .provider = std::move(provider),
-                        .tree = std::move(offspring.tree)});
+                        .tree = std::move(offspring.tree),
+                        .unclaimed = registered});
+}
+
+Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission) {
+  auto& [given, overlay, tree] = admission.luggage;
+  const bool taken_over = admission.arrival == Arrival::taken_over;
+  if (taken_over || tree) {
+    given.options.checkpoint = std::move(admission.checkpoint);
+  }
+  const bool built_before = !given.provider.empty();
+  HUTCH_LET(blueprint, built_before ? plan_stored(factory, given)
+                                    : plan_new(factory, given.id, given.options));
+  auto& record = blueprint.record;
+  record.uid = given.uid;
+  record.epoch = given.epoch;
+  record.replaced = given.replaced || taken_over;
+  record.replaced_for_hook = given.replaced_for_hook || taken_over;
+  if (taken_over) {
+    record.created = false;
+    record.pid_block = (record.pid_block + unreported_pid_blocks) % pid_blocks;
+  }
+  blueprint.is_new = true;
+  blueprint.tree = std::move(tree);
+  blueprint.overlay = std::move(overlay);
+  return std::move(blueprint);
 }
 
 bool is_due_for_destruction(const SessionRecord& record) {

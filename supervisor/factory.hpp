@@ -4,6 +4,7 @@
 #include <string>
 
 #include <hutch/actors/sandbox.hpp>
+#include <hutch/supervisor/custody.hpp>
 #include <hutch/supervisor/supervisor.hpp>
 
 namespace hutch {
@@ -16,6 +17,9 @@ struct Blueprint {
   /// Whether the record has yet to be stored, and the files that it is seeded with, if any.
   bool is_new = true;
   std::shared_ptr<ScratchDirectory> tree{};
+  EnvOverlay overlay{};
+  /// Whether a cluster's register has yet to accept it.
+  bool unclaimed = false;
 };
 
 // These call the application's code, so they run on a pool thread.
@@ -29,6 +33,9 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
 
 /// For a clone or a fork.
 Result<Blueprint> plan_offspring(Offspring offspring);
+
+/// For a session that a cluster brings to this node.
+Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission);
 
 /// Whether the session's lifetime has run out, or a crash cut its destruction short.
 bool is_due_for_destruction(const SessionRecord& record);

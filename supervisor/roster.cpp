@@ -16,6 +16,7 @@ Result<Roster::Entry*> Roster::put(Entry entry) {
     return fail(Errc::already_exists, "The id '{}' belongs to the sandbox of the session '{}'",
                 record->provider_id, other.record->id);
   }
+  tombstones_.erase(record->uid);
   auto& slot = entries_[record->uid];
   if (slot.record) {
     uid_of_provider_id_.erase(slot.record->provider_id);
@@ -63,10 +64,19 @@ void Roster::release(const std::string& uid) {
                                                           .uid = record.uid,
                                                           .provider = record.provider,
                                                           .provider_id = record.provider_id,
-                                                          .created_at = record.created_at});
+                                                          .created_at = record.created_at,
+                                                          .epoch = record.epoch});
   tombstone_order_.emplace_back(deadline_after(tombstone_time), node.key());
   tombstones_.insert(std::move(node));
   drop_old_tombstones();
+}
+
+void Roster::forget(const std::string& uid) {
+  mark_destroyed(uid);
+  if (const auto node = entries_.extract(uid)) {
+    uid_of_provider_id_.erase(node.mapped().record->provider_id);
+  }
+  tombstones_.erase(uid);
 }
 
 void Roster::drop_old_tombstones() {

@@ -43,6 +43,9 @@ class Roster {
   /// Frees its provider id too, and lets go of its actor.
   void release(const std::string& uid);
 
+  /// Leaves no trace of a sandbox, not even a tombstone.
+  void forget(const std::string& uid);
+
   const std::unordered_map<std::string, Entry>& entries() const { return entries_; }
 
  private:

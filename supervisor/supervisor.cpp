@@ -12,6 +12,7 @@ Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOption
                                       options.checkpoint_directory}));
   const auto context = std::make_shared<ActorContext>();
   context->services = services;
+  context->registrar = std::move(options.registrar);
   context->step_timeout = options.step_timeout;
 
   SupervisorState::Arguments arguments{.context = context, .factory = std::move(options.factory)};
@@ -21,9 +22,10 @@ Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOption
     arguments.stored = std::move(records);
     context->journal = std::make_unique<StoredJournal>(std::move(store));
   }
-  return Supervision{spawn_actor<SupervisorActor, SupervisorState, SupervisorRequests>(
-                         system, std::move(arguments)),
-                     context};
+  using Requests = Joined<SupervisorRequests, TypeList<SupervisorState::Visit>>;
+  return Supervision{
+      spawn_actor<SupervisorActor, SupervisorState, Requests>(system, std::move(arguments)),
+      context};
 }
 
 }  // namespace hutch

@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 
 // Destroying a stored session takes its callback, which is never called at start-up.
 constexpr Duration first_sweep = 5s;
+constexpr Duration rarest_sweep = 10min;
 
 bool must_look_again(const Result<const Roster::Entry*>& opened) {
   return opened.has_value() && opened.value() == nullptr;
@@ -62,6 +63,10 @@ class SupervisorState::Owner final : public SandboxOwner {
     slot_->post([state = state_, uid = std::move(uid)] { state->roster_.release(uid); });
   }
 
+  void on_left(std::string uid) override {
+    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.forget(uid); });
+  }
+
   void on_ended(caf::actor_id id) override {
     slot_->post([state = state_, id] { state->on_ended(id); });
   }
@@ -85,7 +90,7 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
   for (auto& record : arguments.stored) {
     const auto stored = std::make_shared<const SessionRecord>(std::move(record));
     if (const auto added = roster_.put({.record = stored})) {
-      watch_stored_expiry(*stored);
+      watch_stored_expiry(*stored, first_sweep);
     } else {
       context_->services->log(LogLevel::error, added.error().message, stored->id);
     }
@@ -211,11 +216,33 @@ void SupervisorState::open(const std::string& session, Job<Blueprint> plan, Wait
   });
   const Done<Blueprint> planned = [this, session](Result<Blueprint> blueprint) {
     openings_.at(session).alarm = {};
-    blueprint ? build(session, std::move(*blueprint))
-              : end_opening(session, Failure{std::move(blueprint.error())});
+    if (!blueprint) {
+      return end_opening(session, Failure{std::move(blueprint.error())});
+    }
+    blueprint->unclaimed && context_->registrar ? claim(session, std::move(*blueprint))
+                                                : build(session, std::move(*blueprint));
   };
   opening.errand = std::make_unique<Errand>(inbox_, context_->session_callbacks,
                                             "The session callback", std::move(plan), planned);
+}
+
+void SupervisorState::claim(const std::string& session, Blueprint blueprint) {
+  const auto claimed = [this, session, blueprint](const Result<void>& result) {
+    if (!result) {
+      return end_opening(session, Failure{result.error()});
+    }
+    const Waiter erase_if_failed = [this, record = blueprint.record](const auto& opened) {
+      if (!opened) {
+        context_->registrar->erase(record, ignore_result);
+      }
+    };
+    if (shutting_down_) {
+      return erase_if_failed(Failure{check_open().error()});
+    }
+    openings_.at(session).waiters.push_back(erase_if_failed);
+    build(session, blueprint);
+  };
+  context_->registrar->claim(blueprint.record, inbox_.expect<void>(claimed));
 }
 
 void SupervisorState::build(const std::string& session, Blueprint blueprint) {
@@ -245,13 +272,16 @@ void SupervisorState::build(const std::string& session, Blueprint blueprint) {
   };
   if (!blueprint.is_new && is_due_for_destruction(*record)) {
     // Whatever came of it, those who wait look again: at no session, or at one that says why not.
-    const auto over = inbox_.expect<void>(
-        [this, session](const Result<void>& /*destroyed*/) { end_opening(session, nullptr); });
+    const auto over = inbox_.expect<void>([this, session, actor](const Result<void>& /*ended*/) {
+      tell(actor, sandbox_control::WindClocks{});
+      end_opening(session, nullptr);
+    });
     ask_message(self_.system(), caf::actor_cast<caf::strong_actor_ptr>(actor),
                 pack(request::Destroy{}), [over](const auto& /*reply*/) { over({}); });
-  } else if (blueprint.is_new &&
-             (context_->journal || blueprint.tree || !record->options.checkpoint.empty())) {
-    tell(actor, sandbox_control::Prepare{std::move(blueprint.tree), inbox_.expect<void>(ready)});
+  } else if (blueprint.is_new && (context_->journal || record->epoch != 0 || blueprint.tree ||
+                                  !record->options.checkpoint.empty())) {
+    tell(actor, sandbox_control::Prepare{std::move(blueprint.tree), inbox_.expect<void>(ready),
+                                         std::move(blueprint.overlay)});
   } else {
     ready({});
   }
@@ -275,7 +305,7 @@ SandboxActor SupervisorState::spawn(SandboxArguments arguments) {
 }
 
 // A loaded sandbox watches its own limits. A stored one is loaded when it is due for destruction.
-void SupervisorState::watch_stored_expiry(const SessionRecord& record) {
+void SupervisorState::watch_stored_expiry(const SessionRecord& record, Duration earliest) {
   const auto& expiry = record.options.expiry;
   std::optional<Duration> delay;
   if (record.expires_at && expiry.on_lifetime == ExpiryAction::destroy) {
@@ -287,9 +317,15 @@ void SupervisorState::watch_stored_expiry(const SessionRecord& record) {
   if (!delay || !factory_) {
     return;
   }
+  const Waiter retry_if_failed = [this, uid = record.uid, earliest](const auto& /*loaded*/) {
+    if (const auto* entry = roster_.with_uid(uid);
+        entry != nullptr && !entry->actor && !shutting_down_) {
+      watch_stored_expiry(*entry->record, std::min(2 * earliest, rarest_sweep));
+    }
+  };
   stored_expiries_[record.uid] =
-      inbox_.after(std::max(*delay, first_sweep), [this, uid = record.uid] {
-        load(*roster_.with_uid(uid)->record, [](const Result<const Roster::Entry*>& /*loaded*/) {});
+      inbox_.after(std::max(*delay, earliest), [this, uid = record.uid, retry_if_failed] {
+        load(*roster_.with_uid(uid)->record, retry_if_failed);
       });
 }
 
@@ -299,13 +335,17 @@ void SupervisorState::watch_stored_expiry(const SessionRecord& record) {
 void SupervisorState::on_ended(caf::actor_id id) {
   const auto ended = spawned_.extract(id);
   auto* entry = ended ? roster_.with_uid(ended.mapped().uid) : nullptr;
+  // A sandbox that left this node may have come back, with another actor.
+  if (entry != nullptr && (!entry->actor || entry->actor.id() != id)) {
+    entry = nullptr;
+  }
   if (entry != nullptr && entry->destroyed) {
     roster_.release(ended.mapped().uid);
   } else if (entry != nullptr) {
     entry->actor = nullptr;
     if (!shutting_down_) {
       context_->services->log(LogLevel::error, "The sandbox's actor failed", entry->record->id);
-      watch_stored_expiry(*entry->record);
+      watch_stored_expiry(*entry->record, first_sweep);
     }
   }
   quit_if_done();

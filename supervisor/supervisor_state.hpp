@@ -26,6 +26,13 @@ class SupervisorState {
     std::vector<SessionRecord> stored{};
   };
 
+  /// How `Custody` gets into the actor.
+  struct Visit {
+    using Reply = Ok;
+    static constexpr bool local_only = true;
+    std::function<void(SupervisorState&)> run{};
+  };
+
   SupervisorState(Self self, Arguments arguments);
   ~SupervisorState();
 
@@ -33,6 +40,15 @@ class SupervisorState {
   void handle(const request::Find& request, const Reply<SandboxRef>& reply);
   void handle(request::List request, const Reply<std::vector<SandboxInfo>>& reply);
   void handle(request::Shutdown request, const Reply<Ok>& reply);
+  void handle(const Visit& visit, const Reply<Ok>& /*reply*/) { visit.run(*this); }
+
+  // For `Custody` (custody.cpp)
+
+  std::vector<SessionRecord> records() const;
+  void admit(const Admission& admission, const Done<SandboxRef>& done);
+
+  /// Loads the sandbox if need be.
+  void with_sandbox(const std::string& uid, const Done<SandboxActor>& done);
 
   void on_down(caf::actor_id /*id*/) {}
   void on_exit_request();
@@ -59,10 +75,13 @@ class SupervisorState {
   void adopt(Offspring offspring, const Done<SandboxRef>& done);
   void load(const SessionRecord& record, Waiter waiter);
   void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
+  void admit_over(const Roster::Entry& present, const Admission& admission,
+                  const Done<SandboxRef>& done);
+  void claim(const std::string& session, Blueprint blueprint);
   void build(const std::string& session, Blueprint blueprint);
   void end_opening(const std::string& session, Result<const Roster::Entry*> result);
   SandboxActor spawn(SandboxArguments arguments);
-  void watch_stored_expiry(const SessionRecord& record);
+  void watch_stored_expiry(const SessionRecord& record, Duration earliest);
   void on_ended(caf::actor_id id);
   void retire_all() const;
   void quit_if_done();

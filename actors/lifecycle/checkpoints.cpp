@@ -42,15 +42,20 @@ void Lifecycle::save(std::function<Result<T>(Environment&, const Step&, bool pau
   });
 }
 
-void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
+CheckpointInfo Lifecycle::describe_checkpoint(std::string name) const {
   const auto& record = session_.record();
-  const CheckpointInfo info{.name = name.empty() ? make_uid() : std::move(name),
-                            .provider = record.provider,
-                            .template_name = session_.provider().template_name,
-                            .session = record.id,
-                            .uid = record.uid,
-                            .profile = record.options.profile,
-                            .created_at = Time::clock::now()};
+  return {.name = std::move(name),
+          .provider = record.provider,
+          .template_name = session_.provider().template_name,
+          .session = record.id,
+          .uid = record.uid,
+          .profile = record.options.profile,
+          .created_at = Time::clock::now(),
+          .epoch = record.epoch};
+}
+
+void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
+  const auto info = describe_checkpoint(name.empty() ? make_uid() : std::move(name));
   save<CheckpointInfo>(
       [info](Environment& environment, const Step& step, bool pause) {
         return step.services.shared<CheckpointStore>().create(

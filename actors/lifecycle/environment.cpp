@@ -2,8 +2,35 @@
 
 #include <hutch/actors/lifecycle/environment.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/services.hpp>
 
 namespace hutch {
+namespace {
+
+Result<void> check_wanted(const Step& step) {
+  if (step.stop.stop_requested()) {
+    return fail(Errc::cancelled, "The start was called off");
+  }
+  return {};
+}
+
+}  // namespace
+
+Environment::~Environment() {
+  if (last_work_ && lock_) {
+    last_work_(*this);
+  }
+}
+
+Result<void> Environment::lock(const Step& step) {
+  if (!lock_) {
+    lock_ = services_->shared<IdLocks>().lock(step.id, step.stop);
+  }
+  if (!lock_) {
+    return fail(Errc::cancelled, "An earlier step for the id '{}' has not returned", step.id);
+  }
+  return {};
+}
 
 Result<Acquired> Environment::acquire(const Step& step, bool& creating) {
   if (connected_ || stop_owed_) {
@@ -12,17 +39,26 @@ Result<Acquired> Environment::acquire(const Step& step, bool& creating) {
     }));
   }
   HUTCH_LET(found, provider_->find(step));
-  if (step.stop.stop_requested()) {
-    return fail(Errc::cancelled, "The start was called off");
+  if (!found) {
+    return std::exchange(expected_, false) ? Acquired{.missing = true} : create(step, creating);
   }
-  creating = !found;
-  const bool replaced = expected_ && !found;
-  HUTCH_LET(connection, found ? provider_->connect(step) : provider_->create(step));
+  HUTCH_TRY(check_wanted(step));
+  return note_connected(provider_->connect(step), StartOutcome::connected);
+}
+
+Result<Acquired> Environment::create(const Step& step, bool& creating) {
+  HUTCH_TRY(check_wanted(step));
+  creating = true;
+  return note_connected(provider_->create(step), StartOutcome::created);
+}
+
+Result<Acquired> Environment::note_connected(Result<Connection> connection, StartOutcome outcome) {
+  if (!connection) {
+    return Failure{std::move(connection.error())};
+  }
   connected_ = true;
   expected_ = true;
-  return Acquired{.connection = std::move(connection),
-                  .outcome = found ? StartOutcome::connected : StartOutcome::created,
-                  .replaced = replaced};
+  return Acquired{.connection = std::move(*connection), .outcome = outcome};
 }
 
 Result<bool> Environment::exists(const Step& step) {

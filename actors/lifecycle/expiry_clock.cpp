@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <hutch/actors/lifecycle/expiry_clock.hpp>
+#include <hutch/actors/lifecycle/table.hpp>
 
 namespace hutch {
 
@@ -59,7 +60,19 @@ void ExpiryClock::watch_lifetime() {
   });
 }
 
+void ExpiryClock::back_off(std::function<void()> retry) {
+  if (!stopped_) {
+    retry_alarm_ = inbox_.after(restart_delay(++failures_), std::move(retry));
+  }
+}
+
+void ExpiryClock::review() {
+  watch_idleness(last_used_);
+  watch_lifetime();
+}
+
 void ExpiryClock::stop() {
+  retry_alarm_ = {};
   stopped_ = true;
   idle_alarm_ = {};
   lifetime_alarm_ = {};

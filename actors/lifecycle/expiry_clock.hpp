@@ -23,6 +23,12 @@ class ExpiryClock {
   /// Follows a change of the record's `expires_at`.
   void watch_lifetime();
 
+  /// Calls `retry` after a delay that grows with each call.
+  void back_off(std::function<void()> retry);
+
+  /// Looks at both limits afresh, as after an expiry that did not take effect.
+  void review();
+
   void stop();
 
  private:
@@ -37,6 +43,8 @@ class ExpiryClock {
   Time last_used_at_;
   Alarm idle_alarm_;
   Alarm lifetime_alarm_;
+  Alarm retry_alarm_;
+  std::size_t failures_ = 0;
   bool stopped_ = false;
 };
 

@@ -37,6 +37,9 @@ class LifecycleListener {
   /// Calls `task` once no file operation is under way.
   virtual void when_quiet(std::function<void()> task) = 0;
 
+  /// Calls `task` once no command runs, unless that is after `limit`.
+  virtual void when_idle(Deadline limit, std::function<void()> task) = 0;
+
   /// An operation has ended, so the queue can move.
   virtual void on_settled() = 0;
 
@@ -46,6 +49,9 @@ class LifecycleListener {
   /// The sandbox is destroyed; and, then or later, no step uses its provider's id any more.
   virtual void on_destroyed() = 0;
   virtual void on_released() = 0;
+
+  /// The session belongs to another node, and nothing of it is left here.
+  virtual void on_left() = 0;
 };
 
 /// A sandbox's status, and the operations that change it. One runs at a time: `Turnstile` begins
@@ -71,16 +77,30 @@ class Lifecycle {
   const StepRunner& runner() const { return runner_; }
   Provider& provider() const { return environment_->provider(); }
 
-  /// Whether an environment was replaced since this was last asked.
-  bool take_replaced() { return std::exchange(replaced_, false); }
-
-  // The actions of the table
+  // The actions of the table (starting.cpp, teardown.cpp)
 
   void acquire(Done<StartOutcome> done);
   void resume(Done<void> done);
   void pause(Done<void> done);
   void stop(Done<void> done);
   void destroy(Done<void> done);
+
+  /// Has the cluster's register, if there is one, erase the session. A destroy begins with this.
+  void deregister(Done<void> done);
+
+  /// Declares the sandbox destroyed in spite of a stuck step, and destroys it once that returns.
+  void write_off();
+
+  /// For an actor that is about to end: a step that is stuck is followed by the teardown.
+  void abandon();
+
+  // Leaving for another node (departure.cpp)
+
+  /// Lets commands finish for up to `grace`, stops, and saves the files if there are any.
+  void pack(Duration grace, Done<Scratch> done);
+
+  /// Stops without a hook, and removes the environment and the record. No step may follow.
+  void leave(bool keep_files, Done<void> done);
 
   // Checkpoints (checkpoints.cpp)
 
@@ -102,9 +122,6 @@ class Lifecycle {
 
   /// Calls `task` if the provider's step has not heeded an interruption after a short while.
   void if_still_stuck(std::function<void()> task);
-
-  /// Declares the sandbox destroyed in spite of a stuck step, and destroys it once that returns.
-  void write_off();
 
  private:
   using Held = std::shared_ptr<const HeldCheckpoint>;
@@ -131,7 +148,8 @@ class Lifecycle {
     touched_ = true;
     runner_.step<T>(
         make_step(),
-        [environment = environment_, job = std::move(job)](const Step& step) {
+        [environment = environment_, job = std::move(job)](const Step& step) -> Result<T> {
+          HUTCH_TRY(environment->lock(step));
           return job(*environment, step);
         },
         std::move(then));
@@ -144,22 +162,27 @@ class Lifecycle {
   void watch_stuck_step();
   void on_lost(std::uint64_t run, const std::string& reason);
 
-  void bring_up(const Done<StartOutcome>& finish);
+  void bring_up(const Done<StartOutcome>& finish, bool known_missing);
+  void replace(const Done<StartOutcome>& finish);
+  Done<void> bring_up_after(Duration limit, const Done<StartOutcome>& finish, bool known_missing);
   void on_acquired(Acquired acquired, const Done<StartOutcome>& finish);
   void fail_start(Error reason, const Done<StartOutcome>& finish,
                   StepJob<void> undo = &Environment::stop);
   void run_hook(HookKind kind, HookCall call, Done<void> then);
   void shut_down(Done<void> then);
   void tear_down(StepJob<void> job, Done<void> then);
+  void destroy_deregistered(const Done<void>& finish);
   void remove_for_good(Done<void> then);
   void remove_written_off(std::size_t attempt);
   void disconnect(const Error& reason);
   void quieten(Done<void> then);
   void release();
+  void drop_environment();
   void log(LogLevel level, std::string_view message) const;
 
   template <class T>
   void save(std::function<Result<T>(Environment&, const Step&, bool pause)> job, Done<T> done);
+  CheckpointInfo describe_checkpoint(std::string name) const;
   StepJob<Held> hold_checkpoint(std::string name) const;
   void seed(Scratch tree, Held checkpoint, Done<void> then);
   void note_restored(Done<void> then);
@@ -177,9 +200,9 @@ class Lifecycle {
   bool touched_ = false;
   bool destroy_failed_ = false;
   bool destroy_hook_ran_ = false;
-  /// A replacement is news until a start has reported it, and to `on_start` until that succeeds.
-  bool replaced_ = false;
-  bool replaced_for_hook_ = false;
+  bool deregistered_ = false;
+  /// While a start's step is out: whether it has begun to create. Read it only after that step.
+  std::shared_ptr<bool> creating_;
 
   bool busy_ = false;
   std::function<void(Error)> refuse_;

@@ -55,7 +55,7 @@ void Turnstile::advance() {
   if (std::exchange(advancing_, true)) {
     return;
   }
-  while (!lifecycle_.busy() && !waiting_.empty()) {
+  while (!held_ && !lifecycle_.busy() && !waiting_.empty()) {
     auto turn = std::move(waiting_.front());
     waiting_.pop_front();
     serve(std::move(turn));
@@ -143,7 +143,13 @@ void Turnstile::refuse_waiting(const Error& reason, std::optional<Intent> spared
   }
 }
 
+void Turnstile::reopen() {
+  held_ = false;
+  advance();
+}
+
 void Turnstile::close(const Error& reason) {
+  held_ = false;
   closed_ = reason;
   refuse_waiting(reason);
 }

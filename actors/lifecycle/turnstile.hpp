@@ -41,6 +41,11 @@ class Turnstile {
   /// Fails every waiting request, but those with the `spared` intent.
   void refuse_waiting(const Error& reason, std::optional<Intent> spared = {});
 
+  /// Serves nothing but a hook's requests until `reopen` or `close`.
+  void hold() { held_ = true; }
+  bool held() const { return held_; }
+  void reopen();
+
   /// Fails every waiting and later request but a hook's.
   void close(const Error& reason);
   const std::optional<Error>& closed() const { return closed_; }
@@ -53,6 +58,7 @@ class Turnstile {
   Lifecycle& lifecycle_;
   std::list<Turn> waiting_;
   bool advancing_ = false;
+  bool held_ = false;
   std::optional<Error> closed_;
   /// The request that began the operation under way, and its `done` while that is a start.
   std::uint64_t current_ticket_ = 0;

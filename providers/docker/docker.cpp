@@ -18,6 +18,7 @@ class DockerProvider final : public Provider {
   ~DockerProvider() override { hang_up(); }
 
   ProviderInfo describe() const override {
+    const bool closed = options_.network.empty() || options_.network == "none";
     return {.name = "docker",
             .id = options_.id,
             .capabilities = {.commands = true,
@@ -31,7 +32,8 @@ class DockerProvider final : public Provider {
             .instructions = instructions_for(options_),
             .mounts = options_.mounts,
             .limits = options_.limits,
-            .narrows_network = options_.network.empty() || options_.network == "none"};
+            .narrows_network = closed,
+            .allow = closed ? std::optional{HostRules{}} : std::nullopt};
   }
 
   Result<bool> find(const Step& step) override {

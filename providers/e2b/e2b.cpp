@@ -19,23 +19,8 @@ Metadata labels(const Step& step) {
           {"hutch-id", http_client::escape(step.id)}};
 }
 
-/// The rules of either list that the other allows in full.
 HostRules narrowed(const HostRules& granted, const std::optional<HostRules>& wanted) {
-  if (!wanted) {
-    return granted;
-  }
-  HostRules both;
-  for (const auto& rule : *wanted) {
-    if (check_within({rule}, granted)) {
-      both.push_back(rule);
-    }
-  }
-  for (const auto& rule : granted) {
-    if (check_within({rule}, *wanted) && !check_within({rule}, both)) {
-      both.push_back(rule);
-    }
-  }
-  return both;
+  return wanted ? common_rules(*wanted, granted) : granted;
 }
 
 Result<void> unless_gone(Result<void> outcome) {
@@ -83,7 +68,8 @@ class E2bProvider final : public Provider {
                 "kept between commands. " +
                 network,
             .template_name = options_.template_name,
-            .narrows_network = true};
+            .narrows_network = true,
+            .allow = options_.allow};
   }
 
   Result<bool> find(const Step& step) override {

@@ -27,6 +27,7 @@ class FilesProvider final : public Provider {
                       .working_directory = std::string{home},
                       .instructions = std::string{instructions}};
     info.narrows_network = true;
+    info.allow.emplace();
     return info;
   }
 

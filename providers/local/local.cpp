@@ -55,7 +55,8 @@ class LocalProvider final : public Provider {
             .template_name = options_.template_name,
             .mounts = options_.mounts,
             .limits = options_.limits,
-            .narrows_network = true};
+            .narrows_network = true,
+            .allow = options_.allow};
   }
 
   Result<bool> find(const Step& step) override { return directory(step).exists(); }

@@ -134,7 +134,8 @@ class MontyProvider : public Provider {
             .instructions = instructions_for(options_),
             .limits = {.memory = options_.memory},
             .narrows_network = true,
-            .exec_timeout = options_.timeout};
+            .exec_timeout = options_.timeout,
+            .allow = HostRules{}};
   }
 
   Result<bool> find(const Step& step) override { return directory_of(step).exists(); }

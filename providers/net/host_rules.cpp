@@ -101,6 +101,24 @@ bool any_covers(const std::vector<HostRule>& rules, Scope scope, const Endpoint&
                      [&](const HostRule& rule) { return covers(rule, scope, endpoint); });
 }
 
+std::optional<HostRule> overlap(HostRule left, HostRule right) {
+  for (auto* port : {&left.endpoint.port, &right.endpoint.port}) {
+    *port = *port != 0 ? *port : std::max(left.endpoint.port, right.endpoint.port);
+  }
+  if (covers(right, left.scope, left.endpoint)) {
+    return left;
+  }
+  return covers(left, right.scope, right.endpoint) ? std::optional{right} : std::nullopt;
+}
+
+std::string spell(const HostRule& rule) {
+  const auto* wildcard = rule.scope == Scope::host         ? ""
+                         : rule.scope == Scope::subdomains ? "*."
+                                                           : "*";
+  const auto text = wildcard + to_string(rule.endpoint);
+  return rule.endpoint.port != 0 ? text : text.substr(0, text.rfind(':'));
+}
+
 }  // namespace
 
 Result<Endpoint> parse_endpoint(std::string_view text, std::uint16_t default_port) {
@@ -167,6 +185,24 @@ Result<void> check_within(const HostRules& wanted, const HostRules& granted) {
     }
   }
   return {};
+}
+
+HostRules common_rules(const HostRules& wanted, const HostRules& granted) {
+  const auto narrow = parse_host_rules(wanted).value_or(std::vector<HostRule>{});
+  const auto wide = parse_host_rules(granted).value_or(std::vector<HostRule>{});
+  HostRules both;
+  for (std::size_t index = 0; index < narrow.size(); ++index) {
+    if (any_covers(wide, narrow[index].scope, narrow[index].endpoint)) {
+      both.push_back(wanted[index]);
+      continue;
+    }
+    for (const auto& rule : wide) {
+      if (const auto shared = overlap(narrow[index], rule)) {
+        both.push_back(spell(*shared));
+      }
+    }
+  }
+  return both;
 }
 
 }  // namespace hutch

@@ -64,4 +64,7 @@ bool allows_resolved(const std::vector<HostRule>& rules, const IpAddress& addres
 /// first rule that goes further, or `invalid_argument` a malformed one.
 Result<void> check_within(const HostRules& wanted, const HostRules& granted);
 
+/// Rules for just what both lists allow. A malformed list allows nothing.
+HostRules common_rules(const HostRules& wanted, const HostRules& granted);
+
 }  // namespace hutch

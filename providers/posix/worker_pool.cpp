@@ -28,6 +28,7 @@ struct WorkerPool::Entry {
   std::function<void()> task;
   bool running = false;
   bool abandoned = false;
+  Deadline slow_at{};
 };
 
 class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
@@ -81,9 +82,21 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
     settled_.notify_all();
   }
 
+  bool has_room_for(std::size_t jobs) const {
+    const auto room = bounds_.threads + std::min(stuck_, bounds_.stuck_threads);
+    return jobs <= room || jobs <= room + std::min(count_slow(), bounds_.slow_threads);
+  }
+
+  std::size_t count_slow() const {
+    return std::ranges::count_if(running_, [now = Deadline::clock::now()](const Entry* entry) {
+      return !entry->abandoned && entry->slow_at <= now;
+    });
+  }
+
   void grow() {
-    const auto limit = bounds_.threads + std::min(stuck_, bounds_.stuck_threads);
-    if (queue_.size() <= idle_ || threads_.size() >= limit) {
+    // Nothing announces that a job has become slow, so one more thread stands by to notice.
+    const std::size_t standing_by = bounds_.slow_threads > 0 ? 1 : 0;
+    if (queue_.size() <= idle_ || !has_room_for(threads_.size() + 1 - standing_by)) {
       return;
     }
     const auto slot = threads_.emplace(threads_.end());
@@ -113,6 +126,9 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
 
   bool wait_for_job(std::unique_lock<std::mutex>& lock) {
     work_.wait_for(lock, bounds_.idle_time, [&] { return !queue_.empty() || draining_ > 0; });
+    while (bounds_.slow_threads > 0 && !queue_.empty() && !has_room_for(running_.size() + 1)) {
+      work_.wait_for(lock, bounds_.patience / 8);
+    }
     return !queue_.empty();
   }
 
@@ -122,12 +138,13 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
     --idle_;
     entry->running = true;
     current_job_abandoned = &entry->abandoned;
-    if (entry->abandoned) {
-      count_as_stuck();
-    }
+    entry->slow_at = deadline_after(bounds_.patience);
+    const auto place = running_.insert(running_.end(), entry.get());
+    entry->abandoned ? count_as_stuck() : grow();
     lock.unlock();
     std::exchange(entry->task, {})();
     lock.lock();
+    running_.erase(place);
     entry->running = false;
     stuck_ -= entry->abandoned ? 1 : 0;
     ++idle_;
@@ -149,6 +166,7 @@ class WorkerPool::Shared : public std::enable_shared_from_this<Shared> {
   std::condition_variable work_;
   std::condition_variable settled_;
   std::deque<std::shared_ptr<Entry>> queue_;
+  std::list<const Entry*> running_;
   Threads threads_;
   std::thread retired_;
   std::size_t idle_ = 0;

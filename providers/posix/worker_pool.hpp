@@ -16,6 +16,9 @@ struct PoolBounds {
   std::size_t stuck_threads = 128;
   /// A thread that has had no job for this long ends.
   Duration idle_time = std::chrono::seconds{1};
+  /// How many threads get a replacement once their job has run for `patience`.
+  std::size_t slow_threads = 0;
+  Duration patience = std::chrono::seconds{1};
 };
 
 /// Threads for blocking work, started on demand, with signals blocked. The queue has no bound of

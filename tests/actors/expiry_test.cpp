@@ -98,3 +98,14 @@ TEST_CASE_METHOD(Scripted,
   CHECK(must(runtime->list()).empty());
   runtime.reset();
 }
+
+TEST_CASE_METHOD(Scripted, "an expiry's destroy is repeated until it works") {
+  for (int failure = 0; failure < 3; ++failure) {
+    world->fail_once("destroy");
+  }
+  world->set_exists("s", true);
+  const auto box =
+      open("s", {.expiry = GENERATE(Expiry{.lifetime = 1ms}, Expiry{1ms, ExpiryAction::destroy})});
+  CHECK(eventually([&] { return must(box.status()) == Status::destroyed; }));
+  CHECK_FALSE(world->exists("s"));
+}

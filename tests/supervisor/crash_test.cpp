@@ -1,39 +1,11 @@
-#include <future>
-#include <scripted/scripted_provider.hpp>
-
-#include <caf/actor_system_config.hpp>
 #include <caf/send.hpp>
 
 #include <hutch/actors/context.hpp>
-#include <hutch/messages/protocol/ask.hpp>
-#include <hutch/supervisor/supervisor.hpp>
+
+#include "supervised.hpp"
 
 using namespace hutch;
 using namespace hutch::test;
-
-namespace {
-
-struct Supervised {
-  std::shared_ptr<World> world = std::make_shared<World>();
-  caf::actor_system_config config;
-  caf::actor_system system{config};
-  SupervisorActor supervisor =
-      must(spawn_supervisor(system, {.factory =
-                                         [this](const SessionContext&) {
-                                           return SandboxDefinition{.provider = world->provider()};
-                                         }}))
-          .supervisor;
-
-  template <class Handle, class Request>
-  auto ask(const Handle& receiver, Request request) {
-    const auto answer = std::make_shared<std::promise<Result<AnswerTo<Request>>>>();
-    ask_message(system, caf::actor_cast<caf::strong_actor_ptr>(receiver), pack(std::move(request)),
-                [answer](auto reply) { answer->set_value(answer_in<Request>(std::move(reply))); });
-    return answer->get_future();
-  }
-};
-
-}  // namespace
 
 TEST_CASE_METHOD(Supervised,
                  "a killed sandbox actor answers its callers, and its session goes on") {
@@ -80,7 +52,7 @@ TEST_CASE_METHOD(Supervised, "a start that is cut short before it gets a thread 
   must(ask(box.actor, request::Stop{}).get());
 
   const auto gate = std::make_shared<Gate>();
-  for (std::size_t thread = 0; thread < PoolBounds{}.threads; ++thread) {
+  for (std::size_t thread = 0; thread < 10 * patient_pool.threads; ++thread) {
     hurried.context->steps.post([gate] { gate->pass(); });
   }
   CHECK(error_of(ask(box.actor, request::Start{}).get()).code == Errc::timeout);
@@ -104,4 +76,24 @@ TEST_CASE_METHOD(Supervised, "a shutdown waits for a sandbox that is ending on a
   CHECK(ask(supervisor, request::List{}).get().has_value());
   gate->open();
   must(shutdown.get());
+}
+
+TEST_CASE_METHOD(Supervised, "a crashed actor's stuck step comes before its successor's steps") {
+  const auto box = must(ask(supervisor, request::Open{"s"}).get());
+  const auto old_pid = must(ask(box.actor, request::Spawn{{.shell = "hang"}}).get()).pid;
+  const auto gate = world->hold_once("pause", true);
+  auto pausing = ask(box.actor, request::Pause{});
+  REQUIRE(gate->reached());
+  caf::anon_send_exit(box.actor, caf::exit_reason::kill);
+  SandboxRef again;
+  REQUIRE(eventually([&] {
+    again = must(ask(supervisor, request::Open{"s"}).get());
+    return again.actor != box.actor;
+  }));
+
+  auto spawned = ask(again.actor, request::Spawn{{.shell = "hang"}});
+  CHECK(spawned.wait_for(std::chrono::milliseconds{200}) == std::future_status::timeout);
+  gate->open();
+  CHECK(must(spawned.get()).pid != old_pid);
+  CHECK_FALSE(world->overlapped());
 }

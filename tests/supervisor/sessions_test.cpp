@@ -194,3 +194,69 @@ TEST_CASE_METHOD(Scripted, "a sandbox that is torn down late leaves its successo
   start_runtime(5min, directory / "state");
   CHECK(must(runtime->find("s")).uid() == second.uid());
 }
+
+TEST_CASE_METHOD(Scripted, "lost files stay news across a restart, until a start reports them") {
+  const TemporaryDirectory directory;
+  start_runtime(5min, directory / "state");
+  must(open().start());
+  must(open().stop());
+  world->set_exists("s", false);
+  must(open().exec({.shell = "x"}));
+  start_runtime(5min, directory / "state");
+  CHECK(must(open().start()).replaced);
+  start_runtime(5min, directory / "state");
+  CHECK_FALSE(must(open().start()).replaced);
+}
+
+TEST_CASE_METHOD(Scripted, "a pid from an earlier run names no process") {
+  const TemporaryDirectory directory;
+  std::vector<Pid> earlier;
+  for (int run = 0; run < 3; ++run) {
+    start_runtime(5min, directory / "state");
+    const auto box = open();
+    const auto process = must(box.spawn({.shell = "hang"}));
+    for (const Pid pid : earlier) {
+      CHECK_FALSE(must(box.process(pid).kill()));
+    }
+    earlier.push_back(process.pid());
+  }
+}
+
+TEST_CASE_METHOD(Scripted, "a create that returns after the runtime has gone is torn down") {
+  const TemporaryDirectory directory;
+  const bool durable = GENERATE(false, true);
+  start_runtime(500ms, durable ? directory / "state" : std::filesystem::path{});
+  const auto gate = world->hold_once("create", true);
+  const auto torn_down = world->hold_once("destroy");
+  torn_down->open();
+  open().start_async();
+  REQUIRE(gate->reached());
+  runtime.reset();
+  gate->open();
+  REQUIRE(torn_down->reached());
+  CHECK(eventually([&] { return world.use_count() == 1; }));
+  CHECK_FALSE(world->exists("s"));
+}
+
+TEST_CASE_METHOD(Scripted, "slow starts and hooks do not keep other sandboxes waiting") {
+  constexpr int slow = 40;
+  const auto gate = std::make_shared<Gate>();
+  const bool in_hook = GENERATE(false, true);
+  spec.on_start = [gate, in_hook](const HookContext& hook) {
+    if (in_hook && hook.sandbox.session() != "quick") {
+      gate->pass(hook.stop);
+    }
+  };
+  for (int index = 0; index < slow; ++index) {
+    if (!in_hook) {
+      world->once("create", [gate](const Step& step) {
+        gate->pass(step.stop);
+        return Result<void>{};
+      });
+    }
+    open(std::to_string(index)).start_async();
+  }
+  REQUIRE(gate->reached(slow));
+  must(open("quick").start());
+  gate->open();
+}

@@ -57,3 +57,21 @@ TEST_CASE("a job can destroy its own pool") {
   posted.set_value();
   CHECK(eventually([&] { return destroyed.load(); }));
 }
+
+TEST_CASE("threads in slow jobs are replaced, up to the bound") {
+  std::promise<void> release;
+  std::atomic<int> begun = 0;
+  const auto slow = [&begun, released = release.get_future().share()] {
+    ++begun;
+    released.wait();
+  };
+  WorkerPool pool{"test", {.threads = 2, .slow_threads = 3, .patience = Duration{8}}};
+  for (int job = 0; job < 8; ++job) {
+    pool.post(slow);
+  }
+  CHECK(eventually([&] { return begun == 5; }));
+  CHECK_FALSE(eventually([&] { return begun > 5; }, std::chrono::seconds{1}));
+  release.set_value();
+  pool.drain();
+  CHECK(begun == 8);
+}

@@ -1,5 +1,7 @@
 #include <sqlite3.h>
 
+#include <hutch/providers/storage/record.hpp>
+#include <hutch/supervisor/store/session_record.hpp>
 #include <hutch/supervisor/store/session_store.hpp>
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>
@@ -55,7 +57,11 @@ TEST_CASE_METHOD(Database, "every field of a session comes back, whatever its by
       .expires_at = Time::clock::now() + 1h,
       .mounts =
           std::vector<Mount>{{.host = odd, .guest = "/a", .read_only = true}, {.guest = "/b"}},
-      .created = true};
+      .created = true,
+      .epoch = 7,
+      .replaced = true,
+      .replaced_for_hook = true,
+      .pid_block = 3};
   must(open()->save(saved));
   const SessionRecord loaded = must(open()->load()).at(0);
   const auto fields = [](const SessionRecord& record) {
@@ -65,9 +71,19 @@ TEST_CASE_METHOD(Database, "every field of a session comes back, whatever its by
                     record.expires_at, record.mounts, record.created, options.metadata,
                     options.profile, options.template_name, options.limits, options.allow,
                     options.env, options.checkpoint, expiry.idle, expiry.on_idle, expiry.lifetime,
-                    expiry.on_lifetime);
+                    expiry.on_lifetime, record.epoch, record.replaced, record.replaced_for_hook,
+                    record.pid_block);
   };
   CHECK((fields(loaded) == fields(saved)));
+}
+
+TEST_CASE("a record from before clusters has no epoch and no news") {
+  storage::Record old;
+  old.add("id", "session");
+  old.add("created", "");
+  const auto loaded = must(storage::decode_session(old.encode({"session", 1}), "It"));
+  CHECK((loaded.id == "session" && loaded.created));
+  CHECK((loaded.epoch == 0 && loaded.pid_block == 0 && !loaded.replaced));
 }
 
 TEST_CASE_METHOD(Database, "an empty list stays apart from an absent one") {

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include <hutch/actors/luggage.hpp>
+#include <hutch/providers/channel.hpp>
+
+/// What the supervisor asks of a sandbox for a cluster. `Custody` says what each does.
+namespace hutch::sandbox_control {
+
+/// The sandbox stays here, with this epoch.
+struct Confirm {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  std::uint64_t epoch = 0;
+  bool replaced = false;
+  Done<void> done{};
+};
+
+struct Hold {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  Duration grace{};
+  Done<Luggage> done{};
+};
+
+struct Resume {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  Done<void> done{};
+};
+
+struct Leave {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  bool keep_files = true;
+  Done<void> done{};
+};
+
+}  // namespace hutch::sandbox_control
