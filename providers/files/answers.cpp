@@ -54,6 +54,9 @@ Failure file_failure(const Request& request, Fault fault) {
                   action);
     case malformed:
       return fail(Errc::internal, "{}: the file server broke its protocol", action);
+    case fenced:
+      return fail(Errc::node_unavailable, "{}: the sandbox's node has lost touch with its cluster",
+                  action);
     case ENOSYS:
       return fail(Errc::isolation_unavailable, "{}: this needs Linux 5.8 or later, with openat2",
                   action);

@@ -39,6 +39,9 @@ Failure failure_of(const Failed& failed, const std::string& directory) {
     case Failed::Step::limits:
       return fail(Errc::isolation_unavailable, "Cannot put the command under its limits: {}",
                   std::generic_category().message(failed.error));
+    case Failed::Step::fence:
+      return fail(Errc::node_unavailable,
+                  "The command was not run: the sandbox's node has lost touch with its cluster");
     default:
       return system_failure(failed.error, "Cannot start the command");
   }

@@ -10,6 +10,7 @@
 #include <hutch/providers/guest/image.hpp>
 #include <hutch/providers/guest/sockets.hpp>
 #include <hutch/providers/net/loopback.hpp>
+#include <hutch/providers/posix/fence.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::guest {
@@ -25,9 +26,13 @@ constexpr Duration last_chance = std::chrono::seconds{5};
 constexpr const char* image_path = "/proc/self/fd/4";
 static_assert(control_descriptor == 3);
 
-Result<void> configure(int control, const GuestOptions& options) {
+Result<void> configure(int control, const GuestOptions& options, const Fence& fence) {
   const auto packet = encode(Configure{.max_processes = options.max_processes});
-  if (const int error = send_packet(control, packet, options.cgroups); error != 0) {
+  int error = send_packet(control, packet, options.cgroups);
+  if (const int page = fence.descriptor(); error == 0 && page >= 0) {
+    error = send_packet(control, encode(HeedFence{}), std::array{page});
+  }
+  if (error != 0) {
     return system_failure(error, "Cannot configure the guest");
   }
   return {};
@@ -107,7 +112,7 @@ Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions optio
 
   // The first requests wait in the socket, so the guest need not wait for them.
   const int control = sockets.first.get();
-  HUTCH_TRY(configure(control, options));
+  HUTCH_TRY(configure(control, options, step.services.shared<Fence>()));
   auto link = std::make_shared<Link>(step.services.reactor(), step.services.shared<BufferPool>(),
                                      std::move(sockets.first), std::move(options.commands));
   HUTCH_TRY(link->prepare());

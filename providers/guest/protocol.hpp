@@ -36,6 +36,9 @@ struct Configure {
   std::uint64_t max_processes = no_limit;
 };
 
+/// Comes next, in a cluster. Attached: the memory file of the node's `FencePage`.
+struct HeedFence {};
+
 /// Attached: the socket that the new subreaper serves.
 struct AddSubreaper {
   std::uint64_t subreaper = 0;
@@ -130,15 +133,15 @@ struct Exited {
 
 /// The command could not be run.
 struct Failed {
-  enum class Step : std::uint32_t { process, terminal, limits, directory };
+  enum class Step : std::uint32_t { process, terminal, limits, directory, fence };
 
   Step step = Step::process;
   std::int32_t error = 0;
 };
 
-using Message =
-    std::variant<Configure, AddSubreaper, Kill, KillAll, Pause, Resume, OpenSocket, ServeFiles,
-                 Ready, Gone, Reply, Run, Signal, Terminate, Drain, Started, Exited, Failed>;
+using Message = std::variant<Configure, AddSubreaper, Kill, KillAll, Pause, Resume, OpenSocket,
+                             ServeFiles, Ready, Gone, Reply, Run, Signal, Terminate, Drain, Started,
+                             Exited, Failed, HeedFence>;
 
 struct Parsed {
   Message message{};

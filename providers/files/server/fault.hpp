@@ -27,6 +27,7 @@ inline constexpr Fault events_lost = 1005;
 inline constexpr Fault holds_mount = 1006;
 inline constexpr Fault wrong_version = 1007;
 inline constexpr Fault malformed = 1008;
+inline constexpr Fault fenced = 1009;
 
 template <class T>
 using Outcome = tl::expected<T, Fault>;

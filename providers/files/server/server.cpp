@@ -17,7 +17,7 @@ namespace {
 
 class Server {
  public:
-  explicit Server(int socket) : socket_(socket) {}
+  Server(int socket, const FencePage* fence) : socket_(socket), fence_(fence) {}
 
   int run() {
     while (connected_) {
@@ -39,12 +39,17 @@ class Server {
   }
 
  private:
+  Outcome<void> check_fence() const {
+    return fence_ != nullptr && fence_->has_passed() ? fault(fenced) : Outcome<void>{};
+  }
+
   Outcome<void> answer(const Request& request) {
     const auto& path = request.path;
     switch (request.verb) {
       case Verb::read:
         return send_file(path, request.number.value_or(0));
       case Verb::write:
+        HUTCH_PASS(check_fence());
         return receive_file(path, request.number);
       case Verb::stat: {
         const auto entry = describe(root_, path);
@@ -53,12 +58,15 @@ class Server {
       case Verb::list:
         return send_entries(list(root_, path, request.number.value_or(1), keep_going_));
       case Verb::make_directory:
+        HUTCH_PASS(check_fence());
         return send_done(make_directory(root_, path));
       case Verb::move:
-        HUTCH_PASS(move(root_, path, request.destination, keep_going_));
+        HUTCH_PASS(check_fence());
+        HUTCH_PASS(move(root_, path, request.destination, keep_changing_));
         return send_done(true);
       case Verb::remove:
-        return send_done(remove(root_, path, keep_going_));
+        HUTCH_PASS(check_fence());
+        return send_done(remove(root_, path, keep_changing_));
       case Verb::watch:
         return send_changes(path, request.number.value_or(0) != 0);
     }
@@ -106,6 +114,7 @@ class Server {
       HUTCH_PASS(pending->append(frame->payload));
     }
     HUTCH_PASS(frame);
+    HUTCH_PASS(check_fence());
     HUTCH_PASS(frame->kind == Kind::end ? pending->commit() : fault(malformed));
     ++written_;
     return {};
@@ -189,8 +198,10 @@ class Server {
   using Buffer = std::array<char, max_payload_bytes>;
 
   int socket_;
+  const FencePage* fence_;
   Root root_;
   KeepGoing keep_going_ = [this] { return beat(); };
+  KeepGoing keep_changing_ = [this] { return beat() && check_fence().has_value(); };
   std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
   FrameBuffer in_;
   std::string out_;
@@ -201,11 +212,11 @@ class Server {
 
 }  // namespace
 
-int serve(int socket) {
+int serve(int socket, const FencePage* fence) {
   ::umask(022);
   // A limit on file size is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  return Server{socket}.run();
+  return Server{socket, fence}.run();
 }
 
 }  // namespace hutch::file_server

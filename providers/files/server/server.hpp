@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hutch/providers/posix/fence_page.hpp>
+
 namespace hutch::file_server {
 
 /// Answers file requests on a blocking stream socket until its peer closes it, and returns an exit
@@ -8,6 +10,8 @@ namespace hutch::file_server {
 ///
 /// A signal that can be blocked never interrupts the replacing of a file. So send SIGTERM, and
 /// wait a moment, before SIGKILL.
-int serve(int socket);
+///
+/// While `fence` has passed, it refuses every change.
+int serve(int socket, const FencePage* fence = nullptr);
 
 }  // namespace hutch::file_server

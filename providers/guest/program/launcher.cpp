@@ -110,6 +110,10 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limit
   if (!submit_to(limits, plan)) {
     return Failed{.step = Failed::Step::limits, .error = errno};
   }
+  // Here and not in the parent: a child that gets past this was there for the freezer to find.
+  if (limits.fence != nullptr && limits.fence->has_passed()) {
+    return Failed{.step = Failed::Step::fence};
+  }
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);

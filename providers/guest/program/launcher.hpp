@@ -8,6 +8,7 @@
 
 #include <hutch/providers/guest/protocol.hpp>
 #include <hutch/providers/posix/fd.hpp>
+#include <hutch/providers/posix/fence_page.hpp>
 
 namespace hutch::guest {
 
@@ -16,6 +17,8 @@ struct CommandLimits {
   std::uint64_t max_processes = no_limit;
   /// A process joins a cgroup by writing 0 to one of these.
   std::vector<Fd> cgroups{};
+  /// No command starts while it has passed.
+  const FencePage* fence = nullptr;
 };
 
 struct Launched {

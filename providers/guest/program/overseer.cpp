@@ -15,6 +15,8 @@
 
 #include <hutch/providers/files/server/server.hpp>
 #include <hutch/providers/guest/packets.hpp>
+#include <hutch/providers/guest/program/fence_watch.hpp>
+#include <hutch/providers/guest/program/freezer.hpp>
 #include <hutch/providers/guest/program/overseer.hpp>
 #include <hutch/providers/guest/program/pauser.hpp>
 #include <hutch/providers/guest/program/process_table.hpp>
@@ -41,8 +43,10 @@ class Overseer {
 
   void run() {
     while (true) {
-      std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {control_.get(), POLLIN, 0}}};
-      ::poll(watched.data(), watched.size(), has_work() ? 1 + rounds_ / 8 : -1);
+      std::array<pollfd, 3> watched{{{signals_.get(), POLLIN, 0},
+                                     {control_.get(), POLLIN, 0},
+                                     {fence_.descriptor(), POLLIN, 0}}};
+      ::poll(watched.data(), watched.size(), round_delay());
       if (watched[0].revents != 0) {
         reap();
       }
@@ -50,17 +54,33 @@ class Overseer {
         end_services();
         return;
       }
+      heed_fence();
       if (has_work()) {
         work();
-        rounds_ = std::min(rounds_ + 1, 8 * max_round_delay_ms);
-      } else {
-        rounds_ = 0;
       }
+      rounds_ = round_delay() < 0 ? 0 : std::min(rounds_ + 1, 8 * max_round_delay_ms);
     }
   }
 
  private:
   bool has_work() const { return !doomed_.empty() || !dead_.empty() || pause_call_; }
+
+  int round_delay() const {
+    const bool freezing = freezer_.engaged() && !freezer_.settled();
+    return has_work() || freezing ? 1 + rounds_ / 8 : -1;
+  }
+
+  void heed_fence() {
+    // A pause takes a frozen process for a stopped one, so the freeze lasts until the resume.
+    if (fence_.look() || (freezer_.engaged() && paused_)) {
+      freezer_.advance(fence_.page()->deadline);
+    } else if (freezer_.engaged()) {
+      freezer_.thaw();
+    }
+    heeded_at_ = boot_time();
+  }
+
+  bool is_helper(pid_t pid) const { return subreapers_.contains(pid) || services_.contains(pid); }
 
   void work() {
     auto processes = list_descendants();
@@ -101,10 +121,12 @@ class Overseer {
     int status = 0;
     pid_t pid = 0;
     while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
-      if (WIFSTOPPED(status)) {
-        revive(pid);
-      } else {
-        bury(pid, status);
+      if (is_helper(pid) || !freezer_.on_status(pid, status)) {
+        WIFSTOPPED(status) ? revive(pid) : bury(pid, status);
+      }
+      // Commands can keep this loop going, by stopping their parents or by leaving orphans.
+      if (boot_time() - heeded_at_ > std::chrono::milliseconds{max_round_delay_ms}) {
+        heed_fence();
       }
     }
   }
@@ -138,6 +160,14 @@ class Overseer {
   void handle(const Configure& configure, Received& request) {
     limits_ = {.max_processes = configure.max_processes, .cgroups = std::move(request.attached)};
     make_directories(request.text);
+  }
+
+  void handle(const HeedFence& /*heed*/, Received& request) {
+    // Commands must never run unfenced.
+    if (request.attached.empty() || !fence_.open(request.attached.front())) {
+      ::_exit(1);
+    }
+    limits_.fence = fence_.page();
   }
 
   void handle(const AddSubreaper& add, Received& request) {
@@ -182,12 +212,10 @@ class Overseer {
     reply(resume.call);
   }
 
-  void handle(const OpenSocket& open, Received& /*request*/) const {
+  void handle(const OpenSocket& open, Received& /*request*/) {
     const Fd socket{
         ::socket(static_cast<int>(open.family), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-    const int error = socket ? send_packet(control_.get(), encode(Reply{.call = open.call}),
-                                           std::array{socket.get()})
-                             : errno;
+    const int error = socket ? report(Reply{.call = open.call}, std::array{socket.get()}) : errno;
     if (error != 0) {
       reply(open.call, error);
     }
@@ -202,7 +230,7 @@ class Overseer {
       sigemptyset(&terminate);
       sigaddset(&terminate, SIGTERM);
       ::sigprocmask(SIG_UNBLOCK, &terminate, nullptr);
-      file_server::serve(socket.get());
+      file_server::serve(socket.get(), fence_.page());
     });
     reply(serve.call, pid < 0 ? errno : 0);
     if (pid > 0) {
@@ -240,11 +268,16 @@ class Overseer {
     }
   }
 
-  void reply(std::uint64_t call, int error = 0) const {
-    report(Reply{.call = call, .error = error});
-  }
+  void reply(std::uint64_t call, int error = 0) { report(Reply{.call = call, .error = error}); }
 
-  void report(const Message& message) const { send_packet(control_.get(), encode(message)); }
+  int report(const Message& message, std::span<const int> attached = {}) {
+    // A node that is stopped reads nothing, and the deadline must not pass in a blocked send.
+    pollfd room{control_.get(), POLLOUT, 0};
+    while (fence_.page() != nullptr && ::poll(&room, 1, max_round_delay_ms) == 0) {
+      heed_fence();
+    }
+    return send_packet(control_.get(), encode(message), attached);
+  }
 
   Fd control_;
   Fd signals_;
@@ -260,6 +293,9 @@ class Overseer {
   bool paused_ = false;
   std::optional<std::uint64_t> pause_call_;
   Pauser pauser_;
+  FenceWatch fence_;
+  BootTime heeded_at_{};
+  Freezer freezer_{[this](pid_t pid) { return is_helper(pid); }};
 };
 
 }  // namespace

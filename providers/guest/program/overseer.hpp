@@ -5,8 +5,8 @@
 namespace hutch::guest {
 
 /// The guest's main loop. It starts subreapers and services, and does what must not depend on a
-/// subreaper: killing and pausing. `signals` is a signalfd for SIGCHLD and SIGHUP. It returns when
-/// `control` ends.
+/// subreaper: killing, pausing and freezing. `signals` is a signalfd for SIGCHLD and SIGHUP. It
+/// returns when `control` ends.
 void oversee(Fd control, Fd signals);
 
 }  // namespace hutch::guest

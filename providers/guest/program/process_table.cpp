@@ -18,15 +18,21 @@
 namespace hutch::guest {
 namespace {
 
-std::optional<Process> read_process(int directory, const char* name) {
-  const Fd file{::openat(directory, (std::string{name} + "/stat").c_str(), O_RDONLY | O_CLOEXEC)};
-  std::array<char, 1024> line{};
-  if (!file || ::read(file.get(), line.data(), line.size() - 1) <= 0) {
+using Line = std::array<char, 1024>;
+
+bool read_line(const std::string& path, Line& line) {
+  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  return file && ::read(file.get(), line.data(), line.size() - 1) > 0;
+}
+
+std::optional<Process> read_process(const std::string& directory, pid_t pid) {
+  Line line{};
+  if (!read_line(directory + '/' + std::to_string(pid) + "/stat", line)) {
     return std::nullopt;
   }
   // The name in parentheses may hold anything, parentheses included.
   const char* fields = std::strrchr(line.data(), ')');
-  Process process{.pid = std::atoi(name)};
+  Process process{.pid = pid};
   if (fields == nullptr ||
       std::sscanf(fields, ") %c %d %d %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld",
                   &process.state, &process.parent, &process.group, &process.session,
@@ -36,18 +42,24 @@ std::optional<Process> read_process(int directory, const char* name) {
   return process;
 }
 
+template <class Visit>
+void for_each_id(const std::string& path, const Visit& visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory{::opendir(path.c_str()), ::closedir};
+  while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
+    if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9') {
+      visit(std::atoi(entry->d_name));
+    }
+  }
+}
+
 // The processes of /proc, or the threads of a task directory.
 std::vector<Process> read_processes(const std::string& path) {
   std::vector<Process> processes;
-  const std::unique_ptr<DIR, int (*)(DIR*)> directory{::opendir(path.c_str()), ::closedir};
-  while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
-    if (entry->d_name[0] < '1' || entry->d_name[0] > '9') {
-      continue;
-    }
-    if (const auto process = read_process(::dirfd(directory.get()), entry->d_name)) {
+  for_each_id(path, [&](pid_t pid) {
+    if (const auto process = read_process(path, pid)) {
       processes.push_back(*process);
     }
-  }
+  });
   return processes;
 }
 
@@ -77,6 +89,23 @@ std::vector<Process> list_descendants() {
   }
   std::erase_if(processes, [](const Process& process) { return process.branch == 0; });
   return processes;
+}
+
+std::vector<pid_t> list_ids(const std::string& directory) {
+  std::vector<pid_t> ids;
+  for_each_id(directory, [&](pid_t id) { ids.push_back(id); });
+  return ids;
+}
+
+bool has_exited(pid_t thread) {
+  const auto found = read_process("/proc", thread);
+  return !found || found->state == 'Z' || found->state == 'X';
+}
+
+pid_t last_pid() {
+  Line line{};
+  const char* field = read_line("/proc/loadavg", line) ? std::strrchr(line.data(), ' ') : nullptr;
+  return field != nullptr ? std::atoi(field) : 0;
 }
 
 const Process* find_process(const std::vector<Process>& processes, pid_t pid) {

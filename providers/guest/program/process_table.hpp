@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,15 @@ struct Process {
 
 /// The calling process's descendants, by pid. One that is made or orphaned meanwhile may be missed.
 std::vector<Process> list_descendants();
+
+/// The numbered entries of /proc, or of a process's task directory.
+std::vector<pid_t> list_ids(const std::string& directory);
+
+/// Whether the thread has exited, reaped or not.
+bool has_exited(pid_t thread);
+
+/// The pid that this namespace gave out last.
+pid_t last_pid();
 
 /// The process with that pid in such a list, if any.
 const Process* find_process(const std::vector<Process>& processes, pid_t pid);
