@@ -4,6 +4,7 @@
 #include <caf/system_messages.hpp>
 
 #include <hutch/actors/sandbox.hpp>
+#include <hutch/messages/fail.hpp>
 #include <hutch/supervisor/cluster/node/stand_in.hpp>
 
 namespace hutch::cluster {
@@ -32,6 +33,7 @@ class Nobody final : public SandboxOwner {
   void on_recorded(std::shared_ptr<const SessionRecord> /*record*/) override {}
   void on_destroyed(std::string /*uid*/) override {}
   void on_released(std::string /*uid*/) override {}
+  void on_left(std::string /*uid*/) override {}
   void on_ended(caf::actor_id /*id*/) override {}
   void adopt(Offspring /*offspring*/, Done<SandboxRef> done) override {
     done(fail(Errc::destroyed, "The sandbox was destroyed"));
