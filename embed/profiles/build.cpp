@@ -91,6 +91,13 @@ Result<SandboxSpec> Profiles::build(const SessionContext& session) const {
     return fail(Errc::no_sandbox, "Sandboxes are disabled by sandbox = \"none\"");
   }
   const auto* profile = find(session.profile);
+  if (const auto withheld = withheld_.find(config::fold(session.profile));
+      profile == nullptr && withheld != withheld_.end() && withheld->first != "host") {
+    return fail(Errc::permission_denied,
+                "The built-in profile '{0}' cannot keep the default profile's limits: {1}. The "
+                "operator can offer it with [profiles.{0}] in the configuration",
+                withheld->first, withheld->second);
+  }
   if (profile == nullptr) {
     return refuse_profile(session.profile, names());
   }

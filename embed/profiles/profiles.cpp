@@ -8,6 +8,7 @@
 #include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/posix/fd.hpp>
 
 namespace hutch {
@@ -60,6 +61,26 @@ std::string first_misfit(const Profile& profile) {
     }
   }
   return "";
+}
+
+/// The limits and expiry of `model`, without what `profile`'s provider has no way to use up.
+void take_limits(const Profile& model, Profile& profile) {
+  profile.limits = model.limits;
+  profile.expiry = model.expiry;
+  if (profile.provider == "local") {
+    profile.cgroup = model.cgroup;
+  } else if (profile.provider == "files") {
+    profile.limits = {.disk = model.limits.disk};
+  } else if (profile.provider == "monty") {
+    const bool is_tighter = model.limits.memory && *model.limits.memory < MontyOptions{}.memory;
+    // A run uses one core.
+    profile.limits = {.memory = is_tighter ? model.limits.memory : std::nullopt,
+                      .cpus = model.limits.cpus < 1.0 ? model.limits.cpus : std::nullopt};
+  }
+  const bool can_pause = profile.provider != "files" && profile.provider != "monty";
+  for (auto* action : {&profile.expiry.on_idle, &profile.expiry.on_lifetime}) {
+    *action = *action == ExpiryAction::pause && !can_pause ? ExpiryAction::stop : *action;
+  }
 }
 
 config::Value value_of(const Setting& setting) {
@@ -213,6 +234,19 @@ Result<void> Profiles::choose_provider(const Setting& setting) {
   return {};
 }
 
+void Profiles::extend_default_limits() {
+  const auto model = configured_.find(default_);
+  if (model == configured_.end()) {
+    return;
+  }
+  for (auto& [key, profile] : built_in_) {
+    take_limits(model->second, profile);
+    if (auto problem = first_misfit(profile); !problem.empty() && !configured_.contains(key)) {
+      withheld_.emplace(key, std::move(problem));
+    }
+  }
+}
+
 Result<void> Profiles::add(Profile profile) {
   const config::Value place{.text = profile.provider,
                             .place = "The profile '" + profile.name + "'"};
@@ -239,7 +273,7 @@ const Profile* Profiles::find(std::string_view name) const {
     return &found->second;
   }
   // Or whoever may open a session could leave every sandbox behind by asking.
-  const bool withheld = key == "host" && key != default_;
+  const bool withheld = (key == "host" || withheld_.contains(key)) && key != default_;
   const auto found = built_in_.find(key);
   return found == built_in_.end() || withheld ? nullptr : &found->second;
 }

@@ -56,6 +56,10 @@ class Profiles {
   /// then the flags. An error changes nothing.
   Result<void> override_default(const std::vector<Setting>& settings);
 
+  /// For a program whose clients choose their profile. Gives each built-in profile the limits and
+  /// expiry of the default one, and withholds those whose provider could not enforce them.
+  void extend_default_limits();
+
   /// Adds a profile that was built in code, or replaces the one of that name.
   Result<void> add(Profile profile);
 
@@ -87,6 +91,8 @@ class Profiles {
   /// By their names in lower case.
   std::map<std::string, Profile, std::less<>> built_in_;
   std::map<std::string, Profile, std::less<>> configured_;
+  /// The built-in profiles that could not keep the default one's limits, and why.
+  std::map<std::string, std::string, std::less<>> withheld_;
   std::map<std::string, HostRules, std::less<>> host_lists_;
   /// Empty if sandboxes are disabled.
   std::string default_ = "local";

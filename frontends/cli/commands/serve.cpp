@@ -212,6 +212,7 @@ std::vector<http::Site> sites(const http::Context& context, const Settings& sett
 
 Result<int> serve(const Arguments& arguments) {
   HUTCH_LET(profiles, profiles_from(arguments));
+  profiles.extend_default_limits();
   HUTCH_LET(settings, read_settings(arguments));
   const Interrupts interrupts;
   http::v1::Telemetry telemetry{settings.log_level};

@@ -109,6 +109,28 @@ TEST_CASE("a session that would widen its profile is denied, and told the fix") 
   CHECK_THAT(denial({.profile = "Host"}), Contains("[profiles.host]"));
 }
 
+TEST_CASE("with the default's limits extended, no built-in profile escapes them") {
+  auto profiles = must(Profiles::parse(R"(sandbox = "tight"
+[profiles.tight]
+memory = "64M"
+disk = "1G"
+idle = "1m"
+on_idle = "pause"
+[profiles.e2b])"));
+  profiles.extend_default_limits();
+  CHECK(profiles.find("local")->limits.memory == 64 << 20);
+  CHECK(profiles.find("local")->expiry.idle == std::chrono::minutes{1});
+  CHECK(error_of(profiles.build({.profile = "local", .limits = {.memory = 65 << 20}})).code ==
+        Errc::permission_denied);
+  CHECK_THAT(error_of(profiles.build({.profile = "Docker"})).message,
+             Contains("'disk'") && Contains("[profiles.docker]"));
+  CHECK(error_of(profiles.build({.profile = "files"})).code == Errc::permission_denied);
+  CHECK_THAT(error_of(profiles.build({.profile = "host"})).message, Contains("unconfined"));
+  CHECK(must(profiles.build({.profile = "monty"})).expiry.on_idle == ExpiryAction::stop);
+  CHECK_FALSE(profiles.find("monty")->limits.memory);
+  CHECK_FALSE(profiles.find("e2b")->limits.memory);
+}
+
 TEST_CASE("what a provider cannot enforce is refused, not ignored") {
   const auto profiles = must(Profiles::parse("[profiles.host]"));
   must(profiles.build({.profile = "host"}));

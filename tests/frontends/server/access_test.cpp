@@ -116,6 +116,16 @@ TEST_CASE("a client can mount only what the operator granted, and no more widely
   must(mount("w", false));
 }
 
+TEST_CASE("a client cannot escape the operator's limits by naming a built-in profile") {
+  const Served served{"--config $FILES/c.toml",
+                      R"(printf 'sandbox="p"\n[profiles.p]\ndisk="1M"\n' >$FILES/c.toml)"};
+  CHECK(must(served.call("PUT", "s", R"({"profile":"local"})"))["limits"]["disk"] == 1 << 20);
+  for (const char* profile : {"docker", "e2b", "files"}) {
+    const auto opened = served.call("PUT", profile, Json{{"profile", profile}}.dump());
+    CHECK(error_of(opened).code == Errc::permission_denied);
+  }
+}
+
 TEST_CASE("a port needs its sandbox's token, and sees no credential") {
   const Served served;
   const Session session{served, "s"};
