@@ -105,10 +105,4 @@ Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info) {
   co_return co_await run_for(box, info, timeout);
 }
 
-Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(std::string name) {
-  auto lookup = http::off_loop<Result<std::shared_ptr<const TemplateInfo>>>(
-      [name] { return guarded("Looking up a template", [&] { return hold_template({}, name); }); });
-  co_return co_await std::move(lookup);
-}
-
 }  // namespace hutch::e2b

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include <hutch/embed/profiles/profiles.hpp>
+#include <hutch/frontends/e2b/codecs/signers.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
-#include <hutch/providers/storage/template.hpp>
 
 // What the handlers of E2B's API share. E2B's id for a sandbox is Hutch's uid.
 
@@ -21,6 +22,7 @@ using http::Task;
 struct Api {
   const http::Context& context;
   const Profiles& profiles;
+  std::shared_ptr<Signers> signers = std::make_shared<Signers>();
 
   http::Handler handler(Reply (*serve)(Api, Exchange&)) const {
     return [api = *this, serve](Exchange& exchange) { return serve(api, exchange); };
@@ -58,8 +60,5 @@ Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout);
 
 /// Resumes a sandbox because of traffic, for the timeout that it was created with.
 Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info);
-
-/// Looks up one of Hutch's templates, away from the loop.
-Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(std::string name);
 
 }  // namespace hutch::e2b

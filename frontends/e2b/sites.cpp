@@ -56,6 +56,15 @@ Reply route_with_key(Api api, std::shared_ptr<const Router> router, Exchange& ex
   co_return co_await route(router, exchange);
 }
 
+/// Each route checks its own credential. Which routes there are is not told without one either.
+Reply route_to_envd(Api api, std::shared_ptr<const Router> router, Exchange& exchange) {
+  if (const auto* known = router->match(exchange)) {
+    co_return co_await known->handler(exchange);
+  }
+  HUTCH_CO_TRY(authenticate(api, exchange));
+  co_return co_await route(router, exchange);
+}
+
 Response refuse_control(const Error& error, int status) {
   const int code = error.code == Errc::destroyed ? 404 : status;
   auto response = http::json_response(code, error_json(code, error.message));
@@ -102,7 +111,7 @@ std::vector<http::Site> sites(const http::Context& context, const Profiles& prof
   add_file_system_routes(api, *envd);
   add_transfer_routes(api, *envd);
 
-  const auto serve_envd = [envd](Exchange& exchange) { return route(envd, exchange); };
+  const auto serve_envd = [=](Exchange& exchange) { return route_to_envd(api, envd, exchange); };
   return {{.claims = is_for_port, .serve = api.handler(serve_port), .refuse = refuse_envd},
           {.claims = is_rpc, .serve = serve_envd, .refuse = refuse_rpc},
           {.claims = is_for_envd, .serve = serve_envd, .refuse = refuse_envd},

@@ -114,6 +114,10 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
                          has_token_cookie(context.access, request, address.uid);
 
   const auto found = co_await find_by_uid(context, address.uid);
+  if (!found && found.error().code == Errc::node_unavailable) {
+    // Its message names nodes, and the request may have no credential.
+    co_return fail(Errc::node_unavailable, "The sandbox's node does not answer; try again");
+  }
   if (!has_token && !(found && has_public_ports(context, found->second))) {
     exchange.refusal_status = 401;
     co_return fail(Errc::permission_denied,
@@ -131,7 +135,7 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
     exchange.refusal_status = 502;
     co_return Failure{explain_closed(connection.error(), address.port)};
   }
-  co_return co_await relay(exchange, context.access, std::move(*connection));
+  co_return co_await relay(exchange, context.access, std::move(*connection), Headers{});
 }
 
 }  // namespace

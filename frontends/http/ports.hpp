@@ -32,7 +32,7 @@ std::string port_url(const Context& context, const SandboxInfo& sandbox, std::ui
 Site port_site(const Context& context, std::function<bool(const SandboxInfo&)> wakes = {});
 
 /// Passes a request, without the server's credentials, over a connection from `Sandbox::connect`,
-/// and the answer back. After a WebSocket upgrade it passes bytes both ways.
-Reply relay(Exchange& exchange, const Access& access, Stream connection);
+/// and the answer back, with `added` headers. After a WebSocket upgrade it passes bytes both ways.
+Reply relay(Exchange& exchange, const Access& access, Stream connection, Headers added);
 
 }  // namespace hutch::http

@@ -65,8 +65,7 @@ Headers forwarded_headers(const Access& access, const Request& request) {
   return headers;
 }
 
-Headers returned_headers(const Parser::Message& answer) {
-  Headers headers;
+Headers returned_headers(const Parser::Message& answer, Headers headers) {
   for (const auto& [name, value] : answer.headers) {
     const bool sets_ours =
         equals_ignoring_case(name, "Set-Cookie") && value.starts_with(port_cookie);
@@ -151,7 +150,7 @@ Reply tunnel(Exchange& exchange, Stream connection, std::string first) {
 
 }  // namespace
 
-Reply relay(Exchange& exchange, const Access& access, Stream connection) {
+Reply relay(Exchange& exchange, const Access& access, Stream connection, Headers added) {
   const auto& request = exchange.request;
   const std::stop_callback hang_up{exchange.left(), [&connection] { connection.close(); }};
   HUTCH_CO_LET(target, forwarded_target(access, request));
@@ -173,10 +172,10 @@ Reply relay(Exchange& exchange, const Access& access, Stream connection) {
     if (!request.header("Upgrade")) {
       co_return fail(Errc::not_ready, "The sandbox's port switched protocols unasked");
     }
-    exchange.begin(message.status, returned_headers(message));
+    exchange.begin(message.status, returned_headers(message, std::move(added)));
     co_return co_await tunnel(exchange, connection, answer.take_rest());
   }
-  exchange.begin(message.status, returned_headers(message), message.length);
+  exchange.begin(message.status, returned_headers(message, std::move(added)), message.length);
   while (true) {
     HUTCH_AWAIT(exchange.write(std::exchange(message.body, {})));
     if (message.complete) {

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
+import { readFile } from 'node:fs/promises'
 import { connect } from 'node:net'
 import { test } from 'node:test'
 import { gzipSync } from 'node:zlib'
@@ -47,6 +48,9 @@ test("a sandbox's token opens that sandbox alone", async () => {
     ['POST', '/process.Process/StreamInput'],
     ['POST', '/process.Process/List'],
     ['POST', '/filesystem.Filesystem/Remove'],
+    ['POST', '/filesystem.Filesystem/CreateWatcher'],
+    ['GET', '/envs'],
+    ['PUT', '/files'],
     ['GET', '/', { 'E2b-Sandbox-Port': '8000' }],
   ]
   for (const [method, path, extra] of routes) {
@@ -86,6 +90,16 @@ test('malformed JSON gets 400 and makes nothing', async () => {
   }
   assert.equal((await e2b.Sandbox.list().nextItems()).length, 2)
   await assertRefused(server.call('POST', '/v2/sandboxes', ' '.repeat(17 << 20)), 413, 'too long')
+})
+
+test('JSON of very many values is refused before it takes memory', async () => {
+  const peak = async () =>
+    1024 * /VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${server.pid}/status`, 'utf8'))[1]
+  const before = await peak()
+  const body = `{"files":[${'{},'.repeat(5_000_000)}{}]}`
+  await assertRefused(server.call('POST', '/v2/sandboxes', body), 400, 'to E2B')
+  assert.equal((await server.call('POST', '/v1/sandboxes/s/files', body)).status, 400)
+  assert.ok((await peak()) - before < 15 * body.length)
 })
 
 test('malformed frames get 400 and run nothing', async () => {

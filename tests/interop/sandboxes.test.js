@@ -92,6 +92,13 @@ test('setTimeout may shorten a life, and connect only lengthens it', async () =>
   await eventually(async () => !(await listed({})).includes(sandbox.sandboxId))
 })
 
+test('a timeout of zero makes a sandbox that ends at once', async () => {
+  const created = await server.call('POST', '/v2/sandboxes', '{"timeout":0}')
+  assert.equal(created.status, 201)
+  const path = `/sandboxes/${(await created.json()).sandboxID}`
+  await eventually(async () => (await server.call('GET', path)).status === 404)
+})
+
 test("a timeout cannot exceed the profile's lifetime", async () => {
   await assert.rejects(Sandbox.create('brief', { timeoutMs: 600_000 }), /403.*lifetime/)
   const sandbox = await Sandbox.create('brief')
@@ -208,7 +215,10 @@ test("a port is reached by its host name, with its sandbox's token", async () =>
   await eventually(async () => (await getFromHost(server, host, '/page', token)).body === 'served')
   assert.equal((await getFromHost(server, host, '/page')).status, 401)
   const byHeader = { ...token, 'E2b-Sandbox-Id': sandbox.sandboxId, 'E2b-Sandbox-Port': '8000' }
-  assert.equal(await (await fetch(`${server.url}/page`, { headers: byHeader })).text(), 'served')
+  const page = await fetch(`${server.url}/page`, { headers: byHeader })
+  assert.equal(await page.text(), 'served')
+  assert.equal(page.headers.get('Content-Security-Policy'), 'sandbox')
+  assert.equal(page.headers.get('Cache-Control'), 'no-store')
 
   await sandbox.pause()
   assert.match((await getFromHost(server, host, '/page', token)).body, /sandbox was not found/)

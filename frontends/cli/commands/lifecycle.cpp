@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/cli/commands/remote.hpp>
@@ -15,6 +16,16 @@ Result<int> show_status(const Remote& remote, const Json& sandbox) {
       sandbox, fmt::format("{} is {}", plain(sandbox.at("session")), plain(sandbox.at("status"))));
 }
 
+/// The options that were given and will have no effect, because the session exists.
+std::vector<std::string> ignored_options(const Remote& remote) {
+  std::vector<std::string> given{"--profile", "--template", "--checkpoint", "--env", "--metadata"};
+  std::erase_if(given, [&](const std::string& name) { return !remote.arguments.has(name); });
+  if (given.empty() || !remote.client.call({.path = remote.sandbox()})) {
+    return {};
+  }
+  return given;
+}
+
 Result<int> start(const Remote& remote) {
   const auto& arguments = remote.arguments;
   HUTCH_LET(env, arguments.pairs("--env"));
@@ -24,7 +35,12 @@ Result<int> start(const Remote& remote) {
                      {"checkpoint", arguments.text("--checkpoint")},
                      {"env", env},
                      {"metadata", metadata}};
+  const auto ignored = ignored_options(remote);
   HUTCH_LET(started, remote.client.call({"POST", remote.sandbox("/start"), json_text(options)}));
+  if (!ignored.empty()) {
+    notice(fmt::format("Ignoring {}: the session exists. Destroy it first, or choose a new name",
+                       fmt::join(ignored, ", ")));
+  }
   if (started.at("replaced") == true) {
     notice("The sandbox's earlier environment was lost, with its files");
   }

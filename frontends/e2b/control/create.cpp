@@ -49,6 +49,11 @@ Result<Terms> read_terms(const Fields& body, const Profile& profile) {
   return terms;
 }
 
+/// A timeout counts from the start. Until then a sandbox has this, so that it gets that far.
+Duration lifetime_until_started(Duration timeout, const Profile& profile) {
+  return std::max(timeout, default_timeout(profile));
+}
+
 Result<void> read_options(const Fields& body, const Profile& profile, const Terms& terms,
                           SessionOptions& options) {
   HUTCH_TRY(refuse_unsupported(body, profile));
@@ -58,7 +63,7 @@ Result<void> read_options(const Fields& body, const Profile& profile, const Term
   options.allow = std::move(allow);
   options.metadata = std::move(metadata);
   options.env = body.text_map("envVars");
-  options.expiry.lifetime = terms.timeout;
+  options.expiry.lifetime = lifetime_until_started(terms.timeout, profile);
   options.expiry.on_lifetime = terms.on_timeout;
   return body.check();
 }
@@ -103,12 +108,17 @@ Reply create(Api api, Exchange& exchange) {
   co_return http::json_response(201, handle_json(api.context, info));
 }
 
-Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout) {
+Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout, const Profile& profile) {
   HUTCH_AWAIT_LET(box, source.fork_async("e2b-" + make_uid()));
   HUTCH_AWAIT_LET(info, box.info_async());
+  const auto action = terms_of(info).value_or(Terms{}).on_timeout;
+  HUTCH_AWAIT(box.set_lifetime_async(lifetime_until_started(timeout, profile), action));
+  HUTCH_AWAIT(launch(box, info, timeout));
   // A fork of a session from Hutch's own API has no terms, and ends at its timeout all the same.
-  HUTCH_AWAIT(box.set_lifetime_async(timeout, terms_of(info).value_or(Terms{}).on_timeout));
-  co_return co_await launch(box, info, timeout);
+  if (!terms_of(info)) {
+    HUTCH_AWAIT(box.set_lifetime_async(timeout, action));
+  }
+  co_return info;
 }
 
 Reply fork_all(Api api, Exchange& exchange) {
@@ -119,7 +129,7 @@ Reply fork_all(Api api, Exchange& exchange) {
   HUTCH_CO_LET(timeout, read_timeout(body, *profile));
   std::vector<Result<SandboxInfo>> forks;
   while (std::ssize(forks) < count && !exchange.left().stop_requested()) {
-    auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)));
+    auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)), *profile);
     auto forked = co_await std::move(next);
     forks.push_back(std::move(forked));
   }

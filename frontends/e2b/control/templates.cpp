@@ -3,6 +3,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/http/templates.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -96,7 +97,7 @@ Task<Result<SessionOptions>> resolve_template(Api api, std::string id) {
     options.checkpoint = id;
     co_return options;
   }
-  const auto image = co_await find_template(id);
+  const auto image = co_await http::find_template(id);
   if (image) {
     options.template_name = id;
     co_return options;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
@@ -5,6 +6,7 @@
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/visit.hpp>
 #include <hutch/frontends/http/ports.hpp>
+#include <hutch/frontends/http/templates.hpp>
 #include <hutch/messages/base64.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
@@ -20,17 +22,6 @@ Failure unauthenticated(Exchange& exchange, std::string_view reason) {
 
 std::string named_sandbox(const http::Request& request) {
   return std::string{request.header(sandbox_header).value_or("")};
-}
-
-/// The uid of the sandbox whose token the request has.
-Result<std::string> authenticate(const Api& api, Exchange& exchange) {
-  auto uid = named_sandbox(exchange.request);
-  const auto token = exchange.request.header("X-Access-Token").value_or("");
-  if (uid.empty() || !api.context.access.is_sandbox_token(uid, token)) {
-    return unauthenticated(exchange,
-                           "X-Access-Token is not the token of the sandbox in E2b-Sandbox-Id");
-  }
-  return uid;
 }
 
 std::string named_user(const http::Request& request) {
@@ -72,23 +63,61 @@ Result<FileGrant> read_grant(Exchange& exchange) {
                    .expiration = *expiration};
 }
 
-/// A signed URL names no sandbox, so each one's token is tried, away from the loop.
+struct SignedRequest {
+  http::Access access;
+  FileGrant grant;
+  std::string signature;
+
+  /// The one of `uids` whose token made the signature, or an empty text.
+  template <class Uids>
+  std::string signer_among(const Uids& uids) const {
+    const auto found = std::find_if(uids.begin(), uids.end(), [&](const std::string& uid) {
+      return http::same_secret(sign(grant, access.sandbox_token(uid)), signature);
+    });
+    return found == uids.end() ? std::string{} : *found;
+  }
+};
+
+/// Tries each sandbox's token, in its turn and away from the loop.
+Task<Result<std::string>> search_for_signer(Api api, Exchange& exchange, SignedRequest request) {
+  const auto wait = api.signers->take_turn(Deadline::clock::now());
+  if (!wait) {
+    exchange.refusal_status = 503;
+    co_return fail(Errc::resource_exhausted, "Too many signed URLs are being checked; try again");
+  }
+  if (*wait > Duration::zero()) {
+    co_await http::sleep(*wait);
+    if (auto uid = request.signer_among(api.signers->recent()); !uid.empty()) {
+      co_return uid;
+    }
+  }
+  const auto began = Deadline::clock::now();
+  HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
+  auto search = http::off_loop<std::string>([request, sandboxes = std::move(sandboxes)] {
+    std::vector<std::string> uids;
+    uids.reserve(sandboxes.size());
+    for (const auto& sandbox : sandboxes) {
+      uids.push_back(sandbox.uid);
+    }
+    return request.signer_among(uids);
+  });
+  auto uid = co_await std::move(search);
+  api.signers->searched(Deadline::clock::now() - began);
+  co_return uid;
+}
+
 Task<Result<std::string>> find_signer(Api api, Exchange& exchange, std::string signature) {
   HUTCH_CO_LET(grant, read_grant(exchange));
-  HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
-  auto search = http::off_loop<std::string>(
-      [access = api.context.access, sandboxes = std::move(sandboxes), grant, signature] {
-        for (const auto& sandbox : sandboxes) {
-          if (http::same_secret(sign(grant, access.sandbox_token(sandbox.uid)), signature)) {
-            return sandbox.uid;
-          }
-        }
-        return std::string{};
-      });
-  auto uid = co_await std::move(search);
+  const SignedRequest request{api.context.access, grant, signature};
+  auto uid = request.signer_among(api.signers->recent());
+  if (uid.empty()) {
+    HUTCH_AWAIT_LET(found, search_for_signer(api, exchange, request));
+    uid = found;
+  }
   if (uid.empty()) {
     co_return unauthenticated(exchange, "The URL's signature fits no sandbox");
   }
+  api.signers->remember(uid);
   co_return uid;
 }
 
@@ -96,7 +125,7 @@ Task<Result<TemplateUser>> account_in(Sandbox box) {
   HUTCH_AWAIT_LET(info, box.info_async());
   const bool local = info.provider == "local";
   if (local && !info.template_name.empty()) {
-    HUTCH_AWAIT_LET(image, find_template(info.template_name));
+    HUTCH_AWAIT_LET(image, http::find_template(info.template_name));
     co_return image->user;
   }
   co_return TemplateUser{.name = std::string{default_user},
@@ -118,6 +147,17 @@ Reply health(Api api, Exchange& exchange) {
 
 bool is_absence(const Error& error) {
   return error.code == Errc::destroyed || (error.code == Errc::not_ready && !error.cause);
+}
+
+Result<std::string> authenticate(const Api& api, Exchange& exchange) {
+  auto uid = named_sandbox(exchange.request);
+  const auto token = exchange.request.header("X-Access-Token").value_or("");
+  if (uid.empty() || !api.context.access.is_sandbox_token(uid, token)) {
+    return unauthenticated(exchange,
+                           "X-Access-Token is not the token of the sandbox in E2b-Sandbox-Id");
+  }
+  api.signers->remember(uid);
+  return uid;
 }
 
 Task<Result<Visit>> admit(Api api, Exchange& exchange) {
@@ -172,7 +212,11 @@ Reply serve_port(Api api, Exchange& exchange) {
     co_return fail(Errc::not_found, "The sandbox is running but port is not open: {}", *port);
   }
   HUTCH_CO_TRY(connection);
-  co_return co_await http::relay(exchange, api.context.access, *connection);
+  // This answer comes from the API's origin, where a browser must neither run nor keep it.
+  const http::Headers guards{{"Content-Security-Policy", "sandbox"},
+                             {"X-Content-Type-Options", "nosniff"},
+                             {"Cache-Control", "no-store"}};
+  co_return co_await http::relay(exchange, api.context.access, *connection, guards);
 }
 
 }  // namespace hutch::e2b

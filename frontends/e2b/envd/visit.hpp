@@ -27,6 +27,9 @@ struct Visit {
   Files files() const { return box.files(options); }
 };
 
+/// The uid of the sandbox whose token the request has.
+Result<std::string> authenticate(const Api& api, Exchange& exchange);
+
 /// Checks a request's token, and wakes its sandbox if that has `autoResume`.
 Task<Result<Visit>> admit(Api api, Exchange& exchange);
 

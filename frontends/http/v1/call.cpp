@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/parse_body.hpp>
+#include <hutch/frontends/http/templates.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
 
 namespace hutch::http::v1 {
-namespace {}  // namespace
 
 Task<Result<Sandbox>> Call::find() const {
   const auto name = exchange.request.parameter("name");
@@ -27,6 +27,12 @@ Task<Result<Sandbox>> Call::open(SessionOptions session) const {
   const auto name = exchange.request.parameter("name");
   if (!is_utf8(name)) {
     co_return fail(Errc::invalid_argument, "A session's id must be UTF-8, for JSON to carry it");
+  }
+  // A session keeps its template, so with an unknown one it could never start.
+  const auto* profile = options.profiles.find(session.profile);
+  if (!session.template_name.empty() && profile != nullptr && profile->provider == "local" &&
+      profile->template_name.empty()) {
+    HUTCH_AWAIT(find_template(session.template_name));
   }
   HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(name, std::move(session)));
   co_return sandbox;

@@ -5,27 +5,10 @@
 
 #include <hutch/frontends/http/v1/fields.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/json_shape.hpp>
 
 namespace hutch::http::v1 {
 namespace {
-
-bool nests_too_deep(std::string_view json) {
-  std::size_t depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 0; at < json.size() && depth <= max_json_depth; ++at) {
-    const char letter = json[at];
-    if (letter == '\\') {
-      ++at;
-    } else if (letter == '"') {
-      quoted = !quoted;
-    } else if (!quoted && (letter == '[' || letter == '{')) {
-      ++depth;
-    } else if (!quoted && depth > 0 && (letter == ']' || letter == '}')) {
-      --depth;
-    }
-  }
-  return depth > max_json_depth;
-}
 
 bool is_text(const Json& json) {
   return json.is_string();
@@ -55,7 +38,7 @@ struct Fields::Document {
 };
 
 Result<Fields> Fields::parse(std::string_view body) {
-  if (nests_too_deep(body)) {
+  if (shape_of_json(body).depth > max_json_depth) {
     return fail(Errc::invalid_argument, "The JSON nests deeper than {} levels", max_json_depth);
   }
   const auto document = std::make_shared<Document>();

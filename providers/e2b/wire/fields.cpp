@@ -5,31 +5,13 @@
 
 #include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/json_shape.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
 
 namespace hutch::e2b {
 namespace {
 
 using Json = nlohmann::json;
-
-/// Measured before parsing, since the parser's own callback makes long arrays quadratic.
-bool nests_too_deeply(std::string_view json) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 0; at < json.size() && depth <= max_json_depth; ++at) {
-    const char letter = json[at];
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (quoted) {
-      at += letter == '\\' ? 1 : 0;
-    } else if (letter == '{' || letter == '[') {
-      ++depth;
-    } else if (letter == '}' || letter == ']') {
-      --depth;
-    }
-  }
-  return depth > max_json_depth;
-}
 
 bool holds_only(const Json& container, Json::value_t type) {
   return std::all_of(container.begin(), container.end(),
@@ -44,7 +26,8 @@ struct Fields::Document {
 };
 
 Result<std::shared_ptr<Fields::Document>> Fields::read(std::string_view json) {
-  if (nests_too_deeply(json)) {
+  // Measured before parsing, since the parser's own callback makes long arrays quadratic.
+  if (shape_of_json(json).depth > std::size_t{max_json_depth}) {
     return fail(Errc::invalid_argument, "The JSON nests deeper than {} levels", max_json_depth);
   }
   auto document = std::make_shared<Document>();

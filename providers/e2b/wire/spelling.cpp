@@ -17,7 +17,7 @@ constexpr auto event_types =
     enum_names<FileChange::created>("EVENT_TYPE_CREATE", "EVENT_TYPE_WRITE", "EVENT_TYPE_REMOVE",
                                     "EVENT_TYPE_RENAME", "EVENT_TYPE_CHMOD");
 
-constexpr std::array<std::pair<Errc, std::string_view>, 10> connect_codes{{
+constexpr std::array<std::pair<Errc, std::string_view>, 11> connect_codes{{
     {Errc::invalid_argument, "invalid_argument"},
     {Errc::not_found, "not_found"},
     {Errc::already_exists, "already_exists"},
@@ -28,6 +28,7 @@ constexpr std::array<std::pair<Errc, std::string_view>, 10> connect_codes{{
     {Errc::timeout, "deadline_exceeded"},
     {Errc::cancelled, "canceled"},
     {Errc::sandbox_lost, "unavailable"},
+    {Errc::node_unavailable, "unavailable"},
 }};
 
 constexpr int last_signal = 64;

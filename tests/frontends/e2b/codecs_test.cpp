@@ -10,6 +10,7 @@
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
+#include <hutch/frontends/e2b/codecs/signers.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
@@ -138,6 +139,24 @@ TEST_CASE("values are spelled as envd spells them") {
   for (int number = 1; number <= 64; ++number) {
     CHECK(from_signal_status(to_signal_status(number)) == number);
   }
+}
+
+TEST_CASE("searches for a signer take a tenth of the time, however many are asked for") {
+  Signers signers;
+  const auto now = Deadline::clock::now();
+  signers.searched(100ms);
+  for (int turn = 0; turn <= 10; ++turn) {
+    CHECK(signers.take_turn(now) == turn * 1s);
+  }
+  CHECK_FALSE(signers.take_turn(now));
+  CHECK(signers.take_turn(now + 11s) == 0s);
+
+  for (int uid = 0; uid < 100; ++uid) {
+    signers.remember("often");
+    signers.remember(std::to_string(uid));
+  }
+  CHECK(signers.recent().size() == Signers::max_recent);
+  CHECK(std::count(signers.recent().begin(), signers.recent().end(), "often") == 1);
 }
 
 TEST_CASE("a form gives the same files however it is cut") {

@@ -275,6 +275,7 @@ TEST_CASE("a malformed request gets 400, names its mistake and opens no session"
       {"[]", "JSON object"},
       {"{\"shell\":\"\xff\"}", "not valid JSON"},
       {std::string(200'000, '['), "nests deeper"},
+      {"[" + std::string(250'000, ',') + "]", "more than 250000 values"},
       {"{}", "argv"},
       {R"({"argv":"ls"})", "'argv' must be an array of strings"},
       {R"({"shell":":","timeout":5})", "no field 'timeout'"},
@@ -286,6 +287,7 @@ TEST_CASE("a malformed request gets 400, names its mistake and opens no session"
     CHECK_THAT(served.raw("POST /v1/sandboxes/s/exec", served.authorization(), body).read_to_end(),
                StartsWith("HTTP/1.1 400") && Contains(complaint));
   }
+  CHECK(error_of(served.call("POST", "s/start", R"({"template":"no"})")).code == Errc::not_found);
   CHECK(must(served.call("GET", "/v1/sandboxes"))["sandboxes"].empty());
   CHECK(error_of(served.call("GET", "s/processes/x")).code == Errc::invalid_argument);
   CHECK(error_of(served.call("PUT", "/v1/checkpoints/c/archive", "junk")).code ==

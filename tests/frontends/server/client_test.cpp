@@ -47,6 +47,14 @@ TEST_CASE("a session goes through its life by name") {
   }
 }
 
+TEST_CASE("start says which options an existing session ignores") {
+  const Served served;
+  CHECK(served.sh("hutch start s -e A=1; hutch start s").err.empty());
+  const auto again = served.sh("hutch start s --profile monty -e A=2");
+  CHECK(again.status == 0);
+  CHECK_THAT(again.err, Contains("Ignoring --profile, --env: the session exists"));
+}
+
 TEST_CASE("exec stands in for its command") {
   const Served served;
   const auto run = served.sh("hutch exec s --cwd /tmp -- sh -c 'pwd; echo err >&2; exit 7'");

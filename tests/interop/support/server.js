@@ -10,56 +10,86 @@ import { after } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 
-/** A real `hutch serve` on loopback, with a state directory of its own. */
-class Server {
-  key = `e2b_${randomBytes(20).toString('hex')}`
+const maxLogLength = 4 << 20
+
+export const makeKey = () => `e2b_${randomBytes(20).toString('hex')}`
+
+/** A real `hutch serve`, with a state directory of its own. */
+export class Server {
   log = ''
   port = 0
+  /** Whether it is down because `end` was called, and how often that has been. */
+  wasEnded = false
+  endings = 0
+  #launcher
+  #flags
   #child
   #exit
 
-  constructor(directory) {
+  /** `launcher` is a command to run it under, which must replace itself with the server. */
+  constructor(directory, { host = '127.0.0.1', key = makeKey(), launcher = [], flags = [] } = {}) {
     this.directory = directory
+    this.host = host
+    this.key = key
+    this.#launcher = launcher
+    this.#flags = flags
   }
 
   async start() {
     const options = {
-      '--listen': `127.0.0.1:${this.port}`,
+      '--listen': `${this.host}:${this.port}`,
       '--state-dir': join(this.directory, 'state'),
       '--config': join(this.directory, 'hutch.toml'),
       '--log-level': 'debug',
     }
-    const args = ['serve', '--json', ...Object.entries(options).flat()]
-    this.#child = spawn(process.env.HUTCH_PROGRAM, args, { env: this.#env })
-    this.#exit = once(this.#child, 'exit')
-    this.#child.stderr.on('data', (text) => (this.log += text))
+    const serve = [process.env.HUTCH_PROGRAM, 'serve', '--json', ...Object.entries(options).flat()]
+    const [program, ...args] = [...this.#launcher, ...serve, ...this.#flags]
+    this.#child = spawn(program, args, { env: this.env })
+    this.#exit = once(this.#child, 'close')
+    this.#child.stderr.on('data', (text) => {
+      this.log = (this.log.length > maxLogLength ? this.log.slice(-1 << 20) : this.log) + text
+    })
     const [line] = await Promise.race([
       once(createInterface(this.#child.stdout), 'line'),
       this.#exit.then(() => ['{}']),
     ])
-    this.url = JSON.parse(line).url
-    assert.match(this.url ?? '', /^http:\/\/127\.0\.0\.1:\d+$/, `${line}\n${this.log}`)
-    this.port = Number(new URL(this.url).port)
+    const { url = '' } = JSON.parse(line)
+    assert.ok(url.startsWith(`http://${this.host}:`), `${line}\n${this.log}`)
+    this.url = url
+    this.wasEnded = false
+    this.port = Number(new URL(url).port)
   }
 
-  get #env() {
+  get pid() {
+    return this.#child.pid
+  }
+
+  /** What points a `hutch` command at this server and its templates. */
+  get env() {
     return {
       ...withoutSettings(process.env),
+      HUTCH_URL: this.url,
       HUTCH_API_KEY: this.key,
       HUTCH_TEMPLATE_DIR: join(this.directory, 'templates'),
     }
   }
 
-  /** Runs another `hutch` command, with this server's templates, and resolves to its output. */
+  /** Runs another `hutch` command, and resolves to its output. */
   async hutch(...args) {
-    const running = promisify(execFile)(process.env.HUTCH_PROGRAM, args, { env: this.#env })
+    const running = promisify(execFile)(process.env.HUTCH_PROGRAM, args, { env: this.env })
     running.child.stdin.end()
     return (await running).stdout
   }
 
+  signal(name) {
+    this.#child.kill(name)
+  }
+
   /** Resolves to the exit code. */
   async end(signal) {
-    this.#child.kill(signal)
+    this.wasEnded = true
+    this.endings += 1
+    this.signal(signal)
     return (await this.#exit)[0]
   }
 
@@ -67,13 +97,36 @@ class Server {
   call(method, path, body, headers = {}) {
     return fetch(this.url + path, { method, body, headers: { 'X-API-Key': this.key, ...headers } })
   }
+
+  /** Calls the native API. A path without a leading slash is below `/v1/sandboxes/`. */
+  async ask(method, path, body) {
+    const isJson = body?.constructor === Object
+    const target = path.startsWith('/') ? path : `/v1/sandboxes/${path}`
+    const response = await this.call(method, target, isJson ? JSON.stringify(body) : body)
+    return { status: response.status, body: await response.json() }
+  }
+
+  /** As `ask`, but resolves to the body, and rejects if that is an error. */
+  async must(method, path, body) {
+    const reply = await this.ask(method, path, body)
+    assert.equal(reply.status, 200, `${method} ${path}: ${JSON.stringify(reply.body)}`)
+    return reply.body
+  }
+
+  /** The output of shell text that must succeed. */
+  async sh(name, shell) {
+    const result = await this.must('POST', `${name}/exec`, { shell })
+    assert.equal(result.exit_code, 0, `${shell}: ${result.stderr}`)
+    return result.stdout
+  }
 }
 
 function withoutSettings(env) {
-  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^(E2B|HUTCH)_/.test(name)))
+  const isSetting = (name) => /^(E2B|HUTCH)_|_proxy$/i.test(name)
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !isSetting(name)))
 }
 
-/** Starts the file's server, points the clients at it, and only then loads them. */
+/** Starts the file's server on loopback, and loads the clients for it. */
 export async function startServer({ config = '', mastra = false } = {}) {
   const server = new Server(await mkdtemp(join(tmpdir(), 'hutch-interop-')))
   await writeFile(join(server.directory, 'hutch.toml'), config)
@@ -84,7 +137,11 @@ export async function startServer({ config = '', mastra = false } = {}) {
     assert.equal(code, 0, server.log.slice(-8000))
     assert.ok(!server.log.includes(server.key), 'the log holds the key')
   })
+  return { server, ...(await loadClients(server, { mastra })) }
+}
 
+/** Points the clients at a server, and only then loads them. */
+export async function loadClients(server, { mastra = false } = {}) {
   for (const name of Object.keys(process.env).filter((name) => name.startsWith('E2B_'))) {
     delete process.env[name]
   }
@@ -95,7 +152,7 @@ export async function startServer({ config = '', mastra = false } = {}) {
     E2B_DOMAIN: 'localhost',
     MASTRA_TELEMETRY_DISABLED: '1',
   })
-  return { server, e2b: await import('e2b'), ...(mastra && (await import('@mastra/e2b'))) }
+  return { e2b: await import('e2b'), ...(mastra && (await import('@mastra/e2b'))) }
 }
 
 /** Polls until `condition` holds. The limit only keeps a broken test from hanging. */

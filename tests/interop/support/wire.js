@@ -45,7 +45,7 @@ export function shell(command) {
 /** A GET under another host's name, which is sent to the server and never looked up. */
 export function getFromHost(server, host, path, headers = {}) {
   return new Promise((resolve, reject) => {
-    const options = { host: '127.0.0.1', port: server.port, path, headers: { ...headers, host } }
+    const options = { host: server.host, port: server.port, path, headers: { ...headers, host } }
     const take = async (reply) => resolve({ status: reply.statusCode, body: await text(reply) })
     request(options, take).on('error', reject).end()
   })
