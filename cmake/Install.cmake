@@ -15,6 +15,7 @@ set(HUTCH_PUBLIC_HEADERS
   supervisor/cluster/remote/remote.hpp
   embed/cluster/cluster.hpp
   embed/profiles/profiles.hpp
+  embed/tools/tools.hpp
   embed/templates/templates.hpp)
 
 # hutch_install(LIBRARY...)

@@ -53,7 +53,7 @@ function(hutch_precompiled_kind target out)
   elseif(folder MATCHES "^(actors|supervisor|embed|messages/protocol)$"
          OR folder MATCHES "^(supervisor/cluster/(peers|node|moves|remote)|embed/cluster)$")
     set(${out} actors PARENT_SCOPE)
-  elseif(folder MATCHES ^frontends/ AND NOT folder STREQUAL frontends/cli)
+  elseif(folder MATCHES "^(frontends/|embed/tools$)" AND NOT folder STREQUAL frontends/cli)
     set(${out} frontends PARENT_SCOPE)
   else()
     set(${out} standard PARENT_SCOPE)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include <hutch/embed/sandbox.hpp>
+
+// What the libraries beside `hutch::hutch` need of a sandbox's handle, free of CAF.
+namespace hutch::detail {
+
+const std::shared_ptr<Link>& link_of(const Sandbox& box);
+
+/// `Sandbox::ensure_running` and `Process::wait`, under a ticket that the caller chooses.
+Pending<void> ensure_running_under(const Sandbox& box, std::uint64_t ticket,
+                                   const CallOptions& options);
+Pending<ExecResult> wait_under(const Sandbox& box, std::uint64_t ticket, Pid pid,
+                               std::optional<Duration> timeout);
+
+/// Ends the requests under that ticket with `cancelled`, whichever process made them.
+void cancel_ticket(const Sandbox& box, std::uint64_t ticket);
+
+}  // namespace hutch::detail

@@ -1,0 +1,256 @@
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/tools/timers.hpp>
+#include <hutch/embed/tools/transcript.hpp>
+
+namespace hutch::tools {
+namespace {
+
+/// How long a call waits for a command unless told otherwise. MCP clients give up after a minute.
+constexpr Duration usual_wait = std::chrono::seconds{30};
+
+constexpr Budget kill_budget{.lines = 50};
+constexpr std::size_t max_finished_listed = 10;
+constexpr std::size_t max_running_listed = 100;
+
+ToolResult report(const ProcessOutput& output, const Call& call, std::string_view last_line) {
+  return transcript(output, budget_for(call.arguments.integer("tail")), last_line,
+                    facts_of(output.process));
+}
+
+ToolResult report(const ProcessOutput& output, const Call& call) {
+  const auto& process = output.process;
+  return report(output, call,
+                process.running
+                    ? fmt::format("still running as pid {}. Follow it with get_process_output, or "
+                                  "end it with kill_process",
+                                  process.pid)
+                    : status_of(process));
+}
+
+ToolResult no_such_process(Pid pid, Json facts) {
+  const auto note =
+      fmt::format("There is no process with pid {}. list_processes shows those that are.", pid);
+  facts.update({{"pid", pid}, {"running", false}, {"note", note}});
+  return result_of(note, facts);
+}
+
+/// Has the call wait for the command under the ticket of its id, where `Tools::cancel` finds it.
+/// The command itself does not carry that ticket, since it may outlive the call.
+void heed_cancel(const Call& call, Pid pid, std::optional<Duration> patience) {
+  detail::wait_under(call.box, ticket_for(call.options.id), pid, patience)
+      .then([process = call.box.process(pid)](const Result<ExecResult>& ended) {
+        if (!ended && ended.error().code == Errc::cancelled) {
+          process.kill_async();
+        }
+      });
+}
+
+Answer execute_command(Call call) {
+  const bool has_processes = call.box.capabilities().processes;
+  const bool background = call.arguments.flag("background");
+  if (background && !has_processes) {
+    co_return unsupported("processes");
+  }
+  Command command{.shell = call.arguments.text("command"),
+                  .cwd = call.arguments.text("cwd"),
+                  .timeout = call.arguments.duration("timeout")};
+  if (command.shell.empty()) {
+    co_return fail(Errc::invalid_argument, "'command' is empty");
+  }
+  std::optional<Duration> patience;
+  if (has_processes && command.timeout.value_or(Duration::zero()) == Duration::zero()) {
+    command.timeout = Duration::zero();
+    patience = usual_wait;
+  }
+  const bool named = !call.options.id.empty();
+  if (named) {
+    HUTCH_AWAIT(
+        detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped()));
+  }
+  // Unlike a wait by pid, a subscription cannot miss the end of a command that is soon forgotten.
+  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), call.until_stopped()));
+  const auto process = subscription.process();
+  if (background) {
+    co_return report({.process = {.pid = process.pid()}}, call,
+                     fmt::format("started in the background as pid {}", process.pid()));
+  }
+  if (named) {
+    heed_cancel(call, process.pid(), patience);
+  }
+  const std::stop_source impatient;
+  const auto alarm = patience ? after(call.box, *patience, [impatient] { impatient.request_stop(); })
+                              : Reactor::Timer{};
+  while (!impatient.stop_requested()) {
+    auto next = subscription.next_async(impatient.get_token());
+    auto batch = co_await std::move(next);
+    if (!batch && !impatient.stop_requested()) {
+      co_return Failure{std::move(batch.error())};
+    }
+    if (batch && batch->result) {
+      co_return report(output_of(std::move(*batch->result), has_processes ? process.pid() : 0),
+                       call);
+    }
+    if (batch && call.ticker && !batch->chunks.empty()) {
+      call.ticker->note(batch->chunks.back().data.view());
+    }
+  }
+  HUTCH_AWAIT_LET(so_far, process.read_async());
+  co_return report(so_far, call);
+}
+
+Answer get_process_output(Call call) {
+  const auto process = call.box.process(call.arguments.number<Pid>("pid"));
+  const auto wait = call.arguments.flag("wait") ? usual_wait : call.arguments.duration("wait");
+  if (wait > Duration::zero()) {
+    auto waiting = process.wait_async({.timeout = wait, .stop = call.options.stop});
+    const auto ended = co_await std::move(waiting);
+    // Any other failure shows in what is read.
+    if (!ended && ended.error().code == Errc::cancelled) {
+      co_return Failure{ended.error()};
+    }
+  }
+  auto reading = process.read_async();
+  auto read = co_await std::move(reading);
+  if (!read && read.error().code == Errc::not_found) {
+    co_return no_such_process(process.pid(), Json::object());
+  }
+  HUTCH_CO_LET(output, std::move(read));
+  co_return report(output, call);
+}
+
+ToolResult report_kill(const ProcessOutput& output, bool killed) {
+  const auto& process = output.process;
+  auto facts = facts_of(process);
+  facts.update({{"killed", killed}, {"command", command_of(process)}});
+  const auto verdict = killed ? fmt::format("killed pid {}", process.pid)
+                              : fmt::format("pid {} had already ended ({}), so nothing was killed",
+                                            process.pid, status_of(process));
+  return transcript(output, kill_budget, fmt::format("{}: {}", verdict, command_of(process)),
+                    std::move(facts));
+}
+
+// The first read stands in if the process is forgotten as it ends; the second has its last words.
+Answer kill_process(Call call) {
+  const auto process = call.box.process(call.arguments.number<Pid>("pid"));
+  auto first_read = process.read_async();
+  auto read = co_await std::move(first_read);
+  if (!read && read.error().code == Errc::not_found) {
+    co_return no_such_process(process.pid(), {{"killed", false}});
+  }
+  HUTCH_CO_LET(before, std::move(read));
+  HUTCH_AWAIT_LET(killed, process.kill_async());
+  before.process.running = false;
+  auto second_read = process.read_async();
+  const auto afterwards = co_await std::move(second_read);
+  co_return report_kill(afterwards ? *afterwards : before, killed);
+}
+
+ToolResult report_processes(const std::vector<ProcessInfo>& processes) {
+  auto running = std::ranges::count(processes, true, &ProcessInfo::running);
+  auto finished = std::ssize(processes) - running;
+  std::string text;
+  Json facts{{"processes", Json::array()}};
+  for (const auto& process : processes) {
+    const auto as_new = static_cast<std::size_t>(process.running ? running-- : finished--);
+    if (as_new <= (process.running ? max_running_listed : max_finished_listed)) {
+      text += fmt::format("pid {}, {}: {}\n", process.pid, status_of(process), command_of(process));
+      facts["processes"].push_back(facts_of(process));
+      facts["processes"].back()["command"] = command_of(process);
+    }
+  }
+  if (const auto omitted = processes.size() - facts["processes"].size(); omitted > 0) {
+    const auto note = fmt::format("{} older ones are left out.", omitted);
+    text += fmt::format("[{}]", note);
+    facts["note"] = note;
+  }
+  return result_of(text.empty() ? "There are no processes." : text, facts);
+}
+
+Answer list_processes(Call call) {
+  HUTCH_AWAIT_LET(processes, call.box.processes_async());
+  co_return report_processes(processes);
+}
+
+}  // namespace
+
+Definition foreground_only(Definition execute) {
+  execute.description =
+      "Runs a command in the sandbox to its end, and returns its output and exit code. The "
+      "sandbox's instructions say what a command may be.";
+  std::erase_if(execute.parameters, [](const auto& given) { return given.name == "background"; });
+  std::ranges::find(execute.parameters, "timeout", &Parameter::name)->description =
+      "Seconds after which the command is killed. The sandbox has a default.";
+  return execute;
+}
+
+std::vector<Definition> command_tools() {
+  const Need processes{"processes", &Capabilities::processes};
+  const Parameter pid{"pid", Type::integer, "The pid that execute_command gave.", true};
+  const Parameter tail{"tail", Type::integer,
+                       "How many last lines of stdout and of stderr to show: by default 200, "
+                       "within about 2,000 tokens. A larger number, or 0 for all, raises that to "
+                       "20,000 tokens."};
+  const std::vector<Field> output{{"pid", "integer"},       {"running", "boolean"},
+                                  {"ending", "string"},     {"exit_code", "integer"},
+                                  {"stdout", "string"},     {"stderr", "string"},
+                                  {"note", "string"}};
+  auto kill_output = output;
+  kill_output.insert(kill_output.end(), {{"killed", "boolean"}, {"command", "string"}});
+  const Field listed{"processes",
+                     "array",
+                     {{"pid", "integer"},
+                      {"command", "string"},
+                      {"running", "boolean"},
+                      {"ending", "string"},
+                      {"exit_code", "integer"}}};
+  return {
+      {.name = "execute_command",
+       .title = "Run a command",
+       .description =
+           "Runs a command in the sandbox with /bin/sh, and returns its output and exit code. "
+           "Each call gets a new shell with no stdin, so `cd` and variables do not carry over; "
+           "files do. For a server or a watcher, set background instead of using `&`.",
+       .need = {"commands", &Capabilities::commands},
+       .effect = ToolEffect::runs,
+       .parameters = {{"command", Type::text, "What to run.", true},
+                      {"cwd", Type::text, "Where to run it. By default the working directory."},
+                      {"timeout", Type::seconds,
+                       "Seconds after which the command is killed. Without it, a command that "
+                       "still runs after 30 seconds goes on, and you get its pid."},
+                      tail,
+                      {"background", Type::flag, "Return the pid at once, and let it run."}},
+       .fields = output,
+       .run = execute_command},
+      {.name = "get_process_output",
+       .title = "Read a process's output",
+       .description = "Returns a command's output so far, and whether it runs or how it ended. "
+                      "Reading consumes nothing.",
+       .need = processes,
+       .parameters = {pid,
+                      tail,
+                      {"wait", Type::flag_or_seconds,
+                       "First wait for it to end: up to 30 seconds if true, or this many."}},
+       .fields = output,
+       .run = get_process_output},
+      {.name = "kill_process",
+       .title = "Kill a process",
+       .description = "Kills a command and all that it started, and returns its last 50 lines.",
+       .need = processes,
+       .effect = ToolEffect::changes,
+       .parameters = {pid},
+       .fields = kill_output,
+       .run = kill_process},
+      {.name = "list_processes",
+       .title = "List processes",
+       .description = "Lists the commands that are running, and the last few that ended. Their "
+                      "pids are for these tools, and are not those that `ps` shows.",
+       .need = processes,
+       .fields = {listed, {"note", "string"}},
+       .run = list_processes},
+  };
+}
+
+}  // namespace hutch::tools

@@ -1,0 +1,208 @@
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/tools/definition.hpp>
+#include <hutch/embed/tools/edit.hpp>
+#include <hutch/embed/tools/line_window.hpp>
+#include <hutch/embed/tools/turn.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::tools {
+namespace {
+
+/// In base64 it is the 5 MiB that models' APIs take.
+constexpr std::size_t max_image_bytes = std::size_t{3840} << 10;
+
+/// How much of a file decides what kind it is.
+constexpr std::size_t sniffed_bytes = 4096;
+
+/// The media type of an image that models can see, or nothing.
+std::string_view image_type(std::string_view start) {
+  if (start.starts_with("\x89PNG\r\n\x1a\n")) {
+    return "image/png";
+  }
+  if (start.starts_with("\xff\xd8\xff")) {
+    return "image/jpeg";
+  }
+  if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) {
+    return "image/gif";
+  }
+  const bool webp = start.size() >= 12 && start.starts_with("RIFF") && start.substr(8, 4) == "WEBP";
+  return webp ? "image/webp" : "";
+}
+
+/// Adds to `bytes` until there are `enough`, or the file ends.
+Pending<std::string> read_on(Call /*call*/, Stream file, std::string bytes, std::size_t enough) {
+  while (bytes.size() < enough) {
+    HUTCH_AWAIT_LET(chunk, file.read_async());
+    if (chunk.empty()) {
+      break;
+    }
+    bytes += chunk.view();
+  }
+  co_return bytes;
+}
+
+Result<ToolResult> report_image(std::string bytes) {
+  if (bytes.size() > max_image_bytes) {
+    return fail(Errc::resource_exhausted, "The image is larger than {}. Scale it down first",
+                format_size(max_image_bytes));
+  }
+  std::string type{image_type(bytes)};
+  auto text = fmt::format("An image of {} ({}).", format_size(bytes.size()), type);
+  return ToolResult{.text = std::move(text), .image = ToolImage{std::move(type), std::move(bytes)}};
+}
+
+Answer read_file(Call call) {
+  const auto files = call.box.files(call.until_stopped());
+  HUTCH_AWAIT_LET(file, files.open_read_async(call.arguments.text("path")));
+  const std::stop_callback close{call.options.stop, [stream = file] { stream.close(); }};
+  HUTCH_AWAIT_LET(start, read_on(call, file, {}, sniffed_bytes));
+  const bool has_more = start.size() >= sniffed_bytes;
+  if (!image_type(start).empty()) {
+    HUTCH_AWAIT_LET(whole, read_on(call, file, start, has_more ? max_image_bytes + 1 : 0));
+    co_return report_image(std::move(whole));
+  }
+  if (start.find('\0') < sniffed_bytes) {
+    co_return fail(Errc::invalid_argument,
+                   "The file is binary: neither text nor a PNG, JPEG, GIF or WebP image. Look at "
+                   "it with a command, such as od");
+  }
+  const auto first = std::max<std::int64_t>(call.arguments.integer("offset").value_or(1), 1);
+  LineWindow window{static_cast<std::uint64_t>(first), budget_for(call.arguments.integer("limit"))};
+  window.feed(start);
+  while (has_more && !window.overflowed()) {
+    HUTCH_AWAIT_LET(chunk, file.read_async());
+    if (chunk.empty()) {
+      break;
+    }
+    window.feed(chunk.view());
+  }
+  co_return ToolResult{.text = window.text()};
+}
+
+Answer write_file(Call call) {
+  const auto path = call.arguments.text("path");
+  auto content = call.arguments.text("content");
+  const auto size = content.size();
+  const auto turn = co_await take_turn(call.box);
+  HUTCH_CO_TRY(turn);
+  HUTCH_AWAIT(call.box.files(call.until_stopped()).write_async(path, std::move(content)));
+  co_return result_of(fmt::format("Wrote {} bytes to {}.", size, path),
+                      {{"path", path}, {"size", size}});
+}
+
+Answer edit_file(Call call) {
+  const auto path = call.arguments.text("path");
+  const auto files = call.box.files(call.until_stopped());
+  const auto turn = co_await take_turn(call.box);
+  HUTCH_CO_TRY(turn);
+  HUTCH_AWAIT_LET(content, files.read_async(path));
+  HUTCH_CO_LET(line, replace_once(content, call.arguments.text("old_string"),
+                                  call.arguments.text("new_string")));
+  HUTCH_AWAIT(files.write_async(path, std::move(content)));
+  co_return result_of(fmt::format("Edited {} at line {}.", path, line),
+                      {{"path", path}, {"line", line}});
+}
+
+std::string describe(const FileInfo& file, std::string_view name) {
+  switch (file.type) {
+    case FileType::directory:
+      return fmt::format("{}/", name);
+    case FileType::symlink:
+      return fmt::format("{} -> {}", name, file.symlink_target);
+    default:
+      return fmt::format("{} ({})", name, format_size(file.size));
+  }
+}
+
+ToolResult report_files(const std::vector<FileInfo>& files, Budget budget) {
+  Json facts{{"entries", Json::array()}};
+  if (files.empty()) {
+    return result_of("The directory is empty.", facts);
+  }
+  // Sorted by path, the first entry lies in the directory itself.
+  const auto directory = files[0].path.substr(0, files[0].path.rfind('/') + 1);
+  facts["directory"] = directory;
+  auto text = fmt::format("In {}:\n", directory);
+  auto& entries = facts["entries"];
+  for (const auto& file : files) {
+    const auto name = file.path.substr(directory.size());
+    const auto line = abridged(describe(file, name), budget.bytes / 2);
+    if (entries.size() == budget.lines || text.size() + line.size() >= budget.bytes) {
+      break;
+    }
+    text += line + "\n";
+    entries.push_back({{"name", name}, {"type", to_string(file.type)}, {"size", file.size}});
+  }
+  if (entries.size() < files.size()) {
+    const auto note = fmt::format(
+        "These are the first {} of {} entries. For more, list a subdirectory, or give a smaller "
+        "depth or a larger limit (0 for the most).",
+        entries.size(), files.size());
+    text += fmt::format("[{}]", note);
+    facts["note"] = note;
+  }
+  return result_of(text, facts);
+}
+
+Answer list_files(Call call) {
+  const auto path = call.arguments.text("path");
+  const auto depth = static_cast<std::uint32_t>(call.arguments.integer("depth").value_or(1));
+  const auto files = call.box.files(call.until_stopped());
+  HUTCH_AWAIT_LET(entries, files.list_async(path.empty() ? "." : path, depth));
+  co_return report_files(entries, budget_for(call.arguments.integer("limit")));
+}
+
+}  // namespace
+
+std::vector<Definition> file_tools() {
+  const Need need{"files", &Capabilities::files};
+  const Parameter path{"path", Type::text, "Absolute, or relative to the working directory.", true};
+  const Parameter limit{"limit", Type::integer,
+                        "How many lines to show: by default 200, within about 2,000 tokens. A "
+                        "larger number, or 0 for all, raises that to 20,000 tokens."};
+  const Field entries{
+      "entries", "array", {{"name", "string"}, {"type", "string"}, {"size", "integer"}}};
+  return {
+      {.name = "read_file",
+       .title = "Read a file",
+       .description = "Returns a range of lines of a text file in the sandbox, or shows a PNG, "
+                      "JPEG, GIF or WebP image.",
+       .need = need,
+       .parameters = {path, {"offset", Type::integer, "The first line, counted from 1."}, limit},
+       .run = read_file},
+      {.name = "write_file",
+       .title = "Write a file",
+       .description = "Makes or replaces a text file in the sandbox, and its missing directories.",
+       .need = need,
+       .effect = ToolEffect::changes,
+       .parameters = {path, {"content", Type::text, "The whole new content.", true}},
+       .fields = {{"path", "string"}, {"size", "integer"}},
+       .run = write_file},
+      {.name = "edit_file",
+       .title = "Edit a file",
+       .description = "Replaces one exact piece of text in a file in the sandbox. If it occurs "
+                      "never or more than once, nothing changes.",
+       .need = need,
+       .effect = ToolEffect::changes,
+       .parameters = {path,
+                      {"old_string", Type::text,
+                       "The text to replace, with its white space, and enough around it to occur "
+                       "only once.",
+                       true},
+                      {"new_string", Type::text, "What to put in its place.", true}},
+       .fields = {{"path", "string"}, {"line", "integer"}},
+       .run = edit_file},
+      {.name = "list_files",
+       .title = "List files",
+       .description = "Lists a directory in the sandbox, hidden files too.",
+       .need = need,
+       .parameters = {{"path", Type::text, "By default the working directory."},
+                      {"depth", Type::integer, "How many levels; by default 1.", false, 1, 64},
+                      limit},
+       .fields = {{"directory", "string"}, entries, {"note", "string"}},
+       .run = list_files},
+  };
+}
+
+}  // namespace hutch::tools

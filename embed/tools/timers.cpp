@@ -1,0 +1,69 @@
+#include <hutch/embed/internals.hpp>
+#include <hutch/embed/link.hpp>
+#include <hutch/embed/tools/text.hpp>
+#include <hutch/embed/tools/timers.hpp>
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration tick_interval = 200ms;
+constexpr Duration longest_silence = 1s;
+constexpr std::size_t max_message_bytes = 200;
+
+}  // namespace
+
+Reactor::Timer after(const Sandbox& box, Duration delay, std::function<void()> task) {
+  const auto& link = detail::link_of(box);
+  Reactor::Timer timer;
+  // Without a runtime, whatever the timer would cut short fails by itself.
+  std::ignore = link->use([&](const detail::Link::Parts& parts) {
+    timer = parts.services->reactor().after(delay, [link, task] { link->post(task); });
+  });
+  return timer;
+}
+
+void Ticker::start() {
+  const std::scoped_lock lock{mutex_};
+  arm();
+}
+
+void Ticker::note(std::string_view output) {
+  auto text = plain_text(without_partial_end(utf8_tail(output, 4 * max_message_bytes)));
+  text.resize(text.find_last_not_of(" \t\n") + 1);
+  if (!text.empty()) {
+    const std::scoped_lock lock{mutex_};
+    latest_ = tail_of(text, {.lines = 1, .bytes = max_message_bytes});
+  }
+}
+
+void Ticker::stop() {
+  const std::scoped_lock lock{mutex_};
+  report_ = nullptr;
+  timer_.reset();
+}
+
+void Ticker::arm() {
+  timer_ = after(box_, tick_interval, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->tick();
+    }
+  });
+}
+
+void Ticker::tick() {
+  const std::scoped_lock lock{mutex_};
+  if (!report_) {
+    return;
+  }
+  const auto elapsed = std::chrono::floor<Duration>(Deadline::clock::now() - began_);
+  if (latest_ != reported_.message || elapsed - reported_.elapsed >= longest_silence) {
+    reported_ = {elapsed, latest_};
+    report_(reported_);
+  }
+  arm();
+}
+
+}  // namespace hutch::tools

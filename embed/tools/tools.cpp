@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/tools/definition.hpp>
+#include <hutch/embed/tools/text.hpp>
+#include <hutch/embed/tools/timers.hpp>
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch {
+namespace tools {
+namespace {
+
+const std::vector<Definition>& definitions() {
+  static const auto all = [] {
+    std::vector<Definition> joined;
+    for (const auto kind :
+         {command_tools, port_tools, file_tools, checkpoint_tools, computer_tools}) {
+      std::ranges::move(kind(), std::back_inserter(joined));
+    }
+    return joined;
+  }();
+  return all;
+}
+
+const Definition* find(std::string_view name) {
+  const auto found = std::ranges::find(definitions(), name, &Definition::name);
+  return found == definitions().end() ? nullptr : &*found;
+}
+
+/// No member is required: clients check an error's structured result against this too.
+Json output_schema(const std::vector<Field>& fields) {
+  Json schema{{"type", "object"}};
+  for (const auto& field : fields) {
+    auto& property = schema["properties"][std::string{field.name}];
+    property["type"] = field.type;
+    if (!field.items.empty()) {
+      property["items"] = output_schema(field.items);
+    }
+  }
+  return schema;
+}
+
+Tool describe(const Definition& definition) {
+  return {.name = std::string{definition.name},
+          .title = std::string{definition.title},
+          .description = std::string{definition.description},
+          .input_schema = input_schema(definition.parameters),
+          .output_schema = definition.fields.empty() ? "" : output_schema(definition.fields).dump(),
+          .effect = definition.effect};
+}
+
+Failure unknown(std::string_view name, const std::vector<Tool>& known) {
+  std::vector<std::string_view> names(known.size());
+  std::ranges::transform(known, names.begin(), &Tool::name);
+  return fail(Errc::not_found, "There is no tool '{}'. The tools are: {}", abridged(name),
+              fmt::join(names, ", "));
+}
+
+/// A message may quote a path or a hook's output, of any length.
+Error for_model(Error error) {
+  if (error.message.size() > Budget{}.bytes) {
+    const auto half = Budget{}.bytes / 2;
+    error.message =
+        fmt::format("{} ... {}", utf8_head(error.message, half), utf8_tail(error.message, half));
+  }
+  error.message = plain_text(error.message);
+  return error;
+}
+
+}  // namespace
+
+bool exists(std::string_view name) {
+  return find(name) != nullptr;
+}
+
+ToolResult result_of(std::string_view text, const Json& structured) {
+  return {to_utf8(text), structured.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+// FNV-1a, since std::hash may differ between two builds in one cluster.
+std::uint64_t ticket_for(std::string_view id) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : id) {
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  }
+  return std::max<std::uint64_t>(hash, 1);
+}
+
+}  // namespace tools
+
+std::vector<Tool> Tools::list() const {
+  const auto capabilities = sandbox_.capabilities();
+  std::vector<Tool> listed;
+  for (const auto& definition : tools::definitions()) {
+    if (capabilities.*definition.need.present) {
+      const bool reduced = definition.name == "execute_command" && !capabilities.processes;
+      listed.push_back(tools::describe(reduced ? foreground_only(definition) : definition));
+    }
+  }
+  return listed;
+}
+
+Pending<ToolResult> Tools::call_async(std::string_view name, std::string_view arguments,
+                                      ToolCallOptions options) const {
+  const auto outcome = tools::new_outcome<ToolResult>(sandbox_);
+  const auto refuse = [&](Failure failure) {
+    outcome->set(std::move(failure));
+    return Pending<ToolResult>{outcome};
+  };
+  const auto* definition = tools::find(name);
+  if (definition == nullptr) {
+    return refuse(tools::unknown(name, list()));
+  }
+  if (!(sandbox_.capabilities().*definition->need.present)) {
+    return refuse(unsupported(definition->need.name));
+  }
+  auto checked = tools::Arguments::parse(arguments, definition->parameters);
+  if (!checked) {
+    return refuse(Failure{std::move(checked.error())});
+  }
+  std::shared_ptr<tools::Ticker> ticker;
+  if (options.on_progress) {
+    ticker = std::make_shared<tools::Ticker>(sandbox_, std::move(options.on_progress));
+    ticker->start();
+  }
+  definition->run({sandbox_, std::move(*checked), std::move(options), ticker})
+      .then([](const auto& task) { task(); },
+            [outcome, ticker](Result<ToolResult> result) {
+              if (ticker) {
+                ticker->stop();
+              }
+              outcome->set(std::move(result).map_error(tools::for_model));
+            });
+  return Pending<ToolResult>{outcome};
+}
+
+void Tools::cancel(std::string_view id) const {
+  detail::cancel_ticket(sandbox_, tools::ticket_for(id));
+}
+
+}  // namespace hutch
