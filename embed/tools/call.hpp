@@ -14,7 +14,8 @@
 #include <hutch/messages/fail.hpp>
 
 // A function that takes a `Call` first, by value, and returns a `Pending` may be a coroutine. It
-// can wait for any call of the library, holds no thread meanwhile, and goes on on a callback thread.
+// can wait for any call of the library, holds no thread meanwhile, and goes on on a callback
+// thread.
 namespace hutch::tools {
 
 class Ticker;
@@ -66,7 +67,8 @@ template <class T>
 class Promise {
  public:
   template <class... Rest>
-  explicit Promise(const Call& call, const Rest&... /*rest*/) : outcome_(new_outcome<T>(call.box)) {}
+  explicit Promise(const Call& call, const Rest&... /*rest*/)
+      : outcome_(new_outcome<T>(call.box)) {}
 
   Pending<T> get_return_object() const { return Pending<T>{outcome_}; }
   std::suspend_never initial_suspend() const noexcept { return {}; }

@@ -66,7 +66,8 @@ Failure ambiguous(std::string_view content, std::vector<std::size_t> found) {
 Result<std::size_t> replace_once(std::string& content, std::string_view old_text,
                                  std::string_view new_text) {
   if (old_text.empty()) {
-    return fail(Errc::invalid_argument, "old_string is empty. To write a whole file, use write_file");
+    return fail(Errc::invalid_argument,
+                "old_string is empty. To write a whole file, use write_file");
   }
   if (old_text == new_text) {
     return fail(Errc::invalid_argument, "old_string and new_string are the same");

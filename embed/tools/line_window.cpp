@@ -28,10 +28,10 @@ std::string LineWindow::text() const {
                       : fmt::format("[The file ends at line {}, before line {}.]", lines, first_);
   }
   if (!overflowed_) {
-    return first_ == 1 ? to_utf8(kept_)
-                       : fmt::format("{}{}[Lines {} to {}, the end of the file.]", to_utf8(kept_),
-                                     within_line_ ? "\n" : "", first_,
-                                     first_ + count_lines(kept_) - 1);
+    return first_ == 1
+               ? to_utf8(kept_)
+               : fmt::format("{}{}[Lines {} to {}, the end of the file.]", to_utf8(kept_),
+                             within_line_ ? "\n" : "", first_, first_ + count_lines(kept_) - 1);
   }
   const std::string_view larger =
       budget_.bytes < max_reply_bytes ? " A limit of 0 shows more at once." : "";

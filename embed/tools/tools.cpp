@@ -7,6 +7,7 @@
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/embed/tools/timers.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/providers/storage/name_hash.hpp>
 
 namespace hutch {
 namespace tools {
@@ -79,13 +80,10 @@ ToolResult result_of(std::string_view text, const Json& structured) {
   return {to_utf8(text), structured.dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
 
-// FNV-1a, since std::hash may differ between two builds in one cluster.
+// std::hash may differ between two builds in one cluster.
 std::uint64_t ticket_for(std::string_view id) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : id) {
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  }
-  return std::max<std::uint64_t>(hash, 1);
+  const auto digits = storage::name_hash(id);
+  return std::stoull(digits.substr(digits.size() / 2), nullptr, 16) | std::uint64_t{1} << 63;
 }
 
 }  // namespace tools

@@ -30,9 +30,9 @@ Failure no_such_checkpoint(const std::string& name, const std::vector<Checkpoint
       own.emplace_back(saved->name);
     }
   }
-  return fail(Errc::not_found, "This session has no checkpoint '{}'. {}", abridged(name),
-              own.empty() ? "It has saved none"
-                          : fmt::format("Its newest are: {}", fmt::join(own, ", ")));
+  return fail(
+      Errc::not_found, "This session has no checkpoint '{}'. {}", abridged(name),
+      own.empty() ? "It has saved none" : fmt::format("Its newest are: {}", fmt::join(own, ", ")));
 }
 
 // A runtime's sessions share one set of names, and a model must not reach another's files.

@@ -81,7 +81,8 @@ Answer execute_command(Call call) {
     heed_cancel(call, process.pid(), patience);
   }
   const std::stop_source impatient;
-  const auto alarm = patience ? after(call.box, *patience, [impatient] { impatient.request_stop(); })
+  const auto alarm = patience ? after(call.box, *patience,
+                                      [source = impatient]() mutable { source.request_stop(); })
                               : Reactor::Timer{};
   while (!impatient.stop_requested()) {
     auto next = subscription.next_async(impatient.get_token());
@@ -193,10 +194,9 @@ std::vector<Definition> command_tools() {
                        "How many last lines of stdout and of stderr to show: by default 200, "
                        "within about 2,000 tokens. A larger number, or 0 for all, raises that to "
                        "20,000 tokens."};
-  const std::vector<Field> output{{"pid", "integer"},       {"running", "boolean"},
-                                  {"ending", "string"},     {"exit_code", "integer"},
-                                  {"stdout", "string"},     {"stderr", "string"},
-                                  {"note", "string"}};
+  const std::vector<Field> output{
+      {"pid", "integer"},   {"running", "boolean"}, {"ending", "string"}, {"exit_code", "integer"},
+      {"stdout", "string"}, {"stderr", "string"},   {"note", "string"}};
   auto kill_output = output;
   kill_output.insert(kill_output.end(), {{"killed", "boolean"}, {"command", "string"}});
   const Field listed{"processes",

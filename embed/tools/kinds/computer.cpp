@@ -17,7 +17,8 @@ Point point_of(const Call& call, std::string_view x = "x", std::string_view y = 
 Result<std::optional<Point>> optional_point_of(const Call& call) {
   const bool has_x = call.arguments.integer("x").has_value();
   if (has_x != call.arguments.integer("y").has_value()) {
-    return fail(Errc::invalid_argument, "Give both 'x' and 'y', or neither for where the pointer is");
+    return fail(Errc::invalid_argument,
+                "Give both 'x' and 'y', or neither for where the pointer is");
   }
   return has_x ? std::optional{point_of(call)} : std::nullopt;
 }
@@ -126,7 +127,8 @@ std::vector<Definition> computer_tools() {
        .run = send_input<move_pointer>},
       {.name = "computer_drag",
        .title = "Drag",
-       .description = "Presses a mouse button at one point of the screen and releases it at another.",
+       .description =
+           "Presses a mouse button at one point of the screen and releases it at another.",
        .need = need,
        .effect = ToolEffect::runs,
        .parameters = {coordinate("from_x", true), coordinate("from_y", true),
@@ -134,7 +136,8 @@ std::vector<Definition> computer_tools() {
        .run = send_input<drag>},
       {.name = "computer_scroll",
        .title = "Scroll",
-       .description = "Turns the mouse wheel at a point of the screen, or else where the pointer is.",
+       .description =
+           "Turns the mouse wheel at a point of the screen, or else where the pointer is.",
        .need = need,
        .effect = ToolEffect::adds,
        .parameters = {direction,
@@ -144,7 +147,8 @@ std::vector<Definition> computer_tools() {
        .run = send_input<scroll>},
       {.name = "computer_type",
        .title = "Type",
-       .description = "Types text on the keyboard. A line end presses Return. Click a window first.",
+       .description =
+           "Types text on the keyboard. A line end presses Return. Click a window first.",
        .need = need,
        .effect = ToolEffect::runs,
        .parameters = {{"text", Type::text, "What to type, in any script.", true}},

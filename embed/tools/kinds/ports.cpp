@@ -9,7 +9,8 @@ ToolResult report_port(const std::string& url, std::uint16_t port, bool listenin
   if (listening) {
     return result_of(url, {{"url", url}});
   }
-  const auto note = fmt::format("Nothing listens on port {} yet. The URL works once it does.", port);
+  const auto note =
+      fmt::format("Nothing listens on port {} yet. The URL works once it does.", port);
   return result_of(fmt::format("{}\n[{}]", url, note), {{"url", url}, {"note", note}});
 }
 

@@ -14,6 +14,7 @@
 #include <hutch/frontends/http/v1/api.hpp>
 #include <hutch/frontends/http/v1/telemetry.hpp>
 #include <hutch/frontends/json/write.hpp>
+#include <hutch/frontends/mcp/site.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
 #include <hutch/providers/limits/delegation.hpp>
@@ -201,6 +202,7 @@ http::Context context_for(const Runtime& runtime, const Settings& settings,
 std::vector<http::Site> sites(const http::Context& context, const Settings& settings,
                               const Profiles& profiles, const http::v1::Telemetry& telemetry) {
   auto all = e2b::sites(context, profiles);
+  all.insert(all.begin(), mcp::site(context, settings.keep_alive));
   all.insert(all.begin(), http::port_site(context, e2b::wake_rule(context, profiles)));
   all.push_back(http::v1::api_site(context, telemetry,
                                    {.profiles = profiles,
@@ -262,7 +264,7 @@ Subcommand describe() {
   return {
       .name = "serve",
       .section = Section::servers,
-      .summary = "Serve sandboxes over HTTP, with Hutch's API and E2B's",
+      .summary = "Serve sandboxes over HTTP, with Hutch's API, E2B's and MCP",
       .details =
           "Clients need the API key: HUTCH_API_KEY if that is set, and else one that is "
           "generated into the state directory, where this machine's hutch commands find "

@@ -7,7 +7,6 @@
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/relay.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/limits/delegation.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -69,14 +68,8 @@ Result<ExecResult> run_once(const Profiles& profiles, Command command, bool json
 Result<int> run(const Arguments& arguments) {
   HUTCH_LET(command, command_from(arguments));
   HUTCH_LET(profiles, profiles_from(arguments));
+  HUTCH_TRY(prepare_default_profile(profiles));
   const Profile* profile = profiles.default_profile();
-  if (profile == nullptr) {
-    return fail(Errc::no_sandbox,
-                "Sandboxes are disabled by the profile 'none'; choose another with --profile");
-  }
-  if (profile->provider == "local" && profile->cgroup.empty() && profile->limits != Limits{}) {
-    HUTCH_TRY(enter_delegated_group(profile->limits));
-  }
   if (profile->monty.timeout && !arguments.has("--timeout")) {
     command.timeout = profile->monty.timeout;
   }

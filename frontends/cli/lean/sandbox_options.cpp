@@ -6,6 +6,7 @@
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/program.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/limits/delegation.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -106,6 +107,18 @@ Result<Profiles> profiles_from(const Arguments& arguments) {
     HUTCH_TRY(add_own_files(*profiles, arguments));
   }
   return profiles;
+}
+
+Result<void> prepare_default_profile(const Profiles& profiles) {
+  const Profile* profile = profiles.default_profile();
+  if (profile == nullptr) {
+    return fail(Errc::no_sandbox,
+                "Sandboxes are disabled by the profile 'none'; choose another with --profile");
+  }
+  if (profile->provider == "local" && profile->cgroup.empty() && profile->limits != Limits{}) {
+    HUTCH_TRY(enter_delegated_group(profile->limits));
+  }
+  return {};
 }
 
 }  // namespace hutch::cli

@@ -14,6 +14,10 @@ std::vector<Option> sandbox_options();
 /// profile. Call it before any other work: the lean program may hand over to the full one here.
 Result<Profiles> profiles_from(const Arguments& arguments);
 
+/// For a command with one sandbox: refuses if sandboxes are disabled, and gets the cgroup that the
+/// default profile's limits need. Call it before starting any thread.
+Result<void> prepare_default_profile(const Profiles& profiles);
+
 /// The providers of this program. Each file in programs/ defines it.
 ProviderBuilders linked_providers();
 

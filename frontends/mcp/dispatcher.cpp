@@ -1,0 +1,153 @@
+#include <fmt/format.h>
+
+#include <hutch/frontends/mcp/dispatcher.hpp>
+#include <hutch/frontends/mcp/replies.hpp>
+
+namespace hutch::mcp {
+namespace {
+
+std::string key_of(const Client& client, std::string_view request_id) {
+  return fmt::format("{} {} {}", client.sandbox.uid(), client.id, request_id);
+}
+
+/// Gathers the answers to a batch into one.
+class Batch {
+ public:
+  Batch(std::size_t size, Outlet outlet) : outlet_(std::move(outlet)), missing_(size) {}
+
+  void add(std::string answer) {
+    const std::scoped_lock lock{mutex_};
+    if (!answer.empty()) {
+      answers_.push_back(std::move(answer));
+    }
+    if (--missing_ == 0) {
+      outlet_.answer(answers_.empty() ? "" : fmt::format("[{}]", fmt::join(answers_, ",")));
+    }
+  }
+
+ private:
+  Outlet outlet_;
+  std::mutex mutex_;
+  std::size_t missing_;
+  std::vector<std::string> answers_;
+};
+
+void initialize(const Message& message, const Client& client, const Outlet& outlet) {
+  client.sandbox.instructions_async().then([message, outlet](const Result<std::string>& text) {
+    outlet.answer(text ? initialize_reply(message.id, message.revision, *text)
+                       : fault_reply(message.id, {Code::internal_error, text.error().message}));
+  });
+}
+
+}  // namespace
+
+void Dispatcher::dispatch(const Packet& packet, const Client& client, const Outlet& outlet) {
+  Outlet each = outlet;
+  if (packet.is_batch) {
+    each.answer = [batch = std::make_shared<Batch>(packet.messages.size(), outlet)](
+                      std::string answer) { batch->add(std::move(answer)); };
+  }
+  each.answer = [self = shared_from_this(), pass_on = std::move(each.answer)](std::string answer) {
+    pass_on(std::move(answer));
+    const std::scoped_lock lock{self->mutex_};
+    --self->unanswered_;
+    self->answered_.notify_all();
+  };
+  {
+    const std::scoped_lock lock{mutex_};
+    unanswered_ += packet.messages.size();
+  }
+  for (const auto& message : packet.messages) {
+    dispatch(message, client, each);
+  }
+}
+
+void Dispatcher::dispatch(const Message& message, const Client& client, const Outlet& outlet) {
+  if (message.fault) {
+    return outlet.answer(fault_reply(message.id, *message.fault));
+  }
+  switch (message.method) {
+    case Method::initialize:
+      return initialize(message, client, outlet);
+    case Method::ping:
+      return outlet.answer(empty_reply(message.id));
+    case Method::list_tools:
+      return outlet.answer(tools_reply(message.id, Tools{client.sandbox}.list()));
+    case Method::call_tool:
+      return call(message, client, outlet);
+    case Method::cancel:
+      cancel(message, client);
+      return outlet.answer({});
+    case Method::ignore:
+      return outlet.answer({});
+  }
+}
+
+void Dispatcher::call(const Message& message, const Client& client, const Outlet& outlet) {
+  const auto key = key_of(client, message.id);
+  const std::stop_source stop;
+  if (const auto fault = admit(key, stop)) {
+    return outlet.answer(fault_reply(message.id, *fault));
+  }
+  ToolCallOptions options{
+      .stop = stop.get_token(), .id = client.id.empty() ? "" : key, .port_url = client.port_url};
+  if (!message.progress_token.empty()) {
+    options.on_progress = [token = message.progress_token, notify = outlet.notify,
+                           stop](const ToolProgress& progress) {
+      if (!stop.stop_requested()) {
+        notify(progress_notification(token, progress));
+      }
+    };
+  }
+  // A tool ends on a callback thread or on this one, so the answer needs no further hop.
+  Tools{client.sandbox}
+      .call_async(message.tool, message.arguments, std::move(options))
+      .then([](const auto& task) { task(); },
+            [self = shared_from_this(), key, stop, id = message.id,
+             answer = outlet.answer](const Result<ToolResult>& result) {
+              self->dismiss(key);
+              answer(stop.stop_requested() ? "" : call_reply(id, result));
+            });
+}
+
+void Dispatcher::cancel(const Message& message, const Client& client) {
+  const auto key = key_of(client, message.cancelled_id);
+  std::unique_lock lock{mutex_};
+  const auto found = calls_.find(key);
+  auto stop = found == calls_.end() ? std::stop_source{std::nostopstate} : found->second;
+  lock.unlock();
+  if (stop.stop_possible()) {
+    stop.request_stop();
+  } else if (!client.id.empty()) {
+    // Another node may be serving the call.
+    Tools{client.sandbox}.cancel(key);
+  }
+}
+
+std::optional<Fault> Dispatcher::admit(const std::string& key, const std::stop_source& stop) {
+  const std::scoped_lock lock{mutex_};
+  if (calls_.size() >= max_calls_) {
+    return Fault{Code::internal_error, fmt::format("{} calls are under way already", max_calls_)};
+  }
+  if (!calls_.emplace(key, stop).second) {
+    return Fault{Code::invalid_request, "A call with this id is under way already"};
+  }
+  return std::nullopt;
+}
+
+void Dispatcher::dismiss(const std::string& key) {
+  const std::scoped_lock lock{mutex_};
+  calls_.erase(key);
+}
+
+void Dispatcher::wind_up(Duration grace) {
+  std::unique_lock lock{mutex_};
+  answered_.wait_for(lock, grace, [&] { return unanswered_ == 0; });
+  auto calls = calls_;
+  lock.unlock();
+  for (auto& [key, stop] : calls) {
+    stop.request_stop();
+  }
+}
+
+}  // namespace hutch::mcp

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include <hutch/embed/tools/tools.hpp>
+#include <hutch/frontends/mcp/message.hpp>
+
+namespace hutch::mcp {
+
+/// Whom a packet comes from.
+struct Client {
+  Sandbox sandbox;
+  /// Tells its request ids from other clients', on every node. Empty if there is no other client.
+  std::string id{};
+  decltype(ToolCallOptions::port_url) port_url{};
+};
+
+/// Where the messages that a packet causes go. Both are called on any thread.
+struct Outlet {
+  std::function<void(std::string)> notify{};
+  /// Is called once, last. The text is empty if no answer is due.
+  std::function<void(std::string)> answer{};
+};
+
+/// The protocol, for every transport. It keeps nothing but the calls under way, and never waits.
+/// Thread-safe.
+class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
+ public:
+  explicit Dispatcher(std::size_t max_calls) : max_calls_(max_calls) {}
+
+  void dispatch(const Packet& packet, const Client& client, const Outlet& outlet);
+
+  /// Gives the calls under way this long to be answered, and then cancels them.
+  void wind_up(Duration grace);
+
+ private:
+  void dispatch(const Message& message, const Client& client, const Outlet& outlet);
+  void call(const Message& message, const Client& client, const Outlet& outlet);
+  void cancel(const Message& message, const Client& client);
+  std::optional<Fault> admit(const std::string& key, const std::stop_source& stop);
+  void dismiss(const std::string& key);
+
+  const std::size_t max_calls_;
+  std::mutex mutex_;
+  std::condition_variable answered_;
+  std::map<std::string, std::stop_source> calls_;
+  std::size_t unanswered_ = 0;
+};
+
+}  // namespace hutch::mcp

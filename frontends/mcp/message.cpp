@@ -1,0 +1,154 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/tools/definition.hpp>
+#include <hutch/embed/tools/text.hpp>
+#include <hutch/frontends/mcp/message.hpp>
+#include <hutch/messages/units.hpp>
+
+namespace hutch::mcp {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Copying and printing JSON recurse.
+constexpr std::size_t max_depth = 64;
+constexpr std::size_t max_batch_size = 64;
+constexpr std::size_t max_token_bytes = 1024;
+
+/// Null if there is none.
+const Json& member(const Json& object, std::string_view name) {
+  static const Json none;
+  const auto found = object.find(name);
+  return found == object.end() ? none : *found;
+}
+
+/// An id or a progress token as JSON text, or nothing if it cannot be one.
+std::string token_of(const Json& value) {
+  auto text = value.is_string() || value.is_number() ? value.dump() : "";
+  return text.size() <= max_token_bytes ? text : "";
+}
+
+Message refused(std::string id, Code code, std::string why) {
+  return {.id = std::move(id), .fault = Fault{code, std::move(why)}};
+}
+
+Packet alone(Message message) {
+  Packet packet;
+  packet.messages.push_back(std::move(message));
+  return packet;
+}
+
+Packet refused_unread(const Outline& outline, std::string why) {
+  const auto top = Json::parse(outline.text(), nullptr, false);
+  return alone(refused(token_of(member(top, "id")), Code::invalid_request, std::move(why)));
+}
+
+Message read_initialize(std::string id, const Json& params) {
+  const auto* asked = member(params, "protocolVersion").get_ptr<const std::string*>();
+  if (asked == nullptr) {
+    return refused(std::move(id), Code::invalid_params, "initialize needs a protocolVersion");
+  }
+  const auto* known = std::ranges::find(revisions, *asked);
+  return {.id = std::move(id),
+          .method = Method::initialize,
+          .revision = known == revisions.end() ? revisions.front() : *known};
+}
+
+Message read_call(std::string id, const Json& params) {
+  const auto* name = member(params, "name").get_ptr<const std::string*>();
+  const auto& arguments = member(params, "arguments");
+  if (name == nullptr || !(arguments.is_object() || arguments.is_null())) {
+    return refused(std::move(id), Code::invalid_params,
+                   "tools/call takes a tool's name and an object of arguments");
+  }
+  if (!tools::exists(*name)) {
+    return refused(std::move(id), Code::invalid_params,
+                   fmt::format("Unknown tool '{}'. See tools/list", tools::abridged(*name)));
+  }
+  return {.id = std::move(id),
+          .method = Method::call_tool,
+          .tool = *name,
+          .arguments = arguments.dump(),
+          .progress_token = token_of(member(member(params, "_meta"), "progressToken"))};
+}
+
+Message read_request(std::string id, const std::string& method, const Json& params) {
+  if (!params.is_object() && !params.is_null()) {
+    return refused(std::move(id), Code::invalid_params, "params must be an object");
+  }
+  if (method == "tools/call") {
+    return read_call(std::move(id), params);
+  }
+  if (method == "initialize") {
+    return read_initialize(std::move(id), params);
+  }
+  if (method == "ping" || method == "tools/list") {
+    return {.id = std::move(id), .method = method == "ping" ? Method::ping : Method::list_tools};
+  }
+  return refused(std::move(id), Code::method_not_found,
+                 fmt::format("Method not found: {}", tools::abridged(method)));
+}
+
+Message read_message(const Json& json) {
+  auto id = token_of(member(json, "id"));
+  const auto* method = member(json, "method").get_ptr<const std::string*>();
+  if (method == nullptr && (json.contains("result") || json.contains("error"))) {
+    // Hutch asks nothing, and to refuse an answer could start an endless exchange.
+    return {};
+  }
+  if (method == nullptr || member(json, "jsonrpc") != "2.0") {
+    return refused(std::move(id), Code::invalid_request,
+                   R"(A message must be an object with "jsonrpc": "2.0" and a method)");
+  }
+  const auto& params = member(json, "params");
+  if (!json.contains("id")) {
+    return {.method = *method == "notifications/cancelled" ? Method::cancel : Method::ignore,
+            .cancelled_id = token_of(member(params, "requestId"))};
+  }
+  if (id.empty()) {
+    return refused({}, Code::invalid_request, "An id must be a number or a short string");
+  }
+  return read_request(std::move(id), *method, params);
+}
+
+Packet read_batch(const Json& array, std::string_view revision) {
+  if (revision != assumed_revision) {
+    return alone(refused({}, Code::invalid_request,
+                         fmt::format("Revision {} of MCP has no batches", revision)));
+  }
+  if (array.empty() || array.size() > max_batch_size) {
+    return alone(refused({}, Code::invalid_request,
+                         fmt::format("A batch must hold 1 to {} messages", max_batch_size)));
+  }
+  Packet packet{.is_batch = true};
+  std::ranges::transform(array, std::back_inserter(packet.messages), read_message);
+  return packet;
+}
+
+}  // namespace
+
+Packet parse_packet(std::string_view text, std::string_view revision) {
+  Outline outline;
+  outline.feed(text);
+  if (outline.deepest() > max_depth) {
+    return refused_unread(outline, fmt::format("A message may be nested {} deep", max_depth));
+  }
+  const auto json = Json::parse(text, nullptr, false);
+  if (json.is_discarded()) {
+    // Half of a surrogate pair in an argument is enough, and its sender waits for an answer.
+    auto packet = refused_unread(outline, "The message is not valid JSON in UTF-8");
+    packet.messages.front().fault->code = Code::parse_error;
+    return packet;
+  }
+  return json.is_array() ? read_batch(json, revision) : alone(read_message(json));
+}
+
+Packet oversized_packet(const Outline& outline) {
+  return refused_unread(outline,
+                        fmt::format("A message may take up to {}", format_size(max_message_bytes)));
+}
+
+}  // namespace hutch::mcp

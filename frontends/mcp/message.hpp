@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <hutch/frontends/mcp/outline.hpp>
+
+// What a client sends. Ids and progress tokens are kept as JSON text, to be sent back as they came.
+namespace hutch::mcp {
+
+inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20;
+
+/// The revisions of the specification that Hutch speaks, newest first.
+inline constexpr std::array<std::string_view, 5> revisions{"2025-11-25", "2025-06-18", "2025-03-26",
+                                                           "2024-11-05", "2024-10-07"};
+
+/// The one revision with batches. It is assumed of a client that names none.
+inline constexpr std::string_view assumed_revision = "2025-03-26";
+
+/// JSON-RPC's error codes.
+enum class Code : std::int16_t {
+  parse_error = -32700,
+  invalid_request = -32600,
+  method_not_found = -32601,
+  invalid_params = -32602,
+  internal_error = -32603,
+};
+
+struct Fault {
+  Code code = Code::internal_error;
+  std::string message{};
+};
+
+enum class Method : std::uint8_t { initialize, ping, list_tools, call_tool, cancel, ignore };
+
+struct Message {
+  /// Empty for a notification, and where it could not be read.
+  std::string id{};
+  Method method = Method::ignore;
+  /// Why it is refused, if it is.
+  std::optional<Fault> fault{};
+  /// For `initialize`: the one that the client asked for if Hutch speaks it, and else the newest.
+  std::string_view revision{};
+  /// For `call_tool`.
+  std::string tool{};
+  std::string arguments{};
+  std::string progress_token{};
+  /// For `cancel`.
+  std::string cancelled_id{};
+
+  bool wants_answer() const { return fault || !id.empty(); }
+};
+
+/// One line of stdio, or one HTTP body.
+struct Packet {
+  std::vector<Message> messages{};
+  bool is_batch = false;
+};
+
+/// Never fails: what is malformed becomes a message with a fault.
+Packet parse_packet(std::string_view text, std::string_view revision);
+
+/// Stands for a packet of more than `max_message_bytes`.
+Packet oversized_packet(const Outline& outline);
+
+}  // namespace hutch::mcp

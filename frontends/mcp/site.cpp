@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <deque>
+
+#include <fmt/format.h>
+
+#include <hutch/frontends/http/credential.hpp>
+#include <hutch/frontends/http/ports.hpp>
+#include <hutch/frontends/mcp/dispatcher.hpp>
+#include <hutch/frontends/mcp/replies.hpp>
+#include <hutch/frontends/mcp/site.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
+
+namespace hutch::mcp {
+namespace {
+
+using http::Exchange;
+using http::Reply;
+using http::Task;
+
+constexpr std::size_t max_calls = 4096;
+constexpr std::size_t max_unsent_notifications = 16;
+constexpr std::size_t max_client_id_bytes = 128;
+/// A larger body is parsed off the loop, to delay no other client.
+constexpr std::size_t max_quick_bytes = std::size_t{128} << 10;
+
+/// What waits to be sent in reply to one request. Only the loop touches it.
+struct Mail {
+  std::deque<std::string> notifications{};
+  std::optional<std::string> answer{};
+  bool overdue = false;
+  http::Signal changed{};
+};
+
+Outlet outlet_to(const std::shared_ptr<Mail>& mail) {
+  return {.notify =
+              [mail, loop = http::loop_executor()](const std::string& text) {
+                loop([mail, text] {
+                  if (mail->notifications.size() < max_unsent_notifications) {
+                    mail->notifications.push_back(text);
+                    mail->changed.notify();
+                  }
+                });
+              },
+          .answer =
+              [mail, loop = http::loop_executor()](std::string text) {
+                loop([mail, text = std::move(text)]() mutable {
+                  mail->answer = std::move(text);
+                  mail->changed.notify();
+                });
+              }};
+}
+
+Result<void> check_origin(const http::Request& request) {
+  const auto origin = request.header("Origin");
+  if (origin && !origin->ends_with(fmt::format("://{}", request.header("Host").value_or("")))) {
+    return fail(Errc::permission_denied, "A page of another origin may not use this server");
+  }
+  return {};
+}
+
+Result<std::string_view> revision_of(const http::Request& request) {
+  const auto named = request.header("MCP-Protocol-Version").value_or(assumed_revision);
+  if (std::ranges::count(revisions, named) == 0) {
+    return fail(Errc::invalid_argument, "Unsupported MCP-Protocol-Version. Hutch speaks {}",
+                fmt::join(revisions, ", "));
+  }
+  return named;
+}
+
+/// The id is only a name for the client's request ids, so no node needs to know it beforehand.
+Result<std::string> client_id_of(const http::Request& request) {
+  const auto id = request.header("Mcp-Session-Id").value_or("");
+  if (id.size() > max_client_id_bytes) {
+    return fail(Errc::invalid_argument, "Mcp-Session-Id is not one that this server gave");
+  }
+  return id.empty() ? make_uid() : std::string{id};
+}
+
+bool takes_events(const http::Request& request) {
+  return request.header("Accept").value_or("").find("text/event-stream") != std::string_view::npos;
+}
+
+Task<Packet> parse(std::string body, std::string_view revision) {
+  if (body.size() <= max_quick_bytes) {
+    co_return parse_packet(body, revision);
+  }
+  auto parsed = http::off_loop<Packet>(
+      [text = Bytes{std::move(body)}, revision] { return parse_packet(text.view(), revision); });
+  co_return co_await parsed;
+}
+
+/// Whether it is no JSON-RPC at all, as opposed to a request that cannot be met.
+bool is_malformed(const Packet& packet) {
+  const auto& fault = packet.messages.front().fault;
+  return !packet.is_batch && fault &&
+         (fault->code == Code::parse_error || fault->code == Code::invalid_request);
+}
+
+Task<Result<void>> write_event(Exchange& exchange, const std::string& json) {
+  return exchange.write(fmt::format("event: message\ndata: {}\n\n", json));
+}
+
+class Endpoint {
+ public:
+  Endpoint(const http::Context& context, Duration keep_alive)
+      : context_(context), keep_alive_(keep_alive) {
+    router_.add("POST", "/mcp/{name}", [this](Exchange& exchange) { return post(exchange); });
+    // A call may outlive the server's own context.
+    port_url_ = [copy = std::make_shared<const http::Context>(context)](const SandboxInfo& sandbox,
+                                                                        std::uint16_t port) {
+      return http::port_url(*copy, sandbox, port);
+    };
+  }
+
+  Reply serve(Exchange& exchange) const {
+    HUTCH_CO_TRY(check_origin(exchange.request));
+    if (!context_.access.is_key(http::credential_of(exchange.request))) {
+      co_return http::unauthenticated(exchange);
+    }
+    if (!router_.knows(exchange.request)) {
+      co_return fail(Errc::not_found, "The endpoint is /mcp/NAME, where NAME is a session");
+    }
+    co_return co_await router_.serve(exchange);
+  }
+
+ private:
+  Task<Result<Sandbox>> open(std::string name) const {
+    if (!is_utf8(name)) {
+      co_return fail(Errc::invalid_argument, "A session's id must be UTF-8, for JSON to carry it");
+    }
+    auto found = co_await context_.runtime.find_async(name);
+    if (found || found.error().code != Errc::not_found) {
+      co_return found;
+    }
+    HUTCH_AWAIT_LET(sandbox, context_.runtime.sandbox_async(name));
+    co_return sandbox;
+  }
+
+  Reply post(Exchange& exchange) const {
+    HUTCH_CO_LET(revision, revision_of(exchange.request));
+    HUTCH_CO_LET(client_id, client_id_of(exchange.request));
+    HUTCH_AWAIT_LET(body, exchange.read_all(max_message_bytes));
+    auto parsing = parse(std::move(body), revision);
+    const Packet packet = co_await parsing;
+    const auto& first = packet.messages.front();
+    if (is_malformed(packet)) {
+      co_return http::json_response(400, fault_reply(first.id, *first.fault));
+    }
+    HUTCH_AWAIT_LET(sandbox, open(exchange.request.parameter("name")));
+    const auto mail = std::make_shared<Mail>();
+    dispatcher_->dispatch(packet, {sandbox, client_id, port_url_}, outlet_to(mail));
+    if (std::ranges::none_of(packet.messages, &Message::wants_answer)) {
+      co_return http::Response{.status = 202};
+    }
+    http::Headers headers;
+    if (first.method == Method::initialize) {
+      headers.emplace_back("Mcp-Session-Id", make_uid());
+    }
+    auto delivery = deliver(exchange, mail, std::move(headers));
+    co_return co_await delivery;
+  }
+
+  // A client that goes away cancels nothing, as the specification says.
+  Reply deliver(Exchange& exchange, std::shared_ptr<Mail> mail, http::Headers headers) const {
+    const bool may_stream = takes_events(exchange.request);
+    const http::Timer timer{keep_alive_, [mail] {
+                              mail->overdue = true;
+                              mail->changed.notify();
+                            }};
+    const auto must_stream = [&] {
+      return may_stream && (mail->overdue || !mail->notifications.empty());
+    };
+    while (!mail->answer && !must_stream()) {
+      co_await mail->changed.wait();
+    }
+    if (!must_stream() && !mail->answer->empty()) {
+      auto response = http::json_response(200, std::move(*mail->answer));
+      response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+      co_return response;
+    }
+    headers.emplace_back("Content-Type", "text/event-stream");
+    headers.emplace_back("Cache-Control", "no-store");
+    headers.emplace_back("X-Accel-Buffering", "no");
+    exchange.begin(200, std::move(headers));
+    exchange.keep_alive(keep_alive_, ": keep-alive\n\n");
+    co_return co_await stream(exchange, *mail);
+  }
+
+  static Reply stream(Exchange& exchange, Mail& mail) {
+    while (!mail.answer || !mail.notifications.empty()) {
+      if (mail.notifications.empty()) {
+        co_await mail.changed.wait();
+        continue;
+      }
+      HUTCH_AWAIT(write_event(exchange, mail.notifications.front()));
+      mail.notifications.pop_front();
+    }
+    if (!mail.answer->empty()) {
+      HUTCH_AWAIT(write_event(exchange, *mail.answer));
+    }
+    co_return http::streamed();
+  }
+
+  const http::Context& context_;
+  Duration keep_alive_;
+  http::Router router_;
+  decltype(Client::port_url) port_url_;
+  std::shared_ptr<Dispatcher> dispatcher_ = std::make_shared<Dispatcher>(max_calls);
+};
+
+http::Response refuse(const Error& error, int status) {
+  const Fault fault{status < 500 ? Code::invalid_request : Code::internal_error,
+                    fmt::format("{}: {}", to_string(error.code), error.message)};
+  return http::json_response(status, fault_reply({}, fault));
+}
+
+}  // namespace
+
+http::Site site(const http::Context& context, Duration keep_alive) {
+  const auto endpoint = std::make_shared<Endpoint>(context, keep_alive);
+  return {.claims =
+              [](const http::Request& request) {
+                return request.path() == "/mcp" || request.path().starts_with("/mcp/");
+              },
+          .serve = [endpoint](Exchange& exchange) { return endpoint->serve(exchange); },
+          .refuse = refuse};
+}
+
+}  // namespace hutch::mcp

@@ -1,0 +1,155 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <atomic>
+
+#include <hutch/frontends/mcp/dispatcher.hpp>
+#include <hutch/frontends/mcp/stdio.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/posix/fd.hpp>
+
+namespace hutch::mcp {
+namespace {
+
+constexpr std::size_t max_calls = 1024;
+
+/// For the answers to a client that has closed its end, as a shell's pipeline does at once. The
+/// SDK's client sends SIGTERM after twice as long.
+constexpr Duration parting_grace = std::chrono::seconds{1};
+
+/// Stdin and stdout, on which every wait can be cut short.
+class Pipes {
+ public:
+  explicit Pipes(Fd alarm) : alarm_(std::move(alarm)), flags_(::fcntl(STDOUT_FILENO, F_GETFL)) {
+    ::fcntl(STDOUT_FILENO, F_SETFL, flags_ | O_NONBLOCK);
+  }
+  Pipes(const Pipes&) = delete;
+  Pipes& operator=(const Pipes&) = delete;
+  ~Pipes() { ::fcntl(STDOUT_FILENO, F_SETFL, flags_); }
+
+  /// The next bytes, or none at the end.
+  std::string_view read() {
+    while (wait_for(STDIN_FILENO, POLLIN)) {
+      const auto size = ::read(STDIN_FILENO, buffer_.data(), buffer_.size());
+      if (size >= 0 || !is_passing(errno)) {
+        return {buffer_.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+      }
+    }
+    return {};
+  }
+
+  /// Waits while the client does not read, which in time stops the reading of its requests too.
+  void write_line(std::string line) {
+    line += '\n';
+    const std::scoped_lock lock{writing_};
+    for (std::string_view rest = line; !rest.empty() && !closed_;) {
+      const auto size = ::write(STDOUT_FILENO, rest.data(), rest.size());
+      if (size >= 0) {
+        rest.remove_prefix(static_cast<std::size_t>(size));
+      } else if (!is_passing(errno) || !wait_for(STDOUT_FILENO, POLLOUT)) {
+        close();
+      }
+    }
+  }
+
+  void close() {
+    closed_ = true;
+    ::eventfd_write(alarm_.get(), 1);
+  }
+
+  bool closed() const { return closed_; }
+
+ private:
+  static bool is_passing(int error) { return error == EAGAIN || error == EINTR; }
+
+  bool wait_for(int fd, short events) const {
+    std::array<pollfd, 2> watched{{{fd, events, 0}, {alarm_.get(), POLLIN, 0}}};
+    return retry_interrupted([&] { return ::poll(watched.data(), watched.size(), -1); }) > 0 &&
+           !closed_;
+  }
+
+  Fd alarm_;
+  int flags_;
+  std::atomic<bool> closed_ = false;
+  std::mutex writing_;
+  std::array<char, 65536> buffer_{};
+};
+
+/// Gathers one line. Of one that is too long it keeps the outline alone.
+class Line {
+ public:
+  void add(std::string_view bytes) {
+    if (!overflow_ && text_.size() + bytes.size() > max_message_bytes) {
+      overflow_.emplace().feed(std::exchange(text_, {}));
+    }
+    if (overflow_) {
+      overflow_->feed(bytes);
+    } else {
+      text_ += bytes;
+    }
+  }
+
+  /// A blank line holds no message.
+  Packet parse(std::string_view revision) const {
+    if (overflow_) {
+      return oversized_packet(*overflow_);
+    }
+    const bool blank = text_.find_first_not_of(" \t\r") == std::string::npos;
+    return blank ? Packet{} : parse_packet(text_, revision);
+  }
+
+ private:
+  std::string text_;
+  std::optional<Outline> overflow_;
+};
+
+Outlet outlet_to(const std::shared_ptr<Pipes>& pipes) {
+  const auto send = [pipes](std::string text) {
+    if (!text.empty()) {
+      pipes->write_line(std::move(text));
+    }
+  };
+  return {.notify = send, .answer = send};
+}
+
+}  // namespace
+
+Result<void> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop) {
+  Fd alarm{::eventfd(0, EFD_CLOEXEC)};
+  if (!alarm) {
+    return system_failure(errno, "Cannot make an eventfd");
+  }
+  const auto pipes = std::make_shared<Pipes>(std::move(alarm));
+  const std::stop_callback close_on_stop{stop, [&] { pipes->close(); }};
+  const auto dispatcher = std::make_shared<Dispatcher>(max_calls);
+  const Client client{.sandbox = sandbox};
+  const auto outlet = outlet_to(pipes);
+
+  auto revision = assumed_revision;
+  Line line;
+  const auto end_line = [&] {
+    const auto packet = std::exchange(line, {}).parse(revision);
+    for (const auto& message : packet.messages) {
+      revision = message.method == Method::initialize ? message.revision : revision;
+    }
+    dispatcher->dispatch(packet, client, outlet);
+  };
+  for (auto bytes = pipes->read(); !bytes.empty(); bytes = pipes->read()) {
+    for (auto end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+      line.add(bytes.substr(0, end));
+      bytes.remove_prefix(end + 1);
+      end_line();
+    }
+    line.add(bytes);
+  }
+  if (!pipes->closed()) {
+    end_line();
+  }
+  dispatcher->wind_up(pipes->closed() ? Duration::zero() : parting_grace);
+  pipes->close();
+  return {};
+}
+
+}  // namespace hutch::mcp

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stop_token>
+
+#include <hutch/embed/sandbox.hpp>
+
+namespace hutch::mcp {
+
+/// Serves one client on stdin and stdout, a message a line, until it leaves or `stop` is requested.
+/// Calls that are still under way then are cancelled.
+Result<void> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop);
+
+}  // namespace hutch::mcp
