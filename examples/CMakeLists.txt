@@ -6,12 +6,15 @@ function(hutch_example name)
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+hutch_example(agent_tools hutch::tools)
 hutch_example(embedding hutch::hutch)
 hutch_example(own_provider hutch::hutch)
 hutch_example(own_actor_system hutch::supervisor hutch::local)
 hutch_example(workspace hutch::hutch)
 hutch_example(evaluation hutch::hutch hutch::templates ARGUMENTS 40 3)
 
+set_tests_properties(example_agent_tools PROPERTIES PASS_REGULAR_EXPRESSION
+  "^execute_command: .*\nThere is no argument 'cmd'.*\n42\n.exited with code 0.\n$")
 set_tests_properties(example_embedding PROPERTIES PASS_REGULAR_EXPRESSION
   "^42\n.*tick 3\n.*\nCannot start a destroyed sandbox\n$")
 set_tests_properties(example_own_provider PROPERTIES PASS_REGULAR_EXPRESSION

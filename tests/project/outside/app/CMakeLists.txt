@@ -18,5 +18,5 @@ target_compile_options(app PRIVATE -Wall -Wextra -Werror)
 
 if(EXISTS "${EXTRA_SOURCE}")
   add_executable(extra ${EXTRA_SOURCE})
-  target_link_libraries(extra PRIVATE hutch::hutch hutch::profiles)
+  target_link_libraries(extra PRIVATE hutch::hutch hutch::tools hutch::profiles)
 endif()

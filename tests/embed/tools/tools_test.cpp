@@ -1,0 +1,261 @@
+#include <atomic>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <hutch/embed/tools/tools.hpp>
+#include <hutch/hutch.hpp>
+#include <support/checks.hpp>
+
+namespace hutch {
+namespace {
+
+using Catch::Contains;
+using Json = nlohmann::json;
+using test::error_of;
+using test::eventually;
+using test::must;
+
+/// A session's id chooses its provider. The start of "slow" lasts until it is released.
+struct Toolbox {
+  SandboxSpec build(const SessionContext& session) {
+    if (session.id == "files") {
+      return {.provider = files_sandbox({.id = session.id})};
+    }
+    SandboxSpec spec{.provider = local_sandbox({.id = session.id})};
+    if (session.id == "slow") {
+      spec.on_start = [this](const HookContext& /*hook*/) { eventually([&] { return !held; }); };
+    }
+    return spec;
+  }
+
+  Json facts(std::string_view name, const std::string& arguments) const {
+    return Json::parse(must(tools.call(name, arguments)).structured);
+  }
+
+  std::string text(std::string_view name, const std::string& arguments) const {
+    return must(tools.call(name, arguments)).text;
+  }
+
+  std::string refusal(std::string_view name, const std::string& arguments) const {
+    const auto error = error_of(tools.call(name, arguments));
+    CHECK(error.code == Errc::invalid_argument);
+    return error.message;
+  }
+
+  std::ptrdiff_t running() const {
+    return std::ranges::count(must(box.processes()), true, &ProcessInfo::running);
+  }
+
+  std::atomic<bool> held = true;
+  Runtime runtime{{.sandbox = [this](const SessionContext& session) { return build(session); }}};
+  Sandbox box = must(runtime.sandbox("local"));
+  Tools tools{box};
+};
+
+TEST_CASE_METHOD(Toolbox, "only the provider's tools are listed, and another is unsupported") {
+  const Tools limited{must(runtime.sandbox("files"))};
+  std::string names;
+  for (const auto& tool : limited.list()) {
+    names += tool.name + " ";
+    CHECK(Json::parse(tool.input_schema)["type"] == "object");
+  }
+  CHECK(names == "read_file write_file edit_file list_files checkpoint restore ");
+  const auto error = error_of(limited.call("kill_process", R"({"pid": 1})"));
+  CHECK(error.code == Errc::feature_not_supported);
+  CHECK(error.message == "Sandbox does not support processes");
+  CHECK(error_of(tools.call("computer_screenshot", "")).feature == "computer");
+  CHECK_THAT(error_of(limited.call("cat", "{}")).message, Contains("The tools are: read_file"));
+}
+
+TEST_CASE_METHOD(Toolbox, "a command that fails or times out is a result") {
+  CHECK(text("execute_command", R"({"command": "pwd; echo oops >&2; exit 3", "cwd": "/tmp"})") ==
+        "/tmp\n[stderr]\noops\n[exited with code 3]");
+  const auto late = facts("execute_command", R"({"command": "sleep 600", "timeout": 0.05})");
+  CHECK(late["ending"] == "timed_out");
+  CHECK(late["exit_code"] == 124);
+}
+
+TEST_CASE_METHOD(Toolbox, "long output is cut, and the note leads to the rest") {
+  const auto cut = facts("execute_command", R"({"command": "seq 1000"})");
+  CHECK(cut["stdout"].get<std::string>().starts_with("801\n"));
+  CHECK_THAT(cut["note"].get<std::string>(),
+             Contains("last 200 of 1000 lines") && Contains("get_process_output with pid 1"));
+  const auto whole = facts("get_process_output", R"({"pid": 1, "tail": 0})");
+  CHECK(whole["stdout"].get<std::string>().starts_with("1\n2\n"));
+  CHECK(!whole.contains("note"));
+
+  const auto flood = facts("execute_command", R"({"command":
+      "yes é | tr -d '\\n' | head -c 3000000; yes x | tr -d '\\n' | head -c 90000 >&2"})");
+  CHECK(flood["stdout"].get<std::string>().size() == 4000);
+  CHECK(flood["stderr"].get<std::string>().size() == 4000);
+  CHECK_THAT(flood["note"].get<std::string>(), Contains("of 2.9 MiB"));
+}
+
+TEST_CASE_METHOD(Toolbox, "a kill reports the command and its last 50 lines") {
+  CHECK(facts("execute_command",
+              R"({"command": "seq 60; sleep 600", "background": true})")["pid"] == 1);
+  CHECK(eventually([&] {
+    return text("get_process_output", R"({"pid": "1", "tail": 1})").starts_with("60\n");
+  }));
+  CHECK(facts("get_process_output", R"({"pid": 1, "wait": 0.01})")["running"] == true);
+  CHECK(text("list_processes", "") == "pid 1, running: seq 60; sleep 600\n");
+
+  const auto killed = facts("kill_process", R"({"pid": 1})");
+  CHECK(killed["killed"] == true);
+  CHECK(killed["command"] == "seq 60; sleep 600");
+  CHECK(killed["stdout"].get<std::string>().starts_with("11\n"));
+  CHECK(facts("kill_process", R"({"pid": 1})")["killed"] == false);
+  CHECK(facts("get_process_output", R"({"pid": 1, "wait": true})")["ending"] == "killed");
+}
+
+TEST_CASE_METHOD(Toolbox, "an unknown pid is a plain answer, and starts nothing") {
+  CHECK(facts("kill_process", R"({"pid": 9})")["killed"] == false);
+  CHECK_THAT(text("get_process_output", R"({"pid": 9, "wait": true, "tail": null})"),
+             Contains("no process with pid 9"));
+  CHECK(text("list_processes", "null") == "There are no processes.");
+  CHECK(must(box.status()) == Status::pending);
+}
+
+TEST_CASE_METHOD(Toolbox, "a wrong argument is told what would be right") {
+  CHECK(refusal("execute_command", R"({"cmd": "ls"})") ==
+        "There is no argument 'cmd'. This tool takes: command (required), cwd, timeout, tail, "
+        "background");
+  CHECK_THAT(refusal("execute_command", R"({"command": null})"), Contains("'command' is missing"));
+  CHECK(refusal("execute_command", R"({"command": ["ls"]})") ==
+        "'command' must be a string, not an array");
+  CHECK_THAT(refusal("execute_command", R"({"command": "ls", "timeout": "5m"})"),
+             Contains(R"(a number of seconds, up to a year, not "5m")"));
+  CHECK(refusal("get_port_url", R"({"port": 65536})") ==
+        "'port' must be a whole number from 1 to 65535, not 65536");
+  for (const auto* pid : {"-1", "1.5", "1e300", "true", R"("nan")", R"("1 ")", R"("")"}) {
+    CHECK_THAT(refusal("kill_process", fmt::format(R"({{"pid": {}}})", pid)),
+               Contains("'pid' must"));
+  }
+  CHECK_THAT(refusal("list_files", "{"), Contains("one JSON object"));
+  const auto deep = std::string(200'000, '[') + std::string(200'000, ']');
+  CHECK_THAT(refusal("list_files", R"({"path":)" + deep + "}"), Contains("not an array"));
+}
+
+TEST_CASE_METHOD(Toolbox, "a stop and a cancellation by id each kill the command") {
+  std::stop_source stop;
+  auto call = tools.call_async("execute_command", R"({"command": "sleep 600"})",
+                               {.stop = stop.get_token(), .id = "first"});
+  REQUIRE(eventually([&] { return running() == 1; }));
+  const bool by_id = GENERATE(false, true);
+  CHECK(eventually([&] {
+    by_id ? Tools{box}.cancel("first") : void(stop.request_stop());
+    return call.ready();
+  }));
+  CHECK(must(call.get()).text == "[killed, exit code 137]");
+  CHECK(running() == 0);
+}
+
+TEST_CASE_METHOD(Toolbox, "cancelling a call that was answered kills nothing") {
+  std::stop_source stop;
+  must(tools.call("execute_command", R"({"command": "sleep 600", "background": true})",
+                  {.stop = stop.get_token(), .id = "first"}));
+  stop.request_stop();
+  tools.cancel("first");
+  CHECK(facts("get_process_output", R"({"pid": 1, "wait": 0.1})")["running"] == true);
+}
+
+TEST_CASE_METHOD(Toolbox, "a command cancelled during the start never runs") {
+  const auto slow = must(runtime.sandbox("slow"));
+  auto call = Tools{slow}.call_async("execute_command", R"({"command": "touch ran"})", {.id = "a"});
+  Tools{slow}.cancel("a");
+  must(slow.status());
+  held = false;
+  CHECK(error_of(call.get()).code == Errc::cancelled);
+  CHECK(error_of(slow.files().stat("ran")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Toolbox, "progress carries the latest line") {
+  std::stop_source stop;
+  const auto on_progress = [&](const ToolProgress& progress) {
+    if (progress.message == "second" && progress.elapsed > Duration::zero()) {
+      stop.request_stop();
+    }
+  };
+  const auto result = tools.call("execute_command",
+                                 R"({"command": "printf 'first\\n\\033[1msecond\\n'; sleep 600"})",
+                                 {.stop = stop.get_token(), .on_progress = on_progress});
+  CHECK(must(result).text == "first\nsecond\n[killed, exit code 137]");
+}
+
+TEST_CASE_METHOD(Toolbox, "more commands at once than are remembered each get their own result") {
+  std::vector<Pending<ToolResult>> calls;
+  calls.reserve(100);
+  for (int number = 0; number < 100; ++number) {
+    calls.push_back(
+        tools.call_async("execute_command", fmt::format(R"({{"command": "echo {}"}})", number)));
+  }
+  for (std::size_t number = 0; number < calls.size(); ++number) {
+    CHECK(must(calls[number].get()).text == fmt::format("{}\n[exited with code 0]", number));
+  }
+  CHECK(facts("list_processes", "{}")["processes"].size() == 10);
+}
+
+TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range or as images") {
+  text("write_file", R"({"path": "src/a.txt", "content": "one\ntwo\nthree\n"})");
+  CHECK(text("read_file", R"({"path": "src/a.txt"})") == "one\ntwo\nthree\n");
+  must(box.exec({.shell = "seq 500000 >src/long; ln -s a.txt src/link; mkdir src/d; : >src/d/e"}));
+  CHECK(text("read_file", R"({"path": "src/long", "offset": 400000, "limit": 2})")
+            .starts_with("400000\n400001\n[Lines 400000 to 400001. Read on with offset 400002."));
+  CHECK(text("list_files", R"({"path": "src", "depth": 2})") ==
+        "In /home/user/src/:\na.txt (14 B)\nd/\nd/e (0 B)\nlink -> a.txt\nlong (3.2 MiB)\n");
+  CHECK_THAT(text("list_files", R"({"path": "src", "limit": 1})"), Contains("first 1 of 4"));
+
+  const auto png = std::string{"\x89PNG\r\n\x1a\n"} + std::string(600'000, '\0');
+  must(box.files().write_all(
+      {{"image", png}, {"huge", png + std::string(4 << 20, 'x')}, {"data", png.substr(1)}}));
+  const auto image =
+      must(tools.call("read_file", R"({"path": "image"})")).image.value_or(ToolImage{});
+  CHECK(image.media_type == "image/png");
+  CHECK((image.bytes == png));
+  CHECK(error_of(tools.call("read_file", R"({"path": "huge"})")).code == Errc::resource_exhausted);
+  CHECK_THAT(refusal("read_file", R"({"path": "data"})"), Contains("binary"));
+  CHECK(error_of(tools.call("read_file", R"({"path": "absent"})")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Toolbox, "edits of one file that are sent together all take effect") {
+  must(box.files().write_all({{"script", "<0><1><2><3><4><5><6><7>\xff", 0755}}));
+  std::vector<Pending<ToolResult>> calls;
+  calls.reserve(8);
+  for (int number = 0; number < 8; ++number) {
+    calls.push_back(tools.call_async(
+        "edit_file",
+        fmt::format(R"({{"path": "script", "old_string": "<{0}>", "new_string": "{0}"}})",
+                    number)));
+  }
+  for (auto& call : calls) {
+    must(call.get());
+  }
+  CHECK(must(box.files().read("script")) == "01234567\xff");
+  CHECK(must(box.files().stat("script")).mode == 0755);
+}
+
+TEST_CASE_METHOD(Toolbox, "a session restores its own checkpoints and no other's") {
+  must(box.files().write("note", "before"));
+  CHECK(facts("checkpoint", R"({"name": "mine"})")["name"] == "mine");
+  must(box.files().write("note", "after"));
+  CHECK_THAT(error_of(tools.call("restore", R"({"name": "mien"})")).message,
+             Contains("Its newest are: mine"));
+  const Tools other{must(runtime.sandbox("other"))};
+  CHECK(error_of(other.call("restore", R"({"name": "mine"})")).code == Errc::not_found);
+  text("restore", R"({"name": "mine"})");
+  CHECK(must(box.files().read("note")) == "before");
+}
+
+TEST_CASE_METHOD(Toolbox, "the runtime's end answers a call under way") {
+  auto call = tools.call_async("execute_command", R"({"command": "sleep 600"})");
+  REQUIRE(eventually([&] { return running() == 1; }));
+  runtime = Runtime{};
+  const auto result = call.get();
+  CHECK((result ? result->text == "[killed, exit code 137]"
+                : result.error().code == Errc::cancelled));
+  CHECK(error_of(tools.call("list_files", "{}")).code == Errc::cancelled);
+}
+
+}  // namespace
+}  // namespace hutch
