@@ -147,8 +147,8 @@ std::vector<Definition> computer_tools() {
        .run = send_input<scroll>},
       {.name = "computer_type",
        .title = "Type",
-       .description =
-           "Types text on the keyboard. A line end presses Return. Click a window first.",
+       .description = "Types text on the keyboard. A line end presses Return. Keys go to the "
+                      "window under the pointer.",
        .need = need,
        .effect = ToolEffect::runs,
        .parameters = {{"text", Type::text, "What to type, in any script.", true}},
