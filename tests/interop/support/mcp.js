@@ -17,7 +17,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 export const directory = await mkdtemp(join(tmpdir(), 'hutch-mcp-'))
 after(() => rm(directory, { recursive: true }))
 
-function environment(extra) {
+export function environment(extra) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('HUTCH_'))
   return { ...Object.fromEntries(inherited), HUTCH_STATE_DIR: join(directory, 'state'), ...extra }
 }
