@@ -1,3 +1,4 @@
+#include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>
 
 namespace hutch::cluster {
