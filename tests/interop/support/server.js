@@ -99,17 +99,17 @@ export class Server {
   }
 
   /** Calls the native API. A path without a leading slash is below `/v1/sandboxes/`. */
-  async ask(method, path, body) {
+  async ask(method, path, body, headers) {
     const isJson = body?.constructor === Object
     const target = path.startsWith('/') ? path : `/v1/sandboxes/${path}`
-    const response = await this.call(method, target, isJson ? JSON.stringify(body) : body)
-    return { status: response.status, body: await response.json() }
+    const response = await this.call(method, target, isJson ? JSON.stringify(body) : body, headers)
+    return { status: response.status, body: response.status === 204 ? {} : await response.json() }
   }
 
   /** As `ask`, but resolves to the body, and rejects if that is an error. */
   async must(method, path, body) {
     const reply = await this.ask(method, path, body)
-    assert.equal(reply.status, 200, `${method} ${path}: ${JSON.stringify(reply.body)}`)
+    assert.ok(reply.status < 300, `${method} ${path}: ${JSON.stringify(reply.body)}`)
     return reply.body
   }
 

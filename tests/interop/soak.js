@@ -1,0 +1,156 @@
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { parseArgs } from 'node:util'
+
+import { check, tally } from './support/checker.js'
+import { Load, Random, times, usualSteps } from './support/load.js'
+import * as mischief from './support/mischief.js'
+import { Server } from './support/server.js'
+import { countCgroups, growth, usageOf } from './support/usage.js'
+import { Witness } from './support/witness.js'
+
+const help = `Usage: scripts/soak [--duration 20m] [--seed 1]
+
+Runs mixed work, with kills, timeouts and disconnects, against two servers. One is restarted at
+random. The other never is, since that would hide a leak. After each round their sandboxes are
+destroyed and what they still hold is measured. It fails if that grows, or if a reply or a file is
+lost. It needs cgroups.`
+
+/** Long enough for idle connections to close and for the pools' threads to end. */
+const settlingTime = 6000
+
+const { killSandbox, ...lesserMischief } = mischief
+const steps = [
+  ...usualSteps,
+  ...Object.values(lesserMischief).flatMap((step) => times(6, step)),
+  killSandbox,
+]
+
+function readOptions() {
+  const options = {
+    duration: { type: 'string', default: '20m' },
+    seed: { type: 'string', default: '1' },
+    help: { type: 'boolean', short: 'h' },
+  }
+  try {
+    const { values } = parseArgs({ options })
+    const [, count, unit] = /^(\d+)([smh])$/.exec(values.duration) ?? []
+    if (values.help) {
+      console.log(help)
+      process.exit(0)
+    }
+    if (!(count > 0) || !/^\d+$/.test(values.seed)) {
+      throw new Error('--duration takes a time such as 90s, 20m or 2h, and --seed a whole number')
+    }
+    return { duration: count * { s: 1e3, m: 60e3, h: 3600e3 }[unit], seed: Number(values.seed) }
+  } catch (error) {
+    console.error(`${error.message}\n\n${help}`)
+    process.exit(2)
+  }
+}
+
+/** A server under test, with what has been found out about it. */
+class Subject {
+  samples = []
+  faults = []
+  requests = 0
+
+  constructor(parent, name, random) {
+    this.server = Object.assign(new Server(join(parent, name)), { name })
+    this.witness = new Witness(this.server.directory)
+    this.random = random
+  }
+
+  async start() {
+    const { directory, name } = this.server
+    await mkdir(directory)
+    await writeFile(join(directory, 'hutch.toml'), this.witness.config(name, 'memory = "256M"'))
+    await this.witness.clear()
+    await this.server.start()
+    await this.server.sh('first', 'true')
+    if ((await countCgroups(this.server)) === 0) {
+      throw new Error("A sandbox's cgroup cannot be seen, so a leaked one would not be either")
+    }
+  }
+
+  async round(number, meanwhile) {
+    const { server, witness, random } = this
+    const sessions = ['a', 'b', 'c', 'd'].map((letter) => `${letter}${number}`)
+    const load = new Load({ nodes: [server], witness, sessions, random, steps, pause: 20 })
+    await meanwhile()
+    const record = await load.finish()
+    this.requests += record.history.length
+    this.faults.push(...check(record, { interruptions: true }))
+    await this.#tidyUp()
+    this.samples.push(await usageOf(server))
+    console.log(number, server.name.padEnd(9), JSON.stringify(this.samples.at(-1)))
+    return record.history
+  }
+
+  async #tidyUp() {
+    const { server } = this
+    for (const { uid } of (await server.must('GET', '/v1/sandboxes')).sandboxes) {
+      await server.must('DELETE', uid)
+    }
+    for (const { name } of (await server.must('GET', '/v1/checkpoints')).checkpoints) {
+      await server.must('DELETE', `/v1/checkpoints/${name}`)
+    }
+    await this.witness.clear()
+    await sleep(settlingTime)
+  }
+
+  async restartWithin(time) {
+    const delay = this.random.below(time)
+    await sleep(delay)
+    await this.end(this.random.pick(['SIGKILL', 'SIGTERM']))
+    await this.server.start()
+    await sleep(time - delay)
+  }
+
+  async end(signal) {
+    const code = await this.server.end(signal)
+    if (signal === 'SIGTERM' && code !== 0) {
+      this.faults.push(`it exited with ${code}: ${this.server.log.slice(-2000)}`)
+    }
+  }
+}
+
+const { duration, seed } = readOptions()
+const rounds = Math.max(8, Math.ceil(duration / 30_000))
+const length = Math.ceil(duration / rounds)
+const random = new Random(seed)
+const directory = await mkdtemp(join(tmpdir(), 'hutch-soak-'))
+const subjects = ['steady', 'restarted'].map((name) => new Subject(directory, name, random.fork()))
+const [steady, restarted] = subjects
+
+process.on('exit', () => subjects.forEach(({ server }) => server.url && server.signal('SIGTERM')))
+for (const subject of subjects) {
+  await subject.start()
+}
+for (let round = 1; round <= rounds; ++round) {
+  const histories = await Promise.all([
+    steady.round(round, () => sleep(length)),
+    restarted.round(round, () => restarted.restartWithin(length)),
+  ])
+  if (round === rounds) {
+    console.log(`The last round: ${tally(histories.flat())}`)
+  }
+}
+
+for (const subject of subjects) {
+  await subject.end('SIGTERM')
+  const { server, samples, requests, faults } = subject
+  // How much a restarted server's process holds depends on how long ago that was.
+  const lasting = samples.map(({ cgroups, files, diskKiB }) => ({ cgroups, files, diskKiB }))
+  faults.push(...growth(subject === steady ? samples : lasting))
+  console.log(`${server.name}: ${requests} requests, ${faults.length} faults`)
+  faults.slice(0, 30).forEach((fault) => console.log(`  ${fault}`))
+}
+if (subjects.some(({ faults }) => faults.length > 0)) {
+  console.log(`The soak failed. The state is in ${directory}`)
+  process.exitCode = 1
+} else {
+  await rm(directory, { recursive: true })
+}
