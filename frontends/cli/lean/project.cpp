@@ -165,6 +165,8 @@ Result<Places> guard_git_directory(const fs::path& git, const fs::path& project)
   }
   HUTCH_LET(directory, GitDirectory::open(git));
   HUTCH_TRY(directory.ensure_directory("hooks"));
+  // Git would adopt what it finds there when a submodule is first checked out.
+  HUTCH_TRY(directory.ensure_directory("modules"));
   HUTCH_TRY(directory.ensure_file("config", ""));
   HUTCH_TRY(directory.ensure_file("commondir", own_common_directory));
   if (settings_in(git / "config").contains("worktreeconfig")) {

@@ -63,7 +63,8 @@ denied 'touch .git/hooks/pre-commit' 'git config core.pager x' 'echo >> .git/con
 
 TEST_CASE("a command cannot supply the hooks or the configuration that a repository lacks") {
   CHECK(with_repository(R"sh(rm -r app/.git/hooks app/.git/config
-denied 'mkdir -p .git/hooks && touch .git/hooks/pre-commit' 'echo >> .git/config')sh")
+denied 'mkdir -p .git/hooks && touch .git/hooks/pre-commit' 'echo >> .git/config' \
+  'mkdir -p .git/modules/lib/hooks')sh")
             .out == "tried\n");
 }
 
