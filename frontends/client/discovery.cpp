@@ -16,6 +16,11 @@ std::filesystem::path url_file(const std::filesystem::path& state_directory) {
   return state_directory / "server-url";
 }
 
+/// A symlink, while the server's key is not the state directory's own.
+std::filesystem::path key_link(const std::filesystem::path& state_directory) {
+  return state_directory / "server-key";
+}
+
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -44,7 +49,12 @@ std::filesystem::path key_file(const std::filesystem::path& state_directory) {
 }
 
 Result<Announcement> Announcement::make(const std::filesystem::path& state_directory,
-                                        const std::string& url) {
+                                        const std::string& url, const std::filesystem::path& key) {
+  const auto link = key_link(state_directory);
+  ::unlink(link.c_str());
+  if (key != key_file(state_directory) && ::symlink(key.c_str(), link.c_str()) != 0) {
+    return system_failure(errno, "Cannot write " + link.string());
+  }
   const auto file = url_file(state_directory);
   const auto draft = file.string() + ".new";
   const auto line = url + "\n";
@@ -88,7 +98,9 @@ Result<ServerAddress> locate_server(std::filesystem::path state_directory) {
   }
   address.url = local;
   if (address.key.empty()) {
-    auto key = http::load_key(key_file(state_directory));
+    std::error_code unlinked;
+    const auto linked = std::filesystem::read_symlink(key_link(state_directory), unlinked);
+    auto key = http::load_key(unlinked ? key_file(state_directory) : linked);
     if (!key && key.error().code == Errc::not_found) {
       return fail(Errc::invalid_config, "Set HUTCH_API_KEY to the key that the server was given");
     }

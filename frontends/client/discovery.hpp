@@ -20,12 +20,12 @@ struct ServerAddress {
 
 std::filesystem::path key_file(const std::filesystem::path& state_directory);
 
-/// Keeps a server's URL in its state directory. The file is locked while this lives, so that no
-/// client sends the key to whoever takes the port of a server that was killed.
+/// Keeps a server's URL in its state directory, and where its key is. The file is locked while this
+/// lives, so that no client sends the key to whoever takes the port of a server that was killed.
 class Announcement {
  public:
   static Result<Announcement> make(const std::filesystem::path& state_directory,
-                                   const std::string& url);
+                                   const std::string& url, const std::filesystem::path& key);
 
   Announcement(Announcement&&) noexcept = default;
   ~Announcement();

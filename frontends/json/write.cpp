@@ -90,6 +90,8 @@ void to_json(Json& json, const SandboxInfo& info) {
   json["expiry"] = info.expiry;
   json["expires_at"] = info.expires_at ? Json(format_time(*info.expires_at)) : Json();
   json["metadata"] = info.metadata;
+  json["node"] = info.node.empty() ? Json() : Json(info.node);
+  json["epoch"] = info.node.empty() ? Json() : Json(info.epoch);
 }
 
 void to_json(Json& json, const StartResult& result) {

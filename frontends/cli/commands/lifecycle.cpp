@@ -89,9 +89,9 @@ Result<int> info(const Remote& remote) {
       text += fmt::format("{}{:<19}{}", text.empty() ? "" : "\n", label, value);
     }
   };
-  for (const char* field :
-       {"session", "uid", "status", "provider", "profile", "template", "node", "capabilities",
-        "working_directory", "created_at", "last_used_at", "expires_at", "allow", "metadata"}) {
+  for (const char* field : {"session", "uid", "status", "provider", "profile", "template", "node",
+                            "epoch", "capabilities", "working_directory", "created_at",
+                            "last_used_at", "expires_at", "allow", "metadata"}) {
     add(field, plain(sandbox.value(field, Json())));
   }
   add("limits", figures(sandbox.at("limits")));
@@ -111,9 +111,14 @@ Result<int> list(const Remote& remote) {
     return remote.show(sandboxes, "");
   }
   Rows rows{{"SESSION", "UID", "STATUS", "PROVIDER", "CREATED"}};
+  std::vector fields{"session", "uid", "status", "provider", "created_at"};
+  if (!sandboxes.empty() && sandboxes.front().value("node", Json()).is_string()) {
+    rows.front().emplace_back("NODE");
+    fields.push_back("node");
+  }
   for (const auto& sandbox : sandboxes) {
     auto& row = rows.emplace_back();
-    for (const char* field : {"session", "uid", "status", "provider", "created_at"}) {
+    for (const char* field : fields) {
       row.push_back(plain(sandbox.at(field)));
     }
   }

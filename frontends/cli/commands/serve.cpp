@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/frontends/cli/commands/cluster_options.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
@@ -38,6 +39,13 @@ struct Settings {
   std::vector<MountGrant> mountable{};
   Duration keep_alive = http::v1::default_keep_alive;
   LogLevel log_level = LogLevel::info;
+  fs::path checkpoint_directory{};
+  std::optional<ClusterOptions> cluster{};
+
+  /// A cluster's nodes share one key, which travels with their certificates.
+  fs::path key_file() const {
+    return client::key_file(cluster ? cluster->certificates : state_directory);
+  }
 
   bool tls() const { return !server.tls_certificate.empty(); }
 };
@@ -109,7 +117,30 @@ Result<Settings> read_settings(const Arguments& arguments) {
     }
     settings.log_level = *level;
   }
+  if (arguments.has("--checkpoint-dir")) {
+    settings.checkpoint_directory = fs::absolute(arguments.text("--checkpoint-dir"));
+  }
+  HUTCH_LET(cluster, cluster_from(arguments));
+  settings.cluster = cluster;
   return settings;
+}
+
+/// A node never makes a key, since the others would not accept it.
+Result<std::string> key_of(const Settings& settings) {
+  if (!settings.key.empty()) {
+    return settings.key;
+  }
+  if (!settings.cluster) {
+    return http::load_or_make_key(settings.key_file());
+  }
+  return http::load_key(settings.key_file()).map_error([&](const Error& error) {
+    return Error{.code = Errc::invalid_config,
+                 .message = fmt::format("{} must be the API key that `hutch cluster certs` made, "
+                                        "with mode 600. Copy it from another node, or give every "
+                                        "node the same HUTCH_API_KEY",
+                                        settings.key_file().string()),
+                 .cause = error.code};
+  });
 }
 
 /// Each connection and each running command takes descriptors.
@@ -162,17 +193,18 @@ std::string describe_sandboxes(const Profile* profile) {
 }
 
 std::string greeting(const Settings& settings, const Profiles& profiles, const std::string& url,
-                     bool json) {
-  const auto key_file = client::key_file(settings.state_directory).string();
+                     const std::string& node, bool json) {
+  const auto key_file = settings.key_file().string();
   if (json) {
     return json_text(Json{{"url", url},
                           {"state_directory", settings.state_directory.string()},
+                          {"node", node.empty() ? Json() : Json(node)},
                           {"key_file", settings.key.empty() ? Json(key_file) : Json()}});
   }
   const auto key = settings.key.empty() ? fmt::format("\"$(cat {})\"", shell_quoted(key_file))
                                         : "...  # the key that this server was given";
   return fmt::format(
-      "Hutch is serving on {0}\n"
+      "Hutch is serving on {0}{4}\n"
       "{1}\n"
       "State is kept in {2}\n\n"
       "For clients:\n"
@@ -183,7 +215,8 @@ std::string greeting(const Settings& settings, const Profiles& profiles, const s
       "  export E2B_SANDBOX_URL={0}\n"
       "  export E2B_API_KEY=\"$HUTCH_API_KEY\"\n"
       "  export E2B_DOMAIN=localhost",
-      url, describe_sandboxes(profiles.default_profile()), settings.state_directory.string(), key);
+      url, describe_sandboxes(profiles.default_profile()), settings.state_directory.string(), key,
+      node.empty() ? "" : fmt::format(", as node {} of a cluster", node));
 }
 
 http::Context context_for(const Runtime& runtime, const Settings& settings,
@@ -200,7 +233,8 @@ http::Context context_for(const Runtime& runtime, const Settings& settings,
 }
 
 std::vector<http::Site> sites(const http::Context& context, const Settings& settings,
-                              const Profiles& profiles, const http::v1::Telemetry& telemetry) {
+                              const Profiles& profiles, const http::v1::Telemetry& telemetry,
+                              const std::optional<Cluster>& cluster) {
   auto all = e2b::sites(context, profiles);
   all.insert(all.begin(), mcp::site(context, settings.keep_alive));
   all.insert(all.begin(), http::port_site(context, e2b::wake_rule(context, profiles)));
@@ -208,7 +242,8 @@ std::vector<http::Site> sites(const http::Context& context, const Settings& sett
                                    {.profiles = profiles,
                                     .mountable = settings.mountable,
                                     .spool_directory = settings.state_directory / "http-spool",
-                                    .keep_alive = settings.keep_alive}));
+                                    .keep_alive = settings.keep_alive,
+                                    .cluster = cluster ? &*cluster : nullptr}));
   return all;
 }
 
@@ -224,24 +259,32 @@ Result<int> serve(const Arguments& arguments) {
   raise_descriptor_limit();
   prepare_for_limits(profiles, telemetry);
 
-  const Runtime runtime{
-      {.sandbox = profiles.callback(), .state_directory = settings.state_directory, .log = log}};
+  std::optional<Cluster> cluster;
+  if (settings.cluster) {
+    HUTCH_TRY(key_of(settings));  // Before the others hear of this node.
+    cluster.emplace(*settings.cluster);
+  }
+  const Runtime runtime{{.sandbox = profiles.callback(),
+                         .state_directory = settings.state_directory,
+                         .log = log,
+                         .checkpoint_directory = settings.checkpoint_directory,
+                         .cluster = cluster ? *cluster : std::shared_ptr<detail::Membership>{}}};
   HUTCH_TRY(runtime.health());
-  HUTCH_LET(key, settings.key.empty()
-                     ? http::load_or_make_key(client::key_file(settings.state_directory))
-                     : settings.key);
+  HUTCH_LET(key, key_of(settings));
   auto context = context_for(runtime, settings, profiles, key, log);
   HUTCH_LET(server, http::Server::listen(settings.server));
   context.domain =
       settings.domain.empty() ? fmt::format("localhost:{}", server->port()) : settings.domain;
-  server->start(sites(context, settings, profiles, telemetry));
+  server->start(sites(context, settings, profiles, telemetry, cluster));
 
   const auto url = local_url(settings, server->port());
-  const auto announcement = client::Announcement::make(settings.state_directory, url);
+  const auto announcement =
+      client::Announcement::make(settings.state_directory, url, settings.key_file());
   if (!announcement) {
     return Failure{announcement.error()};
   }
-  HUTCH_TRY(print_line(greeting(settings, profiles, url, arguments.json())));
+  HUTCH_TRY(print_line(
+      greeting(settings, profiles, url, cluster ? cluster->node() : "", arguments.json())));
   interrupts.wait();
   forget_ending_signal();
   log({LogLevel::info, "Stopping the sandboxes and keeping their files"});
@@ -252,6 +295,7 @@ Subcommand describe() {
   const std::vector<Option> options{
       {"--listen", "ADDRESS:PORT", "127.0.0.1:7411 by default; port 0 picks a free one"},
       {"--state-dir", "DIR", "Keep sessions, files and the API key here"},
+      {"--checkpoint-dir", "DIR", "Keep checkpoints here instead; a cluster's nodes may share it"},
       {"--tls-cert", "FILE", "Speak TLS with this PEM certificate chain"},
       {"--tls-key", "FILE", "The certificate's PEM key"},
       {"--behind-proxy", "", "Permit plain HTTP off loopback, because a proxy provides TLS"},
@@ -272,8 +316,10 @@ Subcommand describe() {
       .examples = {{"hutch serve"},
                    {"hutch serve --memory 1G --allow example.org", "Set the default profile."},
                    {"hutch serve --listen 0.0.0.0:7411 --tls-cert cert.pem --tls-key key.pem",
-                    "Serve other machines."}},
-      .options = options + sandbox_options(),
+                    "Serve other machines."},
+                   {"hutch serve --etcd URL --node-listen 10.0.0.1:7412 --node-certs certs",
+                    "Be one node of a cluster, whose API key is the one in certs."}},
+      .options = options + cluster_options() + sandbox_options(),
       .run = serve,
   };
 }

@@ -3,7 +3,7 @@ find_package(spdlog REQUIRED GLOBAL)
 
 hutch_library(http_v1
   PUBLIC hutch::http hutch::json hutch::profiles
-  PRIVATE prometheus-cpp::core spdlog::spdlog)
+  PRIVATE hutch::cluster prometheus-cpp::core spdlog::spdlog)
 
 file(READ openapi.json openapi)
 file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"json(@openapi@)json\"" @ONLY)

@@ -1,3 +1,4 @@
+#include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/frontends/http/credential.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/frontends/http/v1/telemetry.hpp>
@@ -17,6 +18,12 @@ Reply health(Call call) {
 
 Reply metrics(Call call) {
   HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
+  if (const Cluster* cluster = call.options.cluster) {
+    // Each node counts its own, so that the nodes' figures add up.
+    std::erase_if(sandboxes, [node = cluster->node()](const SandboxInfo& sandbox) {
+      return sandbox.node != node;
+    });
+  }
   Response response{.body = call.telemetry.metrics_text(sandboxes)};
   response.headers.emplace_back("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
   co_return response;
@@ -31,7 +38,7 @@ std::vector<Operation> all_operations() {
                              {"GET", "/metrics", Audience::key, metrics},
                              {"GET", "/v1/openapi.json", Audience::key, openapi}};
   for (const auto& group : {sandbox_operations(), process_operations(), file_operations(),
-                            checkpoint_operations(), computer_operations()}) {
+                            checkpoint_operations(), computer_operations(), cluster_operations()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

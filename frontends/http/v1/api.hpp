@@ -9,6 +9,10 @@
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
 
+namespace hutch {
+class Cluster;
+}
+
 namespace hutch::http::v1 {
 
 class Telemetry;
@@ -30,6 +34,8 @@ struct ApiOptions {
   std::filesystem::path spool_directory{};
   /// How long a stream is quiet before it sends a `keepalive` event.
   Duration keep_alive = default_keep_alive;
+  /// The one that the runtime has joined, if any. It outlives the site.
+  const Cluster* cluster = nullptr;
 };
 
 /// The native API under `/v1`, with `/health` and `/metrics`. It claims every request, so it is a

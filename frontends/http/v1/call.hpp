@@ -68,6 +68,7 @@ std::vector<Operation> process_operations();
 std::vector<Operation> file_operations();
 std::vector<Operation> checkpoint_operations();
 std::vector<Operation> computer_operations();
+std::vector<Operation> cluster_operations();
 
 /// 200 with `json`, or with `{name: json}`.
 Response ok(const Json& json);

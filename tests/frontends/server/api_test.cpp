@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <csignal>
+#include <etcd/private_etcd.hpp>
 #include <set>
 
 #include <fmt/core.h>
@@ -202,6 +203,22 @@ void tour_computer(Tour& tour) {
   CHECK(tour("wait", "timeout_ms=60000")["stdout"] == "né\n");
 }
 
+Routes tour_cluster() {
+  const PrivateEtcd etcd;
+  const Served node{"--node-listen 127.0.0.1:0 --node-certs $FILES/certs --etcd " + etcd.url(),
+                    "hutch cluster certs $FILES/certs"};
+  Tour tour{node};
+  const auto listed = tour("listNodes");
+  CHECK(listed["nodes"].at(0)["id"] == listed["node"]);
+  const auto sandbox = must(node.call("PUT", "s"));
+  tour.check_fits("Sandbox", sandbox);
+  CHECK(sandbox["node"] == listed["node"]);
+  CHECK(sandbox["epoch"] == 1);
+  must(node.call("DELETE", "s"));
+  CHECK(tour("drainNode", "", Json{{"node", listed["node"]}}.dump())["moved"] == 0);
+  return tour.visited;
+}
+
 void tour_checkpoints(Tour& tour) {
   CHECK(tour("snapshot", "", R"({"name":"c"})")["checkpoint"]["name"] == "c");
   const auto archive = tour("exportCheckpoint").get<std::string>();
@@ -231,6 +248,7 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   CHECK_THAT(tour("metrics").get<std::string>(),
              Contains(R"(hutch_sandboxes{status="pending"} 1)") &&
                  Contains(R"({method="POST",route="/v1/sandboxes/{name}/exec",status="200"} 1)"));
+  tour.visited.merge(tour_cluster());
   CHECK(tour.visited == served_routes());
 
   auto watch = served.begin("GET", "s/files/events?path=d");
