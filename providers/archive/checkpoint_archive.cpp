@@ -79,14 +79,26 @@ Result<void> write_record(TarWriter& writer, const CheckpointInfo& info) {
   return writer.write(record);
 }
 
-Result<CheckpointInfo> read_record(TarReader& reader) {
-  HUTCH_LET(first, reader.next());
+}  // namespace
+
+Result<void> write_checkpoint(const HeldCheckpoint& checkpoint, int file, const Watch& watch) {
+  TarWriter writer{file};
+  HUTCH_TRY(write_record(writer, checkpoint.info));
+  HUTCH_TRY(pack_tree(writer, checkpoint.directory, tree_name, watch, checkpoint.info.size));
+  return writer.finish();
+}
+
+CheckpointReader::CheckpointReader(ByteSource source, std::uint64_t max_bytes, std::stop_token stop)
+    : limit_(max_bytes), reader_(decompressed(std::move(source), limit_, std::move(stop))) {}
+
+Result<CheckpointInfo> CheckpointReader::read_info() {
+  HUTCH_LET(first, reader_.next());
   if (!first || first->path != record_name || first->size > max_record_bytes) {
     return fail(Errc::invalid_argument, "It is not a checkpoint that Hutch exported");
   }
   std::string record;
   while (record.size() <= max_record_bytes) {
-    HUTCH_LET(block, reader.read());
+    HUTCH_LET(block, reader_.read());
     if (!block) {
       break;
     }
@@ -99,33 +111,17 @@ Result<CheckpointInfo> read_record(TarReader& reader) {
   return info;
 }
 
-Result<CheckpointInfo> read_archive(CheckpointStore& store, ByteSource source,
-                                    const std::string& name, const std::stop_token& stop,
-                                    SizeLimit limit) {
-  TarReader reader{decompressed(std::move(source), limit, stop)};
-  HUTCH_LET(info, read_record(reader));
-  if (!name.empty()) {
-    info.name = name;
-  }
-  // Whatever sandbox it claims to be of, it must not become what a takeover starts from.
-  info.epoch = 0;
-  return store.create(std::move(info), [&](const fs::path& directory) {
-    return extract(reader, directory, limit,
-                   {.whiteouts = Whiteouts::overlay, .folder = tree_name});
-  });
+Result<void> CheckpointReader::extract_to(const fs::path& empty_directory) {
+  return extract(reader_, empty_directory, limit_,
+                 {.whiteouts = Whiteouts::overlay, .folder = tree_name});
 }
-
-}  // namespace
 
 Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
                                const fs::path& file, const Watch& watch) {
   HUTCH_LET(held, store.hold(name));
   DraftFile draft{file};
   HUTCH_LET(fd, draft.open());
-  TarWriter writer{fd};
-  HUTCH_TRY(write_record(writer, held->info));
-  HUTCH_TRY(pack_tree(writer, held->directory, tree_name, watch, held->info.size));
-  HUTCH_TRY(writer.finish());
+  HUTCH_TRY(write_checkpoint(*held, fd, watch));
   return draft.publish();
 }
 
@@ -133,7 +129,16 @@ Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path&
                                          const std::string& name, const Watch& watch,
                                          std::uint64_t max_bytes) {
   HUTCH_LET(source, open_source(file, watch));
-  auto info = read_archive(store, std::move(source), name, watch.stop, SizeLimit{max_bytes});
+  CheckpointReader reader{std::move(source), max_bytes, watch.stop};
+  auto info = reader.read_info().and_then([&](CheckpointInfo found) {
+    if (!name.empty()) {
+      found.name = name;
+    }
+    // Whatever sandbox it claims to be of, it must not become what a takeover starts from.
+    found.epoch = 0;
+    return store.create(std::move(found),
+                        [&](const fs::path& tree) { return reader.extract_to(tree); });
+  });
   if (!info) {
     return fail(info.error().code, "Cannot import {}: {}", quoted_path(file.native()),
                 info.error().message);

@@ -4,13 +4,29 @@
 #include <filesystem>
 #include <string>
 
-#include <hutch/providers/archive/byte_source.hpp>
+#include <hutch/providers/archive/tar_reader.hpp>
 #include <hutch/providers/storage/checkpoint_store.hpp>
 
 // An exported checkpoint is a tar.zst of the record `hutch-checkpoint`, which holds the format's
 // version, followed by the folder `tree`.
 
 namespace hutch::storage {
+
+/// Writes an archive to an empty file.
+Result<void> write_checkpoint(const HeldCheckpoint& checkpoint, int file, const Watch& watch);
+
+/// Reads a hostile archive: first the description, and then the tree.
+class CheckpointReader {
+ public:
+  CheckpointReader(ByteSource source, std::uint64_t max_bytes, std::stop_token stop = {});
+
+  Result<CheckpointInfo> read_info();
+  Result<void> extract_to(const std::filesystem::path& empty_directory);
+
+ private:
+  SizeLimit limit_;
+  TarReader reader_;
+};
 
 /// Makes or replaces `file` atomically.
 Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,

@@ -2,6 +2,7 @@
 #include <map>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
 #include <hutch/providers/archive/pack.hpp>
 #include <hutch/providers/storage/directory_cursor.hpp>
 
@@ -24,10 +25,48 @@ Result<std::vector<Extent>> extents_of(const TreeEntry& file) {
   return extents;
 }
 
+/// The first name of each file with hard links, until its last has been met.
+class LinkTable {
+ public:
+  explicit LinkTable(std::size_t max_bytes) : max_bytes_(max_bytes) {}
+
+  /// The name that the file was first met under. It is empty if that is `name`.
+  Result<std::string> meet(const TreeEntry& file, const std::string& name) {
+    const auto [found, is_new] =
+        files_.try_emplace(file_id(file.status), Linked{name, file.status.st_nlink});
+    const std::string first_name = found->second.first_name;
+    const std::size_t cost = entry_bytes + first_name.size();
+    bytes_ += is_new ? cost : 0;
+    if (--found->second.to_come == 0) {
+      files_.erase(found);
+      bytes_ -= cost;
+    }
+    if (bytes_ > max_bytes_) {
+      return fail(Errc::resource_exhausted,
+                  "The names of the files with hard links take more than {}; remove some",
+                  format_size(max_bytes_));
+    }
+    return is_new ? "" : first_name;
+  }
+
+ private:
+  static constexpr std::size_t entry_bytes = 128;
+
+  struct Linked {
+    std::string first_name;
+    nlink_t to_come;
+  };
+
+  std::size_t max_bytes_;
+  std::size_t bytes_ = 0;
+  std::map<FileId, Linked> files_;
+};
+
 class Packer final : public TreeVisitor {
  public:
-  Packer(TarWriter& writer, const std::string& folder, const Watch& watch, std::uint64_t size)
-      : writer_(writer), folder_(folder), watch_(watch), size_(size) {}
+  Packer(TarWriter& writer, const std::string& folder, const Watch& watch, std::uint64_t size,
+         std::size_t link_table_bytes)
+      : writer_(writer), folder_(folder), watch_(watch), size_(size), links_(link_table_bytes) {}
 
   Result<void> enter(const TreeEntry& directory) override {
     HUTCH_LET(member, describe(directory));
@@ -42,9 +81,9 @@ class Packer final : public TreeVisitor {
     }
     HUTCH_LET(member, describe(entry));
     if (entry.status.st_nlink > 1) {
-      const auto [first, is_new] = first_names_.try_emplace(file_id(entry.status), member.path);
-      if (!is_new) {
-        member.hard_link_target = first->second;
+      HUTCH_LET(first_name, links_.meet(entry, member.path));
+      if (!first_name.empty()) {
+        member.hard_link_target = std::move(first_name);
         return writer_.add(member);
       }
     }
@@ -110,14 +149,15 @@ class Packer final : public TreeVisitor {
   const Watch& watch_;
   std::uint64_t size_;
   std::uint64_t done_ = 0;
-  std::map<FileId, std::string> first_names_;
+  LinkTable links_;
 };
 
 }  // namespace
 
 Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
-                       const std::string& folder, const Watch& watch, std::uint64_t size) {
-  Packer packer{writer, folder, watch, size};
+                       const std::string& folder, const Watch& watch, std::uint64_t size,
+                       std::size_t link_table_bytes) {
+  Packer packer{writer, folder, watch, size, link_table_bytes};
   HUTCH_TRY(walk_tree(tree, packer, {.stop = watch.stop, .open_files = true, .by_name = true}));
   return watch.report(size, size);
 }

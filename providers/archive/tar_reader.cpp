@@ -53,6 +53,12 @@ class TarReader::Stream {
   const ByteSource& source() const { return source_; }
   bool is_open() const { return open_; }
 
+  /// At the end: whether there were members, and nothing where the next header would have been.
+  bool lacks_end_mark() const {
+    const auto position = archive_read_header_position(handle_);
+    return position > 0 && archive_filter_bytes(handle_, 0) == position;
+  }
+
   /// The next header, which is null at the end.
   Result<archive_entry*> next_header() {
     const RawNames raw_names;
@@ -143,7 +149,8 @@ ByteSource decompressed(ByteSource source, SizeLimit& limit, std::stop_token sto
   };
 }
 
-TarReader::TarReader(ByteSource source) : stream_(std::make_unique<Stream>(std::move(source))) {
+TarReader::TarReader(ByteSource source, EndMark end_mark)
+    : stream_(std::make_unique<Stream>(std::move(source))), end_mark_(end_mark) {
   archive_read_support_format_tar(stream_->handle());
 }
 
@@ -152,6 +159,9 @@ TarReader::~TarReader() = default;
 Result<std::optional<TarEntry>> TarReader::next() {
   HUTCH_LET(header, stream_->next_header());
   if (header == nullptr) {
+    if (end_mark_ == EndMark::required && stream_->lacks_end_mark()) {
+      return fail(Errc::invalid_argument, "It is damaged or no tar archive (it ends early)");
+    }
     HUTCH_TRY(drain(stream_->source()));
     return std::nullopt;
   }

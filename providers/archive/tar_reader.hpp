@@ -19,10 +19,14 @@ struct TarBlock {
   off_t offset = 0;
 };
 
+/// Whether an archive must close with its block of zeros, which alone shows that one is not cut
+/// short between two members. Some tools leave it out of images' layers, which have a digest.
+enum class EndMark : bool { required, optional };
+
 /// Reads an uncompressed tar archive from front to back.
 class TarReader {
  public:
-  explicit TarReader(ByteSource source);
+  explicit TarReader(ByteSource source, EndMark end_mark = EndMark::required);
   ~TarReader();
 
   /// The next member, or nothing once the stream has been read to its very end.
@@ -35,6 +39,7 @@ class TarReader {
   friend ByteSource decompressed(ByteSource source, SizeLimit& limit, std::stop_token stop);
   class Stream;
   std::unique_ptr<Stream> stream_;
+  EndMark end_mark_;
 };
 
 }  // namespace hutch::storage

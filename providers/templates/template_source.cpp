@@ -112,7 +112,7 @@ class SourceReader {
     Sha256 file_hash;
     Sha256 tar_hash;
     auto tar = decompressed(hashed(std::move(bytes), file_hash), limit_, options_.stop);
-    TarReader reader{hashed(std::move(tar), tar_hash)};
+    TarReader reader{hashed(std::move(tar), tar_hash), EndMark::optional};
     const auto extracted = extract(reader, draft->path(), limit_,
                                    {.whiteouts = Whiteouts::oci, .owner = sandbox_owner()});
     if (!extracted) {

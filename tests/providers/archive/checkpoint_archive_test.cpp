@@ -5,6 +5,7 @@
 #include <clocale>
 
 #include <hutch/providers/archive/checkpoint_archive.hpp>
+#include <hutch/providers/archive/pack.hpp>
 #include <hutch/providers/archive/tar_writer.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/providers/storage/checkpoint_record.hpp>
@@ -215,6 +216,36 @@ TEST_CASE_METHOD(Archives, "a damaged or foreign file is refused") {
                "seq 9999 > checkpoint.tar.zst", "tar --zstd -cf checkpoint.tar.zst outside"));
   CHECK(error_of(import()).code == Errc::invalid_argument);
   check_nothing_imported();
+}
+
+TEST_CASE_METHOD(Archives, "an archive that is cut between two members is refused") {
+  save("echo one > a; echo two > b");
+  must(storage::export_checkpoint(store, "saved", archive, {}));
+  host_shell(base.path(), R"(mkdir parts; tar -C parts --zstd -xf checkpoint.tar.zst
+                             tar -C parts -b 1 -cf whole hutch-checkpoint tree)");
+  const std::string cut = GENERATE("1024", "2048");
+  host_shell(base.path(), "head -c -" + cut + " whole > checkpoint.tar.zst");
+  CHECK_THAT(error_of(import()).message, Contains("ends early"));
+  CHECK(must(store.list()).size() == 1);
+  host_shell(base.path(), "head -c -512 whole > checkpoint.tar.zst");
+  must(import());
+}
+
+TEST_CASE_METHOD(Archives, "an export keeps in mind only the hard links to come, up to a bound") {
+  save(R"(mkdir near far; for n in $(seq 100); do : > near/$n-a; ln near/$n-a near/$n-b
+                                                  : > far/a-$n; ln far/a-$n far/b-$n; done)");
+  const auto pack = [&](const char* folder) {
+    const Fd sink{::open(archive.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+    storage::TarWriter writer{sink.get()};
+    return storage::pack_tree(writer, tree_of("saved") / folder, "tree", {}, 0, 1000);
+  };
+  must(pack("near"));
+  CHECK(error_of(pack("far")).code == Errc::resource_exhausted);
+}
+
+TEST_CASE_METHOD(Archives, "an import belongs to no epoch, so that no takeover starts from it") {
+  forge({}, storage::encode_checkpoint({.name = "forged", .uid = "uid", .epoch = 9}));
+  CHECK(must(import()).epoch == 0);
 }
 
 TEST_CASE_METHOD(Archives, "an archive of a newer format is refused") {

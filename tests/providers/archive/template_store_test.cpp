@@ -51,6 +51,15 @@ TEST_CASE_METHOD(Shelf, "a directory and its tar file, compressed or not, are on
   CHECK(read(first, "/file") == "one\n");
 }
 
+TEST_CASE_METHOD(Shelf, "a tar file that is cut between two members is refused") {
+  shell(R"(mkdir root; echo one > root/a; echo two > root/b; tar -C root -cf whole a b
+           head -c 1024 whole > cut; gzip -k cut; : > empty)");
+  for (const char* source : {"cut", "cut.gz", "empty"}) {
+    CHECK(error_of(import(source)).code == Errc::invalid_argument);
+  }
+  CHECK(leftovers() == 0);
+}
+
 TEST_CASE_METHOD(Shelf, "a template gets the directories and files that a sandbox needs") {
   shell(
       "mkdir -p root/etc root/data; chmod 750 root/data; ln -s /data root/app; : > root/etc/hosts");
