@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <hutch/embed/call_options.hpp>
+#include <hutch/embed/pending.hpp>
 #include <hutch/messages/progress.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/storage/template.hpp>
@@ -39,7 +40,8 @@ struct TemplateOptions {
 };
 
 /// The templates in one directory. They belong to no runtime, and any number of threads and
-/// processes may use them at once. Calls block, and callbacks run on the calling thread.
+/// processes may use them at once. A call that blocks runs its callbacks on the calling thread.
+/// The `_async` ones run on threads that all share, and the program's exit waits for them.
 class Templates {
  public:
   /// The user's data directory if empty, as for `LocalOptions::template_directory`.
@@ -49,14 +51,19 @@ class Templates {
   /// any text up to 120 bytes, and must be free.
   Result<TemplateInfo> import_from(const std::filesystem::path& source, const std::string& name,
                                    const TemplateOptions& options = {}) const;
+  Pending<TemplateInfo> import_from_async(std::filesystem::path source, std::string name,
+                                          TemplateOptions options = {}) const;
 
   /// By name.
   Result<std::vector<TemplateInfo>> list() const;
+  Pending<std::vector<TemplateInfo>> list_async() const;
 
   Result<TemplateInfo> info(const std::string& name) const;
+  Pending<TemplateInfo> info_async(std::string name) const;
 
   /// Refuses, with `permission_denied`, a template that a sandbox of a live runtime uses.
   Result<void> remove(const std::string& name) const;
+  Pending<void> remove_async(std::string name) const;
 
  private:
   std::filesystem::path directory_;

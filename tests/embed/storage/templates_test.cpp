@@ -1,3 +1,5 @@
+#include <future>
+
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/hutch.hpp>
 #include <support/checks.hpp>
@@ -38,6 +40,24 @@ struct WithTemplates {
     return must(runtime.sandbox(session, {.template_name = "box", .checkpoint = checkpoint}));
   }
 };
+
+TEST_CASE_METHOD(WithTemplates, "each call on templates has a twin that does not block") {
+  std::promise<void> go_on;
+  const auto hold_up = [allowed = go_on.get_future().share()](const Progress&) { allowed.wait(); };
+  auto importing = Templates{base / "templates"}.import_from_async(base / "root", "box",
+                                                                   {.on_progress = hold_up});
+  CHECK_FALSE(importing.ready());
+  go_on.set_value();
+  CHECK(must(importing.get()).name == "box");
+  CHECK(must(templates.list_async().get()).size() == 1);
+
+  const auto removed = std::make_shared<std::promise<Result<void>>>();
+  templates.info_async("box").then([this, removed](const Result<TemplateInfo>& info) {
+    removed->set_value(templates.remove_async(info.value_or(TemplateInfo{}).name).get());
+  });
+  must(removed->get_future().get());
+  CHECK(error_of(templates.info_async("box").get()).code == Errc::not_found);
+}
 
 TEST_CASE_METHOD(WithTemplates, "sandboxes share a template, and each has its own changes") {
   import();
