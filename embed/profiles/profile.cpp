@@ -1,5 +1,5 @@
 #include <hutch/embed/profiles/keys.hpp>
-#include <hutch/providers/local/process_cap.hpp>
+#include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/net/host_rules.hpp>
 
@@ -102,7 +102,7 @@ Result<Profile> narrow(Profile profile, const SessionContext& session) {
   // A limit raises the cap that protects the host where there is none.
   const bool capped = profile.provider == "local" || profile.provider == "docker";
   if (capped && !profile.limits.pids && session.limits.pids) {
-    profile.limits.pids = static_cast<std::uint32_t>(local::process_cap);
+    profile.limits.pids = process_cap;
   }
   HUTCH_TRY(narrow_limit("memory", &Limits::memory, session.limits, profile));
   HUTCH_TRY(narrow_limit("pids", &Limits::pids, session.limits, profile));

@@ -7,6 +7,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/providers/docker/container_spec.hpp>
+#include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/mounts/private_directories.hpp>
 #include <hutch/providers/mounts/setuid_scan.hpp>
 #include <hutch/providers/posix/mount_table.hpp>
@@ -16,9 +17,6 @@ namespace hutch::docker {
 namespace {
 
 using nlohmann::json;
-
-// With no limit given, a fork storm still must not fill the engine's machine.
-constexpr std::uint32_t process_cap = 2048;
 
 // The container has root's rights there, or those of another user, most likely the owner.
 Result<void> check_no_setuid(const Step& step, const std::filesystem::path& source) {

@@ -44,14 +44,7 @@ class FilesProvider final : public Provider {
     return Connection{.files = files_};
   }
 
-  Result<Connection> create(const Step& step) override {
-    HUTCH_TRY(directory(step).create());
-    auto connection = connect(step);
-    if (!connection) {
-      (void)directory(step).destroy();
-    }
-    return connection;
-  }
+  Result<Connection> create(const Step& step) override { return directory(step).create_for(*this); }
 
   Result<void> stop(const Step& /*step*/) override {
     if (const auto files = std::exchange(files_, nullptr)) {

@@ -61,6 +61,11 @@ bool Link::wait_until_ended(Duration limit) {
   return changed_.wait_for(lock, limit, [&] { return ended_; });
 }
 
+bool Link::was_lost() const {
+  const Lock lock{mutex_};
+  return lost_;
+}
+
 Failure Link::gone() const {
   return lost_ ? fail(Errc::sandbox_lost, "{}", loss_reason)
                : fail(Errc::not_ready, "The sandbox has been stopped");

@@ -55,6 +55,9 @@ class Link final : public CommandRunner, public std::enable_shared_from_this<Lin
   /// Asks the guest to exit. Commands under way then end as killed.
   void close();
 
+  /// Whether it has ended without `close`.
+  bool was_lost() const;
+
   /// Waits until the guest's socket has ended and every command has finished.
   bool wait_until_ended(Duration limit);
 

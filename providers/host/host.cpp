@@ -49,14 +49,7 @@ class HostProvider final : public Provider {
     return guest_->connection();
   }
 
-  Result<Connection> create(const Step& step) override {
-    HUTCH_TRY(directory(step).create());
-    auto connection = connect(step);
-    if (!connection) {
-      (void)directory(step).destroy();
-    }
-    return connection;
-  }
+  Result<Connection> create(const Step& step) override { return directory(step).create_for(*this); }
 
   Result<void> stop(const Step& step) override {
     if (guest_) {

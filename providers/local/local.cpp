@@ -3,10 +3,11 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/guest/guest.hpp>
 #include <hutch/providers/limits/limiter.hpp>
+#include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/instructions.hpp>
+#include <hutch/providers/local/leftovers.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/local/process_cap.hpp>
 #include <hutch/providers/local/system_root.hpp>
 #include <hutch/providers/mounts/mounts.hpp>
 #include <hutch/providers/net/loopback.hpp>
@@ -72,15 +73,7 @@ class LocalProvider final : public Provider {
     return connection;
   }
 
-  Result<Connection> create(const Step& step) override {
-    HUTCH_TRY(directory(step).create());
-    auto connection = connect(step);
-    // The next start must say `created` too, for a hook that sets a new sandbox up.
-    if (!connection) {
-      (void)destroy(step);
-    }
-    return connection;
-  }
+  Result<Connection> create(const Step& step) override { return directory(step).create_for(*this); }
 
   Result<void> stop(const Step& step) override {
     if (const auto proxy = std::exchange(proxy_, nullptr)) {
@@ -88,6 +81,9 @@ class LocalProvider final : public Provider {
     }
     if (guest_) {
       HUTCH_TRY(guest_->stop(step.stop));
+      if (!guest_->link()->was_lost()) {
+        end_run(directory(step).tree());
+      }
       guest_.reset();
     }
     if (limiter_) {
@@ -167,6 +163,7 @@ class LocalProvider final : public Provider {
   }
 
   Result<Connection> bring_up(const Step& step) {
+    begin_run(directory(step).tree(), step.stop);
     HUTCH_LET(limiter, Limiter::create(step.services, {.limits = options_.limits,
                                                        .cgroup = options_.cgroup,
                                                        .tree = directory(step).tree()}));
@@ -211,7 +208,8 @@ class LocalProvider final : public Provider {
                      .working_directory = working_directory(image_.get()),
                      .owner = sandbox_owner(),
                      .max_file_size = std::bind_front(&Limiter::file_size_limit, limiter_)},
-        .max_processes = process_cap + options_.limits.pids.value_or(0),
+        // The kernel counts them in the sandbox's user namespace, so this needs no cgroup.
+        .max_processes = std::uint64_t{process_cap} + options_.limits.pids.value_or(0),
         .cgroups = limiter_->entrances()};
     HUTCH_LET(started, guest::Guest::start(step, std::move(options)));
     guest_ = std::move(started);

@@ -58,6 +58,16 @@ Result<void> SandboxDirectory::create() const {
   return publish(scratch->path());
 }
 
+Result<Connection> SandboxDirectory::create_for(Provider& provider) const {
+  HUTCH_TRY(create());
+  auto connection = provider.connect(step_);
+  // The next start must say `created` too, for a hook that sets a new sandbox up.
+  if (!connection) {
+    (void)provider.destroy(step_);
+  }
+  return connection;
+}
+
 Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mode_t mode) const {
   auto path = tree() / name;
   struct stat status {};

@@ -25,6 +25,9 @@ class SandboxDirectory {
   /// Makes it, with an empty tree.
   Result<void> create() const;
 
+  /// As `Provider::create`: makes it and has `provider` connect, or else destroy it again.
+  Result<Connection> create_for(Provider& provider) const;
+
   /// Makes a folder at the top of the tree unless it is there. Anything else of that name, such as
   /// a symlink from an imported checkpoint, is an error.
   Result<std::filesystem::path> folder(std::string_view name, mode_t mode = 0755) const;

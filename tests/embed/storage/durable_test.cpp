@@ -60,6 +60,52 @@ TEST_CASE("a fork outlives the runtime before it has ever started") {
   CHECK(must(must(runtime.find("fork")).files().read("file")) == "forked");
 }
 
+TEST_CASE("the start after a crash removes what a file operation left half done, and no more") {
+  const TemporaryDirectory base;
+  const Runtime runtime = runtime_in(base / "state");
+  const Sandbox box = must(runtime.sandbox("s"));
+  must(
+      box.exec({.shell = R"(mkdir -p deep/.hutch-write-1/part; ln -s ~/deep deep/.hutch-write-1/link
+                             touch deep/.hutch-write-1/part/file .hutch-write-2 deep/.hutch-write-up)"}));
+  // A copy of a running sandbox's files is what a SIGKILL would leave.
+  host_shell(base.path(), "mkdir crashed; cp -a state/local crashed");
+  const Runtime next = runtime_in(base / "crashed");
+  CHECK(must(must(next.sandbox("s")).exec({.shell = "find ."})).out ==
+        ".\n./deep\n./deep/.hutch-write-up\n");
+
+  must(box.stop());
+  CHECK(must(box.exec({.shell = "test -e .hutch-write-2"})).ok());
+}
+
+TEST_CASE("a checkpoint directory is shared by runtimes, and hidden from their sandboxes") {
+  const TemporaryDirectory base;
+  const auto sharer = [&] {
+    return Runtime{{.sandbox = [](const SessionContext&) { return local_sandbox(); },
+                    .checkpoint_directory = base / "shared"}};
+  };
+  const Runtime first = sharer();
+  const Sandbox source = must(first.sandbox("source"));
+  must(source.files().write("file", "shared"));
+  must(source.snapshot("saved"));
+  must(source.destroy());
+
+  const Runtime second = sharer();
+  const Sandbox box = must(second.sandbox("copy", {.checkpoint = "saved"}));
+  must(box.add_mount({.host = base.path(), .guest = "/mnt", .read_only = true}));
+  CHECK(must(box.exec({.shell = "cat file; ls /mnt; ls /mnt/shared"})).out == "sharedshared\n");
+}
+
+TEST_CASE("a provider that cannot bring up a new sandbox leaves none to find") {
+  const TemporaryDirectory state;
+  const Env malformed{{"A=B", ""}};
+  const auto provider =
+      GENERATE_COPY(local_sandbox({.env = malformed}), host_sandbox({.env = malformed}));
+  const Runtime runtime{{.sandbox = [&](const SessionContext&) { return provider; },
+                         .state_directory = state.path()}};
+  CHECK_FALSE(must(runtime.sandbox("s")).start());
+  CHECK(fs::is_empty(state / provider->describe().name));
+}
+
 TEST_CASE("files that have vanished between runs are reported as replaced") {
   const TemporaryDirectory state;
   must(must(runtime_in(state.path()).sandbox("s")).start());

@@ -128,6 +128,18 @@ TEST_CASE("a start that is called off leaves no process and no files") {
   CHECK_FALSE(must(provider->find(step)));
 }
 
+TEST_CASE("the start after a guest was killed removes a write's temporary file") {
+  const Runtime runtime{{.sandbox = [](const SessionContext&) { return local_sandbox(); }}};
+  const auto box = must(runtime.sandbox("a"));
+  must(box.exec({.shell = "touch kept .hutch-write-1"}));
+  const auto guests = descendants("hutch-guest");
+  REQUIRE(guests.size() == 1);
+  REQUIRE(::kill(guests.front(), SIGKILL) == 0);
+  REQUIRE(eventually([&] { return must(box.status()) != Status::running; }));
+  must(box.start());
+  CHECK(must(box.exec({.shell = "ls -A"})).out == "kept\n");
+}
+
 TEST_CASE("a killed guest is sandbox_lost, its commands end, and the files remain") {
   const bool confined = GENERATE(true, false);
   const Runtime runtime{{.sandbox = [confined](const SessionContext&) {

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+
+// A SIGKILL can leave a file operation's temporary name in a sandbox's tree. A mark beside the tree
+// shows that a run did not end in order, so that no write and no other start pays for a search.
+
+namespace hutch::local {
+
+/// Sets the mark. If it is there already, first removes what the last run left.
+void begin_run(const std::filesystem::path& tree, const std::stop_token& stop);
+
+void end_run(const std::filesystem::path& tree);
+
+}  // namespace hutch::local
