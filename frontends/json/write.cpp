@@ -150,6 +150,7 @@ void to_json(Json& json, const CheckpointInfo& checkpoint) {
   json["profile"] = checkpoint.profile;
   json["created_at"] = format_time(checkpoint.created_at);
   json["size"] = checkpoint.size;
+  json["superseded"] = checkpoint.superseded;
 }
 
 void to_json(Json& json, const FileInfo& file) {

@@ -170,9 +170,10 @@ void Directory::take_over(SessionEntry seen, std::string node, Done<Swap> done) 
               std::move(done));
 }
 
-void Directory::hand_over(SessionEntry seen, std::string node, Done<Swap> done) {
-  parts_->run(parts_->sessions, &SessionLedger::hand_over, std::move(seen), std::move(node),
-              std::move(done));
+void Directory::hand_over(SessionEntry seen, std::int64_t incarnation, std::string node,
+                          Done<Swap> done) {
+  parts_->run(parts_->sessions, &SessionLedger::hand_over, std::move(seen), incarnation,
+              std::move(node), std::move(done));
 }
 
 void Directory::erase(SessionEntry seen, Done<Swap> done) {

@@ -167,8 +167,9 @@ class Directory {
   /// record that it writes is `seen`'s.
   void take_over(SessionEntry seen, std::string node, Done<Swap> done);
 
-  /// Gives the session to `node`, at the next epoch, if that is alive. For the owner to call.
-  void hand_over(SessionEntry seen, std::string node, Done<Swap> done);
+  /// Gives the session to `node`, at the next epoch, if that is alive and the owner is still in
+  /// the `incarnation` in which it offered the session.
+  void hand_over(SessionEntry seen, std::int64_t incarnation, std::string node, Done<Swap> done);
 
   /// Frees the session's id, and marks its uid as destroyed.
   void erase(SessionEntry seen, Done<Swap> done);

@@ -127,9 +127,9 @@ void SessionLedger::take_over(const SessionEntry& seen, const std::string& node,
   transfer(seen, node, {etcd::absent({key(layout::alive, seen.node)})}, done);
 }
 
-void SessionLedger::hand_over(const SessionEntry& seen, const std::string& node,
-                              const Done<Swap>& done) {
-  transfer(seen, node, {}, done);
+void SessionLedger::hand_over(const SessionEntry& seen, std::int64_t incarnation,
+                              const std::string& node, const Done<Swap>& done) {
+  transfer(seen, node, {etcd::last_changed_at(key(layout::alive, seen.node), incarnation)}, done);
 }
 
 void SessionLedger::transfer(const SessionEntry& seen, const std::string& node,

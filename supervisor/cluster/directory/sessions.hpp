@@ -23,7 +23,8 @@ class SessionLedger {
   void claim(const std::string& node, SessionRecord record, const Done<Swap>& done);
   void update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done);
   void take_over(const SessionEntry& seen, const std::string& node, const Done<Swap>& done);
-  void hand_over(const SessionEntry& seen, const std::string& node, const Done<Swap>& done);
+  void hand_over(const SessionEntry& seen, std::int64_t incarnation, const std::string& node,
+                 const Done<Swap>& done);
   void erase(const SessionEntry& seen, const Done<Swap>& done);
 
  private:

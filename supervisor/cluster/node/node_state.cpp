@@ -9,20 +9,6 @@ using namespace std::chrono_literals;
 // What has not reached etcd by then is written by the node's next run.
 constexpr Duration time_to_write = 1s;
 
-Result<std::string> id_of(const std::vector<NodeEntry>& nodes, const std::string& name) {
-  const auto* node = find_node(nodes, name);
-  for (const auto& other : nodes) {
-    if (node == nullptr && other.alive && other.record.address == name) {
-      node = &other;
-    }
-  }
-  if (node == nullptr) {
-    return name.empty() ? fail(Errc::invalid_argument, "This is a client, so name a node")
-                        : fail(Errc::not_found, "There is no node '{}'", name);
-  }
-  return node->record.id;
-}
-
 }  // namespace
 
 NodeState::NodeState(Self self, Arguments arguments)
@@ -114,12 +100,9 @@ void NodeState::handle(node_control::ReadNodes /*request*/,
 
 void NodeState::handle(const node_control::Drain& request,
                        const Reply<node_control::Drained>& reply) {
-  const auto node =
-      id_of(*parts_.directory.nodes(), request.node.empty() ? parts_.id : request.node);
-  if (!node) {
-    return reply(Failure{node.error()});
-  }
-  reply(unsupported("drain"));
+  moves_.drain(request.node, [reply](const Result<std::size_t>& moved) {
+    reply(moved.map([](std::size_t count) { return node_control::Drained{count}; }));
+  });
 }
 
 // Other processes' requests
@@ -128,11 +111,15 @@ void NodeState::serve(const std::string& peer, const caf::message& request, Answ
   if (auto envelope = unseal(request)) {
     return owner_.serve(peer, std::move(*envelope), std::move(answer));
   }
-  answer(fail(Errc::invalid_argument, "The message is no request"));
+  if (shutting_down_) {
+    return answer(fail(Errc::node_unavailable, "The node {} is stopping", parts_.id));
+  }
+  moves_.serve(peer, request, std::move(answer));
 }
 
 void NodeState::on_peer_gone(const std::string& peer) {
   owner_.on_peer_gone(peer);
+  moves_.on_peer_gone(peer);
 }
 
 // Ending

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <hutch/messages/protocol/shell.hpp>
+#include <hutch/supervisor/cluster/moves/moves.hpp>
 #include <hutch/supervisor/cluster/node/doorway.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
 #include <hutch/supervisor/cluster/node/owner.hpp>
@@ -70,6 +71,7 @@ class NodeState {
   Owner owner_{parts_};
   Neighbours neighbours_;
   Router router_{parts_, held_.local.context, neighbours_, owner_.holdings()};
+  Moves moves_{parts_, owner_};
 
   bool shutting_down_ = false;
   std::vector<Reply<Ok>> shutdown_replies_;

@@ -96,7 +96,7 @@ TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {
   CHECK(error_of(opening.get()).code == Errc::node_unavailable);
   CHECK_FALSE(destroying.get());
   CHECK(must(known.exec({.shell = "echo on"})).out == "on\n");
-  must(known.set_lifetime(1h));
+  must(known.set_lifetime(1h, ExpiryAction::destroy));
   CHECK(must(outsider->list()).size() == 1);
 
   etcd.start();

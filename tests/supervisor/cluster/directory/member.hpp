@@ -117,6 +117,16 @@ class Member {
     return {};
   }
 
+  std::int64_t incarnation(const std::string& id) const {
+    const auto table = must(begin<cluster::NodeTable>(*directory_, &Directory::read_nodes).get());
+    for (const auto& entry : *table) {
+      if (entry.record.id == id) {
+        return entry.incarnation;
+      }
+    }
+    return 0;
+  }
+
   std::vector<cluster::Renewal> renewals() const {
     const std::scoped_lock lock{mutex_};
     return renewals_;

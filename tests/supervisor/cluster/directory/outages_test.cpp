@@ -101,7 +101,7 @@ TEST_CASE("a change whose answer is lost is applied once, and known to be") {
   Member unlucky{patient({lossy.url()})};
 
   const auto claimed = unlucky.claim("a", "s");
-  const auto moved = must(unlucky.change(&Directory::hand_over, claimed, "b"));
+  const auto moved = must(unlucky.change(&Directory::hand_over, claimed, a.incarnation("a"), "b"));
   CHECK(moved.applied);
   CHECK(must(b.find("s")).value().record.epoch == 2);
   CHECK(must(unlucky.change(&Directory::erase, moved.current.value())).applied);

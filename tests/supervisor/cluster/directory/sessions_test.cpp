@@ -71,7 +71,7 @@ TEST_CASE_METHOD(TwoNodes, "a change from a stale entry is not applied") {
   CHECK(must(b.find("s")).value().record.provider == "local");
 
   for (const Swap& stale : {must(a.change(&Directory::update, first, first.record)),
-                            must(a.change(&Directory::hand_over, first, "b")),
+                            must(a.change(&Directory::hand_over, first, a.incarnation("a"), "b")),
                             must(a.change(&Directory::erase, first))}) {
     CHECK_FALSE(stale.applied);
     CHECK(stale.current.value().revision == second.revision);
@@ -83,9 +83,11 @@ TEST_CASE_METHOD(TwoNodes,
   const auto first = a.claim("a", "s");
   CHECK_FALSE(must(b.change(&Directory::take_over, first, "b")).applied);
   CHECK_FALSE(must(a.change(&Directory::take_over, first, "a")).applied);
-  CHECK_FALSE(must(a.change(&Directory::hand_over, first, "nobody")).applied);
+  CHECK_FALSE(must(a.change(&Directory::hand_over, first, a.incarnation("a"), "nobody")).applied);
+  CHECK_FALSE(must(a.change(&Directory::hand_over, first, a.incarnation("a") - 1, "b")).applied);
 
-  const auto second = must(a.change(&Directory::hand_over, first, "b")).current.value();
+  const auto second =
+      must(a.change(&Directory::hand_over, first, a.incarnation("a"), "b")).current.value();
   CHECK(second.record.epoch == 2);
   CHECK(a.list("a").empty());
   CHECK(a.list("b") == Ids{"s"});

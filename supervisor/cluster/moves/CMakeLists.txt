@@ -1,0 +1,3 @@
+hutch_library(moves
+  PUBLIC hutch::supervisor hutch::directory hutch::peers
+  PRIVATE hutch::archive hutch::store)

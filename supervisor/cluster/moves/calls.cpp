@@ -1,0 +1,100 @@
+#include <caf/atom.hpp>
+#include <caf/make_message.hpp>
+
+#include <hutch/supervisor/cluster/moves/calls.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+constexpr storage::RecordFormat call_format{.kind = "call", .version = 1};
+constexpr caf::atom_value call_atom = caf::atom("moves");
+
+Failure malformed() {
+  return fail(Errc::invalid_argument, "Another node sent a message that this one does not know");
+}
+
+Result<std::string> bytes_in(const caf::message& answer) {
+  if (!answer.match_elements<std::string>()) {
+    return malformed();
+  }
+  return answer.get_as<std::string>(0);
+}
+
+}  // namespace
+
+Record new_call(std::string_view verb) {
+  Record call;
+  call.add("verb", verb);
+  return call;
+}
+
+std::string to_bytes(const Record& record) {
+  return record.encode(call_format);
+}
+
+Result<Record> to_record(std::string_view bytes) {
+  return Record::decode(bytes, call_format, "Another node's message");
+}
+
+Result<Record> call_in(const caf::message& request) {
+  if (!request.match_elements<caf::atom_value, std::string>() ||
+      request.get_as<caf::atom_value>(0) != call_atom) {
+    return malformed();
+  }
+  return to_record(request.get_as<std::string>(1));
+}
+
+caf::message to_answer(std::string bytes) {
+  return caf::make_message(std::move(bytes));
+}
+
+NodeEntry own_entry(const Parts& parts) {
+  const auto nodes = parts.directory.nodes();
+  for (const NodeEntry& node : *nodes) {
+    if (node.record.id == parts.id) {
+      return node;
+    }
+  }
+  return {};
+}
+
+Peer peer_of(const NodeEntry& node) {
+  return {.id = node.record.id, .address = node.record.address};
+}
+
+void send_call(Parts& parts, Peer peer, const Record& call, Done<std::string> done) {
+  parts.peers.ask(std::move(peer), {}, caf::make_message(call_atom, to_bytes(call)),
+                  [done = std::move(done)](const Result<caf::message>& answer) {
+                    done(answer.and_then(bytes_in));
+                  });
+}
+
+Alarm retry_soon(Inbox& inbox, std::function<void()> task) {
+  const auto ring =
+      inbox.expect<void>([task = std::move(task)](const Result<void>& /*rung*/) { task(); });
+  return inbox.after(std::chrono::milliseconds{250}, [ring] { ring({}); });
+}
+
+template <class T>
+Intercom::Awaited<T> Intercom::in_actor(std::function<void(Parts&, Done<T>)> task) const {
+  auto promise = std::make_shared<std::promise<Result<T>>>();
+  Awaited<T> awaited{promise->get_future()};
+  slot_->post([parts = parts_, task = std::move(task), promise = std::move(promise)] {
+    task(*parts, [promise](Result<T> result) { promise->set_value(std::move(result)); });
+  });
+  return awaited;
+}
+
+Intercom::Awaited<NodeTable> Intercom::nodes() const {
+  return in_actor<NodeTable>(
+      [](Parts& parts, const Done<NodeTable>& done) { done(parts.directory.nodes()); });
+}
+
+Intercom::Awaited<std::string> Intercom::call(Peer peer, Record call) const {
+  return in_actor<std::string>(
+      [peer = std::move(peer), call = std::move(call)](Parts& parts, Done<std::string> done) {
+        send_call(parts, peer, call, std::move(done));
+      });
+}
+
+}  // namespace hutch::cluster

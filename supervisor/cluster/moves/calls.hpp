@@ -1,0 +1,94 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <hutch/providers/storage/record.hpp>
+#include <hutch/supervisor/cluster/directory/directory.hpp>
+#include <hutch/supervisor/cluster/node/parts.hpp>
+#include <hutch/supervisor/cluster/peers/peers.hpp>
+
+// What nodes ask of each other to move files. A call is a record, and its answer is bytes.
+
+namespace hutch::cluster {
+
+namespace verb {
+inline constexpr std::string_view drain = "drain";
+inline constexpr std::string_view check_room = "check-room";
+inline constexpr std::string_view take_session = "take-session";
+inline constexpr std::string_view read_parcel = "read-parcel";
+inline constexpr std::string_view close_parcel = "close-parcel";
+inline constexpr std::string_view list_checkpoints = "list-checkpoints";
+inline constexpr std::string_view find_checkpoint = "find-checkpoint";
+inline constexpr std::string_view pack_checkpoint = "pack-checkpoint";
+inline constexpr std::string_view remove_checkpoint = "remove-checkpoint";
+}  // namespace verb
+
+using storage::Record;
+
+/// A record, with `verb` as its field "verb".
+Record new_call(std::string_view verb);
+
+std::string to_bytes(const Record& record);
+Result<Record> to_record(std::string_view bytes);
+
+Result<Record> call_in(const caf::message& request);
+caf::message to_answer(std::string bytes);
+
+/// This node, as it has last heard of itself.
+NodeEntry own_entry(const Parts& parts);
+
+Peer peer_of(const NodeEntry& node);
+
+/// Sends a call. `done` runs on any thread.
+void send_call(Parts& parts, Peer peer, const Record& call, Done<std::string> done);
+
+/// How a thread that may block reaches the node's actor, which it may outlive.
+class Intercom {
+ public:
+  template <class T>
+  class Awaited {
+   public:
+    explicit Awaited(std::future<Result<T>> future) : future_(std::move(future)) {}
+
+    Result<T> get() {
+      try {
+        return future_.get();
+      } catch (const std::future_error&) {
+        return fail(Errc::cancelled, "The node is stopping");
+      }
+    }
+
+   private:
+    std::future<Result<T>> future_;
+  };
+
+  explicit Intercom(Parts& parts) : slot_(parts.inbox.slot()), parts_(&parts) {}
+
+  Awaited<NodeTable> nodes() const;
+  Awaited<std::string> call(Peer peer, Record call) const;
+
+ private:
+  template <class T>
+  Awaited<T> in_actor(std::function<void(Parts&, Done<T>)> task) const;
+
+  std::shared_ptr<Slot> slot_;
+  /// Only for tasks that the actor runs.
+  Parts* parts_;
+};
+
+/// Runs `task` after a pause. The inbox keeps it, so it may hold the alarm's owner.
+[[nodiscard]] Alarm retry_soon(Inbox& inbox, std::function<void()> task);
+
+/// Runs `job` on `pool`, and then `done` in the node's actor.
+template <class T>
+void run_on(WorkerPool& pool, Inbox& inbox, std::function<Result<T>()> job, Done<T> done) {
+  pool.post([job = std::move(job), finish = inbox.expect<T>(std::move(done))] {
+    finish(guarded("Moving files", job));
+  });
+}
+
+}  // namespace hutch::cluster

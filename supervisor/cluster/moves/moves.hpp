@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <hutch/supervisor/cluster/moves/drain.hpp>
+#include <hutch/supervisor/cluster/moves/reception.hpp>
+
+namespace hutch::cluster {
+
+/// Carries files between nodes: a draining node's sessions, and checkpoints where the nodes share
+/// no directory. It lives in the node's actor.
+class Moves {
+ public:
+  Moves(Parts& parts, Ownership& ownership);
+  Moves(const Moves&) = delete;
+  Moves& operator=(const Moves&) = delete;
+  ~Moves();
+
+  /// Drains the node with this id or address, or this one if it is empty.
+  void drain(std::string node, Done<std::size_t> moved);
+
+  /// Answers a message from another node's `Moves`.
+  void serve(const std::string& peer, const caf::message& request, Done<caf::message> done);
+
+  void on_peer_gone(const std::string& peer) { parcels_.close_all_for(peer); }
+
+ private:
+  void drain_among(const NodeTable& nodes, const std::string& name, const Done<std::size_t>& moved);
+  void answer(const std::string& peer, const Record& call, const Done<std::string>& done);
+
+  Parts& parts_;
+  Parcels parcels_;
+  Drain drain_;
+  Reception reception_;
+};
+
+}  // namespace hutch::cluster

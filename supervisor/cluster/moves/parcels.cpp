@@ -1,0 +1,188 @@
+#include <fcntl.h>
+
+#include <deque>
+#include <limits>
+
+#include <hutch/providers/archive/checkpoint_archive.hpp>
+#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/supervisor/cluster/moves/parcels.hpp>
+
+namespace hutch::cluster {
+namespace {
+
+constexpr std::int64_t chunk_bytes = std::int64_t{256} << 10;
+
+/// How many chunks are asked for ahead, so that the network is busy while the disk is.
+constexpr std::size_t window_chunks = 4;
+
+/// A parcel that is not read for this long is closed.
+constexpr Duration max_idle_time = std::chrono::minutes{10};
+
+/// A shared object, so that its jobs end after the node's actor and before the services.
+struct ServingPool {
+  // The jobs use the store, and what is made first is destroyed last.
+  explicit ServingPool(Services& services) { services.shared<CheckpointStore>(); }
+
+  WorkerPool pool{"hutch-parcels"};
+};
+
+class Download {
+ public:
+  Download(const Intercom& intercom, const Peer& peer, const Record& label)
+      : intercom_(intercom),
+        peer_(peer),
+        id_(label.text("parcel")),
+        size_(label.number("size").value_or(0)) {}
+  Download(const Download&) = delete;
+  Download& operator=(const Download&) = delete;
+  ~Download() { intercom_.call(peer_, about_parcel(verb::close_parcel)); }
+
+  Result<std::string_view> next() {
+    for (; asked_ < size_ && ahead_.size() < window_chunks; asked_ += chunk_bytes) {
+      Record call = about_parcel(verb::read_parcel);
+      call.add_number("offset", asked_);
+      ahead_.push_back(intercom_.call(peer_, std::move(call)));
+    }
+    if (ahead_.empty()) {
+      return std::string_view{};
+    }
+    auto awaited = std::move(ahead_.front());
+    ahead_.pop_front();
+    HUTCH_LET(chunk, awaited.get());
+    chunk_ = std::move(chunk);
+    return chunk_;
+  }
+
+ private:
+  Record about_parcel(std::string_view verb) const {
+    Record call = new_call(verb);
+    call.add("parcel", id_);
+    return call;
+  }
+
+  const Intercom& intercom_;
+  const Peer& peer_;
+  const std::string id_;
+  const std::int64_t size_;
+  std::int64_t asked_ = 0;
+  std::deque<Intercom::Awaited<std::string>> ahead_;
+  std::string chunk_;
+};
+
+}  // namespace
+
+/// An archive in a file that has no name, and so goes with its descriptor.
+struct Parcels::Packed {
+  Fd file{};
+  off_t size = 0;
+
+  Result<void> write(StateDirectory& state, const HeldCheckpoint& held, std::stop_token stop) {
+    HUTCH_LET(scratch, state.scratch());
+    const auto path = scratch->path() / "parcel";
+    file.reset(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!file) {
+      return storage::path_failure("write", path);
+    }
+    HUTCH_TRY(storage::write_checkpoint(held, file.get(),
+                                        {.activity = "Packing", .stop = std::move(stop)}));
+    size = ::lseek(file.get(), 0, SEEK_END);
+    return {};
+  }
+
+  Result<std::string> read(off_t offset) const {
+    std::string chunk(chunk_bytes, '\0');
+    const auto got =
+        retry_interrupted([&] { return ::pread(file.get(), chunk.data(), chunk.size(), offset); });
+    if (got < 0) {
+      return system_failure(errno, "Cannot read the packed files");
+    }
+    chunk.resize(static_cast<std::size_t>(got));
+    return chunk;
+  }
+};
+
+Parcels::Parcels(Parts& parts) : parts_(parts), pool_(parts.services.shared<ServingPool>().pool) {}
+
+void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
+  if (packing_ + parcels_.size() >= max_parcels) {
+    return done(fail(Errc::resource_exhausted, "The node {} is sending {} trees already; try again",
+                     parts_.id, max_parcels));
+  }
+  ++packing_;
+  using PackedPtr = std::shared_ptr<Packed>;
+  const auto write = [&state = parts_.services.state(), source = std::move(source),
+                      stop = ending_.get_token()]() -> Result<PackedPtr> {
+    HUTCH_LET(held, source());
+    auto packed = std::make_shared<Packed>();
+    HUTCH_TRY(packed->write(state, *held, stop));
+    return packed;
+  };
+  const auto written = [this, peer, done = std::move(done)](const Result<PackedPtr>& packed) {
+    --packing_;
+    if (!packed) {
+      return done(Failure{packed.error()});
+    }
+    const std::string id = make_uid();
+    keep(id, parcels_[id] = {.peer = peer, .packed = *packed});
+    Record label;
+    label.add("parcel", id);
+    label.add_number("size", (*packed)->size);
+    done(std::move(label));
+  };
+  run_on<PackedPtr>(pool_, parts_.inbox, write, written);
+}
+
+void Parcels::read(const Record& call, Done<std::string> done) {
+  const auto found = parcels_.find(call.text("parcel"));
+  if (found == parcels_.end()) {
+    return done(fail(Errc::node_unavailable,
+                     "The node {} has given up sending the files; try again", parts_.id));
+  }
+  keep(found->first, found->second);
+  run_on<std::string>(
+      pool_, parts_.inbox,
+      [packed = found->second.packed, offset = call.number("offset").value_or(0)] {
+        return packed->read(offset);
+      },
+      std::move(done));
+}
+
+void Parcels::close(const Record& label) {
+  discard(label.text("parcel"));
+}
+
+void Parcels::close_all_for(const std::string& peer) {
+  std::vector<std::string> ids;
+  for (const auto& [id, parcel] : parcels_) {
+    if (parcel.peer == peer) {
+      ids.push_back(id);
+    }
+  }
+  for (const std::string& id : ids) {
+    discard(id);
+  }
+}
+
+void Parcels::keep(const std::string& id, Parcel& parcel) {
+  parcel.abandoned = parts_.inbox.after(max_idle_time, [this, id] { discard(id); });
+}
+
+// Closing a large file that has no name blocks.
+void Parcels::discard(const std::string& id) {
+  if (auto parcel = parcels_.extract(id)) {
+    pool_.post([last = std::move(parcel.mapped().packed)] {});
+  }
+}
+
+Result<Unpacked> fetch_parcel(const Intercom& intercom, const Peer& peer, const Record& label,
+                              StateDirectory& state) {
+  Download download{intercom, peer, label};
+  HUTCH_LET(scratch, state.scratch());
+  storage::CheckpointReader reader{[&] { return download.next(); },
+                                   std::numeric_limits<std::uint64_t>::max()};
+  HUTCH_LET(info, reader.read_info());
+  HUTCH_TRY(reader.extract_to(scratch->path()));
+  return Unpacked{.info = std::move(info), .tree = std::move(scratch)};
+}
+
+}  // namespace hutch::cluster
