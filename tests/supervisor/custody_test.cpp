@@ -213,6 +213,7 @@ TEST_CASE_METHOD(Kept, "a move brings files and variables, and turns queued requ
   const auto box = open();
   write(box, "moved");
   must(ask(box, request::SetEnv{{.env = {{"A", "b"}}}}).get());
+  const auto stream = must(ask(box, request::OpenRead{"file"}).get()).stream;
   auto luggage = must(node.hold().get());
   auto reading = ask(box, request::ReadFile{"file"});
   auto changing = ask(box, request::SetLifetime{1h});
@@ -230,6 +231,7 @@ TEST_CASE_METHOD(Kept, "a move brings files and variables, and turns queued requ
 
   CHECK(must(read(moved)) == "moved");
   CHECK_FALSE(says_replaced(moved));
+  CHECK(must(ask(moved, request::OpenRead{"file"}).get()).stream != stream);
   CHECK(must(ask(moved, request::GetEnv{}).get()).env.at("A") == "b");
 }
 

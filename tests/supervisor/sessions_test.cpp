@@ -260,3 +260,16 @@ TEST_CASE_METHOD(Scripted, "slow starts and hooks do not keep other sandboxes wa
   must(open("quick").start());
   gate->open();
 }
+
+TEST_CASE_METHOD(Scripted, "a stored session's overdue destroy is repeated until it works") {
+  const TemporaryDirectory directory;
+  start_runtime(5min, directory / "state");
+  must(open().start());
+  for (int failure = 0; failure < 3; ++failure) {
+    world->fail_once("destroy");
+  }
+  CHECK(error_of(open().destroy()).code == Errc::destroy_failed);
+  start_runtime(5min, directory / "state");
+  std::ignore = runtime->find("s");
+  CHECK(eventually([&] { return !world->exists("s"); }));
+}

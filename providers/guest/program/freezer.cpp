@@ -52,15 +52,18 @@ void Freezer::advance(BootTime deadline) {
   Round round;
   const pid_t newest = last_pid();
   for (const pid_t process : list_processes()) {
-    for (const pid_t thread : list_ids("/proc/" + std::to_string(process) + "/task")) {
+    const auto threads = list_ids("/proc/" + std::to_string(process) + "/task");
+    round.changed = round.changed || threads.empty();
+    for (const pid_t thread : threads) {
       seize(process, thread, round);
       if (round.changed && kill_all_if_overdue()) {
         return;
       }
     }
   }
-  // A process that keeps forking and exiting can be missing from every list.
-  round.changed = round.changed || (has_namespace() && last_pid() != newest);
+  // A process that keeps forking and exiting can be missing from every list, and all are if /proc
+  // cannot be read.
+  round.changed = round.changed || (has_namespace() && (newest == 0 || last_pid() != newest));
   quiet_rounds_ = round.changed || round.waiting ? 0 : quiet_rounds_ + 1;
   if (round.changed) {
     kill_all_if_overdue();

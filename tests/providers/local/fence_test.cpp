@@ -182,6 +182,9 @@ def hop():
   const std::array attempts{
       "os.fork(); os.fork(); tick_with(lambda: os.kill(0, signal.SIGCONT))",
       "wake_by_timer(); tick_with(int)",
+      // The parent waits in the kernel for a child that never gets to its exec.
+      "os.mkfifo('p'); os.fork() or tick_with(int); "
+      "os.posix_spawn('x', ['x'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'p', 0, 0)])",
       "assert libc.prctl(4, 0) == 0; wake_by_timer(); tick_with(int)",  // Not dumpable.
       "assert libc.ptrace(0, 0, 0, 0) == 0; tick_with(int)",            // Traced already.
       "time.sleep = lambda _: 0; tick_with(hop)",
@@ -200,8 +203,8 @@ def hop():
   lapse();
   CHECK(eventually([&] { return stand_still(boxes); }));
   renew();
-  CHECK(ticks_on(boxes[0]));
-  CHECK(ticks_on(boxes[1]));
+  // These could be held, and so were not killed.
+  CHECK(std::all_of(boxes.begin(), boxes.begin() + 3, ticks_on));
   for (const auto& box : boxes) {
     CHECK(eventually(
         [&] { return box.exec({.shell = "echo ok"}).value_or(ExecResult{}).out == "ok\n"; }));
