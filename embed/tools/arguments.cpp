@@ -27,6 +27,7 @@ Json schema_of(const Parameter& parameter) {
   Json schema{{"description", parameter.description}};
   switch (parameter.type) {
     case Type::text:
+    case Type::path:
       schema["type"] = "string";
       break;
     case Type::integer:
@@ -58,6 +59,8 @@ std::string expected(const Parameter& parameter) {
       return parameter.choices.empty()
                  ? "a string"
                  : fmt::format("one of {}", fmt::join(parameter.choices, ", "));
+    case Type::path:
+      return "a path that is absolute, or relative to the working directory, without ~";
     case Type::integer:
       return has_most(parameter)
                  ? fmt::format("a whole number from {} to {}", parameter.least, parameter.most)
@@ -99,6 +102,9 @@ std::optional<Value> to_text(Json& given, const Parameter& parameter) {
   if (text == nullptr || (!choices.empty() && std::ranges::count(choices, *text) == 0)) {
     return std::nullopt;
   }
+  if (parameter.type == Type::path && (*text == "~" || text->starts_with("~/"))) {
+    return std::nullopt;
+  }
   return std::move(*text);
 }
 
@@ -135,6 +141,7 @@ std::optional<Value> to_seconds(const Json& given) {
 std::optional<Value> to_value(Json& given, const Parameter& parameter) {
   switch (parameter.type) {
     case Type::text:
+    case Type::path:
       return to_text(given, parameter);
     case Type::integer:
       return to_integer(given, parameter);

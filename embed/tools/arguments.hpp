@@ -16,6 +16,8 @@ namespace hutch::tools {
 
 enum class Type : std::uint8_t {
   text,
+  /// A text that does not begin with `~`, which would name a directory of that name.
+  path,
   integer,
   flag,
   seconds,

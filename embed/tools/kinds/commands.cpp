@@ -216,7 +216,7 @@ std::vector<Definition> command_tools() {
        .need = {"commands", &Capabilities::commands},
        .effect = ToolEffect::runs,
        .parameters = {{"command", Type::text, "What to run.", true},
-                      {"cwd", Type::text, "Where to run it. By default the working directory."},
+                      {"cwd", Type::path, "Where to run it. By default the working directory."},
                       {"timeout", Type::seconds,
                        "Seconds after which the command is killed. Without it, a command that "
                        "still runs after 30 seconds goes on, and you get its pid."},

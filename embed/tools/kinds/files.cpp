@@ -157,7 +157,7 @@ Answer list_files(Call call) {
 
 std::vector<Definition> file_tools() {
   const Need need{"files", &Capabilities::files};
-  const Parameter path{"path", Type::text, "Absolute, or relative to the working directory.", true};
+  const Parameter path{"path", Type::path, "Absolute, or relative to the working directory.", true};
   const Parameter limit{"limit", Type::integer,
                         "How many lines to show: by default 200, within about 2,000 tokens. A "
                         "larger number, or 0 for all, raises that to 20,000 tokens."};
@@ -197,7 +197,7 @@ std::vector<Definition> file_tools() {
        .title = "List files",
        .description = "Lists a directory in the sandbox, hidden files too.",
        .need = need,
-       .parameters = {{"path", Type::text, "By default the working directory."},
+       .parameters = {{"path", Type::path, "By default the working directory."},
                       {"depth", Type::integer, "How many levels; by default 1.", false, 1, 64},
                       limit},
        .fields = {{"directory", "string"}, entries, {"note", "string"}},

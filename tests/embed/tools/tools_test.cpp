@@ -132,6 +132,7 @@ TEST_CASE_METHOD(Toolbox, "a wrong argument is told what would be right") {
     CHECK_THAT(refusal("kill_process", fmt::format(R"({{"pid": {}}})", pid)),
                Contains("'pid' must"));
   }
+  CHECK_THAT(refusal("write_file", R"({"path": "~/a", "content": ""})"), Contains("without ~"));
   CHECK_THAT(refusal("list_files", "{"), Contains("one JSON object"));
   const auto deep = std::string(200'000, '[') + std::string(200'000, ']');
   CHECK_THAT(refusal("list_files", R"({"path":)" + deep + "}"), Contains("not an array"));
