@@ -247,7 +247,7 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   CHECK(tour("health")["status"] == "ok");
   CHECK_THAT(tour("metrics").get<std::string>(),
              Contains(R"(hutch_sandboxes{status="pending"} 1)") &&
-                 Contains(R"({method="POST",route="/v1/sandboxes/{name}/exec",status="200"} 1)"));
+                 Contains(R"({method="POST",route="/v1/sandboxes/{name}/exec",status="200"} 6)"));
   tour.visited.merge(tour_cluster());
   CHECK(tour.visited == served_routes());
 
