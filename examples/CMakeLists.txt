@@ -24,7 +24,8 @@ set_tests_properties(example_own_actor_system PROPERTIES PASS_REGULAR_EXPRESSION
 set_tests_properties(example_evaluation PROPERTIES PASS_REGULAR_EXPRESSION
   "^10 of 40 episodes passed\n.* per second\n.* at most [1-9].*\nThe disk stayed flat\n$")
 
-# It needs a cluster to join, so tests/embed/cluster runs it.
+# These need a cluster, so tests/embed/cluster runs them.
 if(TARGET hutch::cluster)
   hutch_program(example_cluster_node SOURCES cluster_node.cpp LINK hutch::cluster)
+  hutch_program(example_remote_application SOURCES remote_application.cpp LINK hutch::remote)
 endif()

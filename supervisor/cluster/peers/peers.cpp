@@ -1,4 +1,5 @@
 #include <csignal>
+#include <mutex>
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
@@ -70,6 +71,7 @@ class Peers::Network final : private LinkOwner {
   }
 
   void stop() {
+    const std::lock_guard one_at_a_time{stopping_};
     thread_->finish([this] {
       for (const auto& link : links()) {
         link->end(shutting_down, Errc::cancelled);
@@ -179,6 +181,7 @@ class Peers::Network final : private LinkOwner {
   const std::shared_ptr<NetworkThread> thread_;
   const std::unique_ptr<Reactor> reactor_;
   Door door_;
+  std::mutex stopping_;
 
   Greeting greeting_;
   SupervisorActor supervisor_;
