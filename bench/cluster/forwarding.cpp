@@ -7,7 +7,7 @@
 #include <harness/bench.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/hutch.hpp>
-#include <hutch/providers/http_client/client.hpp>
+#include <hutch/providers/http_client/http_client.hpp>
 #include <hutch/providers/posix/kernel_file.hpp>
 #include <hutch/providers/posix/reactor.hpp>
 #include <hutch/providers/storage/state_directory.hpp>

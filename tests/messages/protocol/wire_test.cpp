@@ -17,16 +17,19 @@ struct Wire {
   } config;
   caf::actor_system system{config};
 
-  std::vector<char> encode(caf::message message) {
+  // Given a whole message, CAF's archives drop its error. `save` and `load` return it.
+  std::vector<char> encode(const caf::message& message) {
     std::vector<char> bytes;
-    REQUIRE_FALSE(caf::binary_serializer{system, bytes}(message));
+    caf::binary_serializer sink{system, bytes};
+    REQUIRE_FALSE(message.save(sink));
     return bytes;
   }
 
-  caf::message carry(caf::message message) {
-    const auto bytes = encode(std::move(message));
+  caf::message carry(const caf::message& message) {
+    const auto bytes = encode(message);
     caf::message arrived;
-    REQUIRE_FALSE(caf::binary_deserializer{system, bytes}(arrived));
+    caf::binary_deserializer source{system, bytes};
+    REQUIRE_FALSE(arrived.load(source));
     return arrived;
   }
 
@@ -87,6 +90,16 @@ TEST_CASE_METHOD(Wire, "a request that is cut short is refused") {
   while (!bytes.empty()) {
     bytes.pop_back();
     CHECK(caf::binary_deserializer{system, bytes}(request));
+  }
+}
+
+TEST_CASE_METHOD(Wire, "no part of a message that is cut short reaches an actor") {
+  auto bytes = encode(pack(request::Exec{{.argv = {"a", "b"}}}));
+  while (!bytes.empty()) {
+    bytes.pop_back();
+    caf::message arrived;
+    std::ignore = caf::binary_deserializer{system, bytes}(arrived);
+    CHECK(arrived.empty());
   }
 }
 

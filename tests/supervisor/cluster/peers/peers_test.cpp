@@ -16,6 +16,7 @@
 #include <hutch/messages/protocol/ask.hpp>
 #include <hutch/providers/posix/kernel_file.hpp>
 #include <hutch/supervisor/cluster/peers/codec.hpp>
+#include <hutch/supervisor/cluster/peers/frames.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 #include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 #include <hutch/supervisor/cluster/peers/tls/door.hpp>
@@ -368,14 +369,37 @@ TEST_CASE_METHOD(Pair, "two nodes can first ask each other at the same moment") 
 TEST_CASE_METHOD(Pair, "a large message holds up only those of its own order") {
   const auto large = noise(std::size_t{32} << 20);
   const auto request = caf::make_message(std::string{"large"}, large);
-  auto transfer = client.ask(peer, request, "a");
-  auto behind = client.ask(peer, "behind", "", "a");
-  auto medium = client.ask(peer, "medium", noise(100'000), "b");
-  must(client.ask(peer, "small", "", "c").get());
+  // Asked on the network's thread, all four wait before any is sent.
+  using Reply = std::future<Result<caf::message>>;
+  std::promise<std::array<Reply, 4>> asked;
+  client.peers().ask(peer, "", caf::make_message(std::string{"first"}), [&](const auto& /*reply*/) {
+    asked.set_value({client.ask(peer, request, "a"), client.ask(peer, "behind", "", "a"),
+                     client.ask(peer, "medium", noise(100'000), "b"),
+                     client.ask(peer, "small", "", "c")});
+  });
+  auto [transfer, behind, medium, small] = asked.get_future().get();
   must(behind.get());
   REQUIRE(transfer.wait_for(0s) == std::future_status::ready);
   CHECK((must(transfer.get()).get_as<std::string>(1) == large));
-  CHECK_THAT(server.notes(), Catch::EndsWith("large\nbehind\n"));
+  CHECK(server.notes() == "first\nsmall\nmedium\nlarge\nbehind\n");
+}
+
+TEST_CASE("no more than a window of a large message is on its way") {
+  std::deque<Frame> wire;
+  Framer sender{[&](Frame frame) { wire.push_back(std::move(frame)); }};
+  Framer receiver{[&](Frame credit) { must(sender.receive(std::move(credit))); }};
+  const auto large = noise(window_bytes * 4);
+  must(sender.send({.number = 1, .bytes = large}));
+  std::optional<Parcel> whole;
+  CHECK(wire.size() * piece_bytes == window_bytes);
+  for (; !wire.empty(); wire.pop_front()) {
+    CHECK(wire.size() * piece_bytes <= window_bytes);
+    whole = must(receiver.receive(wire.front()));
+  }
+  CHECK((whole.value_or(Parcel{}).bytes == large));
+
+  CHECK_FALSE(receiver.receive({{.number = 2, .bytes = "x"}, max_parcel_bytes + 1}));
+  CHECK_FALSE(sender.receive({{.number = 3, .bytes = "too long"}, 2}));
 }
 
 TEST_CASE_METHOD(Pair, "messages of any size keep their order and their bytes") {
