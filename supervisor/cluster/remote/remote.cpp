@@ -41,13 +41,11 @@ Result<void> check(const Published& found) {
   if (found.error == caf::sec::request_timeout) {
     return fail(Errc::node_unavailable, "it does not answer");
   }
-  if (found.error == caf::sec::cannot_connect_to_node) {
-    return fail(Errc::node_unavailable, "no connection could be made");
-  }
+  // CAF has one error for a port that is closed and for a certificate that is wrong.
   if (found.error || !found.actor) {
     return fail(Errc::node_unavailable,
-                "the handshake failed. Check that this is its port for nodes, and that the "
-                "certificates are its cluster's");
+                "no connection could be made. Check that it runs, that this is its port for nodes, "
+                "and that the certificates are its cluster's");
   }
   return cluster::check_greeting(found.greeting, cluster::message_version);
 }
