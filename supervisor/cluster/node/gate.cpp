@@ -26,6 +26,9 @@ void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
   if (!holding || holding->epoch() != envelope.epoch) {
     return answer(Failure{moved_away()});
   }
+  if (auto serving = estate_.check_serving(*holding); !serving) {
+    return answer(Failure{std::move(serving.error())});
+  }
   auto& dock = dock_of(holding);
   Call call{peer, std::move(answer), std::move(envelope.body)};
   if (dock.on_quiet && peek<request::Cancel>(call.request) != nullptr) {
@@ -109,7 +112,7 @@ void Gate::on_reply(const std::string& uid, std::uint64_t id, Result<caf::messag
   }
   auto& dock = found->second;
   const auto call = std::move(dock.under_way.extract(id).mapped());
-  const auto serving = estate_.check_serving();
+  const auto serving = estate_.check_serving(*dock.holding);
   // What is opened for a caller who will not hear of it is lent to nobody, and recalled at once.
   const bool is_heard = call.answer && serving;
   if (reply) {

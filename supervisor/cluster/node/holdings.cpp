@@ -48,6 +48,7 @@ HoldingPtr Holdings::learn(const std::string& session, std::optional<SessionEntr
 void Holdings::mark_destroyed(const HoldingPtr& holding) {
   holding->entry.destroyed = true;
   holding->unwritten = nullptr;
+  holding->in_doubt = false;
   free_session(holding);
   destroyed_.emplace_back(deadline_after(time_to_read), holding);
   sweep();
@@ -84,6 +85,15 @@ Result<void> Estate::check_serving() const {
     return Failure{fenced()};
   }
   return {};
+}
+
+Result<void> Estate::check_serving(const Holding& holding) const {
+  if (holding.in_doubt) {
+    return fail(Errc::node_unavailable,
+                "etcd did not answer when the sandbox was to be destroyed, so it is not served "
+                "until etcd says whether that took effect");
+  }
+  return check_serving();
 }
 
 Error Estate::fenced() const {

@@ -22,6 +22,8 @@ struct Holding {
   /// A later record, which has yet to reach etcd.
   std::shared_ptr<const SessionRecord> unwritten{};
   bool writing = false;
+  /// etcd did not answer its erasure, and may yet carry that out and give the session to another.
+  bool in_doubt = false;
 
   /// Whether the local supervisor is known to have it.
   bool is_here = false;
@@ -84,6 +86,9 @@ struct Estate {
 
   /// Fails unless the node may serve.
   Result<void> check_serving() const;
+
+  /// Fails too if the holding is in doubt.
+  Result<void> check_serving(const Holding& holding) const;
 
   /// Has `then` take etcd's answer in the actor's turn. An answer from before the node's lease was
   /// last replaced proves nothing, and becomes an error.

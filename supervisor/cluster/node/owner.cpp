@@ -93,7 +93,7 @@ void Owner::introduce(const HoldingPtr& holding, const Answer& answer) {
     return answer(Failure{moved_away()});
   }
   custodian_.load(holding, [this, holding, answer](const Result<void>& loaded) {
-    answer(loaded.and_then([&] { return estate_.check_serving(); }).map([&] {
+    answer(loaded.and_then([&] { return estate_.check_serving(*holding); }).map([&] {
       auto sandbox = holding->sandbox;
       sandbox.actor = nullptr;
       return seal({Topic::located, holding->uid(), holding->epoch(), pack(std::move(sandbox))});

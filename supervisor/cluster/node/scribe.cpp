@@ -1,3 +1,4 @@
+#include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/scribe.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
@@ -8,6 +9,10 @@ constexpr Duration retry_delay = std::chrono::milliseconds{500};
 
 bool needs_writing(const Holding& holding) {
   return holding.unwritten && !holding.held && !holding.dropped && !holding.entry.destroyed;
+}
+
+bool is_erased(const Holding& holding, const Swap& swap) {
+  return !swap.current || swap.current->record.uid != holding.uid();
 }
 
 Failure not_owned() {
@@ -73,6 +78,9 @@ void Scribe::update(const HoldingPtr& holding, const Turns::Leave& leave) {
     if (swap && swap->applied && holding->unwritten == record) {
       holding->unwritten = nullptr;
     }
+    if (swap && holding->in_doubt) {
+      end_doubt(holding, *swap);
+    }
     if (swap) {
       estate_.holdings.learn(holding->session(), std::move(swap->current));
     }
@@ -123,9 +131,10 @@ void Scribe::erase_in_turn(const HoldingPtr& holding, const Done<void>& done,
   }
   const auto erased = [this, holding, done, leave](Result<Swap> swap) {
     if (!swap) {
+      doubt(holding);
       return done(Failure{std::move(swap.error())});
     }
-    if (swap->applied || !swap->current || swap->current->record.uid != holding->uid()) {
+    if (swap->applied || is_erased(*holding, *swap)) {
       estate_.holdings.mark_destroyed(holding);
       return done({});
     }
@@ -133,6 +142,23 @@ void Scribe::erase_in_turn(const HoldingPtr& holding, const Done<void>& done,
     erase_in_turn(holding, done, leave);
   };
   estate_.parts.directory.erase(holding->entry, estate_.within_term<Swap>(erased));
+}
+
+// Once a later write has been answered, the erasure has either happened or never will.
+void Scribe::doubt(const HoldingPtr& holding) {
+  holding->in_doubt = true;
+  if (!holding->unwritten) {
+    holding->unwritten = std::make_shared<const SessionRecord>(holding->entry.record);
+  }
+  write(holding);
+}
+
+void Scribe::end_doubt(const HoldingPtr& holding, const Swap& swap) {
+  holding->in_doubt = false;
+  if (is_erased(*holding, swap)) {
+    estate_.holdings.mark_destroyed(holding);
+    tell(holding->sandbox.actor, request::Destroy{.force = true});
+  }
 }
 
 // The files of a sandbox that lives on elsewhere are to be kept, so its destroy must fail here.

@@ -40,6 +40,8 @@ class Scribe {
   void update(const HoldingPtr& holding, const Turns::Leave& leave);
   void end_write(const HoldingPtr& holding, bool answered);
   void erase_in_turn(const HoldingPtr& holding, const Done<void>& done, const Turns::Leave& leave);
+  void doubt(const HoldingPtr& holding);
+  void end_doubt(const HoldingPtr& holding, const Swap& swap);
   void check_erased(const std::string& uid, Done<void> done);
 
   Estate& estate_;

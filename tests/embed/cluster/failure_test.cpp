@@ -91,10 +91,8 @@ TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {
 
   etcd.stop();
   auto opening = other->sandbox_async("new");
-  auto destroying = known.destroy_async();
   CHECK(must(must(outsider->find("s")).info()).uid == home.uid());
   CHECK(error_of(opening.get()).code == Errc::node_unavailable);
-  CHECK_FALSE(destroying.get());
   CHECK(must(known.exec({.shell = "echo on"})).out == "on\n");
   must(known.set_lifetime(1h, ExpiryAction::destroy));
   CHECK(must(outsider->list()).size() == 1);
@@ -102,6 +100,27 @@ TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {
   etcd.start();
   must(other->sandbox("new"));
   must(known.destroy());
+}
+
+TEST_CASE_METHOD(Joinable,
+                 "a destroy that etcd does not answer never leaves a session two sandboxes") {
+  const auto owner = node("a");
+  const auto box = must(owner->sandbox("s"));
+  must(box.files().write("note", "old"));
+  const auto outsider = client();
+
+  etcd.signal(SIGSTOP);
+  CHECK(error_of(box.destroy()).code == Errc::node_unavailable);
+  CHECK(error_of(box.files().read("note")).code == Errc::node_unavailable);
+  etcd.signal(SIGCONT);
+
+  // Whether etcd still carries it out is etcd's choice.
+  REQUIRE(eventually([&] { return box.status().has_value(); }));
+  const bool survived = box.files().read("note").has_value();
+  const auto current = must(outsider->sandbox("s"));
+  CHECK((current.uid() == box.uid()) == survived);
+  CHECK(current.files().read("note").has_value() == survived);
+  must(box.destroy());
 }
 
 TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it hears from etcd") {
