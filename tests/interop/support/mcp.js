@@ -58,7 +58,11 @@ class Agent {
 
 export function overStdio(t, args = [], env = {}) {
   const command = process.env.HUTCH_PROGRAM
-  const transport = new StdioClientTransport({ command, args: ['mcp', ...args], env: environment(env) })
+  const transport = new StdioClientTransport({
+    command,
+    args: ['mcp', ...args],
+    env: environment(env),
+  })
   return new Agent().connect(t, transport)
 }
 
@@ -73,7 +77,8 @@ export function rawStdio(t, args = [], env = {}) {
   const child = spawn(process.env.HUTCH_PROGRAM, ['mcp', ...args], { env: environment(env) })
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
   const raw = { child, exit: once(child, 'exit'), stderr: readAll(child.stderr) }
-  raw.send = (line) => child.stdin.write(`${typeof line === 'string' ? line : JSON.stringify(line)}\n`)
+  raw.send = (line) =>
+    child.stdin.write(`${typeof line === 'string' ? line : JSON.stringify(line)}\n`)
   raw.next = async () => JSON.parse((await lines.next()).value ?? 'null')
   raw.ask = (line) => {
     raw.send(line)
@@ -91,13 +96,22 @@ export function request(id, method, params) {
 }
 
 export function command(id, text, args) {
-  return request(id, 'tools/call', { name: 'execute_command', arguments: { command: text, ...args } })
+  return request(id, 'tools/call', {
+    name: 'execute_command',
+    arguments: { command: text, ...args },
+  })
 }
 
 /** Fetches a page as a browser would, for which every name under localhost is loopback. */
 export async function browse(url) {
   const { hostname, host, port, pathname, search } = new URL(url)
   assert.match(hostname, /^127\.0\.0\.1$|\.localhost$/)
-  const asking = get({ host: '127.0.0.1', port, path: pathname + search, headers: { host }, agent: false })
+  const asking = get({
+    host: '127.0.0.1',
+    port,
+    path: pathname + search,
+    headers: { host },
+    agent: false,
+  })
   return readAll((await once(asking, 'response'))[0])
 }
