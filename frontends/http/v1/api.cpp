@@ -17,10 +17,12 @@ Reply health(Call call) {
 }
 
 Reply metrics(Call call) {
-  HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
-  if (const Cluster* cluster = call.options.cluster) {
+  // A list fails when etcd is out, which is when the other figures matter most.
+  auto listing = call.context.runtime.list_async();
+  auto sandboxes = co_await std::move(listing);
+  if (const Cluster* cluster = call.options.cluster; cluster != nullptr && sandboxes) {
     // Each node counts its own, so that the nodes' figures add up.
-    std::erase_if(sandboxes, [node = cluster->node()](const SandboxInfo& sandbox) {
+    std::erase_if(*sandboxes, [node = cluster->node()](const SandboxInfo& sandbox) {
       return sandbox.node != node;
     });
   }

@@ -154,12 +154,19 @@ void Telemetry::count_connections(std::size_t open) {
   metrics_->connections.Set(static_cast<double>(open));
 }
 
-std::string Telemetry::metrics_text(const std::vector<SandboxInfo>& sandboxes) const {
+std::string Telemetry::metrics_text(const Result<std::vector<SandboxInfo>>& sandboxes) const {
+  if (!sandboxes) {
+    auto families = metrics_->registry.Collect();
+    std::erase_if(families, [&](const prometheus::MetricFamily& family) {
+      return family.name == metrics_->sandboxes.GetName();
+    });
+    return prometheus::TextSerializer{}.Serialize(families);
+  }
   using enum Status;
   for (const auto status :
        {pending, starting, running, paused, stopping, stopped, error, destroying}) {
     const auto count =
-        std::count_if(sandboxes.begin(), sandboxes.end(),
+        std::count_if(sandboxes->begin(), sandboxes->end(),
                       [&](const SandboxInfo& info) { return info.status == status; });
     metrics_->sandboxes.Add({{"status", std::string{to_string(status)}}})
         .Set(static_cast<double>(count));

@@ -21,10 +21,11 @@ class Telemetry {
   /// Thread-safe.
   void log(const LogRecord& record) const;
 
-  /// These three are for the loop.
+  /// These are for the loop.
   void count_request(const RequestRecord& request);
   void count_connections(std::size_t open);
-  std::string metrics_text(const std::vector<SandboxInfo>& sandboxes) const;
+  /// Leaves out the counts of sandboxes if they could not be listed.
+  std::string metrics_text(const Result<std::vector<SandboxInfo>>& sandboxes) const;
 
  private:
   struct Logger;

@@ -50,6 +50,21 @@ TEST_CASE("a server that is no node says so") {
   CHECK(must(served.call("PUT", "s")).at("node").is_null());
 }
 
+TEST_CASE("a node that has lost etcd says why, and still gives its metrics") {
+  PrivateEtcd etcd;
+  const Served node{
+      "--takeover-time 3s --node-listen 127.0.0.1:0 --node-certs $FILES/certs --etcd " + etcd.url(),
+      "hutch cluster certs $FILES/certs"};
+  const auto metrics = [&] { return node.raw("GET /metrics", node.authorization()).read_to_end(); };
+  REQUIRE(eventually([&] { return Contains("hutch_sandboxes{").match(metrics()); }));
+
+  etcd.stop();
+  std::string text;
+  REQUIRE(eventually([&] { return !Contains("hutch_sandboxes{").match(text = metrics()); }));
+  CHECK_THAT(text, Contains("hutch_http_requests_total"));
+  CHECK_THAT(node.sh("hutch start new").err, Contains("etcd"));
+}
+
 TEST_CASE("scripts/cluster serves a session through any node, drains, and leaves nothing") {
   const TemporaryDirectory folder;
   // With the real cache, the script need not fetch etcd anew.
