@@ -205,8 +205,11 @@ void tour_computer(Tour& tour) {
 
 Routes tour_cluster() {
   const PrivateEtcd etcd;
-  const Served node{"--node-listen 127.0.0.1:0 --node-certs $FILES/certs --etcd " + etcd.url(),
-                    "hutch cluster certs $FILES/certs"};
+  const TemporaryDirectory folder;
+  const std::string certs = folder / "certs";
+  const auto flags =
+      fmt::format("--etcd {} --node-listen 127.0.0.1:0 --node-certs '{}'", etcd.url(), certs);
+  const Served node{flags, fmt::format("hutch cluster certs '{}'", certs)};
   Tour tour{node};
   const auto listed = tour("listNodes");
   CHECK(listed["nodes"].at(0)["id"] == listed["node"]);
@@ -214,8 +217,10 @@ Routes tour_cluster() {
   tour.check_fits("Sandbox", sandbox);
   CHECK(sandbox["node"] == listed["node"]);
   CHECK(sandbox["epoch"] == 1);
-  must(node.call("DELETE", "s"));
-  CHECK(tour("drainNode", "", Json{{"node", listed["node"]}}.dump())["moved"] == 0);
+
+  const Served other{flags};
+  CHECK(tour("drainNode", "", Json{{"node", listed["node"]}}.dump())["moved"] == 1);
+  CHECK(must(other.call("GET", "s"))["epoch"] == 2);
   return tour.visited;
 }
 
