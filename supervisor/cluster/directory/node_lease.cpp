@@ -131,7 +131,8 @@ void NodeLease::reacquire() {
   acquire([this](const Result<void>& outcome) {
     if (!outcome && !left_ && outcome.error().code != Errc::cancelled) {
       complain("This node cannot rejoin the cluster: " + outcome.error().message);
-      next_renewal_ = reactor_.after(options_.takeover_time / 12, [this] { reacquire(); });
+      // After a long outage, the nodes that are back first may take the sessions of those that lag.
+      next_renewal_ = reactor_.after(options_.takeover_time / 48, [this] { reacquire(); });
     }
   });
 }
