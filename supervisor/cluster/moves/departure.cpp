@@ -18,13 +18,7 @@ struct LuggageTree : HeldCheckpoint {
 template <class T, class Step>
 Done<T> Departure::then(Step step) {
   return plan_.parts.inbox.expect<T>([self = shared_from_this(), step](Result<T> result) {
-    if (!result) {
-      self->back_out(std::move(result.error()));
-    } else if constexpr (std::is_void_v<T>) {
-      step();
-    } else {
-      step(std::move(*result));
-    }
+    result ? step(std::move(*result)) : self->back_out(std::move(result.error()));
   });
 }
 
@@ -130,9 +124,10 @@ void Departure::settle() {
   if (offer_.files) {
     plan_.parcels.close(*offer_.files);
   }
-  plan_.ownership.settle(plan_.session, [this, self = shared_from_this()](Result<bool> owned) {
-    clear_up(owned.value_or(true) && !outcome_.moved);
-  });
+  plan_.ownership.settle(plan_.session,
+                         [this, self = shared_from_this()](const Result<bool>& owned) {
+                           clear_up(owned.value_or(true) && !outcome_.moved);
+                         });
 }
 
 void Departure::clear_up(bool is_here) {

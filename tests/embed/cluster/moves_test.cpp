@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -255,7 +256,10 @@ TEST_CASE_METHOD(Apart, "a move that etcd fails in the middle of ends once it is
   must(source.cluster.drain());
   CHECK(node_of(box) == target.id());
   CHECK(must(box.files().read("file")) == "s");
-  CHECK(stored_on("a") == 0);
+  // If the target's late try won, the source never had its word, and has kept a copy.
+  const auto kept = must(source->checkpoints().list());
+  CHECK(stored_on("a") ==
+        std::count_if(kept.begin(), kept.end(), std::mem_fn(&CheckpointInfo::superseded)));
 }
 
 TEST_CASE_METHOD(Apart, "checkpoints work through any node though they share no directory") {
