@@ -40,26 +40,34 @@ std::shared_ptr<detail::Outcome<T>> new_outcome(const Sandbox& box) {
                                               detail::Needs{.callback_thread = true});
 }
 
+/// A call whose coroutine goes on on the thread that answers it, which saves a wake-up at each
+/// wait. That may be the scheduler's, so it must do next to nothing.
+struct Hurried {
+  const Call& call;
+};
+
 template <class T>
 class Awaiter {
  public:
-  explicit Awaiter(Pending<T> pending) : pending_(std::move(pending)) {}
+  Awaiter(Pending<T> pending, bool hurried) : pending_(std::move(pending)), hurried_(hurried) {}
 
   bool await_ready() const { return pending_.ready(); }
 
   void await_suspend(std::coroutine_handle<> waiter) {
     // The coroutine, and this object with it, may be gone before `then` returns.
     auto pending = std::move(pending_);
-    pending.then([this, waiter](Result<T> result) {
+    const auto resume = [this, waiter](Result<T> result) {
       result_.emplace(std::move(result));
       waiter.resume();
-    });
+    };
+    hurried_ ? pending.then([](const auto& task) { task(); }, resume) : pending.then(resume);
   }
 
   Result<T> await_resume() { return result_ ? std::move(*result_) : pending_.get(); }
 
  private:
   Pending<T> pending_;
+  bool hurried_;
   std::optional<Result<T>> result_;
 };
 
@@ -69,6 +77,10 @@ class Promise {
   template <class... Rest>
   explicit Promise(const Call& call, const Rest&... /*rest*/)
       : outcome_(new_outcome<T>(call.box)) {}
+
+  template <class... Rest>
+  explicit Promise(const Hurried& hurried, const Rest&... /*rest*/)
+      : outcome_(new_outcome<T>(hurried.call.box)), hurried_(true) {}
 
   Pending<T> get_return_object() const { return Pending<T>{outcome_}; }
   std::suspend_never initial_suspend() const noexcept { return {}; }
@@ -83,11 +95,12 @@ class Promise {
 
   template <class Other>
   Awaiter<Other> await_transform(Pending<Other>&& pending) const {
-    return Awaiter<Other>{std::move(pending)};
+    return Awaiter<Other>{std::move(pending), hurried_};
   }
 
  private:
   std::shared_ptr<detail::Outcome<T>> outcome_;
+  bool hurried_ = false;
   Result<T> result_;
 };
 
@@ -95,5 +108,10 @@ class Promise {
 
 template <class T, class... Rest>
 struct std::coroutine_traits<hutch::Pending<T>, hutch::tools::Call, Rest...> {
+  using promise_type = hutch::tools::Promise<T>;
+};
+
+template <class T, class... Rest>
+struct std::coroutine_traits<hutch::Pending<T>, hutch::tools::Hurried, Rest...> {
   using promise_type = hutch::tools::Promise<T>;
 };

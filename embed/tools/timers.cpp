@@ -34,7 +34,7 @@ void Ticker::note(std::string_view output) {
   auto text = plain_text(without_partial_end(utf8_tail(output, 4 * max_message_bytes)));
   text.resize(text.find_last_not_of(" \t\n") + 1);
   if (!text.empty()) {
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock lock{latest_mutex_};
     latest_ = tail_of(text, {.lines = 1, .bytes = max_message_bytes});
   }
 }
@@ -59,8 +59,11 @@ void Ticker::tick() {
     return;
   }
   const auto elapsed = std::chrono::floor<Duration>(Deadline::clock::now() - began_);
-  if (latest_ != reported_.message || elapsed - reported_.elapsed >= longest_silence) {
-    reported_ = {elapsed, latest_};
+  std::unique_lock reading{latest_mutex_};
+  auto latest = latest_;
+  reading.unlock();
+  if (latest != reported_.message || elapsed - reported_.elapsed >= longest_silence) {
+    reported_ = {elapsed, std::move(latest)};
     report_(reported_);
   }
   arm();

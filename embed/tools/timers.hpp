@@ -22,7 +22,7 @@ class Ticker : public std::enable_shared_from_this<Ticker> {
 
   void start();
 
-  /// Takes a chunk of the command's output.
+  /// Takes a chunk of the command's output. Never waits for a report.
   void note(std::string_view output);
 
   /// Waits for a report that is under way. None follows.
@@ -37,8 +37,9 @@ class Ticker : public std::enable_shared_from_this<Ticker> {
   std::function<void(const ToolProgress&)> report_;
   Deadline began_ = Deadline::clock::now();
   ToolProgress reported_;
-  std::string latest_;
   Reactor::Timer timer_;
+  std::mutex latest_mutex_;
+  std::string latest_;
 };
 
 }  // namespace hutch::tools

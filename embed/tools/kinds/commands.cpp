@@ -48,6 +48,48 @@ void heed_cancel(const Call& call, Pid pid, std::optional<Duration> patience) {
       });
 }
 
+struct Run {
+  Pid pid = 0;
+  /// Absent if the command has been left to run on.
+  std::optional<ExecResult> result{};
+};
+
+// Unlike a wait by pid, a subscription cannot miss the end of a command that is soon forgotten.
+Pending<Run> run_command(Hurried hurried, Command command, std::optional<Duration> patience) {
+  const Call& call = hurried.call;
+  const bool named = !call.options.id.empty();
+  if (named) {
+    HUTCH_AWAIT(
+        detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped()));
+  }
+  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), call.until_stopped()));
+  Run run{.pid = subscription.process().pid()};
+  if (call.arguments.flag("background")) {
+    co_return run;
+  }
+  if (named) {
+    heed_cancel(call, run.pid, patience);
+  }
+  const std::stop_source impatient;
+  Reactor::Timer alarm;
+  if (patience) {
+    alarm = after(call.box, *patience, [source = impatient]() mutable { source.request_stop(); });
+  }
+  while (!run.result && !impatient.stop_requested()) {
+    auto next = subscription.next_async(impatient.get_token());
+    auto batch = co_await std::move(next);
+    if (batch) {
+      run.result = std::move(batch->result);
+      if (call.ticker && !batch->chunks.empty()) {
+        call.ticker->note(batch->chunks.back().data.view());
+      }
+    } else if (!impatient.stop_requested()) {
+      co_return Failure{std::move(batch.error())};
+    }
+  }
+  co_return run;
+}
+
 Answer execute_command(Call call) {
   const bool has_processes = call.box.capabilities().processes;
   const bool background = call.arguments.flag("background");
@@ -65,40 +107,15 @@ Answer execute_command(Call call) {
     command.timeout = Duration::zero();
     patience = usual_wait;
   }
-  const bool named = !call.options.id.empty();
-  if (named) {
-    HUTCH_AWAIT(
-        detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped()));
-  }
-  // Unlike a wait by pid, a subscription cannot miss the end of a command that is soon forgotten.
-  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), call.until_stopped()));
-  const auto process = subscription.process();
+  HUTCH_AWAIT_LET(run, run_command(Hurried{call}, std::move(command), patience));
   if (background) {
-    co_return report({.process = {.pid = process.pid()}}, call,
-                     fmt::format("started in the background as pid {}", process.pid()));
+    co_return report({.process = {.pid = run.pid}}, call,
+                     fmt::format("started in the background as pid {}", run.pid));
   }
-  if (named) {
-    heed_cancel(call, process.pid(), patience);
+  if (run.result) {
+    co_return report(output_of(std::move(*run.result), has_processes ? run.pid : 0), call);
   }
-  const std::stop_source impatient;
-  const auto alarm = patience ? after(call.box, *patience,
-                                      [source = impatient]() mutable { source.request_stop(); })
-                              : Reactor::Timer{};
-  while (!impatient.stop_requested()) {
-    auto next = subscription.next_async(impatient.get_token());
-    auto batch = co_await std::move(next);
-    if (!batch && !impatient.stop_requested()) {
-      co_return Failure{std::move(batch.error())};
-    }
-    if (batch && batch->result) {
-      co_return report(output_of(std::move(*batch->result), has_processes ? process.pid() : 0),
-                       call);
-    }
-    if (batch && call.ticker && !batch->chunks.empty()) {
-      call.ticker->note(batch->chunks.back().data.view());
-    }
-  }
-  HUTCH_AWAIT_LET(so_far, process.read_async());
+  HUTCH_AWAIT_LET(so_far, call.box.process(run.pid).read_async());
   co_return report(so_far, call);
 }
 
