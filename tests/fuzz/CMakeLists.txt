@@ -1,0 +1,27 @@
+# libFuzzer steers by coverage, so the parsers are compiled again, with its counters.
+set(parsers
+  messages/base64 messages/error messages/fail messages/timestamp messages/units messages/utf8
+  providers/docker/wire/frames providers/e2b/wire/frames providers/files/server/wire
+  providers/guest/protocol providers/monty/protocol providers/monty/traceback providers/monty/value
+  providers/net/address providers/net/framing providers/net/host_rules providers/net/http_head
+  frontends/e2b/codecs/multipart frontends/http/message)
+list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
+
+hutch_sources(feeders parsers)
+hutch_program(fuzz_parsers SOURCES main.cpp ${feeders} ${parsers} LINK fmt::fmt tl::expected)
+target_include_directories(fuzz_parsers PRIVATE ..)
+
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT HUTCH_SANITIZE MATCHES address)
+  set_target_properties(fuzz_parsers PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
+target_compile_options(fuzz_parsers PRIVATE -fsanitize=fuzzer-no-link)
+target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+
+foreach(feeder IN LISTS feeders)
+  cmake_path(GET feeder STEM name)
+  add_test(NAME fuzz_${name}
+           COMMAND fuzz_parsers --parser=${name} -seed=1 -runs=20000 -verbosity=0 corpus/${name})
+  set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 600 LABELS fuzz)
+endforeach()

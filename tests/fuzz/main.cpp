@@ -1,0 +1,79 @@
+// fuzz_parsers --parser=NAME [LIBFUZZER_FLAG...] CORPUS_DIRECTORY
+
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <fuzz/parser.hpp>
+#include <map>
+
+#include <fmt/core.h>
+
+namespace hutch::fuzz {
+namespace {
+
+struct Entry {
+  std::vector<std::string> (*seeds)() = nullptr;
+  void (*feed)(std::string_view) = nullptr;
+};
+
+std::map<std::string, Entry>& parsers_by_flag() {
+  static std::map<std::string, Entry> parsers;
+  return parsers;
+}
+
+Entry chosen;
+
+void sow(const std::filesystem::path& corpus) {
+  std::filesystem::create_directories(corpus);
+  int number = 0;
+  for (const auto& seed : chosen.seeds()) {
+    std::ofstream{corpus / fmt::format("seed-{}", ++number), std::ios::binary} << seed;
+  }
+}
+
+}  // namespace
+
+Parser::Parser(const char* name, std::vector<std::string> (*seeds)(),
+               void (*feed)(std::string_view)) {
+  parsers_by_flag()[fmt::format("--parser={}", name)] = {.seeds = seeds, .feed = feed};
+}
+
+void require(bool holds, const char* rule) {
+  if (!holds) {
+    fmt::print(stderr, "This input breaks the rule that {}\n", rule);
+    std::abort();
+  }
+}
+
+std::vector<std::string_view> pieces_of(std::string_view bytes) {
+  std::vector<std::string_view> pieces;
+  for (; !bytes.empty(); bytes.remove_prefix(pieces.back().size())) {
+    pieces.push_back(bytes.substr(0, 1 + static_cast<unsigned char>(bytes.front()) % 23));
+  }
+  return pieces;
+}
+
+}  // namespace hutch::fuzz
+
+extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  using namespace hutch::fuzz;
+  const auto found = parsers_by_flag().find(*argc > 2 ? (*argv)[1] : "");
+  if (found == parsers_by_flag().end()) {
+    for (const auto& [flag, entry] : parsers_by_flag()) {
+      fmt::print(stderr, "Usage: fuzz_parsers {} [LIBFUZZER_FLAG...] DIRECTORY|FILE\n", flag);
+    }
+    std::exit(2);
+  }
+  chosen = found->second;
+  // A file is an input to try again.
+  if (const std::filesystem::path last = (*argv)[*argc - 1]; !is_regular_file(last)) {
+    sow(last);
+  }
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  hutch::fuzz::chosen.feed({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

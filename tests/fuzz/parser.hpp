@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hutch::fuzz {
+
+/// Adds a parser to the program, under the name of its file.
+struct Parser {
+  /// `seeds` are valid inputs to start from. `feed` takes any bytes, and `require`s what must hold.
+  Parser(const char* name, std::vector<std::string> (*seeds)(), void (*feed)(std::string_view));
+};
+
+/// Ends the run, and has libFuzzer keep the input, unless `holds`.
+void require(bool holds, const char* rule);
+
+/// `bytes` in pieces, whose sizes depend on the bytes so that the fuzzer can vary them.
+std::vector<std::string_view> pieces_of(std::string_view bytes);
+
+}  // namespace hutch::fuzz
