@@ -3,13 +3,13 @@
 #include <engine/private_engine.hpp>
 
 #include <harness/bench.hpp>
+#include <harness/local.hpp>
 #include <harness/peer.hpp>
-#include <hutch/hutch.hpp>
 
 namespace hutch::bench {
 namespace {
 
-Result<void> docker_next_command(Report& report) {
+Result<void> beside_docker(Report& report) {
   if (::geteuid() != 0) {
     return fail(Errc::permission_denied, "The private Docker engine needs root");
   }
@@ -21,6 +21,14 @@ Result<void> docker_next_command(Report& report) {
   HUTCH_LET(box, runtime.sandbox("bench"));
   // A container's host name is the beginning of its id.
   HUTCH_LET(name, box.exec({.shell = "printf %s $(hostname)"}));
+  const auto local = local_runtime();
+  HUTCH_TRY(report.compare({.measure = "first result from a new sandbox",
+                            .baseline = "docker run",
+                            .rate_at_least = 40,
+                            .rounds = 40},
+                           first_result_sampler(local),
+                           peer.sampler({engine.client(), "-H", engine.host(), "run",
+                                         "--network=none", engine.options().image, "/bin/true"})));
   return report.compare(
       {.measure = "/bin/true in a running container",
        .baseline = "docker exec",
@@ -30,7 +38,7 @@ Result<void> docker_next_command(Report& report) {
       peer.sampler({engine.client(), "-H", engine.host(), "exec", name.out, "/bin/true"}));
 }
 
-const Benchmark docker_benchmark{"docker", docker_next_command};
+const Benchmark docker_benchmark{"docker", beside_docker};
 
 }  // namespace
 }  // namespace hutch::bench

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <hutch/messages/command.hpp>
 #include <hutch/messages/fail.hpp>
@@ -39,6 +40,8 @@ struct Comparison {
   std::optional<double> time_at_most{};
   /// The baseline's median time over Hutch's.
   std::optional<double> rate_at_least{};
+  /// A further target: Hutch's p99 over the baseline's.
+  std::optional<double> p99_at_most{};
   /// Samples of each. A tenth as many come first, to warm up.
   std::size_t rounds = 100;
   /// What one sample moves, to show throughput in place of time.
@@ -63,6 +66,9 @@ class Report {
 
   /// Samples the two in turn, so that both meet the same machine.
   Result<void> compare(const Comparison& comparison, const Sampler& hutch, const Sampler& baseline);
+
+  /// For two states of the machine that cannot take turns.
+  void add(const Comparison& comparison, std::vector<Seconds> hutch, std::vector<Seconds> baseline);
 
   void add(const Figure& figure);
 

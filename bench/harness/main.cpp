@@ -14,7 +14,8 @@ namespace hutch::bench {
 namespace {
 
 constexpr std::string_view usage =
-    "Usage: scripts/bench [--quick] [--json] [--check] [--list] [NAME...]\n"
+    "Usage: scripts/bench [--chart] [--quick] [--json] [--check] [--list] [NAME...]\n"
+    "  --chart  as the first argument: write build/bench.jsonl, and docs/chart.svg from it\n"
     "  NAME     run the benchmarks whose names contain it\n"
     "  --quick  a tenth of the rounds and sizes\n"
     "  --json   one JSON object a line\n"

@@ -13,7 +13,7 @@ std::string built_program(std::string_view name) {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
 }
 
-Peer::Peer() {
+Peer::Peer(std::vector<std::string> program) {
   std::array ends{-1, -1};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     start_error_ = errno;
@@ -21,8 +21,12 @@ Peer::Peer() {
   }
   socket_.reset(ends[0]);
   const Fd theirs{ends[1]};
-  auto program = built_program("hutch-bench-peer");
-  const std::array<char*, 2> argv{program.data(), nullptr};
+  std::vector<char*> argv;
+  argv.reserve(program.size() + 1);
+  for (auto& word : program) {
+    argv.push_back(word.data());
+  }
+  argv.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
@@ -37,11 +41,12 @@ Peer::~Peer() {
   }
 }
 
-Result<Seconds> Peer::run(const std::vector<std::string>& argv, PeerOutput output) const {
+Result<Seconds> Peer::run(const std::vector<std::string>& argv, PeerOutput output,
+                          int times) const {
   if (start_error_ != 0) {
-    return system_failure(start_error_, "Cannot start hutch-bench-peer");
+    return system_failure(start_error_, "Cannot start the peer");
   }
-  std::string request(1, static_cast<char>(output));
+  std::string request{static_cast<char>(output), static_cast<char>(times)};
   for (const auto& word : argv) {
     request += word;
     request += '\0';
@@ -52,7 +57,7 @@ Result<Seconds> Peer::run(const std::vector<std::string>& argv, PeerOutput outpu
   PeerReply reply;
   if (::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0 ||
       ::recv(socket_.get(), &reply, sizeof reply, 0) != sizeof reply) {
-    return fail(Errc::internal, "hutch-bench-peer has gone");
+    return fail(Errc::internal, "The peer has gone");
   }
   if (reply.error != 0) {
     return system_failure(reply.error, "Cannot run " + argv[0]);

@@ -17,12 +17,12 @@ struct Summary {
   double p99 = 0;
 };
 
-Summary summarize(std::vector<double> samples) {
+Summary summarize(std::vector<Seconds> samples) {
   std::sort(samples.begin(), samples.end());
   const auto count = samples.size();
   const auto p99_rank = static_cast<std::size_t>(std::ceil(0.99 * static_cast<double>(count)));
-  return {.median = (samples[(count - 1) / 2] + samples[count / 2]) / 2,
-          .p99 = samples[p99_rank - 1]};
+  return {.median = (samples[(count - 1) / 2] + samples[count / 2]).count() / 2,
+          .p99 = samples[p99_rank - 1].count()};
 }
 
 std::string describe(double seconds, std::uint64_t bytes) {
@@ -83,19 +83,26 @@ Result<void> Report::compare(const Comparison& comparison, const Sampler& hutch,
                              const Sampler& baseline) {
   const auto rounds = std::max<std::size_t>(scaled(comparison.rounds), 3);
   const auto warm_up = std::max<std::size_t>(rounds / 10, 1);
-  std::vector<double> hutch_samples;
-  std::vector<double> baseline_samples;
+  std::vector<Seconds> hutch_samples;
+  std::vector<Seconds> baseline_samples;
   for (std::size_t round = 0; round < warm_up + rounds; ++round) {
     // Whichever goes second pays for the other's deferred work, so they take turns at that.
     for (const bool hutchs_turn : {round % 2 == 0, round % 2 != 0}) {
       HUTCH_LET(sample, hutchs_turn ? hutch() : baseline());
       if (round >= warm_up) {
-        (hutchs_turn ? hutch_samples : baseline_samples).push_back(sample.count());
+        (hutchs_turn ? hutch_samples : baseline_samples).push_back(sample);
       }
     }
   }
-  const auto ours = summarize(std::move(hutch_samples));
-  const auto theirs = summarize(std::move(baseline_samples));
+  add(comparison, std::move(hutch_samples), std::move(baseline_samples));
+  return {};
+}
+
+void Report::add(const Comparison& comparison, std::vector<Seconds> hutch,
+                 std::vector<Seconds> baseline) {
+  const auto rounds = hutch.size();
+  const auto ours = summarize(std::move(hutch));
+  const auto theirs = summarize(std::move(baseline));
   const bool as_rate = comparison.rate_at_least.has_value();
   const auto target = as_rate ? comparison.rate_at_least : comparison.time_at_most;
   const double ratio = as_rate ? theirs.median / ours.median : ours.median / theirs.median;
@@ -120,7 +127,12 @@ Result<void> Report::compare(const Comparison& comparison, const Sampler& hutch,
                      describe(comparison.baseline, theirs, comparison.bytes), ratio,
                      as_rate ? "rate" : "time", verdict(as_rate ? ">=" : "<=", target, met)));
   }
-  return {};
+  if (comparison.p99_at_most) {
+    add({.measure = comparison.measure + ", at p99",
+         .value = ours.p99 / theirs.p99,
+         .unit = "times the baseline's",
+         .at_most = comparison.p99_at_most});
+  }
 }
 
 void Report::add(const Figure& figure) {

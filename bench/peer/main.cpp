@@ -57,15 +57,20 @@ int serve() {
   static std::array<char, max_peer_request_bytes> request;
   while (true) {
     const auto size = ::read(STDIN_FILENO, request.data(), request.size());
-    if (size < 2) {
+    if (size < 3) {
       return 0;
     }
     std::vector<char*> argv;
-    for (char* word = &request[1]; word < request.data() + size; word += std::strlen(word) + 1) {
+    for (char* word = &request[2]; word < request.data() + size; word += std::strlen(word) + 1) {
       argv.push_back(word);
     }
     argv.push_back(nullptr);
-    const auto reply = time_program(argv.data(), static_cast<PeerOutput>(request[0]), null.get());
+    PeerReply reply;
+    for (auto left = request[1]; left > 0 && reply.error == 0 && reply.wait_status == 0; --left) {
+      const auto so_far = reply.nanoseconds;
+      reply = time_program(argv.data(), static_cast<PeerOutput>(request[0]), null.get());
+      reply.nanoseconds += so_far;
+    }
     if (::write(STDIN_FILENO, &reply, sizeof reply) != sizeof reply) {
       return 1;
     }

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// One packet each way. A request is a `PeerOutput`, and then arguments that each end in NUL.
+// One packet each way. A request is a `PeerOutput`, a byte that says how many times to run the
+// command, and then its arguments, which each end in NUL.
 namespace hutch::bench {
 
 inline constexpr std::size_t max_peer_request_bytes = std::size_t{64} << 10;
