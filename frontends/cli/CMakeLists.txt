@@ -22,5 +22,13 @@ hutch_program(hutch_lean SOURCES programs/lean.cpp LINK hutch_lean_commands)
 set_target_properties(hutch_lean PROPERTIES OUTPUT_NAME hutch)
 
 hutch_sources(sources commands)
-hutch_program(hutch-full SOURCES programs/full.cpp ${sources}
-  LINK hutch_lean_commands ${every_library})
+add_library(hutch_full_commands OBJECT ${sources})
+target_link_libraries(hutch_full_commands PUBLIC ${every_library} hutch::cli)
+hutch_compile_options(hutch_full_commands)
+hutch_sanitize(hutch_full_commands)
+
+hutch_program(hutch-full SOURCES programs/full.cpp LINK hutch_lean_commands hutch_full_commands)
+
+hutch_sources(sources manual)
+hutch_program(hutch-manual SOURCES ${sources} LINK hutch_lean_commands hutch_full_commands)
+set_target_properties(hutch-manual PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -58,22 +58,29 @@ std::string list_examples(const std::vector<Example>& examples) {
 std::string list_options(const std::vector<Option>& options) {
   std::string text;
   for (const Option& option : options) {
-    auto term = option.alias.empty() ? option.name : option.alias + ", " + option.name;
-    term += option.value.empty() ? "" : " " + option.value;
-    text += entry(term, option.repeatable ? option.help + " (repeatable)" : option.help);
+    text += entry(term_of(option), meaning_of(option));
   }
   return section("Options", text);
 }
 
-std::string usage(const Subcommand& subcommand) {
-  auto text = "Usage: hutch " + subcommand.name;
+}  // namespace
+
+std::string term_of(const Option& option) {
+  const auto names = option.alias.empty() ? option.name : option.alias + ", " + option.name;
+  return option.value.empty() ? names : names + " " + option.value;
+}
+
+std::string meaning_of(const Option& option) {
+  return option.repeatable ? option.help + " (repeatable)" : option.help;
+}
+
+std::string synopsis_of(const Subcommand& subcommand) {
+  auto text = "hutch " + subcommand.name;
   for (const Positional& positional : subcommand.positionals) {
     text += positional.required ? " " + positional.name : " [" + positional.name + "]";
   }
-  return text + (subcommand.takes_command ? " [OPTIONS] -- PROGRAM ARGS...\n" : " [OPTIONS]\n");
+  return text + (subcommand.takes_command ? " [OPTIONS] -- PROGRAM ARGS..." : " [OPTIONS]");
 }
-
-}  // namespace
 
 std::string overview(std::span<const Subcommand> subcommands) {
   constexpr std::array titles{"On this machine", "Servers", "Sessions on a server"};
@@ -112,7 +119,7 @@ std::string family_help(std::string_view family, std::span<const Subcommand> mem
 }
 
 std::string help_of(const Subcommand& subcommand) {
-  auto text = fmt::format("{}.\n\n{}", subcommand.summary, usage(subcommand));
+  auto text = fmt::format("{}.\n\nUsage: {}\n", subcommand.summary, synopsis_of(subcommand));
   if (!subcommand.details.empty()) {
     text += "\n" + wrap(subcommand.details, 0);
   }

@@ -8,6 +8,13 @@
 
 namespace hutch::cli {
 
+/// "-e, --env NAME=VALUE", and what is said of it.
+std::string term_of(const Option& option);
+std::string meaning_of(const Option& option);
+
+/// "hutch stop NAME [OPTIONS]".
+std::string synopsis_of(const Subcommand& subcommand);
+
 /// The help of the whole program.
 std::string overview(std::span<const Subcommand> subcommands);
 

@@ -1,0 +1,30 @@
+# What a system-wide installation needs besides the program, and the Debian package of it all.
+
+set(man_page ${CMAKE_CURRENT_BINARY_DIR}/hutch.1)
+set(completion ${CMAKE_CURRENT_BINARY_DIR}/hutch)
+add_custom_command(OUTPUT ${man_page} ${completion}
+  COMMAND hutch-manual ${man_page} ${completion} DEPENDS hutch-manual)
+add_custom_target(hutch_manual ALL DEPENDS ${man_page} ${completion})
+
+install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES hutch.service DESTINATION lib/systemd/system)
+install(FILES hutch.sysusers DESTINATION lib/sysusers.d RENAME hutch.conf)
+install(FILES ../README.md TYPE DOC)
+install(DIRECTORY ../docs TYPE DOC)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
+set(CPACK_PACKAGE_CONTACT "Hutch maintainers")
+set(CPACK_PACKAGE_DESCRIPTION
+  "Hutch runs the code that an AI agent writes in Linux namespaces, as a C++ library,
+a command, a server and a cluster.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/postinst)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS bubblewrap)
+# What a program that links the library needs.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+  "libarchive-dev, libcaf-dev, libexpected-dev, libfmt-dev, libsqlite3-dev, libzstd-dev, pkgconf")
+include(CPack)
