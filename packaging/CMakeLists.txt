@@ -26,5 +26,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS bubblewrap)
 # What a program that links the library needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-  "libarchive-dev, libcaf-dev, libexpected-dev, libfmt-dev, libsqlite3-dev, libzstd-dev, pkgconf")
+  libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev)
+list(JOIN CPACK_DEBIAN_PACKAGE_SUGGESTS ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 include(CPack)
