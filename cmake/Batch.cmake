@@ -1,5 +1,5 @@
 # Compiles each target's sources several at a time, in the folders that match HUTCH_BATCH. See
-# batches.py. What ships is never built this way, because it can hide a missing #include.
+# batches.py. It slows the rebuild after an edit, and can hide a missing #include.
 
 function(hutch_batch target)
   get_target_property(sources ${target} SOURCES)

@@ -3,7 +3,7 @@
 
 root=$(cd -- "${BASH_SOURCE[0]%/*}/.." && pwd -P)
 build_dir=$root/build
-test_options=(-DHUTCH_BUILD_TESTS=ON -DHUTCH_BATCH=tests)
+test_options=(-DHUTCH_BUILD_TESTS=ON "-DHUTCH_BATCH=${HUTCH_BATCH:-tests}")
 
 say() {
   printf 'hutch: %s\n' "$*" >&2
