@@ -45,8 +45,8 @@ function(hutch_precompiled_kind target out)
     # Catch2's main configures its header, examples must compile as printed, and a target that
     # links nothing must not come to need fmt.
     set(${out} "" PARENT_SCOPE)
-  elseif(target MATCHES "^hutch_(guest|make_filter|agent_|file_server_plain)")
-    # The static programs have flags of their own, and clang would take the header all the same.
+  elseif(target MATCHES "^hutch_(guest|make_filter|agent_|file_server_plain)|^fuzz_")
+    # The static programs and the fuzzer have flags of their own, which clang would refuse.
     set(${out} "" PARENT_SCOPE)
   elseif(folder MATCHES ^tests)
     set(${out} tests PARENT_SCOPE)

@@ -11,3 +11,5 @@ set_source_files_properties(registration.cpp PROPERTIES
 # These two hold only CAF's own code for each message type, which is very slow to compile.
 set_property(SOURCE pack.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 set_property(SOURCE registration.cpp PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=all)
+# clang refuses a precompiled header that was made with other flags.
+set_source_files_properties(pack.cpp registration.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
