@@ -50,6 +50,15 @@ bool is_remnant(const SessionRecord& record) {
   return record.epoch == 0 && is_due_for_destruction(record);
 }
 
+// A remnant's tombstone has no epoch, and says nothing of the session that is to be seeded again.
+bool was_destroyed(Roster& roster, const std::string& uid) {
+  if (const auto* entry = roster.with_uid(uid)) {
+    return entry->destroyed;
+  }
+  const auto* tombstone = roster.tombstone(uid);
+  return tombstone != nullptr && tombstone->record->epoch != 0;
+}
+
 }  // namespace
 
 void Custody::list(Done<std::vector<SessionRecord>> done) const {
@@ -112,8 +121,8 @@ void SupervisorState::admit(const Admission& admission, const Done<SandboxRef>& 
   if (!valid) {
     return done(Failure{std::move(valid.error())});
   }
-  if (const auto* same = roster_.with_uid(record.uid); same != nullptr && same->destroyed) {
-    return done(fail(Errc::destroyed, "The sandbox was destroyed"));
+  if (was_destroyed(roster_, record.uid)) {
+    return done(Failure{moved_away()});
   }
   if (const auto opening = openings_.find(record.id); opening != openings_.end()) {
     auto& waiters = opening->second.waiters;
@@ -137,7 +146,10 @@ void SupervisorState::admit(const Admission& admission, const Done<SandboxRef>& 
       [factory = factory_, admission](const auto& /*stop*/) {
         return plan_admitted(factory, admission);
       },
-      [this, uid = record.uid, done](const Result<const Roster::Entry*>& opened) {
+      [this, admission, uid = record.uid, done](const Result<const Roster::Entry*>& opened) {
+        if (opened && *opened == nullptr) {
+          return admit(admission, done);
+        }
         // The uid lives on elsewhere, so it must not be found here as destroyed.
         if (!opened && roster_.tombstone(uid) != nullptr) {
           roster_.forget(uid);
@@ -161,7 +173,7 @@ void SupervisorState::admit_over(const Roster::Entry& present, const Admission& 
     };
     tell(actor, sandbox_control::Leave{true, inbox_.expect<void>(left)});
   };
-  const bool current = old.epoch == record.epoch || old.epoch == 0;
+  const bool current = old.epoch == record.epoch || (old.epoch == 0 && record.epoch == 1);
   if (!same || !current || admission.arrival == Arrival::moved) {
     return make_way();
   }

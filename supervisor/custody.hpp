@@ -35,8 +35,9 @@ class Custody {
   void list(Done<std::vector<SessionRecord>> done) const;
 
   /// Builds the sandbox, and is done when its record and files are stored. It does not start it.
-  /// Unless it is moved, one that is here with this uid, and this epoch or none, is kept. Whatever
-  /// else has the session is given up first. A failure leaves nothing, and erases no register.
+  /// Unless it is moved, one that is here with this uid and epoch is kept, where none counts as 1.
+  /// Whatever else has the session is given up first. A failure leaves nothing, and erases no
+  /// register. But one whose lifetime is over is destroyed, and a destroyed one is `moved_away()`.
   void admit(Admission admission, Done<SandboxRef> done) const;
 
   /// Ends its processes without a hook, keeps its files as a superseded checkpoint, and forgets

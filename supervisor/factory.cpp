@@ -126,7 +126,9 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
     record.created = false;
     record.pid_block = (record.pid_block + unreported_pid_blocks) % pid_blocks;
   }
-  blueprint.is_new = true;
+  // One whose lifetime has ended while nobody served it is only built to be destroyed.
+  blueprint.is_new =
+      !built_before || admission.arrival == Arrival::moved || !is_due_for_destruction(record);
   blueprint.tree = std::move(tree);
   blueprint.overlay = std::move(overlay);
   return std::move(blueprint);

@@ -87,6 +87,14 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
       factory_(std::move(arguments.factory)),
       inbox_(self.chore_sender(), context_->services->reactor()),
       owner_(std::make_shared<Owner>(*this)) {
+  const auto is_registered = [](const SessionRecord& record) { return record.epoch != 0; };
+  if (factory_ && !context_->registrar &&
+      std::any_of(arguments.stored.begin(), arguments.stored.end(), is_registered)) {
+    context_->services->log(
+        LogLevel::warning,
+        "The state directory was a cluster node's, and the cluster may since have replaced or "
+        "destroyed its sessions. Unless this machine has left for good, start it as a node");
+  }
   for (auto& record : arguments.stored) {
     const auto stored = std::make_shared<const SessionRecord>(std::move(record));
     if (const auto added = roster_.put({.record = stored})) {
@@ -181,6 +189,10 @@ void SupervisorState::adopt(Offspring offspring, const Done<SandboxRef>& done) {
   }
   if (roster_.with_session(session) != nullptr || openings_.contains(session)) {
     return done(fail(Errc::already_exists, "The session '{}' exists already", session));
+  }
+  // With its parent's epoch, it would pass for a lost session when the node rejoins its cluster.
+  if (!context_->registrar) {
+    offspring.record.epoch = 0;
   }
   open(
       session,

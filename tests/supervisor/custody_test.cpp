@@ -74,7 +74,7 @@ class Keeper {
     return must(local_.context->services->shared<CheckpointStore>().list());
   }
 
-  const std::shared_ptr<Register> registrar = std::make_shared<Register>();
+  std::shared_ptr<Register> registrar = std::make_shared<Register>();
 
  private:
   Custody custody() const { return Custody{local_.supervisor}; }
@@ -147,6 +147,44 @@ TEST_CASE_METHOD(Kept, "a session from before the cluster takes an epoch and kee
   CHECK(must(node.admit({.luggage = {record}})).actor == box.actor);
   CHECK(must(node.list()).at(0).epoch == 1);
   CHECK(must(read(box.actor)) == "kept");
+}
+
+TEST_CASE_METHOD(Kept, "a copy from before the cluster does not pass for a later epoch") {
+  write(must(node.ask(request::Open{"s"})).actor, "stale");
+  auto record = must(node.list()).at(0);
+  record.epoch = 2;
+  const auto box = must(node.admit({.luggage = {record}})).actor;
+  CHECK(says_replaced(box));
+  CHECK(error_of(read(box)).code == Errc::not_found);
+  CHECK(node.checkpoints().at(0).superseded);
+}
+
+TEST_CASE_METHOD(Kept, "a clone that is made outside the cluster has no epoch") {
+  open();
+  node.registrar = nullptr;
+  node.restart();
+  const auto parent = must(node.ask(request::Find{"uid"})).actor;
+  const auto clone = must(ask(parent, request::Clone{"copy"}).get());
+  CHECK(must(ask(clone.actor, request::GetInfo{}).get()).epoch == 0);
+}
+
+TEST_CASE_METHOD(Kept, "a destroyed uid is not admitted again") {
+  const auto box = open();
+  const auto record = must(node.list()).at(0);
+  must(ask(box, request::Destroy{}).get());
+  CHECK(error_of(node.admit({.luggage = {record}})) == moved_away());
+  CHECK(must(node.list()).empty());
+}
+
+TEST_CASE_METHOD(Kept, "a session that has outlived its lifetime is destroyed, not taken over") {
+  open("s", {.expiry = {.lifetime = 1h, .on_lifetime = ExpiryAction::destroy}});
+  auto record = must(node.list()).at(0);
+  record.expires_at = record.created_at;
+  record.epoch = 2;
+  const Keeper heir{*this};
+  CHECK(error_of(heir.admit({Arrival::taken_over, {record}})) == moved_away());
+  CHECK(heir.registrar->erasures == 1);
+  CHECK(must(heir.list()).empty());
 }
 
 TEST_CASE_METHOD(Kept, "a takeover says replaced once, whatever starts it and however late") {

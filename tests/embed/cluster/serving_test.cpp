@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "joined.hpp"
@@ -141,4 +142,27 @@ TEST_CASE_METHOD(Joinable, "the example joins a cluster and uses another node's 
                                             directory / "b", "s"}}));
   CHECK(run.err.empty());
   CHECK(run.out == "note\nThat ran on another node, in a cluster of 2\n");
+}
+
+TEST_CASE_METHOD(Joinable, "a session whose lifetime ends while its node is down opens anew") {
+  auto owner = node("a", 4s);
+  const auto box =
+      must(owner->sandbox("s", {.expiry = {.lifetime = 2s, .on_lifetime = ExpiryAction::destroy}}));
+  const auto end = Time::clock::now() + 2s;
+  const auto other = node("b");
+  owner.stop();
+  REQUIRE(eventually([&] { return Time::clock::now() > end; }));
+
+  if (GENERATE(false, true)) {
+    owner.start();
+  } else {
+    REQUIRE(eventually([&] {
+      const auto nodes = must(other.cluster.nodes());
+      return std::any_of(nodes.begin(), nodes.end(), [](const auto& node) { return !node.alive; });
+    }));
+  }
+  const auto fresh = must(other->sandbox("s"));
+  CHECK(fresh.uid() != box.uid());
+  CHECK_FALSE(must(fresh.start()).replaced);
+  CHECK(error_of(must(other->find(box.uid())).start()).code == Errc::destroyed);
 }
