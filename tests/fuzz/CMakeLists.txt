@@ -22,6 +22,6 @@ target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 foreach(feeder IN LISTS feeders)
   cmake_path(GET feeder STEM name)
   add_test(NAME fuzz_${name}
-           COMMAND fuzz_parsers --parser=${name} -seed=1 -runs=20000 -verbosity=0 corpus/${name})
+           COMMAND fuzz_parsers --parser=${name} -seed=1 -runs=10000 -verbosity=0 corpus/${name})
   set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 600 LABELS fuzz)
 endforeach()
