@@ -130,8 +130,10 @@ Toolchains find_toolchains() {
     found.add_to_path(node_programs(nvm));
   }
   if (const auto rustup = root_of("RUSTUP_HOME", ".rustup"); !rustup.empty()) {
-    found.show(rustup / "toolchains");
-    found.show(rustup / "settings.toml");
+    // Without update-hashes, each of rustup's proxies tries to make it, and gives up.
+    for (const auto* part : {"toolchains", "settings.toml", "update-hashes"}) {
+      found.show(rustup / part);
+    }
     found.env["RUSTUP_HOME"] = rustup;
   }
   if (const auto cargo = root_of("CARGO_HOME", ".cargo"); !cargo.empty()) {

@@ -216,13 +216,16 @@ Places real_places_in(const fs::path& project, const Places& places) {
 }
 
 Result<fs::path> find_project(const fs::path& directory) {
+  // No shell expands the tilde in an MCP client's settings.
+  const char* home = std::getenv("HOME");
+  const auto& given = directory.native();
+  const bool from_home = home != nullptr && (given == "~" || given.starts_with("~/"));
   std::error_code error;
-  auto project = fs::canonical(directory, error);
+  auto project = fs::canonical(from_home ? home + given.substr(1) : given, error);
   if (error || !fs::is_directory(project, error)) {
     return fail(Errc::invalid_argument, "--project: '{}' is not a directory", directory.string());
   }
   // Programs that start `hutch mcp --project .` often do so from there.
-  const char* home = std::getenv("HOME");
   if (project == "/" || (home != nullptr && lies_within(fs::canonical(home, error), project))) {
     return fail(Errc::invalid_argument,
                 "--project: {} holds your home directory, with its keys and start-up files. Name "

@@ -27,6 +27,7 @@ TEST_CASE("a project is writable at its own path, and commits work on both sides
   const auto run = with_repository(R"sh(
 mv app 'a: b'; ln -s 'a: b' app
 [ "$(inside pwd)" = "$(realpath app)" ]
+[ "$(project='~/app'; inside pwd)" = "$(realpath app)" ]
 inside 'echo two > file; git -c user.name=n -c user.email=n@example.org commit -qam two'
 git -C app commit -q --allow-empty -m three; git -C app worktree add -q ../other
 git -C app log --format=%s; git -C app status --short; git -C app fsck)sh");
@@ -91,6 +92,7 @@ TEST_CASE("--project refuses what it cannot show safely") {
   };
   CHECK_THAT(refusal("hutch run --project app/file"), Contains("is not a directory"));
   CHECK_THAT(refusal("hutch run --project ."), Contains("holds your home directory"));
+  CHECK_THAT(refusal("hutch run --project '~'"), Contains("holds your home directory"));
   CHECK_THAT(refusal("hutch run --project app --provider host"), Contains("provider 'local'"));
   CHECK_THAT(refusal("mv app/.git git; ln -s ../git app/.git; hutch run --project app"),
              Contains("is a symlink"));
@@ -105,7 +107,8 @@ for version in v9.0.0 v20.9.0 v20.10.0 v22.1.0; do
   tool .nvm/versions/node/$version/bin/node "echo $version"
 done
 mkdir -p .nvm/alias/lts; echo lts/iron > .nvm/alias/default; echo 20 > .nvm/alias/lts/iron
-tool .cargo/bin/rustc 'exec "$RUSTUP_HOME/toolchains/stable/bin/rustc"'
+mkdir -p .rustup/update-hashes
+tool .cargo/bin/rustc 'cd "$RUSTUP_HOME"; mkdir -p update-hashes && toolchains/stable/bin/rustc'
 tool .rustup/toolchains/stable/bin/rustc 'echo rustc'
 for file in .cargo/{credentials,credentials.toml,config.toml} .pyenv/.git/config .npmrc .pypirc \
   .pyenv/versions/3.12/{pip.conf,envs/web/pip.conf} .nvm/{.npmrc,versions/node/v22.1.0/etc/npmrc}
