@@ -31,7 +31,7 @@ std::string describe(const MountState& state) {
   if (state.status == MountStatus::failed) {
     return fmt::format("{} could not be mounted; it is empty and read-only.", state.mount.guest);
   }
-  return fmt::format("{} is a directory of the host, mounted {}.", state.mount.guest,
+  return fmt::format("{} is mounted from the host, {}.", state.mount.guest,
                      state.mount.read_only ? "read-only" : "writable");
 }
 

@@ -1,6 +1,7 @@
 #include <strings.h>
 
 #include <array>
+#include <cctype>
 #include <sstream>
 
 #include <hutch/providers/x11/xdotool.hpp>
@@ -96,6 +97,10 @@ Arguments command(const input::Key& press) {
   std::string keys;
   std::istringstream names{press.key};
   for (std::string name; std::getline(names, name, '+');) {
+    // People write ctrl+L for the key L, and xdotool would add Shift to make a capital.
+    if (name.size() == 1 && name != press.key) {
+      name[0] = static_cast<char>(std::tolower(name[0]));
+    }
     keys += x_name(name) + '+';
   }
   return strike({keys});

@@ -16,7 +16,7 @@ test("the model works in the person's project with their tools, but not on git's
   await writeFile(join(HOME, '.pyenv', 'shims', 'greet'), '#!/bin/sh\necho hello\n', { mode: 0o755 })
 
   const agent = await overStdio(t, ['--project', project, '--host-tools'], { HOME, PYENV_ROOT: join(HOME, '.pyenv') })
-  assert.ok(agent.client.getInstructions().includes(project))
+  assert.ok(agent.client.getInstructions().includes(`${project}/.git/config is mounted from the host, read-only`))
   assert.equal((await agent.run('pwd; greet')).stdout, `${project}\nhello\n`)
   await agent.use('write_file', { path: 'main.py', content: 'print()' })
   assert.equal(await readFile(join(project, 'main.py'), 'utf8'), 'print()')
@@ -56,4 +56,17 @@ test('the model types into a terminal, and sees the screen change', async (t) =>
   }
   assert.match((await agent.call('computer_click', { x: 5 })).content[0].text, /both 'x' and 'y'/)
   assert.match((await agent.call('computer_click', { button: 'top' })).content[0].text, /one of left, middle/)
+})
+
+test('a capital in a chord names its key, and presses no Shift', async (t) => {
+  const agent = await overStdio(t, ['--computer'])
+  const { pid } = await agent.run('stdbuf -oL xev -event keyboard -geometry 1280x800', { background: true })
+  await agent.run("xdotool search --sync --onlyvisible --name 'Event Tester'")
+  for (const key of ['ctrl+L', 'ctrl+shift+T', 'A', 'Return']) await agent.use('computer_key', { key })
+  const pressed = async () => {
+    const { stdout } = await agent.use('get_process_output', { pid, tail: 0 })
+    return [...stdout.matchAll(/KeyPress.*?keysym \w+, (\w+)/gs)].map((match) => match[1]).join(' ')
+  }
+  await eventually(async () => (await pressed()).endsWith('Return'))
+  assert.equal(await pressed(), 'Control_L l Control_L Shift_L T Shift_L A Return')
 })
