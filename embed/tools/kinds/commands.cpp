@@ -22,12 +22,21 @@ ToolResult report(const ProcessOutput& output, const Call& call, std::string_vie
 
 ToolResult report(const ProcessOutput& output, const Call& call) {
   const auto& process = output.process;
-  return report(output, call,
-                process.running
-                    ? fmt::format("still running as pid {}. Follow it with get_process_output, or "
-                                  "end it with kill_process",
-                                  process.pid)
-                    : status_of(process));
+  if (!process.running) {
+    return report(output, call, status_of(process));
+  }
+  const auto status = fmt::format(
+      "still running as pid {}. Follow it with get_process_output, or end it with kill_process",
+      process.pid);
+  if (!output.out.empty() || !output.err.empty()) {
+    return report(output, call, status);
+  }
+  const std::string_view note =
+      "No output yet. Some programs hold it back unless run with python -u, stdbuf -oL or the "
+      "like.";
+  auto facts = facts_of(process);
+  facts["note"] = note;
+  return transcript(output, {}, fmt::format("{}. {}", status, note), std::move(facts));
 }
 
 ToolResult no_such_process(Pid pid, Json facts) {
@@ -62,7 +71,13 @@ Pending<Run> run_command(Hurried hurried, Command command, std::optional<Duratio
     HUTCH_AWAIT(
         detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped()));
   }
-  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), call.until_stopped()));
+  // The library lets go of a token only some time after its reply, and the command may outlive
+  // this call. So the caller's stop is relayed, and reaches nothing once the call is answered.
+  const std::stop_source killer;
+  const std::stop_callback relay{call.options.stop,
+                                 [source = killer]() mutable { source.request_stop(); }};
+  const CallOptions until_killed{.stop = killer.get_token()};
+  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), until_killed));
   Run run{.pid = subscription.process().pid()};
   if (call.arguments.flag("background")) {
     co_return run;
@@ -254,7 +269,9 @@ std::vector<Definition> command_tools() {
        .run = get_process_output},
       {.name = "kill_process",
        .title = "Kill a process",
-       .description = "Kills a command and all that it started, and returns its last 50 lines.",
+       .description =
+           "Kills a running command and all that it started, and returns its last 50 "
+           "lines. What a finished command left behind with `&` is ended with ps and kill instead.",
        .need = processes,
        .effect = ToolEffect::changes,
        .parameters = {pid},

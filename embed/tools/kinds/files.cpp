@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <map>
+
 #include <nlohmann/json.hpp>
 
 #include <hutch/embed/tools/definition.hpp>
@@ -115,6 +118,35 @@ std::string describe(const FileInfo& file, std::string_view name) {
   }
 }
 
+struct Entry {
+  const FileInfo* file;
+  std::string_view name;
+  std::string line{};
+};
+
+/// The upper levels come first, or else `.git` or `node_modules` would crowd out all that follows.
+std::vector<Entry> entries_that_fit(const std::vector<FileInfo>& files, std::size_t name_start,
+                                    Budget budget) {
+  std::map<std::ptrdiff_t, std::vector<Entry>> levels;
+  for (const auto& file : files) {
+    const auto name = std::string_view{file.path}.substr(name_start);
+    levels[std::ranges::count(name, '/')].push_back({&file, name});
+  }
+  std::vector<Entry> chosen;
+  auto bytes = name_start;
+  for (auto& [depth, level] : levels) {
+    for (auto& entry : level) {
+      entry.line = abridged(describe(*entry.file, entry.name), budget.bytes / 2) + "\n";
+      bytes += entry.line.size();
+      if (chosen.size() == budget.lines || bytes > budget.bytes) {
+        return chosen;
+      }
+      chosen.push_back(std::move(entry));
+    }
+  }
+  return chosen;
+}
+
 ToolResult report_files(const std::vector<FileInfo>& files, Budget budget) {
   Json facts{{"entries", Json::array()}};
   if (files.empty()) {
@@ -124,20 +156,17 @@ ToolResult report_files(const std::vector<FileInfo>& files, Budget budget) {
   const auto directory = files[0].path.substr(0, files[0].path.rfind('/') + 1);
   facts["directory"] = directory;
   auto text = fmt::format("In {}:\n", directory);
-  auto& entries = facts["entries"];
-  for (const auto& file : files) {
-    const auto name = file.path.substr(directory.size());
-    const auto line = abridged(describe(file, name), budget.bytes / 2);
-    if (entries.size() == budget.lines || text.size() + line.size() >= budget.bytes) {
-      break;
-    }
-    text += line + "\n";
-    entries.push_back({{"name", name}, {"type", to_string(file.type)}, {"size", file.size}});
+  auto entries = entries_that_fit(files, directory.size(), budget);
+  std::ranges::sort(entries, {}, &Entry::file);
+  for (const auto& [file, name, line] : entries) {
+    text += line;
+    facts["entries"].push_back(
+        {{"name", name}, {"type", to_string(file->type)}, {"size", file->size}});
   }
   if (entries.size() < files.size()) {
     const auto note = fmt::format(
-        "These are the first {} of {} entries. For more, list a subdirectory, or give a smaller "
-        "depth or a larger limit (0 for the most).",
+        "These are {} of {} entries, the upper levels first. For more, list a subdirectory, or "
+        "give a larger limit (0 for the most).",
         entries.size(), files.size());
     text += fmt::format("[{}]", note);
     facts["note"] = note;

@@ -109,6 +109,13 @@ TEST_CASE_METHOD(Toolbox, "a kill reports the command and its last 50 lines") {
   CHECK(facts("get_process_output", R"({"pid": 1, "wait": true})")["ending"] == "killed");
 }
 
+TEST_CASE_METHOD(Toolbox, "a running command that has printed nothing is said to buffer, maybe") {
+  text("execute_command", R"({"command": "sleep 600", "background": true})");
+  CHECK_THAT(facts("get_process_output", R"({"pid": 1})").value("note", ""), Contains("python -u"));
+  CHECK_THAT(text("get_process_output", R"({"pid": 1})"), Contains("python -u"));
+  CHECK(!facts("kill_process", R"({"pid": 1})").contains("note"));
+}
+
 TEST_CASE_METHOD(Toolbox, "an unknown pid is a plain answer, and starts nothing") {
   CHECK(facts("kill_process", R"({"pid": 9})")["killed"] == false);
   CHECK_THAT(text("get_process_output", R"({"pid": 9, "wait": true, "tail": null})"),
@@ -153,12 +160,18 @@ TEST_CASE_METHOD(Toolbox, "a stop and a cancellation by id each kill the command
 }
 
 TEST_CASE_METHOD(Toolbox, "cancelling a call that was answered kills nothing") {
-  std::stop_source stop;
-  must(tools.call("execute_command", R"({"command": "sleep 600", "background": true})",
-                  {.stop = stop.get_token(), .id = "first"}));
-  stop.request_stop();
-  tools.cancel("first");
+  // The stop races with the thread that answered.
+  constexpr int rounds = 30;
+  for (int round = 0; round < rounds; ++round) {
+    std::stop_source stop;
+    const auto id = std::to_string(round);
+    must(tools.call("execute_command", R"({"command": "sleep 600", "background": true})",
+                    {.stop = stop.get_token(), .id = id}));
+    stop.request_stop();
+    tools.cancel(id);
+  }
   CHECK(facts("get_process_output", R"({"pid": 1, "wait": 0.1})")["running"] == true);
+  CHECK(running() == rounds);
 }
 
 TEST_CASE_METHOD(Toolbox, "a command cancelled during the start never runs") {
@@ -205,7 +218,7 @@ TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range or 
             .starts_with("400000\n400001\n[Lines 400000 to 400001. Read on with offset 400002."));
   CHECK(text("list_files", R"({"path": "src", "depth": 2})") ==
         "In /home/user/src/:\na.txt (14 B)\nd/\nd/e (0 B)\nlink -> a.txt\nlong (3.2 MiB)\n");
-  CHECK_THAT(text("list_files", R"({"path": "src", "limit": 1})"), Contains("first 1 of 4"));
+  CHECK_THAT(text("list_files", R"({"path": "src", "limit": 1})"), Contains("1 of 4 entries"));
 
   const auto png = std::string{"\x89PNG\r\n\x1a\n"} + std::string(600'000, '\0');
   must(box.files().write_all(
@@ -217,6 +230,14 @@ TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range or 
   CHECK(error_of(tools.call("read_file", R"({"path": "huge"})")).code == Errc::resource_exhausted);
   CHECK_THAT(refusal("read_file", R"({"path": "data"})"), Contains("binary"));
   CHECK(error_of(tools.call("read_file", R"({"path": "absent"})")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Toolbox, "a listing that is cut leaves out the deepest entries") {
+  must(box.exec({.shell = "mkdir -p p/.git/objects p/src; cd p; touch src/main; "
+                          "cd .git/objects; touch $(seq 300)"}));
+  const auto listing = text("list_files", R"({"path": "p", "depth": 3})");
+  CHECK_THAT(listing, Contains(":\n.git/\n.git/objects/\n.git/objects/1 (0 B)\n"));
+  CHECK_THAT(listing, Contains("\nsrc/\nsrc/main (0 B)\n[These are 200 of 304 entries"));
 }
 
 TEST_CASE_METHOD(Toolbox, "edits of one file that are sent together all take effect") {
