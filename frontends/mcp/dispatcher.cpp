@@ -140,14 +140,16 @@ void Dispatcher::dismiss(const std::string& key) {
   calls_.erase(key);
 }
 
-void Dispatcher::wind_up(Duration grace) {
+std::size_t Dispatcher::wind_up(Duration grace) {
   std::unique_lock lock{mutex_};
   answered_.wait_for(lock, grace, [&] { return unanswered_ == 0; });
   auto calls = calls_;
   lock.unlock();
+  std::size_t cancelled = 0;
   for (auto& [key, stop] : calls) {
-    stop.request_stop();
+    cancelled += stop.request_stop() ? 1 : 0;
   }
+  return cancelled;
 }
 
 }  // namespace hutch::mcp

@@ -37,8 +37,8 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
 
   void dispatch(const Packet& packet, const Client& client, const Outlet& outlet);
 
-  /// Gives the calls under way this long to be answered, and then cancels them.
-  void wind_up(Duration grace);
+  /// Gives the calls under way this long to be answered, and then cancels and counts them.
+  std::size_t wind_up(Duration grace);
 
  private:
   void dispatch(const Message& message, const Client& client, const Outlet& outlet);

@@ -116,7 +116,7 @@ Outlet outlet_to(const std::shared_ptr<Pipes>& pipes) {
 
 }  // namespace
 
-Result<void> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop) {
+Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop) {
   Fd alarm{::eventfd(0, EFD_CLOEXEC)};
   if (!alarm) {
     return system_failure(errno, "Cannot make an eventfd");
@@ -147,9 +147,10 @@ Result<void> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop) {
   if (!pipes->closed()) {
     end_line();
   }
-  dispatcher->wind_up(pipes->closed() ? Duration::zero() : parting_grace);
+  const bool may_listen = !pipes->closed();
+  const auto cancelled = dispatcher->wind_up(may_listen ? parting_grace : Duration::zero());
   pipes->close();
-  return {};
+  return may_listen ? cancelled : 0;
 }
 
 }  // namespace hutch::mcp

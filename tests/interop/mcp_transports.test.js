@@ -98,10 +98,10 @@ test('a provider without processes lists no tool for them, and says so if asked'
   }
 })
 
-for (const [way, leave] of Object.entries({
-  'closes stdin': (child) => child.stdin.end(),
-  'sends SIGTERM': (child) => child.kill('SIGTERM'),
-})) {
+for (const [way, leave, notice] of [
+  ['closes stdin', (child) => child.stdin.end(), /^hutch: the end of stdin cancelled 1 call\. .*\n$/],
+  ['sends SIGTERM', (child) => child.kill('SIGTERM'), /^$/],
+]) {
   test(`the sandbox starts on first use, and is destroyed when the client ${way}`, async (t) => {
     const TMPDIR = await newDirectory(way)
     const written = async () => (await readdir(TMPDIR, { recursive: true })).join('\n')
@@ -116,7 +116,7 @@ for (const [way, leave] of Object.entries({
     leave(raw.child)
     assert.deepEqual(await raw.exit, [0, null])
     assert.equal(await raw.next(), null)
-    assert.equal(await raw.stderr, '')
+    assert.match(await raw.stderr, notice)
     assert.doesNotMatch(await written(), /local/)
   })
 }
@@ -142,6 +142,11 @@ test("--session keeps the files, beside other sessions and in a server's state d
   assert.match(await twin.stderr, new RegExp(`${first.transport.pid}`))
 
   await first.client.close()
+  const changed = rawStdio(t, ['--session', 'a/b', '--provider', 'monty'], env)
+  changed.child.stdin.end()
+  assert.deepEqual(await changed.exit, [125, null])
+  assert.match(await changed.stderr, /made with the profile 'local', not 'monty'/)
+
   const second = await overStdio(t, ['--session', 'a/b'], env)
   assert.equal((await second.run('cat note')).stdout, 'kept\n')
 })

@@ -42,6 +42,21 @@ SessionCallback with_all_mounts(const Profiles& profiles) {
   };
 }
 
+/// A kept session goes back to its first profile, so the options of another would be ignored.
+SessionCallback with_profile(std::string name, SessionCallback build) {
+  return [name = std::move(name),
+          build = std::move(build)](const SessionContext& session) -> Result<SandboxSpec> {
+    if (!session.profile.empty() && session.profile != name) {
+      return fail(
+          Errc::invalid_argument,
+          "The session '{0}' was made with the profile '{1}', not '{2}'. Give --profile {1}, "
+          "or name another session",
+          session.id, session.profile, name);
+    }
+    return build(session);
+  };
+}
+
 void log_to_stderr(const LogRecord& record) {
   if (record.level >= LogLevel::warning) {
     notice(record.message);
@@ -60,12 +75,18 @@ Result<int> serve_mcp(const Arguments& arguments) {
 
   const Interrupts interrupts;
   const Runtime runtime{
-      {.sandbox = with_all_mounts(profiles), .state_directory = directory, .log = log_to_stderr}};
+      {.sandbox = with_profile(profiles.default_profile()->name, with_all_mounts(profiles)),
+       .state_directory = directory,
+       .log = log_to_stderr}};
   HUTCH_LET(box, runtime.sandbox(session));
   if (::isatty(STDIN_FILENO) != 0) {
     notice("waiting for an MCP client's messages on stdin. See 'hutch mcp --help'");
   }
-  HUTCH_TRY(mcp::serve_stdio(box, interrupts.token()));
+  HUTCH_LET(unanswered, mcp::serve_stdio(box, interrupts.token()));
+  if (unanswered > 0) {
+    notice(fmt::format("the end of stdin cancelled {} {}. Keep it open until the answers come",
+                       unanswered, unanswered == 1 ? "call" : "calls"));
+  }
   forget_ending_signal();
   return 0;
 }
