@@ -135,6 +135,7 @@ Result<Json> Transfer::read_event() {
         Json::parse(&lines_[std::exchange(next_line_, end + 1)], &lines_[end], nullptr, false);
     const auto kind = text_of(event, "event");
     if (const auto error = error_in(event)) {
+      refused_ = true;
       return Failure{*error};
     }
     if (kind.empty()) {

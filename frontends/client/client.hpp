@@ -47,6 +47,9 @@ class Transfer {
   /// The next event that is no keep-alive. An `error` event, and the stream's end, are errors.
   Result<Json> read_event();
 
+  /// Whether the server has sent an `error` event, rather than just fallen silent.
+  bool was_refused() const { return refused_; }
+
   /// Makes the calls above fail. It can come from any thread.
   void close() const { call_->close(); }
 
@@ -57,6 +60,7 @@ class Transfer {
   std::shared_ptr<http_client::Call> call_;
   std::string url_;
   bool accepted_ = false;
+  bool refused_ = false;
   std::string lines_;
   std::size_t next_line_ = 0;
 };

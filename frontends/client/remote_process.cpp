@@ -86,7 +86,7 @@ Result<void> RemoteProcess::attach(Pid pid) {
 
 Result<Json> RemoteProcess::next_event() {
   auto event = events_->read_event();
-  while (!event && event.error().code == Errc::node_unavailable) {
+  while (!event && event.error().code == Errc::node_unavailable && !events_->was_refused()) {
     const auto reached = cursor_;
     const auto query =
         fmt::format("/events?encoding=base64&stdout={}&stderr={}", reached.out, reached.err);

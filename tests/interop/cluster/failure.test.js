@@ -44,7 +44,12 @@ describe('a node that returns within the takeover time', { concurrency: true }, 
         `/v1/sandboxes/${path}?stream=true`,
         '{"shell":"sleep 100"}',
       )
+      const announce = 'touch begun; sleep 100'
+      const client = c
+        .hutch('exec', box.session, '--json', '--', 'sh', '-c', announce)
+        .catch((error) => error.stdout)
       await eventually(() => cluster.witness.count({ event: 'ran', id: 'long' }))
+      await c.sh(box.session, 'until rm begun; do sleep 0.1; done; sleep 0.5')
 
       const heal = await cluster.faults[fault](a)
       const lastEvent = async () => {
@@ -53,6 +58,7 @@ describe('a node that returns within the takeover time', { concurrency: true }, 
       await Promise.all([
         assertUnavailable(underWay),
         assertUnavailable(lastEvent()),
+        assertUnavailable(client.then((text) => ({ status: 503, body: JSON.parse(text) }))),
         assertUnavailable(b.ask('POST', path, testify('late'))),
         assertUnavailable(c.ask('GET', `${box.uid}/files?path=note`)),
         b.sh(elsewhere.session, 'true'),
