@@ -58,6 +58,11 @@ void Custodian::act(const Wanted& wanted, Found entry, const Done<HoldingPtr>& d
   if (verdict == Verdict::keep) {
     return done(estate_.holdings.learn(wanted.session, std::move(entry)));
   }
+  if (verdict == Verdict::take_over && boot_time() < estate_.standing.patient_until) {
+    return done(fail(Errc::node_unavailable,
+                     "The node {} is silent, but etcd has only just come back, and so may it",
+                     entry->node));
+  }
   if (auto room = check_room(); !room) {
     return done(Failure{std::move(room.error())});
   }
@@ -181,12 +186,11 @@ void Custodian::admit(const HoldingPtr& holding, Arrival arrival, std::string ch
       return end_load(holding, std::move(sandbox));
     }
     // The session callback has refused a new session, so its claim is withdrawn.
-    scribe_.withdraw(holding, [this, holding, sandbox](const Result<void>& /*withdrawn*/) {
+    scribe_.erase(holding->uid(), [this, holding, sandbox](const Result<void>& /*withdrawn*/) {
       end_load(holding, sandbox);
     });
   };
-  const auto& record = holding->unwritten ? *holding->unwritten : holding->entry.record;
-  custody_.admit({arrival, {.record = record}, std::move(checkpoint)},
+  custody_.admit({arrival, {.record = holding->latest()}, std::move(checkpoint)},
                  estate_.parts.inbox.expect<SandboxRef>(admitted));
 }
 

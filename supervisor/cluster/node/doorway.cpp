@@ -30,7 +30,9 @@ void Doorway::on_recorded(const SessionRecord& record) {
 }
 
 void Doorway::erase(const SessionRecord& record, Done<void> done) {
-  post([record, done = std::move(done)](NodeState& node) { node.scribe().erase(record, done); });
+  post([uid = record.uid, done = std::move(done)](NodeState& node) {
+    node.scribe().erase(uid, done);
+  });
 }
 
 }  // namespace hutch::cluster

@@ -1,3 +1,4 @@
+#include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/holdings.hpp>
 #include <hutch/supervisor/roster.hpp>
 
@@ -28,13 +29,22 @@ HoldingPtr Holdings::find(const Wanted& wanted) const {
 }
 
 HoldingPtr Holdings::learn(const std::string& session, std::optional<SessionEntry> entry) {
+  // An erasure takes no turn, so it may have overtaken this answer.
+  if (const auto same = entry ? with_uid(entry->record.uid) : nullptr;
+      same && same->entry.destroyed) {
+    return nullptr;
+  }
   const bool ours = entry && entry->node == parts_.id;
   if (auto known = with_session(session)) {
-    if (ours && known->uid() == entry->record.uid && known->epoch() == entry->record.epoch) {
+    const bool exists = entry && entry->record.uid == known->uid();
+    if (exists && ours && known->epoch() == entry->record.epoch) {
+      if (known->in_doubt && *known->in_doubt < entry->revision) {
+        known->in_doubt.reset();
+      }
       known->entry = std::move(*entry);
       return known;
     }
-    drop(known);
+    !exists && (known->erasures > 0 || known->in_doubt) ? mark_destroyed(known) : drop(known);
   }
   if (!ours) {
     return nullptr;
@@ -46,9 +56,14 @@ HoldingPtr Holdings::learn(const std::string& session, std::optional<SessionEntr
 }
 
 void Holdings::mark_destroyed(const HoldingPtr& holding) {
-  holding->entry.destroyed = true;
+  if (std::exchange(holding->entry.destroyed, true)) {
+    return;
+  }
   holding->unwritten = nullptr;
-  holding->in_doubt = false;
+  // The destroy that asked for it has failed, and its sandbox has carried on.
+  if (std::exchange(holding->in_doubt, std::nullopt)) {
+    tell(holding->sandbox.actor, request::Destroy{.force = true});
+  }
   free_session(holding);
   destroyed_.emplace_back(deadline_after(time_to_read), holding);
   sweep();

@@ -22,8 +22,11 @@ struct Holding {
   /// A later record, which has yet to reach etcd.
   std::shared_ptr<const SessionRecord> unwritten{};
   bool writing = false;
-  /// etcd did not answer its erasure, and may yet carry that out and give the session to another.
-  bool in_doubt = false;
+  /// How many erasures are under way.
+  std::size_t erasures = 0;
+  /// The revision that an unanswered erasure compares. Until the entry is seen to have changed,
+  /// etcd may yet carry that out, and give the session to another.
+  std::optional<std::int64_t> in_doubt{};
 
   /// Whether the local supervisor is known to have it.
   bool is_here = false;
@@ -36,6 +39,7 @@ struct Holding {
   /// It is no longer this node's.
   bool dropped = false;
 
+  const SessionRecord& latest() const { return unwritten ? *unwritten : entry.record; }
   const std::string& uid() const { return entry.record.uid; }
   const std::string& session() const { return entry.record.id; }
   std::uint64_t epoch() const { return entry.record.epoch; }

@@ -35,7 +35,7 @@ class Search : public std::enable_shared_from_this<Search> {
         done_(std::move(done)) {}
 
   void begin(const std::string& hint) {
-    neighbours_.is_trusted(hint) ? ask(hint, seeking()) : consult();
+    neighbours_.may_answer(hint) ? ask(hint, seeking()) : consult();
   }
 
  private:
@@ -128,6 +128,9 @@ class Search : public std::enable_shared_from_this<Search> {
     if (*found) {
       return on_entry(**found);
     }
+    if (wanted_.session.empty()) {
+      return finish(Failure{forgotten()});
+    }
     if (!wanted_.create) {
       return finish(fail(Errc::not_found, "There is no sandbox or session '{}'", wanted_.session));
     }
@@ -177,6 +180,10 @@ class Search : public std::enable_shared_from_this<Search> {
 };
 
 }  // namespace
+
+Error forgotten() {
+  return {Errc::destroyed, "The sandbox was destroyed, and its uid has been forgotten"};
+}
 
 void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,
             Done<Place> done) {

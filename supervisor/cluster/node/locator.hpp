@@ -18,6 +18,9 @@ struct Place {
   std::shared_ptr<const SessionRecord> remains{};
 };
 
+/// What a search by uid alone gets if etcd has no record of it. No node ever answers this.
+Error forgotten();
+
 /// Finds the node that serves a session, and has one take the session if it is new or its owner is
 /// dead. `hint`, if not empty, is asked first, and if it has the session etcd is not.
 void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,

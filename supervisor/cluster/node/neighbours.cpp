@@ -27,13 +27,17 @@ void Neighbours::ask(const std::string& node, Envelope envelope, Answer answer) 
                    parts_.inbox.expect<caf::message>(answered));
 }
 
-bool Neighbours::is_trusted(const std::string& node) const {
+bool Neighbours::may_answer(const std::string& node) const {
   if (node == parts_.id) {
     return !node.empty();
   }
+  return is_alive(*parts_.directory.nodes(), node) && !is_suspect(node);
+}
+
+bool Neighbours::is_trusted(const std::string& node) const {
   const auto nodes = parts_.directory.nodes();
   const auto* entry = find_node(*nodes, node);
-  return entry != nullptr && entry->alive && !entry->draining && !is_suspect(node);
+  return may_answer(node) && (node == parts_.id || (entry != nullptr && !entry->draining));
 }
 
 std::string Neighbours::choose(const std::set<std::string>& excluded) {

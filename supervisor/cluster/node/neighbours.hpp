@@ -25,8 +25,11 @@ class Neighbours {
   /// Whether the node failed to serve the last request, and has answered no probe since.
   bool is_suspect(const std::string& node) const { return suspects_.contains(node); }
 
-  /// Whether it is likely to answer, if only to say that a session has moved. One that is draining
-  /// may have been shut down since.
+  /// Whether it is likely to answer, if only to say that a session has moved.
+  bool may_answer(const std::string& node) const;
+
+  /// Whether it is worth a request that cannot be repeated. One that is draining may have been shut
+  /// down since, with its sessions well elsewhere.
   bool is_trusted(const std::string& node) const;
 
   /// The node to offer a session to, or an empty string.

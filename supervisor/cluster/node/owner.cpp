@@ -24,7 +24,7 @@ Owner::Owner(Parts& parts)
 // The deadline
 
 void Owner::on_renewal(const Renewal& renewal) {
-  estate_.standing.latest = renewal;
+  estate_.standing = estate_.standing.renewed(renewal, boot_time(), parts_.takeover_time);
   reconciler_.check();
   extend_deadline();
 }
@@ -131,11 +131,16 @@ void Owner::in_turn(const std::string& session, Turns::Task task) {
 
 // It is loaded first, since a load during the move could bring back what has just left.
 void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
+  const auto not_owned = fail(Errc::not_found, "This node does not own the sandbox '{}'", uid);
   const auto holding = estate_.holdings.with_uid(uid);
   if (!holding || holding->entry.destroyed) {
-    return done(fail(Errc::not_found, "This node does not own the sandbox '{}'", uid));
+    return done(not_owned);
   }
-  custodian_.load(holding, [this, holding, grace, done = std::move(done)](Result<void> loaded) {
+  custodian_.load(holding, [=, this, done = std::move(done)](Result<void> loaded) {
+    // Loading destroys a sandbox whose lifetime has run out.
+    if (holding->entry.destroyed) {
+      return done(not_owned);
+    }
     loaded ? gate_.hold(holding, grace, done) : done(std::move(loaded));
   });
 }

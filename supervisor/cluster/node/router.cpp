@@ -132,7 +132,7 @@ void Router::forward(const NamePtr& name, Call call) {
 
 void Router::on_located(const NamePtr& name, Result<Place> place) {
   // A uid that was handed out, and that etcd has forgotten, was destroyed long ago.
-  if (!place && place.error().code == Errc::not_found && !holdings_.with_uid(name->uid)) {
+  if (!place && place.error() == forgotten()) {
     place = Place{.sandbox = {.session = name->session, .uid = name->uid},
                   .remains = std::make_shared<const SessionRecord>(
                       SessionRecord{.id = name->session, .uid = name->uid})};

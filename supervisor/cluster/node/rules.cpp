@@ -5,6 +5,12 @@
 
 namespace hutch::cluster {
 
+Standing Standing::renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const {
+  const bool lost_touch =
+      latest.term != 0 && (renewal.term != latest.term || now >= latest.deadline);
+  return {renewal, checked_term, lost_touch ? now + takeover_time / 4 : patient_until};
+}
+
 const NodeEntry* find_node(const std::vector<NodeEntry>& nodes, std::string_view id) {
   const auto found = std::find_if(nodes.begin(), nodes.end(),
                                   [&](const NodeEntry& node) { return node.record.id == id; });

@@ -19,6 +19,12 @@ struct Standing {
   Renewal latest{};
   /// The last term in which the node checked what it owns. Between terms, it may have lost any.
   std::uint64_t checked_term = 0;
+  /// The node takes no session over before this.
+  BootTime patient_until{};
+
+  /// If the node had lost touch, etcd itself may have been out, and every lease may have ended. The
+  /// other nodes then get a quarter of the takeover time to come back.
+  Standing renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const;
 
   bool serves(BootTime now) const { return latest.term == checked_term && now < latest.deadline; }
 };

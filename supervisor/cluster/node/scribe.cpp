@@ -1,4 +1,3 @@
-#include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/scribe.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
@@ -8,11 +7,8 @@ namespace {
 constexpr Duration retry_delay = std::chrono::milliseconds{500};
 
 bool needs_writing(const Holding& holding) {
-  return holding.unwritten && !holding.held && !holding.dropped && !holding.entry.destroyed;
-}
-
-bool is_erased(const Holding& holding, const Swap& swap) {
-  return !swap.current || swap.current->record.uid != holding.uid();
+  return (holding.unwritten || holding.in_doubt) && !holding.held && !holding.dropped &&
+         !holding.entry.destroyed;
 }
 
 Failure not_owned() {
@@ -78,15 +74,12 @@ void Scribe::update(const HoldingPtr& holding, const Turns::Leave& leave) {
     if (swap && swap->applied && holding->unwritten == record) {
       holding->unwritten = nullptr;
     }
-    if (swap && holding->in_doubt) {
-      end_doubt(holding, *swap);
-    }
     if (swap) {
       estate_.holdings.learn(holding->session(), std::move(swap->current));
     }
     end_write(holding, swap.has_value());
   };
-  estate_.parts.directory.update(holding->entry, *holding->unwritten,
+  estate_.parts.directory.update(holding->entry, holding->latest(),
                                  estate_.within_term<Swap>(updated));
 }
 
@@ -107,58 +100,30 @@ void Scribe::end_write(const HoldingPtr& holding, bool answered) {
   }
 }
 
-void Scribe::erase(const SessionRecord& record, Done<void> done) {
-  const auto holding = estate_.holdings.with_uid(record.uid);
+void Scribe::erase(const std::string& uid, const Done<void>& done) {
+  const auto holding = estate_.holdings.with_uid(uid);
   if (!holding) {
-    return check_erased(record.uid, std::move(done));
+    return check_erased(uid, done);
   }
-  // A move has the session's turn, and may be waiting for this very sandbox.
-  if (holding->held) {
-    return erase_in_turn(holding, done, {});
-  }
-  estate_.turns.take(record.id, [this, holding, done = std::move(done)](const auto& leave) {
-    erase_in_turn(holding, done, leave);
-  });
-}
-
-void Scribe::erase_in_turn(const HoldingPtr& holding, const Done<void>& done,
-                           const Turns::Leave& leave) {
   if (holding->entry.destroyed) {
     return done({});
   }
-  if (holding->dropped) {
-    return check_erased(holding->uid(), done);
-  }
-  const auto erased = [this, holding, done, leave](Result<Swap> swap) {
-    if (!swap) {
-      doubt(holding);
-      return done(Failure{std::move(swap.error())});
+  const auto erased = [this, holding, seen = holding->entry.revision, done](Result<Swap> swap) {
+    if (swap && !holding->dropped && !holding->entry.destroyed) {
+      estate_.holdings.learn(holding->session(),
+                             swap->applied ? std::nullopt : std::move(swap->current));
     }
-    if (swap->applied || is_erased(*holding, *swap)) {
-      estate_.holdings.mark_destroyed(holding);
-      return done({});
+    --holding->erasures;
+    if (swap || holding->entry.destroyed) {
+      return erase(holding->uid(), done);
     }
-    estate_.holdings.learn(holding->session(), std::move(swap->current));
-    erase_in_turn(holding, done, leave);
+    // A write that is answered settles it.
+    holding->in_doubt = seen;
+    write(holding);
+    done(Failure{std::move(swap.error())});
   };
+  ++holding->erasures;
   estate_.parts.directory.erase(holding->entry, estate_.within_term<Swap>(erased));
-}
-
-// Once a later write has been answered, the erasure has either happened or never will.
-void Scribe::doubt(const HoldingPtr& holding) {
-  holding->in_doubt = true;
-  if (!holding->unwritten) {
-    holding->unwritten = std::make_shared<const SessionRecord>(holding->entry.record);
-  }
-  write(holding);
-}
-
-void Scribe::end_doubt(const HoldingPtr& holding, const Swap& swap) {
-  holding->in_doubt = false;
-  if (is_erased(*holding, swap)) {
-    estate_.holdings.mark_destroyed(holding);
-    tell(holding->sandbox.actor, request::Destroy{.force = true});
-  }
 }
 
 // The files of a sandbox that lives on elsewhere are to be kept, so its destroy must fail here.

@@ -25,13 +25,8 @@ class Scribe {
   /// Writes what a holding has left unwritten.
   void write(const HoldingPtr& holding);
 
-  void erase(const SessionRecord& record, Done<void> done);
-
-  /// Erases a claim that nothing was built for. It waits for no turn, since a move that has the
-  /// turn may be waiting for this.
-  void withdraw(const HoldingPtr& holding, const Done<void>& done) {
-    erase_in_turn(holding, done, {});
-  }
+  /// It takes no turn, since a move that has the turn may be waiting for the sandbox that asks.
+  void erase(const std::string& uid, const Done<void>& done);
 
   /// Whether a write is under way.
   bool busy() const { return writes_ > 0; }
@@ -39,9 +34,6 @@ class Scribe {
  private:
   void update(const HoldingPtr& holding, const Turns::Leave& leave);
   void end_write(const HoldingPtr& holding, bool answered);
-  void erase_in_turn(const HoldingPtr& holding, const Done<void>& done, const Turns::Leave& leave);
-  void doubt(const HoldingPtr& holding);
-  void end_doubt(const HoldingPtr& holding, const Swap& swap);
   void check_erased(const std::string& uid, Done<void> done);
 
   Estate& estate_;

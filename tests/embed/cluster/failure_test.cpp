@@ -182,3 +182,39 @@ TEST_CASE_METHOD(Joinable, "a node brings the sessions that it had before it joi
   CHECK(must(must(second->find("taken")).files().read("note")) == "the cluster's");
   CHECK(has_superseded_copy(second, taken_uid));
 }
+
+TEST_CASE_METHOD(Joinable,
+                 "a drain destroys a session whose lifetime ended while its node was down") {
+  auto owner = node("a");
+  const auto box = must(owner->sandbox("s", {.expiry = {.lifetime = 2s}}));
+  const auto due = must(box.info()).expires_at.value();
+  owner.stop();
+  const auto other = node("b");
+  REQUIRE(eventually([&] { return Time::clock::now() > due; }));
+
+  owner.start();
+  CHECK(must(owner.cluster.drain()).moved == 0);
+  CHECK(must(other->sandbox("s")).uid() != box.uid());
+}
+
+TEST_CASE_METHOD(Joinable, "a sandbox whose session callback fails is not taken for destroyed") {
+  std::atomic<bool> failing = false;
+  auto options = serving("a");
+  options.sandbox = [&, usual = options.sandbox](const SessionContext& session) {
+    return failing ? Failure{Error{Errc::not_found, "No such template"}} : usual(session);
+  };
+  auto address = joining();
+  address.listen = "127.0.0.1:" + std::to_string(free_port());
+  Member owner{options, address};
+  const auto outsider = client();
+  const auto box = must(outsider->sandbox("s"));
+  must(box.files().write("note", "kept"));
+  owner.stop();
+  failing = true;
+  CHECK(error_of(box.status()).code == Errc::node_unavailable);
+  owner.start();
+
+  CHECK(eventually([&] { return error_of(box.status()).code == Errc::not_found; }));
+  failing = false;
+  CHECK(must(box.files().read("note")) == "kept");
+}

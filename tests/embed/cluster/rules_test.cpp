@@ -13,6 +13,14 @@ TEST_CASE("a node serves only within its deadline, and once it has checked its l
   CHECK_FALSE(Standing{{10s, 2}, 1}.serves(9s));
 }
 
+TEST_CASE("a node that had lost touch with etcd waits a while before it takes sessions over") {
+  const Standing standing{{40s, 1}, 1};
+  CHECK(Standing{}.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
+  CHECK(standing.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
+  CHECK(standing.renewed({90s, 1}, 50s, 60s).patient_until == 65s);
+  CHECK(standing.renewed({45s, 2}, 5s, 60s).patient_until == 20s);
+}
+
 TEST_CASE("a node takes a session only if it is new, or its owner is dead") {
   const std::vector<NodeEntry> nodes{
       {{.id = "dead"}}, {{.id = "live"}, true}, {{.id = "me"}, true}};
