@@ -32,7 +32,7 @@ void make_certificate(const TemporaryDirectory& folder, std::string_view name) {
 
 TEST_CASE("options that cannot work are refused before etcd is asked") {
   const auto [options, words] = GENERATE(table<cluster::DirectoryOptions, std::string>({
-      {{}, "at least one"},
+      {cluster::DirectoryOptions{}, "at least one"},
       {{.endpoints = {"127.0.0.1:2379"}}, "not a URL"},
       {{.endpoints = {"http://127.0.0.1:2379/v3"}}, "not a URL"},
       {{.endpoints = {"http://127.0.0.1:2379"}, .ca_file = "ca.pem"}, "not https"},
