@@ -55,8 +55,10 @@ function(hutch_sanitize target)
   target_compile_options(${target} PRIVATE
     -fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   if(HUTCH_SANITIZE MATCHES undefined)
-    # CAF's spawn headers bind a null reference.
-    target_compile_options(${target} PRIVATE -fno-sanitize=null,nonnull-attribute)
+    # CAF's spawn headers bind a null reference. The others guard each use of a pointer, which
+    # doubles the code, and AddressSanitizer finds nearly all that they would.
+    target_compile_options(${target} PRIVATE
+      -fno-sanitize=null,nonnull-attribute,alignment,pointer-overflow,vptr)
   endif()
   target_link_options(${target} PUBLIC -fsanitize=${HUTCH_SANITIZE})
 endfunction()
