@@ -28,7 +28,7 @@ class SandboxOwner {
   /// No step uses the destroyed sandbox's provider id any more.
   virtual void on_released(std::string uid) = 0;
   /// The session belongs to another node now.
-  virtual void on_left(std::string uid) = 0;
+  virtual void on_left(std::string /*uid*/) {}
   /// The actor has ended, for whatever reason, and its system may too.
   virtual void on_ended(caf::actor_id id) = 0;
   virtual void adopt(Offspring offspring, Done<SandboxRef> done) = 0;

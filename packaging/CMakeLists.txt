@@ -26,6 +26,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS bubblewrap)
 # What a program that links the library needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-  libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev)
+  libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev
+  libcurl4-openssl-dev libssl-dev nettle-dev nlohmann-json3-dev)
 list(JOIN CPACK_DEBIAN_PACKAGE_SUGGESTS ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 include(CPack)
