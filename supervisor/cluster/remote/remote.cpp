@@ -34,6 +34,10 @@ Published connect(caf::actor_system& system, const cluster::HostAndPort& node, D
             found = {std::move(actor), std::move(greeting)};
           },
           [&](caf::error& error) { found.error = std::move(error); });
+  // For a moment after a connection has ended, CAF still answers from its cache.
+  if (found.actor && found.actor->get()->getf(caf::abstract_actor::is_terminated_flag)) {
+    return {.error = caf::sec::cannot_connect_to_node};
+  }
   return found;
 }
 

@@ -604,6 +604,7 @@ TEST_CASE_METHOD(Pair, "an application cannot shut a node down, and hears when i
   server.peers().stop();
   CHECK(error_of(application.ask(supervisor, pack(request::List{}))).code ==
         Errc::node_unavailable);
+  REQUIRE(eventually([&] { return supervisor->getf(caf::abstract_actor::is_terminated_flag); }));
   CHECK(error_of(remote_supervisor(application.system, peer.address, 60s)).code ==
         Errc::node_unavailable);
   CHECK(error_of(remote_supervisor(client.system(), peer.address)).code == Errc::invalid_config);
