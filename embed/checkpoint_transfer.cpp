@@ -1,3 +1,5 @@
+// Compiled alone, so that only a program that exports or imports loads libarchive.
+
 #include <hutch/embed/checkpoints.hpp>
 #include <hutch/embed/link.hpp>
 #include <hutch/providers/archive/checkpoint_archive.hpp>
