@@ -11,5 +11,8 @@ foreach(name IN ITEMS installed package fetched scripts layers docs)
     LABELS project TIMEOUT 1500 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 endforeach()
 
-# It compiles the library again, so it starts first and counts as more than one test.
-set_tests_properties(project_fetched PROPERTIES COST 1000 PROCESSORS 2)
+# It compiles the library again, so it starts first, counts as more than one test, and takes the
+# quicker compiler.
+find_program(HUTCH_QUICK_COMPILER NAMES clang++ ${CMAKE_CXX_COMPILER})
+set_tests_properties(project_fetched PROPERTIES
+  COST 1000 PROCESSORS 2 ENVIRONMENT CXX=${HUTCH_QUICK_COMPILER})
