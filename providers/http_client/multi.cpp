@@ -1,4 +1,5 @@
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -63,6 +64,8 @@ void Multi::add(const std::shared_ptr<Transfer>& transfer) {
     transfer->ended(std::move(prepared));
     return;
   }
+  curl_easy_setopt(transfer->handle(), CURLOPT_CLOSESOCKETFUNCTION, &Multi::on_close);
+  curl_easy_setopt(transfer->handle(), CURLOPT_CLOSESOCKETDATA, this);
   if (const auto code = curl_multi_add_handle(multi_, transfer->handle()); code != CURLM_OK) {
     transfer->ended(fail(Errc::internal, "Cannot begin a request: {}", curl_multi_strerror(code)));
     return;
@@ -98,6 +101,12 @@ void Multi::drive(curl_socket_t socket, int events) {
 
 int Multi::on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self, void* /*data*/) {
   return static_cast<Multi*>(self)->watch(socket, what);
+}
+
+// libcurl may close a socket before it ends the watch, when the number can be another's already.
+int Multi::on_close(void* self, curl_socket_t socket) {
+  static_cast<Multi*>(self)->watches_.erase(socket);
+  return ::close(socket);
 }
 
 int Multi::watch(curl_socket_t socket, int what) {

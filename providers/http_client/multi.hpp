@@ -33,6 +33,7 @@ class Multi : public std::enable_shared_from_this<Multi> {
 
  private:
   static int on_socket(CURL* easy, curl_socket_t socket, int what, void* self, void* data);
+  static int on_close(void* self, curl_socket_t socket);
   static int on_timer(CURLM* multi, long milliseconds, void* self);
 
   int watch(curl_socket_t socket, int what);
