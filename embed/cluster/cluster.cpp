@@ -9,7 +9,7 @@
 namespace hutch {
 namespace {
 
-namespace control = cluster::node_control;
+namespace node_control = cluster::node_control;
 
 cluster::NodeOptions node_options(ClusterOptions options) {
   return {.directory = {.endpoints = std::move(options.etcd.endpoints),
@@ -23,7 +23,7 @@ cluster::NodeOptions node_options(ClusterOptions options) {
           .capacity = options.capacity};
 }
 
-std::vector<NodeInfo> describe(const control::Nodes& nodes) {
+std::vector<NodeInfo> describe(const node_control::Nodes& nodes) {
   std::vector<NodeInfo> described;
   for (const auto& node : *nodes.table) {
     described.push_back({.id = node.record.id,
@@ -99,12 +99,13 @@ std::string Cluster::node() const {
 }
 
 Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {
-  return member_->ask<std::vector<NodeInfo>>(control::ReadNodes{}, describe);
+  return member_->ask<std::vector<NodeInfo>>(node_control::ReadNodes{}, describe);
 }
 
 Pending<DrainResult> Cluster::drain_async(std::string node) const {
-  return member_->ask<DrainResult>(control::Drain{std::move(node)},
-                                   [](control::Drained done) { return DrainResult{done.moved}; });
+  return member_->ask<DrainResult>(
+      node_control::Drain{std::move(node)},
+      [](node_control::Drained done) { return DrainResult{done.moved}; });
 }
 
 }  // namespace hutch

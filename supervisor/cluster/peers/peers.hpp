@@ -26,6 +26,7 @@ struct Peer {
   /// "HOST:PORT", or "[IPV6]:PORT".
   std::string address{};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparison with 0 for one with a pointer
   auto operator<=>(const Peer&) const = default;
 };
 
