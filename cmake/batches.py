@@ -48,7 +48,7 @@ def batches_of(files, most):
         if ALONE.search(text):
             alone.append([file])
             continue
-        names = {(kind or name, PARAMETER_NAME.sub("", parameters) or None)
+        names = {(kind or name, name != "main" and PARAMETER_NAME.sub("", parameters) or None)
                  for kind, name, parameters in DECLARATION.findall(text)}
         batch = next((b for b in batches if len(b.files) < most and not b.clashes(names)), None)
         if batch is None:
