@@ -98,7 +98,7 @@ TEST_CASE("a checkpoint directory is shared by runtimes, and hidden from their s
 TEST_CASE("a provider that cannot bring up a new sandbox leaves none to find") {
   const TemporaryDirectory state;
   const Env malformed{{"A=B", ""}};
-  const auto provider =
+  auto provider =
       GENERATE_COPY(local_sandbox({.env = malformed}), host_sandbox({.env = malformed}));
   const Runtime runtime{{.sandbox = [&](const SessionContext&) { return provider; },
                          .state_directory = state.path()}};
