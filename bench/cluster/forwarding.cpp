@@ -5,6 +5,7 @@
 #include <etcd/private_etcd.hpp>
 
 #include <harness/bench.hpp>
+#include <harness/local.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/hutch.hpp>
 #include <hutch/providers/http_client/http_client.hpp>
@@ -113,10 +114,6 @@ Result<std::uint64_t> requests_to(const std::string& etcd) {
     return fail(Errc::internal, "etcd's metrics show no requests at all");
   }
   return total;
-}
-
-Result<void> run_true(const Sandbox& box) {
-  return succeeded(box.exec({.argv = {"/bin/true"}}));
 }
 
 Result<void> measure(Report& report, const std::string& etcd, const fs::path& place) {

@@ -15,7 +15,7 @@
 namespace hutch::bench {
 namespace {
 
-Runtime local_runtime(const HostRules& allow = {}) {
+Runtime runtime_allowing(const HostRules& allow) {
   return Runtime{
       {.sandbox = [allow](const SessionContext&) { return local_sandbox({.allow = allow}); }}};
 }
@@ -32,7 +32,7 @@ std::vector<FileWrite> small_files(const std::string& top) {
 // Nothing is removed between samples: ext4 is slow to reuse the inodes that it has just freed.
 Result<void> bulk_write(Report& report) {
   const Peer peer;
-  const auto runtime = local_runtime();
+  const auto runtime = runtime_allowing({});
   HUTCH_LET(box, runtime.sandbox("bench"));
   // A temporary state directory, so that tar writes to the sandbox's file system.
   HUTCH_LET(state, StateDirectory::open({}));
@@ -79,7 +79,7 @@ void serve_zeros(const Fd& listener, std::size_t size) {
 Result<void> compare_downloads(Report& report, std::uint16_t port, std::size_t size) {
   const Peer peer;
   const auto address = fmt::format("127.0.0.1:{}", port);
-  const auto runtime = local_runtime({address});
+  const auto runtime = runtime_allowing({address});
   HUTCH_LET(box, runtime.sandbox("bench"));
   const auto curl = [&](const char* way) {
     return std::vector<std::string>{"curl", "-qfsS", "-o", "/dev/null", way, "http://" + address};
