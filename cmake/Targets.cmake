@@ -59,6 +59,8 @@ function(hutch_sanitize target)
     # doubles the code, and AddressSanitizer finds nearly all that they would.
     target_compile_options(${target} PRIVATE
       -fno-sanitize=null,nonnull-attribute,alignment,pointer-overflow,vptr)
+    # clang 14 cannot assemble a coroutine with this one.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   endif()
   target_link_options(${target} PUBLIC -fsanitize=${HUTCH_SANITIZE})
 endfunction()
