@@ -31,7 +31,9 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   Bytes take(std::size_t size);
 
  private:
-  using Buffer = std::array<char, buffer_bytes>;
+  // Some AMD processors copy several times more slowly to just past a page's start, which is
+  // where malloc puts a large block.
+  struct alignas(64) Buffer : std::array<char, buffer_bytes> {};
 
   static constexpr std::size_t max_spares = 16;
 
