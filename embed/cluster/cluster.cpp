@@ -23,7 +23,7 @@ cluster::NodeOptions node_options(ClusterOptions options) {
           .capacity = options.capacity};
 }
 
-std::vector<NodeInfo> describe(const node_control::Nodes& nodes) {
+std::vector<NodeInfo> describe_nodes(const node_control::Nodes& nodes) {
   std::vector<NodeInfo> described;
   for (const auto& node : *nodes.table) {
     described.push_back({.id = node.record.id,
@@ -99,7 +99,7 @@ std::string Cluster::node() const {
 }
 
 Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {
-  return member_->ask<std::vector<NodeInfo>>(node_control::ReadNodes{}, describe);
+  return member_->ask<std::vector<NodeInfo>>(node_control::ReadNodes{}, describe_nodes);
 }
 
 Pending<DrainResult> Cluster::drain_async(std::string node) const {
