@@ -60,7 +60,8 @@ function(hutch_sanitize target)
     target_compile_options(${target} PRIVATE
       -fno-sanitize=null,nonnull-attribute,alignment,pointer-overflow,vptr)
     # clang 14 cannot assemble a coroutine with this one.
-    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fno-sanitize=function>)
   endif()
   target_link_options(${target} PUBLIC -fsanitize=${HUTCH_SANITIZE})
 endfunction()
