@@ -4,11 +4,13 @@
 #include <memory>
 #include <string>
 
-#include <hutch/actors/context.hpp>
 #include <hutch/actors/definition.hpp>
 #include <hutch/messages/protocol/wire.hpp>
+#include <hutch/providers/storage/state_directory.hpp>
 
 namespace hutch {
+
+struct ActorContext;
 
 /// A clone or a fork that needs a session of its own.
 struct Offspring {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <hutch/actors/context.hpp>
 #include <hutch/actors/custody_requests.hpp>
 #include <hutch/actors/lifecycle/expiry_clock.hpp>
 #include <hutch/actors/lifecycle/turnstile.hpp>

@@ -33,12 +33,25 @@ class Computer {
 
   // Short for `send`.
 
-  Result<void> move(Point to) const { return send(input::Move{to}); }
-  Result<void> click(input::Click click = {}) const { return send(click); }
-  Result<void> drag(input::Drag drag) const { return send(drag); }
-  Result<void> scroll(input::Scroll scroll = {}) const { return send(scroll); }
-  Result<void> type(std::string text) const { return send(input::Type{std::move(text)}); }
-  Result<void> key(std::string key) const { return send(input::Key{std::move(key)}); }
+  Result<void> move(Point to) const { return move_async(to).get(); }
+  Pending<void> move_async(Point to) const { return send_async(input::Move{to}); }
+
+  Result<void> click(input::Click click = {}) const { return click_async(click).get(); }
+  Pending<void> click_async(input::Click click = {}) const { return send_async(click); }
+
+  Result<void> drag(input::Drag drag) const { return drag_async(drag).get(); }
+  Pending<void> drag_async(input::Drag drag) const { return send_async(drag); }
+
+  Result<void> scroll(input::Scroll scroll = {}) const { return scroll_async(scroll).get(); }
+  Pending<void> scroll_async(input::Scroll scroll = {}) const { return send_async(scroll); }
+
+  Result<void> type(std::string text) const { return type_async(std::move(text)).get(); }
+  Pending<void> type_async(std::string text) const {
+    return send_async(input::Type{std::move(text)});
+  }
+
+  Result<void> key(std::string key) const { return key_async(std::move(key)).get(); }
+  Pending<void> key_async(std::string key) const { return send_async(input::Key{std::move(key)}); }
 
  private:
   std::shared_ptr<const detail::Target> target_;

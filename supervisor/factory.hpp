@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <hutch/actors/context.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/supervisor/custody.hpp>
 #include <hutch/supervisor/supervisor.hpp>

@@ -1,3 +1,4 @@
+#include <hutch/actors/context.hpp>
 #include <hutch/actors/registrar.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>

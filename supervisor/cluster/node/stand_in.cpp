@@ -3,6 +3,7 @@
 #include <caf/monitorable_actor.hpp>
 #include <caf/system_messages.hpp>
 
+#include <hutch/actors/context.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/supervisor/cluster/node/stand_in.hpp>
