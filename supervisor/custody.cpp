@@ -137,8 +137,15 @@ void SupervisorState::admit(const Admission& admission, const Done<SandboxRef>& 
     return admit_over(*present, admission, done);
   }
   if (present != nullptr) {
+    const bool is_current = admission.arrival == Arrival::opened &&
+                            present->record->uid == record.uid &&
+                            present->record->epoch == record.epoch;
     return load(*present->record, [=, this](const Result<const Roster::Entry*>& loaded) {
-      loaded ? admit(admission, done) : done(Failure{loaded.error()});
+      if (loaded) {
+        return admit(admission, done);
+      }
+      done(is_current ? stand_in_if_refused(admission.luggage.record.uid, loaded.error())
+                      : Failure{loaded.error()});
     });
   }
   open(

@@ -75,7 +75,7 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
   if (stored.created && stored.provider != blueprint.provider.name) {
     return fail(Errc::invalid_config,
                 "The session '{}' was made with the provider '{}' and is now given '{}'; "
-                "configure the first again to use or destroy it",
+                "configure the first again to use it",
                 stored.id, stored.provider, blueprint.provider.name);
   }
   // Its files lie under the id that it was made with, as a clone's do.

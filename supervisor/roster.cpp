@@ -37,6 +37,11 @@ Roster::Entry* Roster::with_session(const std::string& session) {
   return found == uid_of_session_.end() ? nullptr : with_uid(found->second);
 }
 
+Roster::Entry* Roster::with_name(const std::string& name) {
+  auto* entry = with_uid(name);
+  return entry != nullptr ? entry : with_session(name);
+}
+
 const Roster::Entry* Roster::tombstone(const std::string& uid) {
   drop_old_tombstones();
   const auto found = tombstones_.find(uid);

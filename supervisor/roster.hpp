@@ -33,6 +33,8 @@ class Roster {
 
   Entry* with_uid(const std::string& uid);
   Entry* with_session(const std::string& session);
+  /// By uid, or else by session.
+  Entry* with_name(const std::string& name);
 
   /// What is left of a destroyed sandbox, which has no actor; or null.
   const Entry* tombstone(const std::string& uid);

@@ -145,25 +145,30 @@ void SupervisorState::handle(request::Open request, const Reply<SandboxRef>& rep
 }
 
 void SupervisorState::handle(const request::Find& request, const Reply<SandboxRef>& reply) {
+  find(request.name, [this, name = request.name, reply](Result<SandboxRef> found) {
+    reply(found ? std::move(found) : stand_in_if_refused(name, std::move(found.error())));
+  });
+}
+
+void SupervisorState::find(const std::string& name, const Done<SandboxRef>& done) {
   if (auto open = check_open(); !open) {
-    return reply(Failure{std::move(open.error())});
+    return done(Failure{std::move(open.error())});
   }
-  if (const auto* tombstone = roster_.tombstone(request.name)) {
+  if (const auto* tombstone = roster_.tombstone(name)) {
     auto ref = tombstone->ref();
     ref.actor =
         spawn({.record = tombstone->record, .provider = {.capabilities = ref.capabilities}});
-    return reply(std::move(ref));
+    return done(std::move(ref));
   }
-  const auto* entry = roster_.with_uid(request.name);
-  entry = entry != nullptr ? entry : roster_.with_session(request.name);
+  const auto* entry = roster_.with_name(name);
   if (entry == nullptr) {
-    return reply(fail(Errc::not_found, "There is no sandbox or session '{}'", request.name));
+    return done(fail(Errc::not_found, "There is no sandbox or session '{}'", name));
   }
   if (entry->actor && (entry->destroyed || !openings_.contains(entry->record->id))) {
-    return reply(entry->ref());
+    return done(entry->ref());
   }
-  load(*entry->record, [this, request, reply](const Result<const Roster::Entry*>& opened) {
-    must_look_again(opened) ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+  load(*entry->record, [this, name, done](const Result<const Roster::Entry*>& opened) {
+    must_look_again(opened) ? find(name, done) : done(opened.map(&Roster::Entry::ref));
   });
 }
 

@@ -72,6 +72,7 @@ class SupervisorState {
   };
 
   Result<void> check_open() const;
+  void find(const std::string& name, const Done<SandboxRef>& done);
   void adopt(Offspring offspring, const Done<SandboxRef>& done);
   void load(const SessionRecord& record, Waiter waiter);
   void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
@@ -85,6 +86,15 @@ class SupervisorState {
   void on_ended(caf::actor_id id);
   void retire_all() const;
   void quit_if_done();
+
+  // Stored sessions that the session callback refuses (refused.cpp)
+
+  /// The record of such a session, if `error` from loading it shows that it is one; or null.
+  const SessionRecord* refused(const std::string& name, const Error& error);
+  Result<SandboxRef> stand_in_if_refused(const std::string& name, Error error);
+  void serve_refused(const std::string& uid, const caf::message& request,
+                     const std::shared_ptr<Promise>& promise);
+  void load_without_provider(const SessionRecord& record, const Error& refusal, Waiter waiter);
 
   Self self_;
   std::shared_ptr<ActorContext> context_;

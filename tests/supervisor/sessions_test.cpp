@@ -138,6 +138,35 @@ TEST_CASE_METHOD(Scripted, "a stored session keeps its uid, and says when its fi
   CHECK(must(again.start()).replaced);
 }
 
+TEST_CASE_METHOD(Scripted, "a stored session that its callback refuses is not stuck") {
+  const TemporaryDirectory directory;
+  start_runtime(5min, directory / "state");
+  must(open().start());
+  runtime.reset();
+  std::atomic<std::optional<Errc>> refusal{Errc::permission_denied};
+  const auto callback = [&](const SessionContext& /*session*/) -> Result<SandboxSpec> {
+    if (const auto code = refusal.load()) {
+      return Failure{Error{*code, "Not now"}};
+    }
+    return SandboxSpec{.provider = world->provider()};
+  };
+  const Runtime next{{.sandbox = callback, .state_directory = directory / "state"}};
+  CHECK(error_of(next.sandbox("s")).code == Errc::permission_denied);
+  const auto box = must(next.find("s"));
+  CHECK(must(box.info()).status == Status::stopped);
+  CHECK(error_of(box.exec({.shell = "hi"})).code == Errc::permission_denied);
+  CHECK(error_of(box.destroy()).code == Errc::destroy_failed);
+  refusal = Errc::timeout;
+  CHECK(error_of(box.destroy({.force = true})).code == Errc::timeout);
+
+  const bool relents = GENERATE(false, true);
+  refusal = relents ? std::nullopt : std::optional{Errc::permission_denied};
+  must(box.destroy({.force = true}));
+  CHECK(world->exists("s") == !relents);
+  CHECK(must(box.status()) == Status::destroyed);
+  CHECK(must(next.list()).empty());
+}
+
 TEST_CASE_METHOD(Scripted, "the next runtime finishes a destroy that failed") {
   const TemporaryDirectory directory;
   start_runtime(5min, directory / "state");

@@ -167,6 +167,9 @@ const Registration pause_command{[] {
 const Registration destroy_command{[] {
   return on_server({.name = "destroy",
                     .summary = "End a sandbox's processes and remove its files",
+                    .details = "If the server no longer offers the session's profile, only --force "
+                               "works. It drops the session and its files in the state directory, "
+                               "and leaves any container or remote sandbox behind.",
                     .examples = {{"hutch destroy chat-42"}},
                     .positionals = {name_positional()},
                     .options = {{"--force", "", "Cancel a start or stop that is under way"}}},

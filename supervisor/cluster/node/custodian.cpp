@@ -1,6 +1,7 @@
 #include <hutch/providers/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/node/custodian.hpp>
 #include <hutch/supervisor/cluster/node/envelope.hpp>
+#include <hutch/supervisor/stand_in.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 
 namespace hutch::cluster {
@@ -146,7 +147,10 @@ bool Custodian::is_loaded(const Holding& holding) {
 }
 
 void Custodian::load(const HoldingPtr& holding, Done<void> done) {
-  if (is_loaded(*holding)) {
+  // The session callback may have stopped refusing it, and its handles need the true capabilities.
+  const bool was_refused =
+      is_stand_in(holding->sandbox.actor) && !holding->held && !holding->entry.destroyed;
+  if (is_loaded(*holding) && !was_refused) {
     return done({});
   }
   if (holding->entry.destroyed) {

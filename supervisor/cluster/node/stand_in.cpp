@@ -1,8 +1,3 @@
-#include <caf/actor_config.hpp>
-#include <caf/make_actor.hpp>
-#include <caf/monitorable_actor.hpp>
-#include <caf/system_messages.hpp>
-
 #include <hutch/actors/context.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/messages/fail.hpp>
@@ -10,24 +5,6 @@
 
 namespace hutch::cluster {
 namespace {
-
-class StandIn final : public caf::monitorable_actor {
- public:
-  StandIn(caf::actor_config& config, RequestSink sink)
-      : monitorable_actor(config), sink_(std::move(sink)) {}
-
-  void enqueue(caf::mailbox_element_ptr element, caf::execution_unit* /*host*/) override {
-    // The sandbox is not its caller's to end by an exit message.
-    if (element->mid.is_response() || element->content().match_elements<caf::exit_msg>()) {
-      return;
-    }
-    auto promise = std::make_shared<Promise>(ctrl(), *element);
-    sink_(element->move_content_to_message(), std::move(promise));
-  }
-
- private:
-  RequestSink sink_;
-};
 
 class Nobody final : public SandboxOwner {
  public:
@@ -43,12 +20,6 @@ class Nobody final : public SandboxOwner {
 
 }  // namespace
 
-SandboxActor make_stand_in(caf::actor_system& system, RequestSink sink) {
-  caf::actor_config config;
-  return caf::actor_cast<SandboxActor>(caf::make_actor<StandIn, caf::strong_actor_ptr>(
-      system.next_actor_id(), system.node(), &system, config, std::move(sink)));
-}
-
 SandboxActor spawn_remains(caf::actor_system& system, std::shared_ptr<ActorContext> context,
                            std::shared_ptr<const SessionRecord> record) {
   return spawn_sandbox(system, {.context = std::move(context),
@@ -58,15 +29,7 @@ SandboxActor spawn_remains(caf::actor_system& system, std::shared_ptr<ActorConte
 }
 
 Capabilities capabilities_of_remains() {
-  return {.commands = true,
-          .processes = true,
-          .terminals = true,
-          .files = true,
-          .mounts = true,
-          .checkpoints = true,
-          .pause = true,
-          .networking = true,
-          .computer = true};
+  return every_capability();
 }
 
 }  // namespace hutch::cluster

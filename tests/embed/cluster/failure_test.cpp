@@ -215,6 +215,17 @@ TEST_CASE_METHOD(Joinable, "a sandbox whose session callback fails is not taken 
   owner.start();
 
   CHECK(eventually([&] { return error_of(box.status()).code == Errc::not_found; }));
+  CHECK(must(must(outsider->find("s")).info()).status == Status::stopped);
   failing = false;
   CHECK(must(box.files().read("note")) == "kept");
+  CHECK_FALSE(must(outsider->find("s")).capabilities().computer);
+
+  owner.stop();
+  failing = true;
+  owner.start();
+  CHECK(eventually([&] { return error_of(box.destroy()).code == Errc::destroy_failed; }));
+  must(box.destroy({.force = true}));
+  CHECK(must(outsider->list()).empty());
+  failing = false;
+  CHECK(must(outsider->sandbox("s")).uid() != box.uid());
 }
