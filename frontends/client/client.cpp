@@ -5,6 +5,7 @@
 
 #include <hutch/frontends/client/client.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/http_client/unsent.hpp>
 
 namespace hutch::client {
 namespace {
@@ -60,6 +61,13 @@ Error Transfer::explain(const Error& error) const {
   }
   if (accepted_) {
     return fail(error.code, "The connection to the server at {} broke. {}", url_, error.message)
+        .value();
+  }
+  if (!http_client::was_never_sent(error)) {
+    return fail(error.code,
+                "The connection to the server at {} broke before it answered, so any command or "
+                "change that was asked for may have run. {}",
+                url_, error.message)
         .value();
   }
   return fail(error.code, "No server answers at {}. Start one with `hutch serve`. {}", url_,

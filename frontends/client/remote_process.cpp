@@ -140,9 +140,9 @@ Result<void> RemoteProcess::resize(TerminalSize size) const {
   return {};
 }
 
-void RemoteProcess::cancel() {
+void RemoteProcess::cancel(const std::stop_token& stop) {
   // Where a provider has no processes to kill by pid, hanging up ends the command.
-  if (!client_.call({.method = "DELETE", .path = path(""), .timeout = control_timeout})) {
+  if (!client_.call({.method = "DELETE", .path = path(""), .timeout = control_timeout}, stop)) {
     hang_up();
   }
 }

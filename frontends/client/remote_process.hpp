@@ -35,8 +35,8 @@ class RemoteProcess {
   Result<void> close_stdin(const std::stop_token& stop) const;
   Result<void> resize(TerminalSize size) const;
 
-  /// Kills the command. If the server does not, `next` fails instead.
-  void cancel();
+  /// Kills the command. If the server does not, `next` fails instead. `stop` ends the wait for it.
+  void cancel(const std::stop_token& stop = {});
 
  private:
   Result<void> follow(Request request);

@@ -8,6 +8,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/http_client/multi.hpp>
 #include <hutch/providers/http_client/transfer.hpp>
+#include <hutch/providers/http_client/unsent.hpp>
 
 namespace hutch::http_client {
 namespace {
@@ -166,7 +167,11 @@ Result<void> Transfer::outcome_of(CURLcode code) const {
                 "The HTTP request failed: its connection closed unanswered");
   }
   const char* reason = error_.front() != '\0' ? error_.data() : curl_easy_strerror(code);
-  return fail(code_for(code), "The HTTP request failed: {}", reason);
+  // It may have gone out on a kept connection, although the attempt at a new one was refused.
+  long sent_bytes = 0;
+  curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &sent_bytes);
+  const bool sent = attempted_ || sent_bytes > 0;
+  return fail(code_for(code), "{}: {}", sent ? "The HTTP request failed" : unsent_preface, reason);
 }
 
 // When a kept connection closes unanswered, libcurl sends the request again, although the server

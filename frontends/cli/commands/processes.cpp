@@ -30,7 +30,8 @@ class ServedCommand : public RunningCommand {
 
   Result<OutputBatch> next() override {
     auto received = process_.next();
-    if (input_lost_) {
+    // Leaving any sooner would call off the kill.
+    if (input_lost_ && (!received || received->result)) {
       return fail(Errc::node_unavailable,
                   "The connection broke while stdin was being sent, and some of it may be lost");
     }
@@ -50,21 +51,22 @@ class ServedCommand : public RunningCommand {
   }
 
   Result<void> write(std::string data, const std::stop_token& stop) override {
-    return cancel_if_lost(process_.write(std::move(data), stop));
+    return cancel_if_lost(process_.write(std::move(data), stop), stop);
   }
 
   Result<void> close_stdin(const std::stop_token& stop) override {
-    return cancel_if_lost(process_.close_stdin(stop));
+    return cancel_if_lost(process_.close_stdin(stop), stop);
   }
 
   void cancel() override { process_.cancel(); }
 
  private:
   /// Nothing tells how much of the input arrived, and the command would wait for the rest forever.
-  Result<void> cancel_if_lost(Result<void> sent) {
+  /// If its node is dead, the output fails too, and `stop` then spares a second wait for that node.
+  Result<void> cancel_if_lost(Result<void> sent, const std::stop_token& stop) {
     if (!sent && sent.error().code == Errc::node_unavailable) {
       input_lost_ = true;
-      process_.cancel();
+      process_.cancel(stop);
     }
     return sent;
   }

@@ -15,6 +15,38 @@ TEST_CASE("with no server, a client says how to start one") {
   CHECK(Json::parse(sh("hutch ls --json").out)["error"]["code"] == "node_unavailable");
 }
 
+TEST_CASE("when the server dies with a command unanswered, exec says that it may have run") {
+  Served served{"--config $FILES/c.toml",
+                R"(printf 'sandbox="p"\n[profiles.p]\non_start="sleep 100"\n' >$FILES/c.toml)"};
+  must(served.call("PUT", "s"));
+  Script exec{served.script("hutch exec s -- true")};
+  REQUIRE(eventually([&] { return must(served.call("GET", "s"))["status"] == "starting"; }));
+  served.end(SIGKILL);
+  const auto run = exec.finish();
+  CHECK(run.status == 125);
+  CHECK_THAT(run.err, Contains("may have run") && !Contains("No server answers"));
+  CHECK_THAT(served.sh("HUTCH_API_KEY=k HUTCH_URL=" + served.address.url + " hutch ls").err,
+             Contains("No server answers"));
+}
+
+TEST_CASE("a session whose profile is gone can be described, and destroyed by force") {
+  Served served{"--config $FILES/c.toml", "echo '[profiles.p]' >$FILES/c.toml"};
+  const auto uid = must(served.call("POST", "s/start", R"({"profile":"p"})"))["uid"];
+  served.end(SIGTERM);
+  served.sh(": >$FILES/c.toml");
+  served.restart();
+
+  CHECK(Json::parse(served.sh("hutch info s --json").out)["uid"] == uid);
+  CHECK_THAT(served.sh("hutch exec s -- true").err, Contains("unknown profile"));
+  CHECK_THAT(served.sh("hutch destroy s").err,
+             Contains("unknown profile") && Contains("A forced destroy drops"));
+  CHECK_FALSE(served.sh("ls $HUTCH_STATE_DIR/local").out.empty());
+  CHECK(served.sh("hutch destroy s --force; ls $HUTCH_STATE_DIR/local").out == "s is destroyed\n");
+  CHECK_THAT(served.end(SIGTERM).err, Contains("without its provider 'local'"));
+  served.restart();
+  CHECK(must(served.call("POST", "s/start"))["uid"] != uid);
+}
+
 TEST_CASE("the local key goes to no other server") {
   const Served served;
   const Served other;

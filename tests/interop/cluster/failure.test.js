@@ -45,8 +45,9 @@ describe('a node that returns within the takeover time', { concurrency: true }, 
         '{"shell":"sleep 100"}',
       )
       const announce = 'touch begun; sleep 100'
+      // The command never reads, so some of its stdin is still on the way.
       const client = c
-        .hutch('exec', box.session, '--json', '--', 'sh', '-c', announce)
+        .hutchFed(Buffer.alloc(8 << 20), 'exec', box.session, '--json', '--', 'sh', '-c', announce)
         .catch((error) => error.stdout)
       await eventually(() => cluster.witness.count({ event: 'ran', id: 'long' }))
       await c.sh(box.session, 'until rm begun; do sleep 0.1; done; sleep 0.5')

@@ -75,9 +75,14 @@ export class Server {
   }
 
   /** Runs another `hutch` command, and resolves to its output. */
-  async hutch(...args) {
+  hutch(...args) {
+    return this.hutchFed('', ...args)
+  }
+
+  /** The same, with `input` on its stdin. */
+  async hutchFed(input, ...args) {
     const running = promisify(execFile)(process.env.HUTCH_PROGRAM, args, { env: this.env })
-    running.child.stdin.end()
+    running.child.stdin.on('error', () => {}).end(input)
     return (await running).stdout
   }
 
