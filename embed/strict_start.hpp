@@ -1,16 +1,18 @@
 #pragma once
 
+#include <memory>
 #include <stop_token>
-#include <vector>
 
 #include <hutch/embed/sandbox.hpp>
+#include <hutch/providers/provider.hpp>
 
 namespace hutch {
 
-/// A mount that failed is `mount_failed`.
-Result<void> check_all_mounted(const std::vector<MountState>& mounts);
-
-/// Starts a sandbox that is of no use without its mounts, and checks them.
+/// Starts a sandbox that is of no use without its mounts, and checks them. One that failed is
+/// `mount_failed`.
 Result<void> start_with_all_mounts(const Sandbox& box, const std::stop_token& stop);
+
+/// The same for every start, lazy ones too: `provider`, but a mount that fails undoes the start.
+std::shared_ptr<Provider> needing_all_mounts(std::shared_ptr<Provider> provider);
 
 }  // namespace hutch

@@ -44,6 +44,13 @@ std::vector<std::string> take_leading_options(Words& words) {
   return options;
 }
 
+/// Whether stdout carries a protocol, and so no error. It goes by name, for the lean program's
+/// sake.
+bool speaks_on_stdout(Words words) {
+  take_leading_options(words);
+  return !words.empty() && words[0] == "mcp";
+}
+
 Result<int> print_help(std::string_view text) {
   HUTCH_TRY(print(text));
   return 0;
@@ -108,7 +115,7 @@ int run_program(Program program, int argc, char** argv) {
   bool json = asks_for_json(words);
   const auto status = guarded("Hutch", [&] { return dispatch(words, json); });
   if (!status && ending_signal() == 0) {
-    report(status.error(), json);
+    report(status.error(), json && !speaks_on_stdout(words));
   }
   if (const int number = ending_signal(); number != 0) {
     std::signal(number, SIG_DFL);

@@ -106,7 +106,7 @@ void Dispatcher::call(const Message& message, const Client& client, const Outlet
             [self = shared_from_this(), key, stop, id = message.id,
              answer = outlet.answer](const Result<ToolResult>& result) {
               self->dismiss(key);
-              answer(stop.stop_requested() ? "" : call_reply(id, result));
+              answer(stop.stop_requested() && !self->winding_up_ ? "" : call_reply(id, result));
             });
 }
 
@@ -140,9 +140,14 @@ void Dispatcher::dismiss(const std::string& key) {
   calls_.erase(key);
 }
 
-std::size_t Dispatcher::wind_up(Duration grace) {
+void Dispatcher::await_answers(Duration limit) {
   std::unique_lock lock{mutex_};
-  answered_.wait_for(lock, grace, [&] { return unanswered_ == 0; });
+  answered_.wait_for(lock, limit, [&] { return unanswered_ == 0; });
+}
+
+std::size_t Dispatcher::wind_up() {
+  winding_up_ = true;
+  std::unique_lock lock{mutex_};
   auto calls = calls_;
   lock.unlock();
   std::size_t cancelled = 0;

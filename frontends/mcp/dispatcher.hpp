@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
@@ -37,8 +38,11 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
 
   void dispatch(const Packet& packet, const Client& client, const Outlet& outlet);
 
-  /// Gives the calls under way this long to be answered, and then cancels and counts them.
-  std::size_t wind_up(Duration grace);
+  /// Waits up to this long until every message has been answered.
+  void await_answers(Duration limit);
+
+  /// Cancels and counts the calls under way. Unlike those that a client cancels, they are answered.
+  std::size_t wind_up();
 
  private:
   void dispatch(const Message& message, const Client& client, const Outlet& outlet);
@@ -52,6 +56,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   std::condition_variable answered_;
   std::map<std::string, std::stop_source> calls_;
   std::size_t unanswered_ = 0;
+  std::atomic<bool> winding_up_ = false;
 };
 
 }  // namespace hutch::mcp

@@ -19,6 +19,9 @@ constexpr std::size_t max_calls = 1024;
 /// SDK's client sends SIGTERM after twice as long.
 constexpr Duration parting_grace = std::chrono::seconds{1};
 
+/// For cancelled calls to end and say so. The SDK's client sends SIGKILL two seconds after SIGTERM.
+constexpr Duration cancelling_grace = std::chrono::milliseconds{900};
+
 /// Stdin and stdout, on which every wait can be cut short.
 class Pipes {
  public:
@@ -54,12 +57,18 @@ class Pipes {
     }
   }
 
-  void close() {
-    closed_ = true;
+  /// Ends the reading. From now on, only what fits into stdout without a wait is written.
+  void hurry() {
+    hurried_ = true;
     ::eventfd_write(alarm_.get(), 1);
   }
 
-  bool closed() const { return closed_; }
+  void close() {
+    closed_ = true;
+    hurry();
+  }
+
+  bool hurried() const { return hurried_; }
 
  private:
   static bool is_passing(int error) { return error == EAGAIN || error == EINTR; }
@@ -67,11 +76,12 @@ class Pipes {
   bool wait_for(int fd, short events) const {
     std::array<pollfd, 2> watched{{{fd, events, 0}, {alarm_.get(), POLLIN, 0}}};
     return retry_interrupted([&] { return ::poll(watched.data(), watched.size(), -1); }) > 0 &&
-           !closed_;
+           !hurried_;
   }
 
   Fd alarm_;
   int flags_;
+  std::atomic<bool> hurried_ = false;
   std::atomic<bool> closed_ = false;
   std::mutex writing_;
   std::array<char, 65536> buffer_{};
@@ -122,7 +132,7 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
     return system_failure(errno, "Cannot make an eventfd");
   }
   const auto pipes = std::make_shared<Pipes>(std::move(alarm));
-  const std::stop_callback close_on_stop{stop, [&] { pipes->close(); }};
+  const std::stop_callback hurry_on_stop{stop, [&] { pipes->hurry(); }};
   const auto dispatcher = std::make_shared<Dispatcher>(max_calls);
   const Client client{.sandbox = sandbox};
   const auto outlet = outlet_to(pipes);
@@ -144,11 +154,14 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
     }
     line.add(bytes);
   }
-  if (!pipes->closed()) {
+  if (!pipes->hurried()) {
     end_line();
   }
-  const bool may_listen = !pipes->closed();
-  const auto cancelled = dispatcher->wind_up(may_listen ? parting_grace : Duration::zero());
+  const bool may_listen = !pipes->hurried();
+  dispatcher->await_answers(may_listen ? parting_grace : Duration::zero());
+  pipes->hurry();
+  const auto cancelled = dispatcher->wind_up();
+  dispatcher->await_answers(cancelling_grace);
   pipes->close();
   return may_listen ? cancelled : 0;
 }

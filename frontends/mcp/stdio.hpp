@@ -8,8 +8,8 @@
 namespace hutch::mcp {
 
 /// Serves one client on stdin and stdout, a message a line, until it leaves or `stop` is requested.
-/// Calls that are still under way then are cancelled. Gives how many of them the end of stdin cut
-/// short, whose sender may still expect answers.
+/// Calls that are still under way then are cancelled, and answer so. Gives how many of them the end
+/// of stdin cut short, whose sender may have expected results.
 Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop);
 
 }  // namespace hutch::mcp

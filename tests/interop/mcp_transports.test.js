@@ -114,6 +114,8 @@ for (const [way, leave, notice] of [
     await eventually(async () => (await written()).includes('marker'))
     assert.match((await raw.ask(command(2, 'true'))).error.message, /under way already/)
     leave(raw.child)
+    const { id, result } = await raw.next()
+    assert.deepEqual([id, result.structuredContent.ending], [2, 'killed'])
     assert.deepEqual(await raw.exit, [0, null])
     assert.equal(await raw.next(), null)
     assert.match(await raw.stderr, notice)
@@ -161,10 +163,13 @@ test("run's options apply, and a mount that fails is an error", async (t) => {
   const broken = await overStdio(t, ['--mount', `${shared}/absent:/work`])
   const result = await broken.call('execute_command', { command: 'true' })
   assert.equal(result.isError, true)
-  assert.match(result.content[0].text, /mount at \/work failed/)
+  assert.match(result.content[0].text, /not ready: The mount at \/work failed/)
 
-  const raw = rawStdio(t, ['--memory', 'lots'])
-  assert.deepEqual([await raw.exit, await raw.next()], [[125, null], null])
+  for (const flags of [['--memory', 'lots'], ['--json', '--memory', 'lots'], ['--json', '--lots']]) {
+    const raw = rawStdio(t, flags)
+    assert.deepEqual([await raw.exit, await raw.next()], [[125, null], null])
+    assert.match(await raw.stderr, /lots/)
+  }
 })
 
 test('/mcp/NAME is the session NAME, for every client and for the other APIs', async (t) => {

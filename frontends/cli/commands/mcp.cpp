@@ -33,11 +33,7 @@ Result<fs::path> directory_of(const std::string& session, const Arguments& argum
 SessionCallback with_all_mounts(const Profiles& profiles) {
   return [build = profiles.callback()](const SessionContext& session) -> Result<SandboxSpec> {
     HUTCH_LET(spec, build(session));
-    spec.on_start = [next = std::move(spec.on_start)](const HookContext& hook) -> Result<void> {
-      HUTCH_LET(info, hook.sandbox.info());
-      HUTCH_TRY(check_all_mounted(info.mounts));
-      return next(hook);
-    };
+    spec.provider = needing_all_mounts(std::move(spec.provider));
     return std::move(spec);
   };
 }
