@@ -13,6 +13,19 @@ install(FILES hutch.sysusers DESTINATION lib/sysusers.d RENAME hutch.conf)
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 
+file(READ ../LICENSE hutch_licence)
+configure_file(copyright.in copyright @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/copyright TYPE DOC)
+# The notices that copyright.in names, and the Debian packages that have them.
+foreach(entry IN ITEMS
+    glibc:libc6-dev gcc:libstdc++6 caf:libcaf-dev cli11:libcli11-dev fmt:libfmt-dev
+    nlohmann-json:nlohmann-json3-dev prometheus-cpp:prometheus-cpp-dev protozero:libprotozero-dev
+    spdlog:libspdlog-dev tl-expected:libexpected-dev tomlplusplus:libtomlplusplus-dev)
+  string(REGEX MATCH "(.+):(.+)" entry ${entry})
+  install(FILES /usr/share/doc/${CMAKE_MATCH_2}/copyright
+          DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${CMAKE_MATCH_1} OPTIONAL)
+endforeach()
+
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)

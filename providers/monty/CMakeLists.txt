@@ -22,4 +22,5 @@ set_property(SOURCE locate.cpp PROPERTY COMPILE_DEFINITIONS
 
 if(worker)
   install(PROGRAMS ${worker} DESTINATION ${folder} RENAME monty)
+  install(FILES worker.LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME monty)
 endif()
