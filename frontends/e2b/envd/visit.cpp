@@ -1,28 +1,12 @@
-#include <algorithm>
-#include <limits>
-
-#include <hutch/frontends/e2b/codecs/query.hpp>
-#include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/visit.hpp>
-#include <hutch/frontends/http/ports.hpp>
 #include <hutch/frontends/http/templates.hpp>
 #include <hutch/messages/base64.hpp>
-#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {
 
 constexpr std::string_view default_user = "user";
-
-Failure unauthenticated(Exchange& exchange, std::string_view reason) {
-  exchange.refusal_status = 401;
-  return fail(Errc::permission_denied, "{}", reason);
-}
-
-std::string named_sandbox(const http::Request& request) {
-  return std::string{request.header(sandbox_header).value_or("")};
-}
 
 std::string named_user(const http::Request& request) {
   constexpr std::string_view scheme = "Basic ";
@@ -33,92 +17,6 @@ std::string named_user(const http::Request& request) {
   const auto encoded = header.substr(scheme.size());
   const auto credentials = from_base64(encoded).value_or(std::string{encoded});
   return credentials.substr(0, credentials.find(':'));
-}
-
-Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
-  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
-  HUTCH_AWAIT_LET(status, box.status_async());
-  if (status == Status::starting) {
-    HUTCH_AWAIT(box.ensure_running_async());
-  } else if (status != Status::running) {
-    HUTCH_AWAIT_LET(info, box.info_async());
-    HUTCH_AWAIT(wake(api, box, info));
-  }
-  const CallOptions options{.stop = exchange.left(), .wake = false};
-  Visit visit{.box = box, .options = options, .user = named_user(exchange.request)};
-  co_return visit;
-}
-
-Result<FileGrant> read_grant(Exchange& exchange) {
-  const auto& request = exchange.request;
-  const auto expiration =
-      parse_count("signature_expiration", request.query("signature_expiration"));
-  const auto now = Time::clock::to_time_t(Time::clock::now());
-  if (!expiration || expiration->value_or(now) < now) {
-    return unauthenticated(exchange, "The URL has expired");
-  }
-  return FileGrant{.path = request.query("path").value_or(""),
-                   .write = request.method == "POST",
-                   .user = request.query("username").value_or(""),
-                   .expiration = *expiration};
-}
-
-struct SignedRequest {
-  http::Access access;
-  FileGrant grant;
-  std::string signature;
-
-  /// The one of `uids` whose token made the signature, or an empty text.
-  template <class Uids>
-  std::string signer_among(const Uids& uids) const {
-    const auto found = std::find_if(uids.begin(), uids.end(), [&](const std::string& uid) {
-      return http::same_secret(sign(grant, access.sandbox_token(uid)), signature);
-    });
-    return found == uids.end() ? std::string{} : *found;
-  }
-};
-
-/// Tries each sandbox's token, in its turn and away from the loop.
-Task<Result<std::string>> search_for_signer(Api api, Exchange& exchange, SignedRequest request) {
-  const auto wait = api.signers->take_turn(Deadline::clock::now());
-  if (!wait) {
-    exchange.refusal_status = 503;
-    co_return fail(Errc::resource_exhausted, "Too many signed URLs are being checked; try again");
-  }
-  if (*wait > Duration::zero()) {
-    co_await http::sleep(*wait);
-    if (auto uid = request.signer_among(api.signers->recent()); !uid.empty()) {
-      co_return uid;
-    }
-  }
-  const auto began = Deadline::clock::now();
-  HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
-  auto search = http::off_loop<std::string>([request, sandboxes = std::move(sandboxes)] {
-    std::vector<std::string> uids;
-    uids.reserve(sandboxes.size());
-    for (const auto& sandbox : sandboxes) {
-      uids.push_back(sandbox.uid);
-    }
-    return request.signer_among(uids);
-  });
-  auto uid = co_await std::move(search);
-  api.signers->searched(Deadline::clock::now() - began);
-  co_return uid;
-}
-
-Task<Result<std::string>> find_signer(Api api, Exchange& exchange, std::string signature) {
-  HUTCH_CO_LET(grant, read_grant(exchange));
-  const SignedRequest request{api.context.access, grant, signature};
-  auto uid = request.signer_among(api.signers->recent());
-  if (uid.empty()) {
-    HUTCH_AWAIT_LET(found, search_for_signer(api, exchange, request));
-    uid = found;
-  }
-  if (uid.empty()) {
-    co_return unauthenticated(exchange, "The URL's signature fits no sandbox");
-  }
-  api.signers->remember(uid);
-  co_return uid;
 }
 
 Task<Result<TemplateUser>> account_in(Sandbox box) {
@@ -149,6 +47,15 @@ bool is_absence(const Error& error) {
   return error.code == Errc::destroyed || (error.code == Errc::not_ready && !error.cause);
 }
 
+std::string named_sandbox(const http::Request& request) {
+  return std::string{request.header(sandbox_header).value_or("")};
+}
+
+Failure unauthenticated(Exchange& exchange, std::string_view reason) {
+  exchange.refusal_status = 401;
+  return fail(Errc::permission_denied, "{}", reason);
+}
+
 Result<std::string> authenticate(const Api& api, Exchange& exchange) {
   auto uid = named_sandbox(exchange.request);
   const auto token = exchange.request.header("X-Access-Token").value_or("");
@@ -160,17 +67,22 @@ Result<std::string> authenticate(const Api& api, Exchange& exchange) {
   return uid;
 }
 
-Task<Result<Visit>> admit(Api api, Exchange& exchange) {
-  HUTCH_CO_LET(uid, authenticate(api, exchange));
-  co_return co_await enter(api, exchange, uid);
+Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  if (status == Status::starting) {
+    HUTCH_AWAIT(box.ensure_running_async());
+  } else if (status != Status::running) {
+    HUTCH_AWAIT_LET(info, box.info_async());
+    HUTCH_AWAIT(wake(api, box, info));
+  }
+  const CallOptions options{.stop = exchange.left(), .wake = false};
+  Visit visit{.box = box, .options = options, .user = named_user(exchange.request)};
+  co_return visit;
 }
 
-Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange) {
-  const auto signature = exchange.request.query("signature");
-  if (!signature) {
-    co_return co_await admit(api, exchange);
-  }
-  HUTCH_AWAIT_LET(uid, find_signer(api, exchange, *signature));
+Task<Result<Visit>> admit(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(uid, authenticate(api, exchange));
   co_return co_await enter(api, exchange, uid);
 }
 
@@ -191,32 +103,6 @@ Task<Result<std::string>> resolve_as_user(Visit visit, std::string path) {
 
 void add_health_route(Api api, http::Router& router) {
   router.add("GET", "/health", api.handler(health));
-}
-
-Reply serve_port(Api api, Exchange& exchange) {
-  exchange.route = "port";
-  const auto& request = exchange.request;
-  const auto uid = named_sandbox(request);
-  if (!api.context.access.is_port_token(uid,
-                                        request.header("E2B-Traffic-Access-Token").value_or(""))) {
-    HUTCH_CO_TRY(authenticate(api, exchange));
-  }
-  HUTCH_CO_LET(port, parse_count(port_header, std::string{*request.header(port_header)}));
-  if (*port == 0 || *port > std::numeric_limits<std::uint16_t>::max()) {
-    co_return fail(Errc::invalid_argument, "`{}` must be from 1 to 65535", port_header);
-  }
-  HUTCH_AWAIT_LET(visit, enter(api, exchange, uid));
-  auto connection = co_await visit.box.connect_async(*port, visit.options);
-  if (!connection && connection.error().code == Errc::not_found) {
-    exchange.refusal_status = 502;
-    co_return fail(Errc::not_found, "The sandbox is running but port is not open: {}", *port);
-  }
-  HUTCH_CO_TRY(connection);
-  // This answer comes from the API's origin, where a browser must neither run nor keep it.
-  const http::Headers guards{{"Content-Security-Policy", "sandbox"},
-                             {"X-Content-Type-Options", "nosniff"},
-                             {"Cache-Control", "no-store"}};
-  co_return co_await http::relay(exchange, api.context.access, *connection, guards);
 }
 
 }  // namespace hutch::e2b

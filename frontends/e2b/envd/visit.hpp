@@ -27,14 +27,20 @@ struct Visit {
   Files files() const { return box.files(options); }
 };
 
+/// The uid in a request's `sandbox_header`, which is not yet checked.
+std::string named_sandbox(const http::Request& request);
+
+/// Refuses a request with 401.
+Failure unauthenticated(Exchange& exchange, std::string_view reason);
+
 /// The uid of the sandbox whose token the request has.
 Result<std::string> authenticate(const Api& api, Exchange& exchange);
 
-/// Checks a request's token, and wakes its sandbox if that has `autoResume`.
-Task<Result<Visit>> admit(Api api, Exchange& exchange);
+/// Lets in a request whose credential has been checked. It wakes a sandbox that has `autoResume`.
+Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid);
 
-/// The same for `/files`, where a signature may stand in for the token and the sandbox's id.
-Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange);
+/// `authenticate`, and then `enter`.
+Task<Result<Visit>> admit(Api api, Exchange& exchange);
 
 /// Refuses any user but the sandbox's one, and replaces a leading `~` in `path` with its home.
 Task<Result<std::string>> resolve_as_user(Visit visit, std::string path);

@@ -39,8 +39,9 @@ std::vector<Operation> all_operations() {
   std::vector<Operation> all{{"GET", "/health", Audience::anyone, health},
                              {"GET", "/metrics", Audience::key, metrics},
                              {"GET", "/v1/openapi.json", Audience::key, openapi}};
-  for (const auto& group : {sandbox_operations(), process_operations(), file_operations(),
-                            checkpoint_operations(), computer_operations(), cluster_operations()}) {
+  for (const auto& group :
+       {sandbox_operations(), mount_operations(), process_operations(), file_operations(),
+        checkpoint_operations(), computer_operations(), cluster_operations()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;
