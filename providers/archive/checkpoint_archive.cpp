@@ -10,6 +10,7 @@
 #include <hutch/providers/storage/checkpoint_record.hpp>
 #include <hutch/providers/storage/directory_cursor.hpp>
 #include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 
 namespace hutch::storage {
 namespace {

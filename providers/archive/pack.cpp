@@ -5,6 +5,7 @@
 #include <hutch/messages/units.hpp>
 #include <hutch/providers/archive/pack.hpp>
 #include <hutch/providers/storage/directory_cursor.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 
 namespace hutch::storage {
 namespace {

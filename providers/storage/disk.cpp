@@ -11,7 +11,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/storage/disk.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 
 namespace hutch::storage {
 namespace {

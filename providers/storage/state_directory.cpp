@@ -12,10 +12,10 @@
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/storage/cgroup_notes.hpp>
 #include <hutch/providers/storage/directory_cursor.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/storage/record.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
 #include <hutch/providers/storage/tree.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
 
 namespace hutch {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/hex.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/storage/record.hpp>
 #include <hutch/providers/storage/template_layout.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
 
 namespace hutch::storage {
 namespace {

@@ -12,6 +12,7 @@
 #include <hutch/providers/storage/directory_cursor.hpp>
 #include <hutch/providers/storage/disk.hpp>
 #include <hutch/providers/storage/entry_content.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/storage/tree.hpp>
 
 namespace hutch {

@@ -4,7 +4,6 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <hutch/messages/error.hpp>
 #include <hutch/providers/storage/entry_access.hpp>
@@ -50,12 +49,6 @@ struct WalkOptions {
 /// descriptors at most, and the names in the directories on its way.
 Result<void> walk_tree(const std::filesystem::path& root, TreeVisitor& visitor,
                        const WalkOptions& options);
-
-/// The names that make up a path, without empty ones and `.`.
-std::vector<std::string> path_names(std::string_view path);
-
-/// A path in quotes, cut down to what a message can carry.
-std::string quoted_path(std::string_view path);
 
 /// "Cannot `verb` 'path': the system's words for errno".
 Failure entry_failure(std::string_view verb, const TreeEntry& entry);

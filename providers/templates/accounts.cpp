@@ -3,7 +3,7 @@
 #include <optional>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/templates/accounts.hpp>
 
 namespace hutch::storage {

@@ -6,7 +6,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/templates/digest.hpp>
 #include <hutch/providers/templates/image.hpp>
 #include <hutch/providers/templates/layered_root.hpp>

@@ -2,6 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/entry_content.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/templates/layered_root.hpp>
 
 namespace hutch::storage {

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -8,8 +9,8 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/storage/tree.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
 #include <hutch/providers/templates/accounts.hpp>
 #include <hutch/providers/templates/essentials.hpp>
 #include <hutch/providers/templates/layered_root.hpp>
