@@ -78,7 +78,7 @@ json host_config(const DockerOptions& options, const std::vector<PlannedMount>& 
   const auto& limits = options.limits;
   json config{{"CapDrop", {"ALL"}},
               {"SecurityOpt", {"no-new-privileges"}},
-              {"NetworkMode", options.network.empty() ? "none" : options.network},
+              {"NetworkMode", is_offline(options) ? "none" : options.network},
               {"Runtime", options.runtime},
               {"Init", false},
               // The agent's output is the sandbox's traffic, which no log may keep.
@@ -98,14 +98,17 @@ json host_config(const DockerOptions& options, const std::vector<PlannedMount>& 
   return config;
 }
 
+bool is_offline(const DockerOptions& options) {
+  return options.network.empty() || options.network == "none";
+}
+
 std::string instructions_for(const DockerOptions& options) {
   auto text = fmt::format(
       "Commands run in a Docker container made from the image {}, with no capabilities and no "
       "sudo. Its files are kept until the sandbox is destroyed. ",
       options.image);
-  text += options.network.empty() || options.network == "none"
-              ? "It has no network but its own loopback."
-              : fmt::format("It is on the Docker network '{}'.", options.network);
+  text += is_offline(options) ? "It has no network but its own loopback."
+                              : fmt::format("It is on the Docker network '{}'.", options.network);
   if (options.limits.memory) {
     text += fmt::format(" Memory is limited to {}.", format_size(*options.limits.memory));
   }

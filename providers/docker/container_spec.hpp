@@ -34,6 +34,9 @@ Result<std::vector<PlannedMount>> plan_mounts(const Step& step, const EngineAddr
 /// The engine's `HostConfig` for these options and mounts.
 nlohmann::json host_config(const DockerOptions& options, const std::vector<PlannedMount>& mounts);
 
+/// Whether the container is on no network.
+bool is_offline(const DockerOptions& options);
+
 /// Prompt text for a model.
 std::string instructions_for(const DockerOptions& options);
 

@@ -18,7 +18,7 @@ class DockerProvider final : public Provider {
   ~DockerProvider() override { hang_up(); }
 
   ProviderInfo describe() const override {
-    const bool closed = options_.network.empty() || options_.network == "none";
+    const bool closed = is_offline(options_);
     return {.name = "docker",
             .id = options_.id,
             .capabilities = {.commands = true,

@@ -1,10 +1,7 @@
 #include <fcntl.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
-#include <cstdlib>
+#include <functional>
 #include <future>
 
 #include <nlohmann/json.hpp>
@@ -26,11 +23,6 @@ constexpr std::size_t max_text = std::size_t{1} << 20;
 // The engine writes out the holes of sparse files, so a small sandbox can export without end.
 constexpr std::uint64_t max_export_bytes = std::uint64_t{32} << 30;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 Failure refusal(int status, const std::string& body) {
   const auto parsed = json::parse(body, nullptr, false);
   const auto code = status == 404   ? Errc::not_found
@@ -49,42 +41,7 @@ Result<T> wait_for(Channel& channel, const std::stop_token& stop, Begin begin) {
   return answer->get_future().get();
 }
 
-Result<Fd> connect_to(const sockaddr& address, socklen_t size) {
-  Fd socket{::socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  const timeval patience{.tv_sec = 60, .tv_usec = 0};
-  const int on = 1;
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (!socket || ::connect(socket.get(), &address, size) != 0) {
-    return system_failure(errno, "Cannot connect");
-  }
-  return socket;
-}
-
 }  // namespace
-
-Result<EngineAddress> engine_address(std::string host) {
-  if (host.empty()) {
-    host = variable("DOCKER_HOST");
-  }
-  EngineAddress address{.text = host.empty() ? "unix:///var/run/docker.sock" : host};
-  const auto rest = address.text.substr(address.text.find(':') + 1);
-  if (address.text.starts_with("unix:///") && rest.size() - 2 < sizeof(sockaddr_un::sun_path)) {
-    address.unix_socket = rest.substr(2);
-    return address;
-  }
-  const auto colon = rest.rfind(':');
-  if (address.text.starts_with("tcp://") && colon != std::string::npos &&
-      variable("DOCKER_TLS_VERIFY").empty()) {
-    address.host = rest.substr(2, colon - 2);
-    address.port = rest.substr(colon + 1, rest.find('/', colon) - colon - 1);
-    return address;
-  }
-  return fail(Errc::invalid_config,
-              "Cannot use the Docker engine at '{}': give unix:///PATH, or tcp://HOST:PORT without "
-              "TLS. For TLS or ssh, forward the engine's socket to this machine",
-              address.text);
-}
 
 std::string with_tag(const std::string& image) {
   const auto name = image.substr(image.rfind('/') + 1);
@@ -276,29 +233,9 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
   return image;
 }
 
-Result<Fd> Engine::connect() const {
-  if (!address_.unix_socket.empty()) {
-    sockaddr_un local{.sun_family = AF_UNIX, .sun_path = {}};
-    address_.unix_socket.copy(local.sun_path, sizeof local.sun_path - 1);
-    return connect_to(reinterpret_cast<const sockaddr&>(local), sizeof local);
-  }
-  auto host = address_.host;
-  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  const int error = ::getaddrinfo(host.c_str(), address_.port.c_str(), &hints, &first);
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found{first, ::freeaddrinfo};
-  Result<Fd> socket = fail(Errc::not_found, "{}", ::gai_strerror(error));
-  for (const auto* next = first; next != nullptr && !socket; next = next->ai_next) {
-    socket = connect_to(*next->ai_addr, next->ai_addrlen);
-  }
-  return socket;
-}
-
 // libcurl cannot hand over a connection that has been upgraded, so this one request is by hand.
 Result<Fd> Engine::attach(const std::string& container) const {
-  HUTCH_LET(socket, connect().map_error([this](const Error& cause) { return unreachable(cause); }));
+  HUTCH_LET(socket, connect_to(address_).map_error(std::bind_front(&Engine::unreachable, this)));
   const std::stop_callback on_stop{stop_, [fd = socket.get()] { ::shutdown(fd, SHUT_RDWR); }};
   const auto head = fmt::format(
       "POST /containers/{}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\nHost: docker\r\n"

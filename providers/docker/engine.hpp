@@ -6,24 +6,12 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <hutch/messages/progress.hpp>
+#include <hutch/providers/docker/engine_address.hpp>
 #include <hutch/providers/http_client/http_client.hpp>
 #include <hutch/providers/posix/fd.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch::docker {
-
-/// Where an engine listens.
-struct EngineAddress {
-  /// As the user wrote it, for messages.
-  std::string text{};
-  /// Either this, or a host and a port.
-  std::string unix_socket{};
-  std::string host{};
-  std::string port{};
-};
-
-/// `host`, or else DOCKER_HOST, or else the usual socket.
-Result<EngineAddress> engine_address(std::string host);
 
 /// Calls of the Docker Engine API for one step. They block until its token is stopped. A refusal
 /// is an error in the engine's own words; 404 is `not_found`.
@@ -63,7 +51,6 @@ class Engine {
   Result<void> read_body(http_client::Call& call,
                          const std::function<Result<void>(std::string_view)>& take) const;
   Result<void> read_events(http_client::Call& call, const OnEvent& on_event) const;
-  Result<Fd> connect() const;
   Error unreachable(const Error& cause) const;
 
   EngineAddress address_;
