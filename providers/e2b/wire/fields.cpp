@@ -113,8 +113,9 @@ std::optional<std::int64_t> Fields::integer(std::string_view name, std::int64_t 
   }
   const auto digits = value->is_string() ? value->get<std::string>() : value->dump();
   std::int64_t number = 0;
-  const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (read.ec == std::errc{} && *read.ptr == '\0' && number >= least && number <= most) {
+  const char* end = digits.data() + digits.size();
+  const auto read = std::from_chars(digits.data(), end, number);
+  if (read.ec == std::errc{} && read.ptr == end && number >= least && number <= most) {
     return number;
   }
   expect(false, name, fmt::format("a whole number from {} to {}", least, most));

@@ -122,6 +122,12 @@ TEST_CASE("a field of the wrong type is named") {
   CHECK_THAT(error_of(fields.check()).message, Catch::Contains("`c`"));
 }
 
+TEST_CASE("a number given as text holds nothing after its digits") {
+  const auto fields = must(Fields::parse(R"({"a":"7x","b":"7\u0000x"})"));
+  CHECK_FALSE(fields.integer("a", 0, 9));
+  CHECK_FALSE(fields.integer("b", 0, 9));
+}
+
 TEST_CASE("JSON must be an object of bounded depth") {
   const auto nested = [](int depth) {
     return R"({"a":)" + std::string(depth - 1, '[') + std::string(depth - 1, ']') + "}";
