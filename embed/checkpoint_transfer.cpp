@@ -4,8 +4,6 @@
 #include <hutch/embed/link.hpp>
 #include <hutch/providers/archive/checkpoint_archive.hpp>
 
-// This is a file of its own so that only a program that exports or imports loads libarchive.
-
 namespace hutch {
 namespace {
 

@@ -121,7 +121,7 @@ void Lifecycle::prepare(Scratch tree, Done<void> done) {
   const Done<void> finish = [this, end = begin(std::move(done))](const Result<void>& prepared) {
     if (!prepared) {
       status_ = Status::destroyed;
-      session_.erase([](const Result<void>& /*erased*/) {});
+      session_.erase(ignore_result);
       listener_.on_destroyed();
       release();
     }

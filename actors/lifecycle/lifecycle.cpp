@@ -12,7 +12,7 @@ constexpr Duration healthy_run = 60s;
 
 constexpr Duration interruption_grace = 2s;
 
-std::string_view name_of(HookKind kind) {
+std::string_view failure_text(HookKind kind) {
   switch (kind) {
     case HookKind::on_start:
       return "The on_start hook failed";
@@ -75,8 +75,8 @@ void Lifecycle::run_hook(HookKind kind, HookCall call, Done<void> then) {
   runner_.hook(std::move(hook), std::move(call),
                [this, kind, then = std::move(then)](const Result<void>& result) {
                  then(result.map_error([&](const Error& cause) {
-                   log(LogLevel::warning, name_of(kind));
-                   return caused_by(Errc::hook_failed, name_of(kind), cause);
+                   log(LogLevel::warning, failure_text(kind));
+                   return caused_by(Errc::hook_failed, failure_text(kind), cause);
                  }));
                });
 }

@@ -57,7 +57,7 @@ Result<void> ManagedProcess::launch(CommandRunner& runner, Launch launch,
   }
   if (has_stdin) {
     stdin_.emplace(inbox_, command_);
-    stdin_->write(Bytes{std::move(input)}, true, 0, [](const Result<void>& /*accepted*/) {});
+    stdin_->write(Bytes{std::move(input)}, true, 0, ignore_result);
     if (!stays_open) {
       stdin_->close();
     }

@@ -12,8 +12,8 @@
 
 namespace hutch {
 
-/// One sandbox's file and port operations. Only a few run at once, so that a sandbox whose
-/// operations hang cannot take the whole pool.
+/// One sandbox's blocking work, such as file operations. Only a few jobs run at once, so that a
+/// sandbox whose jobs hang cannot take the whole pool.
 class JobQueue {
  public:
   static constexpr std::size_t max_running = 4;

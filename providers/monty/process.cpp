@@ -10,6 +10,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/monty/process.hpp>
+#include <hutch/providers/posix/signal_reset.hpp>
 
 namespace hutch::monty {
 namespace {
@@ -43,9 +44,7 @@ bool detach(const Launchpad& pad) {
 }
 
 void restore_signals() {
-  for (int number = 1; number < NSIG; ++number) {
-    std::signal(number, SIG_DFL);
-  }
+  reset_signal_actions();
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
