@@ -1,14 +1,18 @@
 # libFuzzer steers by coverage, so the parsers are compiled again, with its counters.
 set(parsers
-  messages/base64 messages/error messages/fail messages/timestamp messages/units messages/utf8
+  messages/base64 messages/error messages/fail messages/json_shape messages/timestamp
+  messages/units messages/utf8
   providers/docker/wire/frames providers/e2b/wire/frames providers/files/server/wire
   providers/guest/protocol providers/monty/protocol providers/monty/traceback providers/monty/value
   providers/net/address providers/net/framing providers/net/host_rules providers/net/http_head
-  frontends/e2b/codecs/multipart frontends/http/message)
+  providers/storage/checkpoint_record providers/storage/path_text providers/storage/record
+  providers/templates/accounts providers/x11/picture embed/tools/line_window embed/tools/text
+  frontends/e2b/codecs/multipart frontends/http/message frontends/mcp/message frontends/mcp/outline)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 
 hutch_sources(feeders parsers)
-hutch_program(fuzz_parsers SOURCES main.cpp ${feeders} ${parsers} LINK fmt::fmt tl::expected)
+hutch_program(fuzz_parsers SOURCES main.cpp ${feeders} ${parsers}
+  LINK fmt::fmt tl::expected nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(fuzz_parsers PRIVATE ..)
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT HUTCH_SANITIZE MATCHES address)

@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <cstdint>
+#include <fuzz/parser.hpp>
+
+#include <fmt/core.h>
+
+#include <hutch/providers/storage/checkpoint_record.hpp>
+#include <hutch/providers/templates/accounts.hpp>
+
+// What Hutch itself reads of an imported archive: a checkpoint's record and an image's accounts.
+namespace hutch::fuzz {
+namespace {
+
+/// With a record's last line, which an archive's maker can work out and the fuzzer cannot.
+std::string sealed(std::string_view record) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : record) {
+    hash = (hash ^ byte) * 0x100000001b3;
+  }
+  return fmt::format("{}end {:016x}\n", record, hash);
+}
+
+std::vector<std::string> imported_texts() {
+  auto record = storage::encode_checkpoint({.name = "a\nb", .provider = "local", .epoch = 3});
+  record.erase(record.rfind("end "));
+  require(storage::decode_checkpoint(sealed(record), "It").has_value(), "a seed is a record");
+  return {record, "app:staff\nroot:x:0:0::/root:/bin/sh\napp:x:1000:100::/app:\nstaff:x:50:\n"};
+}
+
+void feed_record(std::string_view bytes) {
+  (void)storage::decode_checkpoint(bytes, "It");
+  if (const auto info = storage::decode_checkpoint(sealed(bytes), "It")) {
+    const auto record = storage::encode_checkpoint(*info);
+    const auto again = storage::decode_checkpoint(record, "It");
+    require(again && storage::encode_checkpoint(*again) == record, "a record reads back");
+  }
+}
+
+/// The first line is the image's USER, and the rest both /etc/passwd and /etc/group.
+void feed_accounts(std::string_view bytes) {
+  const auto wanted = bytes.substr(0, bytes.find('\n'));
+  const auto accounts = bytes.substr(wanted.size());
+  if (const auto user = storage::resolve_user(wanted, accounts, accounts)) {
+    require(user->home.starts_with('/'), "a home is an absolute path");
+    require(std::max(user->uid, user->gid) <= std::uint32_t{INT32_MAX}, "an id fits in 31 bits");
+  }
+}
+
+void feed_imports(std::string_view bytes) {
+  feed_record(bytes);
+  feed_accounts(bytes);
+}
+
+const Parser imports_parser{"imports", imported_texts, feed_imports};
+
+}  // namespace
+}  // namespace hutch::fuzz
