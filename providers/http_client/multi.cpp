@@ -1,5 +1,5 @@
+#include <fcntl.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include <utility>
 
@@ -56,7 +56,7 @@ void Multi::release() {
   }
   curl_multi_cleanup(std::exchange(multi_, nullptr));
   timer_.reset();
-  watches_.clear();
+  sockets_.clear();
 }
 
 void Multi::add(const std::shared_ptr<Transfer>& transfer) {
@@ -64,8 +64,8 @@ void Multi::add(const std::shared_ptr<Transfer>& transfer) {
     transfer->ended(std::move(prepared));
     return;
   }
-  curl_easy_setopt(transfer->handle(), CURLOPT_CLOSESOCKETFUNCTION, &Multi::on_close);
-  curl_easy_setopt(transfer->handle(), CURLOPT_CLOSESOCKETDATA, this);
+  curl_easy_setopt(transfer->handle(), CURLOPT_SOCKOPTFUNCTION, &Multi::on_open);
+  curl_easy_setopt(transfer->handle(), CURLOPT_SOCKOPTDATA, this);
   if (const auto code = curl_multi_add_handle(multi_, transfer->handle()); code != CURLM_OK) {
     transfer->ended(fail(Errc::internal, "Cannot begin a request: {}", curl_multi_strerror(code)));
     return;
@@ -103,25 +103,30 @@ int Multi::on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self,
   return static_cast<Multi*>(self)->watch(socket, what);
 }
 
-// libcurl may close a socket before it ends the watch, when the number can be another's already.
-int Multi::on_close(void* self, curl_socket_t socket) {
-  static_cast<Multi*>(self)->watches_.erase(socket);
-  return ::close(socket);
+// The socket for a host's next address may get the number of the one that failed, and libcurl then
+// takes it for watched already.
+int Multi::on_open(void* self, curl_socket_t socket, curlsocktype /*type*/) {
+  auto* multi = static_cast<Multi*>(self);
+  const auto failed = multi->sockets_.extract(socket);
+  return !failed || multi->watch(socket, failed.mapped().what) == 0 ? CURL_SOCKOPT_OK
+                                                                    : CURL_SOCKOPT_ERROR;
 }
 
 int Multi::watch(curl_socket_t socket, int what) {
   if (what == CURL_POLL_REMOVE || what == CURL_POLL_NONE) {
-    watches_.erase(socket);
-  } else if (const auto found = watches_.find(socket); found != watches_.end()) {
-    found->second.modify(to_epoll_events(what));
+    sockets_.erase(socket);
+  } else if (const auto found = sockets_.find(socket); found != sockets_.end()) {
+    found->second.watch.modify(to_epoll_events(what));
+    found->second.what = what;
   } else {
-    auto added = reactor_.watch(socket, to_epoll_events(what), [this, socket](std::uint32_t got) {
-      drive(socket, to_curl_events(got));
-    });
+    Fd copy{::fcntl(socket, F_DUPFD_CLOEXEC, 0)};
+    auto added =
+        reactor_.watch(copy.get(), to_epoll_events(what),
+                       [this, socket](std::uint32_t got) { drive(socket, to_curl_events(got)); });
     if (!added) {
       return -1;
     }
-    watches_.emplace(socket, std::move(*added));
+    sockets_.emplace(socket, Socket{std::move(copy), std::move(*added), what});
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 
 #include <curl/curl.h>
 
+#include <hutch/providers/posix/fd.hpp>
 #include <hutch/providers/posix/reactor.hpp>
 
 namespace hutch::http_client {
@@ -32,8 +33,16 @@ class Multi : public std::enable_shared_from_this<Multi> {
   void settle_later(std::shared_ptr<Transfer> transfer);
 
  private:
+  /// libcurl 7.88 closes a socket that is still connecting without a word, and its number can be
+  /// another's before the watch is ended. So what the reactor watches is a copy.
+  struct Socket {
+    Fd copy;
+    Reactor::Watch watch;
+    int what = CURL_POLL_NONE;
+  };
+
   static int on_socket(CURL* easy, curl_socket_t socket, int what, void* self, void* data);
-  static int on_close(void* self, curl_socket_t socket);
+  static int on_open(void* self, curl_socket_t socket, curlsocktype type);
   static int on_timer(CURLM* multi, long milliseconds, void* self);
 
   int watch(curl_socket_t socket, int what);
@@ -46,7 +55,7 @@ class Multi : public std::enable_shared_from_this<Multi> {
 
   CURLM* multi_ = nullptr;
   Reactor::Timer timer_;
-  std::map<curl_socket_t, Reactor::Watch> watches_;
+  std::map<curl_socket_t, Socket> sockets_;
   std::map<CURL*, std::shared_ptr<Transfer>> transfers_;
   std::vector<std::shared_ptr<Transfer>> unsettled_;
 };

@@ -4,4 +4,4 @@ target_include_directories(hutch_mock_server PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 hutch_compile_options(hutch_mock_server)
 hutch_sanitize(hutch_mock_server)
 
-hutch_test(http_client LINK hutch::http_client hutch_mock_server LABELS threads)
+hutch_test(http_client LINK hutch::http_client hutch::net hutch_mock_server LABELS threads)

@@ -1,9 +1,16 @@
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <array>
 #include <atomic>
+#include <filesystem>
 #include <future>
+#include <thread>
 
 #include <fmt/core.h>
 
 #include <hutch/providers/http_client/http_client.hpp>
+#include <hutch/providers/net/loopback.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>
 
@@ -154,6 +161,32 @@ TEST_CASE_METHOD(Fixture, "a call ends at its timeout, at a stop and with the ru
     CHECK(error_of(head.get()).code == Errc::cancelled);
     CHECK(error_of(read_from(*call)).code == Errc::cancelled);
   }
+}
+
+// ThreadSanitizer sees it if a number that libcurl has closed is used again.
+TEST_CASE_METHOD(Fixture, "a call that ends while connecting keeps to its own descriptors") {
+  const auto count_descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
+  };
+  // Once its queue is full, the kernel answers nobody.
+  const Fd listener = must(listen_on_loopback(must(open_tcp_socket(AF_INET)), 0));
+  REQUIRE(::listen(listener.get(), 0) == 0);
+  const auto url = fmt::format("http://127.0.0.1:{}", port_of(listener));
+  const auto call = [&] { return error_of(client.fetch({.url = url, .timeout = 2ms}, {})).code; };
+  CHECK(call() == Errc::timeout);
+  const auto before = count_descriptors();
+  {
+    const std::jthread neighbour{[](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        const std::array<Fd, 2> files{Fd{::open("/dev/null", O_RDONLY | O_CLOEXEC)},
+                                      Fd{::open("/dev/null", O_RDONLY | O_CLOEXEC)}};
+      }
+    }};
+    for (int round = 0; round < 100; ++round) {
+      CHECK(call() == Errc::timeout);
+    }
+  }
+  CHECK(eventually([&] { return count_descriptors() <= before; }));
 }
 
 TEST_CASE_METHOD(Fixture, "text cannot break out of a header or a URL") {
