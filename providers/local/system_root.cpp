@@ -153,9 +153,12 @@ Result<std::filesystem::path> SystemRoot::etc() {
 Result<std::vector<std::string>> SystemRoot::arguments(Stage& stage) {
   HUTCH_LET(path, etc());
   auto arguments = system_arguments_;
-  arguments.insert(arguments.end(), {"--ro-bind", stage.add(path), "/etc"});
+  const fs::path staged = stage.add(path);
+  arguments.insert(arguments.end(), {"--ro-bind", staged, "/etc"});
   for (const auto& name : bound_in_etc_) {
-    arguments.insert(arguments.end(), {"--ro-bind-try", "/etc/" + name, "/etc/" + name});
+    if (const auto folder = "/etc/" + name; !stage.nest(folder, staged / name)) {
+      arguments.insert(arguments.end(), {"--ro-bind-try", folder, folder});
+    }
   }
   return arguments;
 }

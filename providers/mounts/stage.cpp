@@ -25,6 +25,13 @@ std::string Stage::add(const std::filesystem::path& directory) {
   return bindings_.back().target;
 }
 
+bool Stage::nest(const std::filesystem::path& directory, const std::string& target) {
+  if (owner_) {
+    nested_.push_back({directory, target});
+  }
+  return owner_.has_value();
+}
+
 int Stage::enter() const noexcept {
   if (!owner_) {
     return 0;
@@ -45,13 +52,24 @@ int Stage::bind_all() const noexcept {
     return 0;
   }
   if (::unshare(CLONE_NEWNS) < 0 ||
-      ::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) < 0 ||
-      ::mount("stage", stage_root, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0) {
+      ::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) < 0) {
+    return errno;
+  }
+  // Bubblewrap reads the whole table of mounts for each bind, and many of them lie here. In a
+  // container they may be locked, and are then only covered.
+  ::umount2(stage_root, MNT_DETACH);
+  if (::mount("stage", stage_root, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0) {
     return errno;
   }
   for (const auto& [source, target] : bindings_) {
     if (::mkdir(target.c_str(), 0755) < 0 ||
         ::mount(source.c_str(), target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) < 0) {
+      return errno;
+    }
+  }
+  for (const auto& [source, target] : nested_) {
+    if (::mount(source.c_str(), target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) < 0 &&
+        errno != ENOENT) {
       return errno;
     }
   }

@@ -17,6 +17,10 @@ class Stage {
   /// The path to give bubblewrap for a directory on the host.
   std::string add(const std::filesystem::path& directory);
 
+  /// Binds a host directory, if it is still there, inside a path that `add` gave, which saves
+  /// bubblewrap a bind of its own. False if there is no stage, and bubblewrap must do it.
+  bool nest(const std::filesystem::path& directory, const std::string& target);
+
   /// For the child that is about to execute bubblewrap: makes the paths real and becomes
   /// `sandbox_owner()`. It makes system calls only, and returns zero or an errno. A child that
   /// shares its parent's memory clears the parent's dumpable flag here.
@@ -32,6 +36,7 @@ class Stage {
 
   std::optional<Owner> owner_ = sandbox_owner();
   std::vector<Binding> bindings_;
+  std::vector<Binding> nested_;
 };
 
 }  // namespace hutch

@@ -102,6 +102,13 @@ TEST_CASE_METHOD(Confined, "only home and the temporary directories are writable
   CHECK(succeeds("touch ~/a /tmp/b /var/tmp/c /dev/shm/d"));
 }
 
+TEST_CASE_METHOD(Confined, "the host's alternatives and certificates are in /etc") {
+  for (const std::string folder : {"/etc/alternatives", "/etc/ssl/certs"}) {
+    const auto entries = std::distance(std::filesystem::directory_iterator{folder}, {});
+    CHECK(python("print(len(os.listdir('" + folder + "')))") == std::to_string(entries) + "\n");
+  }
+}
+
 TEST_CASE_METHOD(Confined, "the guest and the subreaper cannot be traced, read or limited") {
   CHECK(python("PTRACE = " + std::to_string(SYS_ptrace) + R"(
 SEIZE = 0x4206
