@@ -6,6 +6,7 @@
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/frontends/mcp/message.hpp>
+#include <hutch/messages/json_shape.hpp>
 #include <hutch/messages/units.hpp>
 
 namespace hutch::mcp {
@@ -15,6 +16,8 @@ using Json = nlohmann::json;
 
 /// Copying and printing JSON recurse.
 constexpr std::size_t max_depth = 64;
+// A parsed value takes some fifty times the bytes that it can be written in.
+constexpr std::size_t max_values = 100'000;
 constexpr std::size_t max_batch_size = 64;
 constexpr std::size_t max_token_bytes = 1024;
 
@@ -135,6 +138,9 @@ Packet parse_packet(std::string_view text, std::string_view revision) {
   outline.feed(text);
   if (outline.deepest() > max_depth) {
     return refused_unread(outline, fmt::format("A message may be nested {} deep", max_depth));
+  }
+  if (shape_of_json(text).values > max_values) {
+    return refused_unread(outline, fmt::format("A message may hold {} values", max_values));
   }
   const auto json = Json::parse(text, nullptr, false);
   if (json.is_discarded()) {

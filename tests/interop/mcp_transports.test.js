@@ -37,10 +37,12 @@ test("each of the SDK's revisions is agreed to, and for any other the newest is 
 test('a malformed message gets an error, under its id if it has one', async (t) => {
   const raw = rawStdio(t)
   const deep = `{"jsonrpc":"2.0","params":${'['.repeat(100_000)}${']'.repeat(100_000)},"id":4}`
+  const wide = request(40, 'ping', { values: Array(100_001).fill(0) })
   for (const [message, id, code] of [
     ['{"jsonrpc":', null, -32700],
     [command('a"}', 'echo \ud800'), 'a"}', -32700],
     ['42', null, -32600],
+    [wide, 40, -32600],
     ['[]', null, -32600],
     [{ id: 1, method: 'ping' }, 1, -32600],
     [request({}, 'ping'), null, -32600],
