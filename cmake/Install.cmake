@@ -18,7 +18,7 @@ set(HUTCH_PUBLIC_HEADERS
   embed/tools/tools.hpp
   embed/templates/templates.hpp)
 # Helpers that match a pattern, and are not for applications.
-set(HUTCH_PRIVATE_HEADERS messages/base64.hpp messages/json_shape.hpp)
+set(HUTCH_PRIVATE_HEADERS messages/base64.hpp messages/json_shape.hpp messages/number.hpp)
 
 # hutch_install(LIBRARY...)
 function(hutch_install)

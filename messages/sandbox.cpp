@@ -18,10 +18,6 @@ std::string_view to_string(Status status) {
   return status_names.name(status);
 }
 
-std::optional<Status> parse_status(std::string_view name) {
-  return status_names.parse(name);
-}
-
 std::string_view to_string(StartOutcome outcome) {
   return outcome_names.name(outcome);
 }

@@ -25,7 +25,6 @@ enum class Status : std::uint8_t {
 };
 
 std::string_view to_string(Status status);
-std::optional<Status> parse_status(std::string_view name);
 
 enum class StartOutcome : std::uint8_t {
   created,    ///< A new environment was made.

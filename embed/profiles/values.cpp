@@ -2,13 +2,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <set>
 
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/embed/profiles/values.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/providers/net/host_rules.hpp>
 
@@ -43,10 +43,8 @@ Result<std::string> read_quantity(const Value& value, std::string_view wanted) {
 template <class Number>
 Result<Number> read_positive(const Value& value, std::string_view wanted) {
   HUTCH_LET(text, read_quantity(value, wanted));
-  Number number{};
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (parsed.ec != std::errc{} || parsed.ptr != text.data() + text.size() || number <= 0 ||
-      !std::isfinite(static_cast<double>(number))) {
+  const Number number = parse_number<Number>(text).value_or(0);
+  if (number <= 0 || !std::isfinite(static_cast<double>(number))) {
     return refuse(value, "'{}' must be {}, not '{}'", value.key, wanted, text);
   }
   return number;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -8,6 +7,7 @@
 #include <hutch/embed/tools/arguments.hpp>
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 
 namespace hutch::tools {
 namespace {
@@ -89,11 +89,8 @@ std::optional<double> to_number(const Json& given) {
   if (!given.is_string()) {
     return std::nullopt;
   }
-  const auto& text = given.get_ref<const std::string&>();
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool whole_text = error == std::errc{} && end == text.data() + text.size();
-  return whole_text && std::isfinite(number) ? std::optional{number} : std::nullopt;
+  const auto number = parse_number<double>(given.get_ref<const std::string&>());
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 std::optional<Value> to_text(Json& given, const Parameter& parameter) {

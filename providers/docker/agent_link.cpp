@@ -1,10 +1,8 @@
 #include <sys/socket.h>
 
-#include <condition_variable>
-#include <mutex>
-
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
+#include <hutch/providers/posix/awaited.hpp>
 #include <hutch/providers/posix/fd_channel.hpp>
 
 namespace hutch::docker {
@@ -79,25 +77,14 @@ void AgentLink::post(std::function<void()> task) {
 
 Result<Bytes> AgentLink::await(Frame frame, const std::stop_token& stop,
                                std::function<void()> then) {
-  struct Answer {
-    std::mutex mutex;
-    std::condition_variable_any given;
-    std::optional<Result<Bytes>> result;
-  };
-  const auto answer = std::make_shared<Answer>();
+  const auto answer = std::make_shared<Awaited<Result<Bytes>>>();
   post([this, frame = std::move(frame), answer, then = std::move(then)] {
-    call(frame, [answer](Result<Bytes> result) {
-      const std::scoped_lock lock{answer->mutex};
-      answer->result = std::move(result);
-      answer->given.notify_all();
-    });
+    call(frame, [answer](Result<Bytes> result) { answer->give(std::move(result)); });
     if (then && !ended_) {
       then();
     }
   });
-  std::unique_lock lock{answer->mutex};
-  answer->given.wait(lock, stop, [&] { return answer->result.has_value(); });
-  return answer->result.value_or(fail(Errc::cancelled, "The container's agent did not answer"));
+  return answer->wait(stop).value_or(fail(Errc::cancelled, "The container's agent did not answer"));
 }
 
 Result<std::string> AgentLink::start(const Command& defaults,

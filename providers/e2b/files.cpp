@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <condition_variable>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/file_streams.hpp>
 #include <hutch/providers/e2b/files.hpp>
+#include <hutch/providers/posix/awaited.hpp>
 
 namespace hutch::e2b_client {
 namespace {
@@ -13,20 +13,9 @@ constexpr std::uint32_t permission_bits = 0777;
 
 /// Blocks until the call that `begin` makes is done, or `stop` is requested.
 Result<void> await(const std::function<void(Done<void>)>& begin, const std::stop_token& stop) {
-  struct State {
-    std::mutex mutex;
-    std::condition_variable_any changed;
-    std::optional<Result<void>> outcome;
-  };
-  const auto state = std::make_shared<State>();
-  begin([state](Result<void> outcome) {
-    const std::scoped_lock lock{state->mutex};
-    state->outcome = std::move(outcome);
-    state->changed.notify_one();
-  });
-  std::unique_lock lock{state->mutex};
-  state->changed.wait(lock, stop, [&] { return state->outcome.has_value(); });
-  return state->outcome.value_or(fail(Errc::cancelled, "The file operation was cancelled"));
+  const auto awaited = std::make_shared<Awaited<Result<void>>>();
+  begin([awaited](Result<void> outcome) { awaited->give(std::move(outcome)); });
+  return awaited->wait(stop).value_or(fail(Errc::cancelled, "The file operation was cancelled"));
 }
 
 class ModeChange final : public CommandEvents {

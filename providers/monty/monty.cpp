@@ -1,11 +1,10 @@
-#include <condition_variable>
-#include <mutex>
 #include <optional>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/monty/pool.hpp>
 #include <hutch/providers/monty/source.hpp>
+#include <hutch/providers/posix/awaited.hpp>
 #include <hutch/providers/storage/sandbox_directory.hpp>
 
 namespace hutch {
@@ -83,24 +82,15 @@ class Trial : public CommandEvents {
   void started() override {}
   void output(OutputStream /*stream*/, Bytes /*data*/, std::function<void()> /*taken*/) override {}
 
-  void finished(Result<Exit> exit) override {
-    const std::scoped_lock lock{mutex_};
-    exit_ = std::move(exit);
-    changed_.notify_all();
-  }
+  void finished(Result<Exit> exit) override { exit_.give(std::move(exit)); }
 
   Result<Exit> wait(const std::stop_token& stop) {
-    std::unique_lock lock{mutex_};
-    if (!changed_.wait(lock, stop, [&] { return exit_.has_value(); })) {
-      return fail(Errc::cancelled, "The start was called off before Monty's worker answered");
-    }
-    return *exit_;
+    return exit_.wait(stop).value_or(
+        fail(Errc::cancelled, "The start was called off before Monty's worker answered"));
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::optional<Result<Exit>> exit_;
+  Awaited<Result<Exit>> exit_;
 };
 
 // Runs a command, so that a worker that does not work fails the start and not the first command.

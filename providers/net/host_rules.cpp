@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <charconv>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/net/host_rules.hpp>
 
 namespace hutch {
@@ -21,13 +21,11 @@ std::optional<HostAndPort> split_port(std::string_view text) {
   if (colon == npos || text.ends_with(']') || bare_v6) {
     return HostAndPort{.host = text};
   }
-  HostAndPort parts{.host = text.substr(0, colon)};
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data() + colon + 1, end, parts.port);
-  if (parsed.ec != std::errc{} || parsed.ptr != end || parts.port == 0) {
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1)).value_or(0);
+  if (port == 0) {
     return std::nullopt;
   }
-  return parts;
+  return HostAndPort{.host = text.substr(0, colon), .port = port};
 }
 
 bool is_name(std::string_view name) {

@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/net/http_head.hpp>
 
 namespace hutch::net {
@@ -41,14 +41,6 @@ bool is_control(char byte) {
 bool is_token(std::string_view text) {
   constexpr auto allowed = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
   return !text.empty() && lowered(text).find_first_not_of(allowed) == npos;
-}
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text, int base = 10) {
-  Number number{};
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  const bool whole = parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size();
-  return whole ? std::optional{number} : std::nullopt;
 }
 
 struct Head {

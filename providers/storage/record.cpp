@@ -1,6 +1,5 @@
-#include <charconv>
-
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/storage/record.hpp>
 
 // A record is the line "hutch-KIND VERSION", then "KEY SIZE", a newline, the value and a newline
@@ -8,15 +7,6 @@
 
 namespace hutch::storage {
 namespace {
-
-std::optional<std::int64_t> parse_number(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    return std::nullopt;
-  }
-  return number;
-}
 
 /// The last line, with the FNV-1a hash of all before it.
 std::string seal_of(std::string_view bytes) {
@@ -39,7 +29,7 @@ std::optional<Heading> take_heading(std::string_view& rest) {
   if (end == std::string_view::npos || space > end) {
     return std::nullopt;
   }
-  const auto number = parse_number(rest.substr(space + 1, end - space - 1));
+  const auto number = parse_number<std::int64_t>(rest.substr(space + 1, end - space - 1));
   if (!number || *number < 0) {
     return std::nullopt;
   }
@@ -123,7 +113,7 @@ std::string Record::text(std::string_view key) const {
 }
 
 std::optional<std::int64_t> Record::number(std::string_view key) const {
-  return parse_number(text(key));
+  return parse_number<std::int64_t>(text(key));
 }
 
 std::optional<Time> Record::time(std::string_view key) const {

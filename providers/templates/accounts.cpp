@@ -1,8 +1,8 @@
-#include <charconv>
 #include <limits>
 #include <optional>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/storage/path_text.hpp>
 #include <hutch/providers/templates/accounts.hpp>
 
@@ -23,10 +23,8 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::optional<std::uint32_t> parse_id(std::string_view text) {
-  std::uint32_t id = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
-  if (error != std::errc{} || end != text.data() + text.size() ||
-      id > std::numeric_limits<std::int32_t>::max()) {
+  const auto id = parse_number<std::uint32_t>(text);
+  if (id && *id > std::numeric_limits<std::int32_t>::max()) {
     return std::nullopt;
   }
   return id;

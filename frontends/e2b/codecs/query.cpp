@@ -3,6 +3,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -25,10 +26,8 @@ Result<std::optional<std::int64_t>> parse_count(std::string_view name,
   if (!text) {
     return std::nullopt;
   }
-  std::int64_t count = 0;
-  const char* end = text->data() + text->size();
-  const auto read = std::from_chars(text->data(), end, count);
-  if (read.ec != std::errc{} || read.ptr != end || count < 0) {
+  const auto count = parse_number<std::int64_t>(*text).value_or(-1);
+  if (count < 0) {
     return fail(Errc::invalid_argument, "`{}` must be a whole number that is not negative", name);
   }
   return count;

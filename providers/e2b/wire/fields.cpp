@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <charconv>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/json_shape.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
 
 namespace hutch::e2b {
@@ -112,10 +112,8 @@ std::optional<std::int64_t> Fields::integer(std::string_view name, std::int64_t 
     return std::nullopt;
   }
   const auto digits = value->is_string() ? value->get<std::string>() : value->dump();
-  std::int64_t number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto read = std::from_chars(digits.data(), end, number);
-  if (read.ec == std::errc{} && read.ptr == end && number >= least && number <= most) {
+  const auto number = parse_number<std::int64_t>(digits);
+  if (number && *number >= least && *number <= most) {
     return number;
   }
   expect(false, name, fmt::format("a whole number from {} to {}", least, most));

@@ -2,11 +2,11 @@
 #include <netinet/in.h>
 
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/supervisor/cluster/peers/tls/address.hpp>
 
 namespace hutch::cluster {
@@ -19,15 +19,13 @@ Result<HostAndPort> split_address(std::string_view address) {
   if (bracketed) {
     host = host.substr(1, host.size() - 2);
   }
-  std::uint16_t port = 0;
-  const auto [end, problem] = std::from_chars(digits.begin(), digits.end(), port);
-  if (problem != std::errc{} || end != digits.end() || host.empty() ||
-      host.find('\0') != std::string_view::npos ||
+  const auto port = parse_number<std::uint16_t>(digits);
+  if (!port || host.empty() || host.find('\0') != std::string_view::npos ||
       (!bracketed && host.find(':') != std::string_view::npos)) {
     return fail(Errc::invalid_config, "'{}' is not a node's address. Give HOST:PORT or [IPV6]:PORT",
                 address);
   }
-  return HostAndPort{std::string{host}, port};
+  return HostAndPort{std::string{host}, *port};
 }
 
 HostAndPort SocketAddress::in_numbers() const {
