@@ -60,9 +60,7 @@ void Custodian::act(const Wanted& wanted, Found entry, const Done<HoldingPtr>& d
     return done(estate_.holdings.learn(wanted.session, std::move(entry)));
   }
   if (verdict == Verdict::take_over && boot_time() < estate_.standing.patient_until) {
-    return done(fail(Errc::node_unavailable,
-                     "The node {} is silent, but etcd has only just come back, and so may it",
-                     entry->node));
+    return done(Failure{owner_may_return()});
   }
   if (auto room = check_room(); !room) {
     return done(Failure{std::move(room.error())});

@@ -51,4 +51,10 @@ Error no_room() {
           "No node has room for the session; add a node, or destroy sandboxes"};
 }
 
+Error owner_may_return() {
+  return {Errc::node_unavailable,
+          "The session's node is silent. The others have only just reached etcd, so it is given "
+          "up to the takeover time to return too; try again"};
+}
+
 }  // namespace hutch::cluster

@@ -7,6 +7,12 @@ namespace {
 
 constexpr Duration probe_interval = std::chrono::milliseconds{500};
 
+// The two exceptions are about one session, and come from a node that serves.
+bool casts_doubt(const Error& error) {
+  return error.code == Errc::node_unavailable && error != moved_away() &&
+         error != owner_may_return();
+}
+
 }  // namespace
 
 void Neighbours::ask(const std::string& node, Envelope envelope, Answer answer) {
@@ -64,7 +70,7 @@ std::string Neighbours::choose(const std::set<std::string>& excluded) {
 void Neighbours::note(const std::string& node, const Result<caf::message>& reply) {
   if (reply) {
     suspects_.erase(node);
-  } else if (reply.error().code == Errc::node_unavailable && reply.error() != moved_away()) {
+  } else if (casts_doubt(reply.error())) {
     suspects_.insert(node);
     if (!next_probe_.is_set()) {
       next_probe_ = parts_.inbox.after(probe_interval, [this] { probe(); });

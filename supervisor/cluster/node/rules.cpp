@@ -6,9 +6,12 @@
 namespace hutch::cluster {
 
 Standing Standing::renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const {
-  const bool lost_touch =
-      latest.term != 0 && (renewal.term != latest.term || now >= latest.deadline);
-  return {renewal, checked_term, lost_touch ? now + takeover_time / 4 : patient_until};
+  if (latest.term == 0) {
+    return {renewal, checked_term, now + takeover_time};
+  }
+  const bool lost_touch = renewal.term != latest.term || now >= latest.deadline;
+  return {renewal, checked_term,
+          lost_touch ? std::max(patient_until, now + takeover_time / 4) : patient_until};
 }
 
 const NodeEntry* find_node(const std::vector<NodeEntry>& nodes, std::string_view id) {

@@ -22,8 +22,9 @@ struct Standing {
   /// The node takes no session over before this.
   BootTime patient_until{};
 
-  /// If the node had lost touch, etcd itself may have been out, and every lease may have ended. The
-  /// other nodes then get a quarter of the takeover time to come back.
+  /// A node that has just started may be the first of many after a power cut, so the others get the
+  /// takeover time to come back. If it had lost touch, etcd itself may have been out, and every
+  /// lease may have ended. They need not boot then, and get a quarter of it.
   Standing renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const;
 
   bool serves(BootTime now) const { return latest.term == checked_term && now < latest.deadline; }

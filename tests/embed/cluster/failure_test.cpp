@@ -59,7 +59,7 @@ TEST_CASE_METHOD(Joinable,
   must(home.snapshot());
   must(home.files().write("unsaved", "2"));
   const auto doomed_uid = must(owner->sandbox("doomed")).uid();
-  const auto other = node("b");
+  const auto other = node("b", 4s);
   const auto box = must(other->find("s"));
   const auto doomed = must(other->find("doomed"));
   owner.stop();
@@ -79,6 +79,31 @@ TEST_CASE_METHOD(Joinable,
   CHECK(must(must(owner->sandbox("s")).exec({.shell = "ls"})).out == "saved\n");
   CHECK(error_of(must(owner->find(doomed_uid)).start()).code == Errc::destroyed);
   CHECK(must(owner->list()).size() == 1);
+}
+
+TEST_CASE_METHOD(Joinable, "the first node up after a power cut leaves the others their sessions") {
+  auto owner = node("a", 2s);
+  REQUIRE(eventually([&] { return owner->sandbox("s").has_value(); }));
+  const auto outsider = client();
+  owner.stop();
+  REQUIRE(eventually([&] { return !must(outsider.cluster.nodes()).at(0).alive; }));
+
+  const auto first = node("b");
+  const auto own = must(first->sandbox("own"));
+  CHECK(error_of(first->sandbox("s")).code == Errc::node_unavailable);
+  // Its refusal does not make it pass for a node that is down.
+  const auto later = client();
+  CHECK_THAT(error_of(later->find("s")).message, Catch::Contains("time to return"));
+  CHECK(must(later->list()).at(1).status == must(own.status()));
+
+  owner.start();
+  Result<SandboxInfo> info;
+  REQUIRE(eventually([&] {
+    info = first->find("s").and_then([](const Sandbox& box) { return box.info(); });
+    return info.has_value();
+  }));
+  CHECK(info->node == owner.id());
+  CHECK(info->epoch == 1);
 }
 
 TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {

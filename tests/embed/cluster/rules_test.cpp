@@ -15,10 +15,17 @@ TEST_CASE("a node serves only within its deadline, and once it has checked its l
 
 TEST_CASE("a node that had lost touch with etcd waits a while before it takes sessions over") {
   const Standing standing{{40s, 1}, 1};
-  CHECK(Standing{}.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
   CHECK(standing.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
   CHECK(standing.renewed({90s, 1}, 50s, 60s).patient_until == 65s);
   CHECK(standing.renewed({45s, 2}, 5s, 60s).patient_until == 20s);
+}
+
+TEST_CASE(
+    "a node that has just started waits the whole takeover time, whatever happens meanwhile") {
+  const auto started = Standing{}.renewed({45s, 1}, 5s, 60s);
+  CHECK(started.patient_until == 65s);
+  CHECK(started.renewed({50s, 1}, 10s, 60s).patient_until == 65s);
+  CHECK(started.renewed({50s, 2}, 10s, 60s).patient_until == 65s);
 }
 
 TEST_CASE("a node takes a session only if it is new, or its owner is dead") {

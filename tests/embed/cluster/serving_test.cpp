@@ -149,17 +149,14 @@ TEST_CASE_METHOD(Joinable, "a session whose lifetime ends while its node is down
   const auto box =
       must(owner->sandbox("s", {.expiry = {.lifetime = 2s, .on_lifetime = ExpiryAction::destroy}}));
   const auto end = Time::clock::now() + 2s;
-  const auto other = node("b");
+  const auto other = node("b", 4s);
   owner.stop();
   REQUIRE(eventually([&] { return Time::clock::now() > end; }));
 
   if (GENERATE(false, true)) {
     owner.start();
   } else {
-    REQUIRE(eventually([&] {
-      const auto nodes = must(other.cluster.nodes());
-      return std::any_of(nodes.begin(), nodes.end(), [](const auto& node) { return !node.alive; });
-    }));
+    REQUIRE(eventually([&] { return other->sandbox("s").has_value(); }));
   }
   const auto fresh = must(other->sandbox("s"));
   CHECK(fresh.uid() != box.uid());
