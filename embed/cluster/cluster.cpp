@@ -3,6 +3,7 @@
 #include <hutch/embed/call.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/embed/membership.hpp>
+#include <hutch/providers/posix/fence.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 
@@ -61,6 +62,20 @@ class Cluster::Member final : public detail::Membership {
 
   std::string id() const { return joined().id; }
 
+  Result<void> health() const {
+    const auto joining = joined();
+    bool fenced = false;
+    HUTCH_TRY(joining.link->use([&](const detail::Link::Parts& parts) {
+      // A client holds no lease, so its fence never opens.
+      fenced = !joining.id.empty() && parts.services->shared<Fence>().has_passed();
+    }));
+    if (fenced) {
+      return fail(Errc::node_unavailable,
+                  "This node has lost touch with etcd, and serves nothing until that is back");
+    }
+    return {};
+  }
+
   template <class T, class Request, class Convert>
   Pending<T> ask(Request request, Convert convert) const {
     const auto [link, actor, id] = joined();
@@ -96,6 +111,10 @@ Cluster::operator std::shared_ptr<detail::Membership>() const {
 
 std::string Cluster::node() const {
   return member_->id();
+}
+
+Result<void> Cluster::health() const {
+  return member_->health();
 }
 
 Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {

@@ -69,6 +69,10 @@ class Cluster {
   /// This node's id. It is empty for a client, and until the runtime has joined.
   std::string node() const;
 
+  /// As the runtime's `health`, and `node_unavailable` while this node has been out of touch with
+  /// etcd for so long that it serves nothing. It does not block.
+  Result<void> health() const;
+
   /// Every node that has joined, by id.
   Result<std::vector<NodeInfo>> nodes() const { return nodes_async().get(); }
   Pending<std::vector<NodeInfo>> nodes_async() const;

@@ -12,7 +12,8 @@ constexpr std::string_view openapi_document =
     ;
 
 Reply health(Call call) {
-  HUTCH_CO_TRY(call.context.runtime.health());
+  const Cluster* cluster = call.options.cluster;
+  HUTCH_CO_TRY(cluster != nullptr ? cluster->health() : call.context.runtime.health());
   co_return json_response(200, "{\"status\":\"ok\"}\n");
 }
 

@@ -121,6 +121,8 @@ TEST_CASE_METHOD(Joinable, "an outage of etcd stops only what needs it") {
   CHECK(must(known.exec({.shell = "echo on"})).out == "on\n");
   must(known.set_lifetime(1h, ExpiryAction::destroy));
   CHECK(must(outsider->list()).size() == 1);
+  must(owner.cluster.health());
+  must(outsider.cluster.health());
 
   etcd.start();
   must(other->sandbox("new"));
@@ -157,9 +159,11 @@ TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it he
   etcd.signal(SIGSTOP);
   CHECK(error_of(under_way.get()).code == Errc::node_unavailable);
   CHECK(error_of(box.files().read("note")).code == Errc::node_unavailable);
+  CHECK(error_of(owner.cluster.health()).code == Errc::node_unavailable);
   etcd.signal(SIGCONT);
 
   REQUIRE(eventually([&] { return box.files().read("note") == "kept"; }));
+  must(owner.cluster.health());
   CHECK_FALSE(must(box.start()).replaced);
   CHECK(eventually([&] { return !runs_a_command(box); }));
 }

@@ -154,12 +154,15 @@ describe('past the deadline', { concurrency: true }, () => {
     const frozenAt = await ticks()
     await assertUnavailable(a.ask('POST', `${box.uid}/exec`, { shell: 'echo fenced >note' }))
     await assertUnavailable(a.ask('GET', `${box.uid}/files?path=note`))
+    await assertUnavailable(a.ask('GET', '/health'))
+    await b.must('GET', '/health')
     await sleep(cutAt + takeoverTime + 1000 - performance.now())
     assert.equal(await ticks(), frozenAt)
 
     await heal()
     const { epoch, replaced } = await onceAvailable(a, 'POST', `${box.session}/start`)
     assert.deepEqual([epoch, replaced], [box.epoch, false])
+    await a.must('GET', '/health')
     await assertTicking(ticks)
     assert.equal(
       (await onceAvailable(b, 'POST', `${box.uid}/exec`, { shell: 'cat note' })).stdout,
@@ -211,6 +214,7 @@ test('a short outage of etcd disturbs no sandbox, and new sessions are told why'
   while (performance.now() - downAt < (takeoverTime * 2) / 3 + 500) {
     for (const node of [a, b, c]) {
       await node.must('POST', `${box.session}/exec`, testify('meanwhile'))
+      await node.must('GET', '/health')
     }
     await sleep(100)
   }
