@@ -159,11 +159,24 @@ void Custodian::load(const HoldingPtr& holding, Done<void> done) {
     return done(too_many_waiters());
   }
   holding->awaiting_load.push_back(std::move(done));
-  if (holding->awaiting_load.size() == 1) {
-    const bool has_run_elsewhere = holding->epoch() > 1 || holding->entry.record.created;
-    !holding->is_here&& has_run_elsewhere ? find_checkpoint(holding)
-                                          : admit(holding, Arrival::opened);
+  if (holding->awaiting_load.size() > 1) {
+    return;
   }
+  const bool has_run_elsewhere = holding->epoch() > 1 || holding->entry.record.created;
+  if (holding->is_abandoned()) {
+    withdraw(holding);
+  } else if (!holding->is_here && has_run_elsewhere) {
+    find_checkpoint(holding);
+  } else {
+    admit(holding, Arrival::opened);
+  }
+}
+
+// Built now, it would be empty, and pass for the fork that failed. Those who wait look again.
+void Custodian::withdraw(const HoldingPtr& holding) {
+  scribe_.erase(holding->uid(), [this, holding](const Result<void>& erased) {
+    end_load(holding, Failure{erased ? moved_away() : erased.error()});
+  });
 }
 
 void Custodian::find_checkpoint(const HoldingPtr& holding) {

@@ -32,6 +32,7 @@ class Custodian {
   Result<void> check_room() const;
   void claim(const Wanted& wanted, const Done<HoldingPtr>& done);
   void take_over(const SessionEntry& entry, const Done<HoldingPtr>& done);
+  void withdraw(const HoldingPtr& holding);
   void find_checkpoint(const HoldingPtr& holding);
   void admit(const HoldingPtr& holding, Arrival arrival, std::string checkpoint = {});
   void end_load(const HoldingPtr& holding, Result<SandboxRef> loaded);

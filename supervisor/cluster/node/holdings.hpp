@@ -43,6 +43,12 @@ struct Holding {
   const std::string& uid() const { return entry.record.uid; }
   const std::string& session() const { return entry.record.id; }
   std::uint64_t epoch() const { return entry.record.epoch; }
+
+  /// Whether it is the claim of a clone or a fork that was never built, because etcd answered too
+  /// late or the node died. No other record names its provider before its first node has it.
+  bool is_abandoned() const {
+    return !is_here && epoch() == 1 && !entry.record.provider.empty() && !entry.record.created;
+  }
 };
 
 using HoldingPtr = std::shared_ptr<Holding>;

@@ -23,7 +23,7 @@ Listed own_of(const Holdings& holdings, Listed local) {
     }
   }
   for (const auto& [session, holding] : holdings.owned()) {
-    if (!holding->is_here && is_built(holding->entry.record)) {
+    if (!holding->is_here && !holding->is_abandoned() && is_built(holding->entry.record)) {
       own.push_back(with_owner(stored_info(holding->entry.record), holding->entry));
     }
   }

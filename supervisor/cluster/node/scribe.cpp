@@ -33,15 +33,27 @@ void Scribe::claim_offspring(const SessionRecord& record, Done<void> done) {
     if (auto serving = estate_.check_serving(); !serving) {
       return done(std::move(serving));
     }
-    claim(record, [session = record.id, done, leave](const Result<HoldingPtr>& claimed) {
-      done(claimed.and_then([&](const HoldingPtr& holding) -> Result<void> {
-        if (!holding) {
-          return fail(Errc::already_exists, "The session '{}' exists already", session);
-        }
-        holding->is_here = true;
-        return {};
-      }));
+    claim(record, [this, record, done, leave](const Result<HoldingPtr>& claimed) {
+      if (!claimed) {
+        return done(Failure{claimed.error()});
+      }
+      if (!*claimed) {
+        return on_offspring_refused(record, done);
+      }
+      (*claimed)->is_here = true;
+      done({});
     });
+  });
+}
+
+// What is in the way may be the claim of an earlier attempt.
+void Scribe::on_offspring_refused(const SessionRecord& record, const Done<void>& done) {
+  const auto other = estate_.holdings.with_session(record.id);
+  if (!other || !other->is_abandoned()) {
+    return done(fail(Errc::already_exists, "The session '{}' exists already", record.id));
+  }
+  erase(other->uid(), [this, record, done](const Result<void>& erased) {
+    erased ? claim_offspring(record, done) : done(erased);
   });
 }
 

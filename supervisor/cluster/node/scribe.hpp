@@ -32,6 +32,7 @@ class Scribe {
   bool busy() const { return writes_ > 0; }
 
  private:
+  void on_offspring_refused(const SessionRecord& record, const Done<void>& done);
   void update(const HoldingPtr& holding, const Turns::Leave& leave);
   void end_write(const HoldingPtr& holding, bool answered);
   void check_erased(const std::string& uid, Done<void> done);

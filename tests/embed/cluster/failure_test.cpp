@@ -1,5 +1,8 @@
 #include <algorithm>
 #include <csignal>
+#include <future>
+
+#include <hutch/supervisor/cluster/directory/directory.hpp>
 
 #include "joined.hpp"
 
@@ -19,6 +22,15 @@ bool runs_a_command(const Sandbox& box) {
   const auto processes = must(box.processes());
   return std::any_of(processes.begin(), processes.end(),
                      [](const ProcessInfo& process) { return process.running; });
+}
+
+/// Does what etcd may do with the claim of a fork after the node has stopped waiting for it.
+void claim_late(const PrivateEtcd& etcd, const std::string& node, const std::string& session) {
+  std::promise<Result<cluster::Swap>> swap;
+  const auto directory = must(cluster::Directory::open({.endpoints = etcd.urls()}));
+  directory->claim(node, {.id = session, .uid = make_uid(), .provider = "local"},
+                   [&](Result<cluster::Swap> outcome) { swap.set_value(std::move(outcome)); });
+  REQUIRE(must(swap.get_future().get()).applied);
 }
 
 }  // namespace
@@ -134,10 +146,13 @@ TEST_CASE_METHOD(Joinable,
   const auto owner = node("a");
   const auto box = must(owner->sandbox("s"));
   must(box.files().write("note", "old"));
+  const auto parent = must(owner->sandbox("parent"));
   const auto outsider = client();
 
   etcd.signal(SIGSTOP);
+  auto cloning = parent.clone_async("clone");
   CHECK(error_of(box.destroy()).code == Errc::node_unavailable);
+  CHECK(error_of(cloning.get()).code == Errc::node_unavailable);
   CHECK(error_of(box.files().read("note")).code == Errc::node_unavailable);
   etcd.signal(SIGCONT);
 
@@ -148,6 +163,26 @@ TEST_CASE_METHOD(Joinable,
   CHECK((current.uid() == box.uid()) == survived);
   CHECK(current.files().read("note").has_value() == survived);
   must(box.destroy());
+  CHECK(error_of(outsider->find("clone")).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Joinable, "a fork whose claim reaches etcd too late leaves no session") {
+  auto owner = node("a");
+  must(must(owner->sandbox("s")).files().write("note", "copied"));
+  const auto unstarted = must(must(owner->find("s")).clone("unstarted")).uid();
+  claim_late(etcd, owner.id(), "sought");
+  claim_late(etcd, owner.id(), "retried");
+  if (GENERATE(false, true)) {
+    owner.stop();
+    owner.start();
+  }
+
+  CHECK(must(owner->list()).size() == 2);
+  CHECK(error_of(owner->find("sought")).code == Errc::not_found);
+  const auto parent = must(owner->find("s"));
+  CHECK(must(must(parent.fork("retried")).files().read("note")) == "copied");
+  CHECK(error_of(parent.fork("unstarted")).code == Errc::already_exists);
+  CHECK(must(owner->find("unstarted")).uid() == unstarted);
 }
 
 TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it hears from etcd") {
