@@ -62,7 +62,7 @@ Result<void> send(Copy& copy, const Entry& entry, bool named) {
   } else if (is_regular_file(entry.status) || named) {
     const auto mode = static_cast<unsigned>(entry.status.permissions() & fs::perms::all);
     const auto route = copy.route("/files", entry.to.string());
-    HUTCH_TRY(put_file(copy, entry.from, fmt::format("{}&mode={}", route, mode)));
+    HUTCH_TRY(put_file(copy, entry.from, fmt::format("{}&mode={:o}", route, mode)));
   } else if (copy.on_skipped) {
     copy.on_skipped(entry.from.string());
   }

@@ -104,9 +104,9 @@ Result<Settings> read_settings(const Arguments& arguments) {
     HUTCH_LET(grant, read_grant(text));
     settings.mountable.push_back(grant);
   }
-  HUTCH_LET(keep_alive, arguments.duration("--keep-alive"));
+  HUTCH_LET(keep_alive, arguments.duration("--heartbeat"));
   if (keep_alive == Duration::zero()) {
-    return fail(Errc::invalid_argument, "--keep-alive must be above zero");
+    return fail(Errc::invalid_argument, "--heartbeat must be above zero");
   }
   settings.keep_alive = keep_alive.value_or(settings.keep_alive);
   if (arguments.has("--log-level")) {
@@ -302,7 +302,7 @@ Subcommand describe() {
       {"--domain", "DOMAIN[:PORT]", "Serve sandboxes' ports as PORT-UID.DOMAIN"},
       {"--mountable", "DIR[:ro]", "Let clients mount this host directory", /*repeatable=*/true},
       {"--max-connections", "N", "Refuse further connections; 4096 by default"},
-      {"--keep-alive", "DURATION", "Send an event on a stream that is this quiet; 15s by default"},
+      {"--heartbeat", "DURATION", "Send an event on a stream that is this quiet; 15s by default"},
       {"--log-level", "LEVEL", "debug, info (the default), warning or error"},
   };
   return {

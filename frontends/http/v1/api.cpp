@@ -1,3 +1,7 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/frontends/http/credential.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
@@ -38,6 +42,7 @@ Reply openapi(Call /*call*/) {
 
 std::vector<Operation> all_operations() {
   std::vector<Operation> all{{"GET", "/health", Audience::anyone, health},
+                             {"HEAD", "/health", Audience::anyone, health},
                              {"GET", "/metrics", Audience::key, metrics},
                              {"GET", "/v1/openapi.json", Audience::key, openapi}};
   for (const auto& group :
@@ -46,6 +51,23 @@ std::vector<Operation> all_operations() {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;
+}
+
+/// A parameter that was ignored would let a request do other than its sender meant.
+Result<void> check_query(const Operation& operation, const Request& request) {
+  const auto& known = operation.query;
+  std::vector<std::string> seen;
+  for (auto& [name, value] : request.query()) {
+    if (std::find(known.begin(), known.end(), name) == known.end()) {
+      return fail(Errc::invalid_argument, "There is no query parameter '{}'. This route takes: {}",
+                  name, known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", ")));
+    }
+    if (std::find(seen.begin(), seen.end(), name) != seen.end()) {
+      return fail(Errc::invalid_argument, "The query parameter '{}' is given twice", name);
+    }
+    seen.push_back(std::move(name));
+  }
+  return {};
 }
 
 class Api {
@@ -69,7 +91,7 @@ class Api {
   }
 
  private:
-  Reply admit(Operation operation, Exchange& exchange) const {
+  Reply admit(const Operation& operation, Exchange& exchange) const {
     const auto credential = credential_of(exchange.request);
     Call call{context_, telemetry_, options_, exchange, context_.access.is_key(credential)};
     if (!call.has_key && operation.audience != Audience::anyone) {
@@ -79,6 +101,10 @@ class Api {
       if (operation.audience == Audience::key) {
         co_return fail(Errc::permission_denied, "This needs the API key, not a sandbox's token");
       }
+    }
+    // Probes and scrapers add parameters of their own to `/health` and `/metrics`.
+    if (operation.pattern.starts_with("/v1/")) {
+      HUTCH_CO_TRY(check_query(operation, exchange.request));
     }
     HUTCH_CO_LET(wake, call.flag("wake", true));
     call.wake = wake;

@@ -61,6 +61,8 @@ struct Operation {
   std::string_view pattern{};
   Audience audience = Audience::key;
   Reply (*handler)(Call) = nullptr;
+  /// The query parameters that it takes. Any other is refused.
+  std::vector<std::string_view> query{};
 };
 
 std::vector<Operation> sandbox_operations();

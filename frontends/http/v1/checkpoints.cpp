@@ -5,6 +5,7 @@
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/tree_walk.hpp>
 
 namespace hutch::http::v1 {
 namespace {
@@ -25,6 +26,16 @@ class Spool {
   }
 
   const std::filesystem::path& path() const { return path_; }
+
+  /// `error` without the path, which is the server's own business.
+  Failure conceal(Error error) const {
+    const auto path = storage::quoted_path(path_.native());
+    auto& message = error.message;
+    for (auto at = message.find(path); at != std::string::npos; at = message.find(path)) {
+      message.replace(at, path.size(), "the archive");
+    }
+    return Failure{std::move(error)};
+  }
 
   Later<Result<void>> append(std::string piece) {
     return off_loop<Result<void>>([this, piece = std::move(piece)]() -> Result<void> {
@@ -120,7 +131,11 @@ Reply export_archive(Call call) {
   TransferOptions options;
   options.stop = call.exchange.left();
   const auto checkpoints = call.context.runtime.checkpoints();
-  HUTCH_AWAIT(checkpoints.export_to_async(name_of(call), spool.path(), options));
+  auto exporting = checkpoints.export_to_async(name_of(call), spool.path(), options);
+  const auto exported = co_await std::move(exporting);
+  if (!exported) {
+    co_return spool.conceal(exported.error());
+  }
   call.exchange.begin(200, {{"Content-Type", "application/zstd"}},
                       std::filesystem::file_size(spool.path()));
   while (true) {
@@ -149,8 +164,12 @@ Reply import_archive(Call call) {
     HUTCH_AWAIT(spool.append(std::move(piece)));
   }
   const auto checkpoints = call.context.runtime.checkpoints();
-  HUTCH_AWAIT_LET(imported, checkpoints.import_from_async(spool.path(), name_of(call), options));
-  co_return ok(imported);
+  auto importing = checkpoints.import_from_async(spool.path(), name_of(call), options);
+  const auto imported = co_await std::move(importing);
+  if (!imported) {
+    co_return spool.conceal(imported.error());
+  }
+  co_return ok(*imported);
 }
 
 }  // namespace
@@ -158,9 +177,9 @@ Reply import_archive(Call call) {
 std::vector<Operation> checkpoint_operations() {
   using enum Audience;
   return {
-      {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot},
+      {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot, {"wake"}},
       {"POST", "/v1/sandboxes/{name}/restore", key, restore},
-      {"POST", "/v1/sandboxes/{name}/fork", key, fork},
+      {"POST", "/v1/sandboxes/{name}/fork", key, fork, {"wake"}},
       {"POST", "/v1/sandboxes/{name}/clone", key, clone},
       {"GET", "/v1/checkpoints", key, list},
       {"GET", "/v1/checkpoints/{checkpoint}", key, info},

@@ -9,32 +9,24 @@ namespace {
 /// The provider knows the real bounds. This only keeps a number from wrapping around.
 constexpr std::uint64_t max_number = std::numeric_limits<std::int32_t>::max();
 
-std::optional<Point> read_optional_point(Fields& fields) {
-  const auto x = fields.integer("x", 0, max_number);
-  const auto y = fields.integer("y", 0, max_number);
+std::optional<Point> read_optional_point(Fields& fields, const std::string& prefix = {}) {
+  const auto x = fields.integer(prefix + "x", 0, max_number);
+  const auto y = fields.integer(prefix + "y", 0, max_number);
   if (x && y) {
     return Point{static_cast<std::int32_t>(*x), static_cast<std::int32_t>(*y)};
   }
   if (x || y) {
-    fields.reject(x ? "y" : "x", "given too");
+    fields.reject(prefix + (x ? "y" : "x"), "given too");
   }
   return std::nullopt;
 }
 
-Point read_point(Fields& fields) {
-  const auto point = read_optional_point(fields);
+Point read_point(Fields& fields, const std::string& prefix = {}) {
+  const auto point = read_optional_point(fields, prefix);
   if (!point) {
-    fields.reject("x", "given");
+    fields.reject(prefix + "x", "given");
   }
   return point.value_or(Point{});
-}
-
-Point read_point(Fields& fields, std::string_view name) {
-  auto object = fields.object(name);
-  if (!object) {
-    fields.reject(name, "given");
-  }
-  return object ? read_point(*object) : Point{};
 }
 
 std::uint32_t read_count(Fields& fields, std::string_view name, std::uint32_t otherwise) {
@@ -59,7 +51,7 @@ Input read_click(Fields& fields) {
 }
 
 Input read_drag(Fields& fields) {
-  return input::Drag{read_point(fields, "from"), read_point(fields, "to"), read_button(fields)};
+  return input::Drag{read_point(fields, "from_"), read_point(fields, "to_"), read_button(fields)};
 }
 
 Input read_scroll(Fields& fields) {
@@ -117,14 +109,14 @@ Reply screenshot(Call call) {
 std::vector<Operation> computer_operations() {
   using enum Audience;
   return {
-      {"GET", "/v1/sandboxes/{name}/computer/screen", token, screen_size},
-      {"GET", "/v1/sandboxes/{name}/computer/screenshot", token, screenshot},
-      {"POST", "/v1/sandboxes/{name}/computer/move", token, input_route<read_move>},
-      {"POST", "/v1/sandboxes/{name}/computer/click", token, input_route<read_click>},
-      {"POST", "/v1/sandboxes/{name}/computer/drag", token, input_route<read_drag>},
-      {"POST", "/v1/sandboxes/{name}/computer/scroll", token, input_route<read_scroll>},
-      {"POST", "/v1/sandboxes/{name}/computer/type", token, input_route<read_typing>},
-      {"POST", "/v1/sandboxes/{name}/computer/key", token, input_route<read_key_press>},
+      {"GET", "/v1/sandboxes/{name}/computer/screen", token, screen_size, {"wake"}},
+      {"GET", "/v1/sandboxes/{name}/computer/screenshot", token, screenshot, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/move", token, input_route<read_move>, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/click", token, input_route<read_click>, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/drag", token, input_route<read_drag>, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/scroll", token, input_route<read_scroll>, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/type", token, input_route<read_typing>, {"wake"}},
+      {"POST", "/v1/sandboxes/{name}/computer/key", token, input_route<read_key_press>, {"wake"}},
   };
 }
 

@@ -77,6 +77,12 @@ void Fields::reject(std::string_view name, std::string_view must_be) {
   }
 }
 
+void Fields::require_even_if_null(std::string_view name) {
+  if (!document_->objects[index_].json->contains(name)) {
+    reject(name, "given; null lifts the restriction");
+  }
+}
+
 std::optional<std::string> Fields::text(std::string_view name) {
   const auto* json = find(name, is_text, "a string");
   return json != nullptr ? std::optional{json->get<std::string>()} : std::nullopt;

@@ -37,6 +37,9 @@ class Fields {
   std::optional<Fields> object(std::string_view name);
   std::vector<Fields> objects(std::string_view name);
 
+  /// For a field whose null lifts a restriction, which leaving it out must not do.
+  void require_even_if_null(std::string_view name);
+
   /// Records that a field is not what it `must_be`.
   void reject(std::string_view name, std::string_view must_be);
 

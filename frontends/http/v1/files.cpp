@@ -1,3 +1,5 @@
+#include <charconv>
+
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/v1/output.hpp>
@@ -36,9 +38,24 @@ Reply download(Call call) {
   co_return streamed();
 }
 
+/// In octal, as chmod takes it.
+Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
+  const auto text = call.exchange.request.query("mode");
+  if (!text) {
+    return std::nullopt;
+  }
+  std::uint32_t mode = 0;
+  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), mode, 8);
+  if (error != std::errc{} || end != text->data() + text->size() || mode > max_mode) {
+    return fail(Errc::invalid_argument, "'mode' must be octal, such as 755, and at most {:o}",
+                max_mode);
+  }
+  return mode;
+}
+
 Reply upload(Call call) {
   HUTCH_CO_LET(path, call.required("path"));
-  HUTCH_CO_LET(mode, call.number("mode", max_mode));
+  HUTCH_CO_LET(mode, mode_of(call));
   HUTCH_AWAIT_LET(files, open_files(call));
   HUTCH_AWAIT_LET(file, files.open_write_async(path, mode));
   while (true) {
@@ -133,15 +150,15 @@ Reply watch(Call call) {
 std::vector<Operation> file_operations() {
   using enum Audience;
   return {
-      {"GET", "/v1/sandboxes/{name}/files", token, download},
-      {"PUT", "/v1/sandboxes/{name}/files", token, upload},
-      {"POST", "/v1/sandboxes/{name}/files", token, write_all},
-      {"DELETE", "/v1/sandboxes/{name}/files", token, remove},
-      {"GET", "/v1/sandboxes/{name}/files/info", token, info},
-      {"GET", "/v1/sandboxes/{name}/files/directory", token, list},
-      {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
-      {"POST", "/v1/sandboxes/{name}/files/move", token, move},
-      {"GET", "/v1/sandboxes/{name}/files/events", token, watch},
+      {"GET", "/v1/sandboxes/{name}/files", token, download, {"path", "offset", "wake"}},
+      {"PUT", "/v1/sandboxes/{name}/files", token, upload, {"path", "mode", "wake"}},
+      {"POST", "/v1/sandboxes/{name}/files", token, write_all, {"wake"}},
+      {"DELETE", "/v1/sandboxes/{name}/files", token, remove, {"path", "wake"}},
+      {"GET", "/v1/sandboxes/{name}/files/info", token, info, {"path", "wake"}},
+      {"GET", "/v1/sandboxes/{name}/files/directory", token, list, {"path", "depth", "wake"}},
+      {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory, {"path", "wake"}},
+      {"POST", "/v1/sandboxes/{name}/files/move", token, move, {"path", "to", "wake"}},
+      {"GET", "/v1/sandboxes/{name}/files/events", token, watch, {"path", "recursive", "wake"}},
   };
 }
 

@@ -64,7 +64,7 @@ std::vector<Operation> mount_operations() {
   using enum Audience;
   return {
       {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
-      {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount},
+      {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount, {"guest"}},
   };
 }
 

@@ -181,17 +181,29 @@ Reply wait(Call call) {
 std::vector<Operation> process_operations() {
   using enum Audience;
   return {
-      {"POST", "/v1/sandboxes/{name}/exec", token, exec},
-      {"POST", "/v1/sandboxes/{name}/processes", token, spawn},
+      {"POST", "/v1/sandboxes/{name}/exec", token, exec, {"stream", "encoding", "wake"}},
+      {"POST", "/v1/sandboxes/{name}/processes", token, spawn, {"wake"}},
       {"GET", "/v1/sandboxes/{name}/processes", token, list},
       {"GET", "/v1/sandboxes/{name}/processes/{pid}", token, info},
       {"DELETE", "/v1/sandboxes/{name}/processes/{pid}", token, kill},
       {"POST", "/v1/sandboxes/{name}/processes/{pid}/signal", token, signal},
-      {"POST", "/v1/sandboxes/{name}/processes/{pid}/stdin", token, write_stdin},
+      {"POST", "/v1/sandboxes/{name}/processes/{pid}/stdin", token, write_stdin, {"close"}},
       {"PUT", "/v1/sandboxes/{name}/processes/{pid}/terminal", token, resize},
-      {"GET", "/v1/sandboxes/{name}/processes/{pid}/output", token, output},
-      {"GET", "/v1/sandboxes/{name}/processes/{pid}/events", token, events},
-      {"GET", "/v1/sandboxes/{name}/processes/{pid}/result", token, wait},
+      {"GET",
+       "/v1/sandboxes/{name}/processes/{pid}/output",
+       token,
+       output,
+       {"stdout", "stderr", "encoding"}},
+      {"GET",
+       "/v1/sandboxes/{name}/processes/{pid}/events",
+       token,
+       events,
+       {"stdout", "stderr", "encoding"}},
+      {"GET",
+       "/v1/sandboxes/{name}/processes/{pid}/result",
+       token,
+       wait,
+       {"timeout_ms", "encoding"}},
   };
 }
 

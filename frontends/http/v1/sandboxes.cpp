@@ -99,6 +99,7 @@ Reply destroy(Call call) {
 
 Reply set_lifetime(Call call) {
   HUTCH_AWAIT_LET(fields, call.body());
+  fields.require_even_if_null("lifetime_ms");
   const auto lifetime = fields.milliseconds("lifetime_ms");
   const auto action = read_action(fields, "on_lifetime", Expiry{}.on_lifetime);
   HUTCH_CO_TRY(fields.check());
@@ -109,6 +110,7 @@ Reply set_lifetime(Call call) {
 
 Reply narrow_network(Call call) {
   HUTCH_AWAIT_LET(fields, call.body());
+  fields.require_even_if_null("allow");
   const auto allow = fields.texts("allow");
   HUTCH_CO_TRY(fields.check());
   HUTCH_AWAIT_LET(sandbox, call.find());
@@ -189,8 +191,8 @@ std::vector<Operation> sandbox_operations() {
       {"GET", "/v1/sandboxes", key, list},
       {"PUT", "/v1/sandboxes/{name}", key, open},
       {"GET", "/v1/sandboxes/{name}", token, info},
-      {"DELETE", "/v1/sandboxes/{name}", key, destroy},
-      {"POST", "/v1/sandboxes/{name}/start", key, start},
+      {"DELETE", "/v1/sandboxes/{name}", key, destroy, {"force"}},
+      {"POST", "/v1/sandboxes/{name}/start", key, start, {"wake"}},
       {"POST", "/v1/sandboxes/{name}/stop", key, stop},
       {"POST", "/v1/sandboxes/{name}/pause", key, pause},
       {"PUT", "/v1/sandboxes/{name}/lifetime", key, set_lifetime},

@@ -63,8 +63,36 @@ class Tour {
     return reply.value();
   }
 
-  void check_fits(const std::string& schema, const Json& value) const {
-    CHECK(misfit(document_, document_["components"]["schemas"][schema], value) == "");
+  /// Each route names the parameters that it takes when it refuses another.
+  void check_queries() const {
+    each_operation([&](const auto& method, const auto& pattern, const Json& operation) {
+      std::string names;
+      for (const auto& parameter : operation.value("parameters", Json::array())) {
+        names += (names.empty() ? "" : ", ") +
+                 referent(parameter).at("name").template get<std::string>();
+      }
+      if (pattern.starts_with("/v1/")) {
+        INFO(method << " " << pattern);
+        CHECK(error_of(served_.call(method, filled(pattern) + "?typo=1")).message ==
+              "There is no query parameter 'typo'. This route takes: " +
+                  (names.empty() ? "none" : names));
+      }
+    });
+  }
+
+  void check_replies_can_grow() const {
+    each_operation([&](const auto& /*method*/, const auto& pattern, const Json& operation) {
+      INFO(pattern);
+      CHECK(is_open(operation["responses"]));
+    });
+  }
+
+  const Json& schema(const std::string& name) const {
+    return document_.at("components").at("schemas").at(name);
+  }
+
+  void check_fits(const std::string& name, const Json& value) const {
+    CHECK(misfit(document_, schema(name), value) == "");
   }
 
  private:
@@ -77,6 +105,24 @@ class Tour {
         }
       }
     }
+  }
+
+  const Json& referent(const Json& reference) const {
+    return document_.at(Json::json_pointer{reference.at("$ref").get<std::string>().substr(1)});
+  }
+
+  /// Whether nothing in `part`, or that it refers to, forbids further fields.
+  bool is_open(const Json& part) const {
+    if (!part.is_structured()) {
+      return true;
+    }
+    for (const char* keyword : {"additionalProperties", "unevaluatedProperties"}) {
+      if (part.contains(keyword) && part[keyword] == false) {
+        return false;
+      }
+    }
+    return (!part.contains("$ref") || is_open(referent(part))) &&
+           std::all_of(part.begin(), part.end(), [&](const Json& inner) { return is_open(inner); });
   }
 
   std::string filled(std::string pattern) const {
@@ -126,6 +172,7 @@ void tour_sandbox(Tour& tour, const std::string& mountable) {
   CHECK(tour("start")["outcome"] == "created");
   CHECK(tour("pause")["status"] == "paused");
   CHECK(tour("info")["metadata"]["a"] == "b");
+  CHECK(tour("info")["capabilities"] == tour.schema("Capability")["examples"]);
   CHECK(tour("setLifetime", "", R"({"lifetime_ms":600000,"on_lifetime":"stop"})")["expires_at"]
             .is_string());
   CHECK(tour("narrowNetwork", "", R"({"allow":[]})")["allow"] == Json::array());
@@ -167,7 +214,7 @@ void tour_processes(Tour& tour) {
 void tour_files(Tour& tour) {
   CHECK(tour("makeDirectory", "path=d")["created"] == true);
   CHECK(tour("watch", "path=d&recursive=true")["event"] == "start");
-  tour("writeFile", "path=d/a+b&mode=448", "content");
+  tour("writeFile", "path=d/a+b&mode=700", "content");
   tour("writeFiles", "",
        R"({"files":[{"path":"d/x","content_base64":"aGk="},{"path":"d/y","content":""}]})");
   tour("moveFile", "path=d/x&to=d/z");
@@ -188,7 +235,7 @@ void tour_computer(Tour& tour) {
   CHECK_THAT(pointer(), StartsWith("x:1 y:2 "));
   tour("click", "", R"({"x":3,"y":4,"button":"right","count":2})");
   CHECK_THAT(pointer(), StartsWith("x:3 y:4 "));
-  tour("drag", "", R"({"from":{"x":5,"y":6},"to":{"x":7,"y":8}})");
+  tour("drag", "", R"({"from_x":5,"from_y":6,"to_x":7,"to_y":8})");
   CHECK_THAT(pointer(), StartsWith("x:7 y:8 "));
   tour("scroll", "", R"({"x":30,"y":40,"direction":"up","amount":1})");
   CHECK_THAT(pointer(), StartsWith("x:30 y:40 "));
@@ -250,6 +297,7 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   tour_computer(tour);
   tour_checkpoints(tour);
   CHECK(tour("health")["status"] == "ok");
+  tour("healthStatus");
   CHECK_THAT(tour("metrics").get<std::string>(),
              Contains(R"(hutch_sandboxes{status="pending"} 1)") &&
                  Contains(R"({method="POST",route="/v1/sandboxes/{name}/exec",status="200"} 6)"));
@@ -267,6 +315,46 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   const auto change = must(watch.read_event());
   CHECK(change["name"] == "new");
   tour.check_fits("FileEvent", change);
+}
+
+TEST_CASE("the document lists just the query parameters that are taken, and closes no reply") {
+  const Served served;
+  const Tour tour{served};
+  tour.check_queries();
+  tour.check_replies_can_grow();
+}
+
+TEST_CASE("a request with a mistake in its query does nothing") {
+  const Served served;
+  must(served.call("PUT", "s/files?path=d/f&mode=0640"));
+  CHECK_THAT(error_of(served.call("DELETE", "s/files?path=d&recursive=false")).message,
+             Contains("'recursive'"));
+  CHECK_THAT(error_of(served.call("DELETE", "s/files?path=d&path=e")).message, Contains("twice"));
+  for (const std::string mode : {"493", "10000", "-1", ""}) {
+    CHECK_THAT(error_of(served.call("PUT", "s/files?path=d/f&mode=" + mode)).message,
+               Contains("octal"));
+  }
+  CHECK(must(served.call("GET", "s/files/info?path=d/f"))["mode"] == 0640);
+}
+
+TEST_CASE("a restriction is lifted by null, and not by leaving its field out") {
+  const Served served;
+  must(served.call("PUT", "s", R"({"allow":[],"expiry":{"lifetime_ms":600000}})"));
+  CHECK_THAT(error_of(served.call("PUT", "s/network")).message, Contains("'allow' must be given"));
+  CHECK_THAT(error_of(served.call("PUT", "s/lifetime", R"({"on_lifetime":"stop"})")).message,
+             Contains("'lifetime_ms' must be given"));
+  const auto kept = must(served.call("GET", "s"));
+  CHECK(kept["allow"] == Json::array());
+  CHECK(kept["expiry"]["lifetime_ms"] == 600000);
+  CHECK(must(served.call("PUT", "s/network", R"({"allow":null})"))["allow"].is_null());
+  CHECK(must(served.call("PUT", "s/lifetime", R"({"lifetime_ms":null})"))["expires_at"].is_null());
+}
+
+TEST_CASE("a probe's HEAD of health gets the headers of a GET, whatever its query") {
+  const Served served;
+  const auto whole = served.raw("GET /health").read_to_end();
+  CHECK(served.raw("HEAD /health?probe=1").read_to_end() ==
+        whole.substr(0, whole.find("\r\n\r\n") + 4));
 }
 
 TEST_CASE("errors keep their codes") {
@@ -339,8 +427,8 @@ TEST_CASE("a client that leaves mid-command resumes at its cursor and gets the e
   CHECK(event["exit_code"] == 7);
 }
 
-TEST_CASE("a quiet command outlives the keep-alive interval") {
-  const Served served{"--keep-alive 10ms"};
+TEST_CASE("a quiet command outlives the heartbeat interval") {
+  const Served served{"--heartbeat 10ms"};
   auto client = served.raw("POST /v1/sandboxes/s/exec?stream=true", served.authorization(),
                            R"({"argv":["cat"],"open_stdin":true})");
   for (int beat = 0; beat < 3; ++beat) {
