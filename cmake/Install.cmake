@@ -38,7 +38,7 @@ function(hutch_install)
 
   set(package ${CMAKE_INSTALL_LIBDIR}/cmake/hutch)
   set(version_file ${PROJECT_BINARY_DIR}/package/hutchConfigVersion.cmake)
-  write_basic_package_version_file(${version_file} COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(${version_file} COMPATIBILITY AnyNewerVersion)
   install(EXPORT hutch NAMESPACE hutch:: FILE hutchTargets.cmake DESTINATION ${package})
   install(FILES ${version_file} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hutchConfig.cmake
                 ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/FindCAF.cmake

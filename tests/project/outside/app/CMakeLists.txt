@@ -8,7 +8,8 @@ if(HUTCH_GIT_URL)
   FetchContent_Declare(hutch GIT_REPOSITORY ${HUTCH_GIT_URL} GIT_TAG main)
   FetchContent_MakeAvailable(hutch)
 else()
-  find_package(hutch 0.1 REQUIRED)
+  # Any later release will do, whatever its minor version.
+  find_package(hutch 0.0 REQUIRED)
 endif()
 find_package(spdlog REQUIRED)
 
