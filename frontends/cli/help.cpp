@@ -63,7 +63,34 @@ std::string list_options(const std::vector<Option>& options) {
   return section("Options", text);
 }
 
+std::string list_variables(bool only_for_clients) {
+  std::string text;
+  for (const Variable& variable : variables()) {
+    if (variable.for_clients || !only_for_clients) {
+      text += entry(variable.name, variable.meaning);
+    }
+  }
+  return section("Environment", text);
+}
+
 }  // namespace
+
+std::span<const Variable> variables() {
+  static constexpr auto all = std::to_array<Variable>({
+      {"HUTCH_URL", "The server; by default, the one on the state directory", true},
+      {"HUTCH_API_KEY", "The server's key; by default, the state directory's", true},
+      {"HUTCH_CA_FILE", "Certificates to trust in place of the system's", true},
+      {"HUTCH_STATE_DIR", "The state directory; ~/.local/state/hutch by default", true},
+      {"HUTCH_TEMPLATE_DIR", "Where templates are kept"},
+      {"HUTCH_CONFIG, HUTCH_PROFILE, HUTCH_PROVIDER, HUTCH_TEMPLATE, HUTCH_ALLOW",
+       "As the options of those names, for run, serve and mcp"},
+      {"HUTCH_MEMORY, HUTCH_PIDS, HUTCH_CPUS, HUTCH_DISK", "The same, for the limits"},
+      {"HUTCH_CGROUP", "The cgroup beneath which limits are enforced"},
+      {"HUTCH_UPSTREAM_PROXY", "An HTTP proxy through which to reach allowed hosts"},
+      {"HUTCH_MONTY_WORKER", "The monty provider's worker program"},
+  });
+  return all;
+}
 
 std::string term_of(const Option& option) {
   const auto names = option.alias.empty() ? option.name : option.alias + ", " + option.name;
@@ -97,6 +124,7 @@ std::string overview(std::span<const Subcommand> subcommands) {
   }
   text += list_options(universal_options() +
                        std::vector{Option{.name = "--version", .help = "Show the version"}});
+  text += list_variables(false);
   text += list_examples({
       {"hutch run -- python3 -c 'print(6 * 7)'", "Run one command in a sandbox of its own."},
       {"hutch run --mount .:/src:ro --cwd /src -- ls", "Let it read this directory."},
@@ -129,6 +157,7 @@ std::string help_of(const Subcommand& subcommand) {
   }
   return text + section("Arguments", positionals) +
          list_options(subcommand.options + universal_options()) +
+         (subcommand.section == Section::sessions ? list_variables(true) : "") +
          list_examples(subcommand.examples);
 }
 

@@ -12,6 +12,16 @@ namespace hutch::cli {
 std::string term_of(const Option& option);
 std::string meaning_of(const Option& option);
 
+struct Variable {
+  std::string_view name{};
+  std::string_view meaning{};
+  /// Whether the commands that use a server read it.
+  bool for_clients = false;
+};
+
+/// The environment variables that the program reads.
+std::span<const Variable> variables();
+
 /// "hutch stop NAME [OPTIONS]".
 std::string synopsis_of(const Subcommand& subcommand);
 

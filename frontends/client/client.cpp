@@ -56,6 +56,14 @@ std::string sandbox_path(std::string_view name, std::string_view rest) {
 }
 
 Error Transfer::explain(const Error& error) const {
+  // Below HTTP, only a certificate is refused.
+  if (error.code == Errc::permission_denied) {
+    return fail(error.code,
+                "The server at {} is not trusted. If its certificate is self-signed or from a "
+                "private authority, name that one's PEM file in HUTCH_CA_FILE. {}",
+                url_, error.message)
+        .value();
+  }
   if (error.code != Errc::node_unavailable) {
     return error;
   }

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -59,7 +60,9 @@ std::string Copy::route(std::string_view route, std::string_view file) const {
 }
 
 Result<Json> put_file(Copy& copy, const std::filesystem::path& file, std::string route) {
-  const Fd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  // Stdin cannot be opened again if it is a socket, or a pipe that another user made.
+  const Fd fd{file == "/dev/stdin" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : ::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!fd) {
     return system_failure(errno, "Cannot read " + file.string());
   }

@@ -1,8 +1,11 @@
+#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include <nlohmann/json.hpp>
 
@@ -83,6 +86,10 @@ Result<ExecResult> run_attached(const Remote& remote, Command command) {
   const auto& capabilities = sandbox.at("capabilities");
   if (std::count(capabilities.begin(), capabilities.end(), "processes") == 0) {
     command.open_stdin = false;
+  }
+  // An interpreter's time limit is a setting of its profile, which only the server knows.
+  if (sandbox.at("provider") == "monty" && !remote.arguments.has("--timeout")) {
+    command.timeout.reset();
   }
   const Interrupts interrupts;
   client::RemoteProcess process{remote.client, sandbox.at("uid").get<std::string>()};
@@ -205,9 +212,25 @@ Result<int> logs(const Remote& remote) {
   return 0;
 }
 
+/// `--signal` as 15, TERM or SIGTERM.
+Result<std::optional<std::uint64_t>> signal_of(const Arguments& arguments) {
+  const auto text = arguments.text("--signal");
+  const char* given = text.c_str() + (::strncasecmp(text.c_str(), "SIG", 3) == 0 ? 3 : 0);
+  for (int number = 1; number < NSIG; ++number) {
+    if (const char* name = ::sigabbrev_np(number);
+        name != nullptr && ::strcasecmp(name, given) == 0) {
+      return static_cast<std::uint64_t>(number);
+    }
+  }
+  return arguments.integer("--signal", 1, 64).map_error([](Error error) {
+    error.message += ", or a name such as TERM";
+    return error;
+  });
+}
+
 Result<int> kill(const Remote& remote) {
   HUTCH_LET(pid, pid_of(remote));
-  HUTCH_LET(number, remote.arguments.integer("--signal", 1, 64));
+  HUTCH_LET(number, signal_of(remote.arguments));
   const auto process = remote.sandbox(fmt::format("/processes/{}", pid));
   const auto request = number ? client::Request{"POST", process + "/signal",
                                                 fmt::format(R"({{"signal":{}}})", *number)}
@@ -269,12 +292,13 @@ const Registration logs_command{[] {
 }};
 
 const Registration kill_command{[] {
-  return on_server({.name = "kill",
-                    .summary = "End a command and all that it started",
-                    .examples = {{"hutch kill chat-42 3"}},
-                    .positionals = {name_positional(), pid_positional()},
-                    .options = {{"--signal", "NUMBER", "Only send it this signal"}}},
-                   kill);
+  return on_server(
+      {.name = "kill",
+       .summary = "End a command and all that it started",
+       .examples = {{"hutch kill chat-42 3"}},
+       .positionals = {name_positional(), pid_positional()},
+       .options = {{"--signal", "SIGNAL", "Only send it this signal, such as TERM or 15"}}},
+      kill);
 }};
 
 }  // namespace

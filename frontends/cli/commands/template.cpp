@@ -16,15 +16,11 @@ namespace hutch::cli {
 namespace {
 
 Json json_of(const TemplateInfo& info) {
-  Json layers = Json::array();
-  for (const auto& layer : info.layers) {
-    layers.push_back(layer.filename().string());
-  }
   return {{"name", info.name},
           {"source", info.source},
           {"created_at", format_time(info.created_at)},
           {"size", info.size},
-          {"layers", layers},
+          {"layers", info.layers.size()},
           {"env", info.env},
           {"working_directory", info.working_directory},
           {"user", info.user.name}};
@@ -114,7 +110,7 @@ const Registration template_import{[] {
           "~/.local/share/hutch/templates.",
       .examples = {{"docker save python:3.12-slim | hutch template import python -",
                     "Import an image"},
-                   {"hutch template import tools ./rootfs --setup 'mkdir /work' --cwd /work",
+                   {"hutch template import tools ./rootfs --setup 'mkdir /data' --cwd /work",
                     "Import a directory and change it"},
                    {"hutch run --template python -- python3 --version", "Use a template"}},
       .positionals = {{"NAME", "The new template's name"},
@@ -124,7 +120,8 @@ const Registration template_import{[] {
                    /*repeatable=*/true},
                   {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
                    /*repeatable=*/true},
-                  {"--env", "K=V", "Set a variable for every command", /*repeatable=*/true, "-e"},
+                  {"--env", "NAME=VALUE", "Set a variable for every command", /*repeatable=*/true,
+                   "-e"},
                   {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
                   {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
                   {"--max-size", "SIZE", "Refuse a source that expands past this; 64G by default"}},
@@ -136,7 +133,7 @@ const Registration template_list{[] {
       .name = "template ls",
       .summary = "List the templates",
       .details = "A layer that several templates share counts towards each one's size.",
-      .examples = {{"hutch template ls --json", "Show their variables and layers too"}},
+      .examples = {{"hutch template ls --json", "Show their variables and sources too"}},
       .run = list_templates};
 }};
 

@@ -1,5 +1,7 @@
 // Copying files and checkpoints.
 
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/cli/commands/remote.hpp>
@@ -121,20 +123,46 @@ Result<int> remove_checkpoint(const Remote& remote) {
   return remote.show({{"removed", name}}, "Removed " + printable(name));
 }
 
-Result<int> transfer_checkpoint(const Remote& remote, bool exporting) {
+Result<void> print_reply(client::Copy& copy, std::string route) {
+  auto transfer = copy.client.begin({.path = std::move(route)});
+  const std::stop_callback on_stop{copy.stop, [&] { transfer.close(); }};
+  while (true) {
+    HUTCH_LET(bytes, transfer.read());
+    if (bytes.empty()) {
+      return {};
+    }
+    HUTCH_TRY(print(bytes.view()));
+    copy.advance(bytes.size());
+  }
+}
+
+Result<int> export_checkpoint(const Remote& remote) {
   const auto route = checkpoint_path(remote, "/archive");
   const auto file = remote.arguments.text("FILE");
-  const auto work = [&](client::Copy& copy) -> Result<void> {
-    if (exporting) {
-      return get_file(copy, route, file, 0600);
-    }
-    HUTCH_TRY(put_file(copy, file, route));
-    return {};
+  const bool to_stdout = file == "-";
+  if (to_stdout && (remote.arguments.json() || ::isatty(STDOUT_FILENO) == 1)) {
+    return fail(Errc::invalid_argument,
+                "An archive on stdout cannot go to a terminal, or with --json. Name a file");
+  }
+  const auto work = [&](client::Copy& copy) {
+    return to_stdout ? print_reply(copy, route) : get_file(copy, route, file, 0600);
   };
   HUTCH_LET(totals, copying(remote, "", work));
-  return remote.show(
-      {{"bytes", totals.bytes}},
-      fmt::format("{} {}", exporting ? "Exported" : "Imported", format_size(totals.bytes)));
+  if (to_stdout) {
+    return 0;
+  }
+  return remote.show({{"bytes", totals.bytes}}, "Exported " + format_size(totals.bytes));
+}
+
+// It leaves no partial file, so a signal may simply end it, even while it waits for stdin.
+Result<int> import_checkpoint(const Remote& remote) {
+  const auto file = remote.arguments.text("FILE");
+  ProgressLine progress;
+  client::Copy copy{.client = remote.client, .on_progress = progress.callback()};
+  HUTCH_LET(checkpoint,
+            put_file(copy, file == "-" ? "/dev/stdin" : file, checkpoint_path(remote, "/archive")));
+  progress.clear();
+  return remote.show(checkpoint, "Imported " + format_size(copy.done.bytes));
 }
 
 const Registration cp_command{[] {
@@ -189,19 +217,21 @@ const Registration remove_command{[] {
 }};
 
 const Registration export_command{[] {
-  return on_server({.name = "checkpoint export",
-                    .summary = "Save a checkpoint as a tar.zst file",
-                    .examples = {{"hutch checkpoint export deps deps.tar.zst"}},
-                    .positionals = {{"CHECKPOINT", "Which checkpoint"}, {"FILE", "Where to"}}},
-                   [](const Remote& remote) { return transfer_checkpoint(remote, true); });
+  return on_server(
+      {.name = "checkpoint export",
+       .summary = "Save a checkpoint as a tar.zst file",
+       .examples = {{"hutch checkpoint export deps deps.tar.zst"}},
+       .positionals = {{"CHECKPOINT", "Which checkpoint"}, {"FILE", "Where to, or - for stdout"}}},
+      export_checkpoint);
 }};
 
 const Registration import_command{[] {
-  return on_server({.name = "checkpoint import",
-                    .summary = "Make a checkpoint from an exported file",
-                    .examples = {{"hutch checkpoint import deps deps.tar.zst"}},
-                    .positionals = {{"CHECKPOINT", "What to call it"}, {"FILE", "Which file"}}},
-                   [](const Remote& remote) { return transfer_checkpoint(remote, false); });
+  return on_server(
+      {.name = "checkpoint import",
+       .summary = "Make a checkpoint from an exported file",
+       .examples = {{"hutch checkpoint import deps deps.tar.zst"}},
+       .positionals = {{"CHECKPOINT", "What to call it"}, {"FILE", "Which file, or - for stdin"}}},
+      import_checkpoint);
 }};
 
 }  // namespace

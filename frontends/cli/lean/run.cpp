@@ -48,10 +48,15 @@ Result<ExecResult> run_in(const Sandbox& box, Command command, bool json,
   return relay(running, options);
 }
 
-/// The command's own status matters more than a failure here, which is only reported.
-void destroy(const Sandbox& box, const std::stop_token& stop) {
+/// The command's own status matters more than a failure here, which is only reported. What kept
+/// a provider from starting can keep it from destroying too, and is said once.
+void destroy(const Sandbox& box, const Result<ExecResult>& result, const std::stop_token& stop) {
   const std::stop_callback hurry{stop, [&] { box.destroy_async({.force = true}); }};
-  if (const auto destroyed = box.destroy(); !destroyed && !stop.stop_requested()) {
+  const auto destroyed = box.destroy();
+  if (destroyed || stop.stop_requested()) {
+    return;
+  }
+  if (result || !destroyed.error().message.ends_with(result.error().message)) {
     notice(destroyed.error().message);
   }
 }
@@ -61,7 +66,7 @@ Result<ExecResult> run_once(const Profiles& profiles, Command command, bool json
   const Runtime runtime{{.sandbox = profiles.callback()}};
   HUTCH_LET(box, runtime.sandbox("run"));
   auto result = run_in(box, std::move(command), json, interrupts.token());
-  destroy(box, interrupts.token());
+  destroy(box, result, interrupts.token());
   return result;
 }
 

@@ -76,6 +76,10 @@ std::string man_page(std::span<const Subcommand> subcommands) {
   for (const Subcommand& subcommand : subcommands) {
     commands += roff_subcommand(subcommand);
   }
+  std::string environment;
+  for (const Variable& variable : variables()) {
+    environment += roff_entry(variable.name, variable.meaning);
+  }
   return fmt::format(R"(.TH HUTCH 1 "" "Hutch" "User Commands"
 .nh
 .ad l
@@ -88,6 +92,7 @@ hutch \- give every agent session its own Linux sandbox
 .SH OPTIONS
 Every command takes these.
 {}.SH COMMANDS
+{}.SH ENVIRONMENT
 {}.SH EXIT STATUS
 125 after an error of Hutch's own. Commands that run a program exit with its code.
 .SH SEE ALSO
@@ -95,7 +100,7 @@ Every command takes these.
 and the manual in
 .IR share/doc/hutch .
 )",
-                     roff_options(universal_options()), commands);
+                     roff_options(universal_options()), commands, environment);
 }
 
 }  // namespace hutch::cli

@@ -37,8 +37,15 @@ TEST_CASE("template import prints the template or its error as JSON") {
         sh("mkdir root; seq 9999 > root/file; hutch template import t root --json " + options).out);
   };
   CHECK(import("")["working_directory"] == "/root");
+  CHECK(import("")["layers"].is_number());
   CHECK(import("--max-size 1K")["error"]["code"] == "resource_exhausted");
   CHECK(import("--allow localhost")["error"]["code"] == "invalid_argument");
+}
+
+TEST_CASE("the help's example of a set-up command works") {
+  const auto run = sh(image_tools + R"sh(busybox_root rootfs
+      eval "$(hutch template import --help | grep 'hutch .* --setup')")sh");
+  CHECK_THAT(run.out, Contains("Imported tools"));
 }
 
 TEST_CASE("a missing template's error says how to add one") {

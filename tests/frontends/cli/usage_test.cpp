@@ -90,6 +90,16 @@ TEST_CASE("every subcommand in the overview has help with examples") {
   CHECK_THAT(sh("hutch --version").out, Catch::Matches("hutch [0-9.]+\n"));
 }
 
+TEST_CASE("the help names the variables") {
+  CHECK_THAT(sh("hutch --help").out, Contains("HUTCH_URL") && Contains("HUTCH_CONFIG"));
+  CHECK_THAT(sh("hutch exec --help").out, Contains("HUTCH_URL") && !Contains("HUTCH_CONFIG"));
+}
+
+TEST_CASE("what keeps a provider from both starting and destroying is said once") {
+  CHECK_THAT(sh("hutch run --provider e2b -- true").err,
+             Catch::Matches("hutch: The e2b provider needs a server.*\n"));
+}
+
 TEST_CASE("without the full program, run works and the rest says what is missing") {
   const auto run = sh("cp \"$(command -v hutch)\" . && ./hutch run -- echo ran && ./hutch ls");
   CHECK(run.out == "ran\n");

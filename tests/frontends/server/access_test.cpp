@@ -194,7 +194,7 @@ TEST_CASE("with a certificate and a key of the operator's, the server speaks TLS
     coproc hutch serve --listen 127.0.0.1:0 --tls-cert cert --tls-key key
     read -r greeting <&"${COPROC[0]}"
     echo "${greeting%%:*}"
-    hutch ls 2>/dev/null || echo untrusted
+    hutch ls 2>&1 | grep -q 'not trusted.*HUTCH_CA_FILE' && echo untrusted
     export HUTCH_CA_FILE=cert
     head -c 3000000 /dev/zero | hutch exec s -- cat | wc -c
     hutch exec s -- sh -c 'env; cat /proc/*/environ' 2>&1 | grep -a "$HUTCH_API_KEY"

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <cstdlib>
 
 #include "fixture/served.hpp"
 
@@ -166,6 +167,31 @@ TEST_CASE("a detached command can be listed, read and killed") {
   CHECK(Json::parse(served.sh("hutch ps s --json").out)[0]["exit_code"] == 137);
 }
 
+TEST_CASE("kill takes a signal by its name or its number") {
+  const Served served;
+  const auto run = served.sh(R"sh(for signal in TERM SIGKILL usr1 15; do
+      pid=$(hutch exec s -d -- sleep 100); hutch kill s $pid --signal $signal >&2
+      hutch logs s $pid --follow; echo $?
+    done)sh");
+  CHECK(run.out == "143\n137\n138\n143\n");
+  CHECK_THAT(served.sh("hutch kill s 1 --signal SIG").err, Contains("a name such as TERM"));
+}
+
+TEST_CASE("exec obeys a monty profile's timeout, unless it is given its own") {
+  const Served served{
+      "--config $FILES/c.toml",
+      R"(printf 'sandbox="p"\n[profiles.p]\nprovider="monty"\ntimeout="50ms"\n' >$FILES/c.toml)"};
+  if (const auto started = served.call("POST", "s/start");
+      !started && std::getenv("CI") == nullptr) {
+    WARN("Skipped monty: " << started.error().message);
+    return;
+  }
+  const std::string endless = " -- 'while True: pass'";
+  CHECK(served.sh("hutch exec s" + endless).status == 124);
+  const auto own = Json::parse(served.sh("hutch exec s --json --timeout 400ms" + endless).out);
+  CHECK(own["duration_ms"] > 300);
+}
+
 TEST_CASE("shell is a terminal that follows its window, and without one reads a script") {
   const Served served;
   CHECK(served.sh("python3 '" HUTCH_TEST_DIR "/terminal.py'").status == 0);
@@ -217,6 +243,18 @@ TEST_CASE("checkpoints are made, moved and used from the command line") {
     for name in s copy seeded; do hutch exec $name -- cat f; done
     hutch checkpoint ls | cut -d' ' -f1)sh");
   CHECK(run.out == "first\ncopy\none\ntwo\none\nCHECKPOINT\nagain\n");
+}
+
+TEST_CASE("a checkpoint moves through a pipe, and its import names no path of the server's") {
+  const Served served;
+  const auto run = served.sh(R"sh(set -e -o pipefail
+    hutch exec s -- sh -c 'head -c 1000000 /dev/urandom >f'; hutch snapshot s first >&2
+    hutch checkpoint export first - | hutch checkpoint import again - --json; ls -A)sh");
+  CHECK(run.status == 0);
+  CHECK(Json::parse(run.out) == must(served.call("GET", "/v1/checkpoints/again")));
+  CHECK_THAT(served.sh("hutch checkpoint export first - --json").out, Contains("Name a file"));
+  CHECK_THAT(served.sh("hutch checkpoint export first c; hutch checkpoint import again c").err,
+             Contains("Cannot import the archive: ") && !Contains("spool"));
 }
 
 }  // namespace
