@@ -96,12 +96,16 @@ Result<void> get_file(Copy& copy, std::string route, const std::filesystem::path
   auto transfer = copy.client.begin({.path = std::move(route)});
   const std::stop_callback on_stop{copy.stop, [&] { transfer.close(); }};
   HUTCH_TRY(transfer.await_reply());
-  // Renaming over a device or a FIFO, such as /dev/null, would replace it.
+  // Renaming over a device or a FIFO, such as /dev/null, would replace it. Only the system's own
+  // symlinks, such as /dev/stdout, are followed: any other may have come from a sandbox.
   std::error_code ignored;
-  const bool in_place = is_other(std::filesystem::symlink_status(file, ignored));
+  const auto status = std::filesystem::symlink_status(file, ignored);
+  const bool system_link =
+      is_symlink(status) && (file.parent_path() == "/dev" || file.parent_path() == "/dev/fd");
+  const bool in_place = system_link || is_other(status);
   const auto draft = in_place ? file : file.parent_path() / (".hutch-" + make_uid());
-  const int flags = O_WRONLY | O_CLOEXEC | (in_place ? O_NOFOLLOW : O_CREAT | O_EXCL);
-  const Fd fd{::open(draft.c_str(), flags, mode & 0777)};
+  const int how = system_link ? O_APPEND : in_place ? O_NOFOLLOW : O_CREAT | O_EXCL;
+  const Fd fd{::open(draft.c_str(), O_WRONLY | O_CLOEXEC | how, mode & 0777)};
   if (!fd) {
     return system_failure(errno, "Cannot write " + file.string());
   }

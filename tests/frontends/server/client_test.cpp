@@ -219,6 +219,7 @@ TEST_CASE("cp carries a tree there and back") {
   CHECK_THAT(served.sh("hutch cp missing s:").err, Contains("missing"));
   CHECK(served.sh("echo old >f; hutch cp team:7:missing f; cat f; ls -A").out == "old\nf\n");
   CHECK_THAT(served.sh("hutch cp typo:f .").err, Contains("no sandbox or session 'typo'"));
+  CHECK(served.sh("hutch cp team:7:/etc/group /dev/fd/1 | grep ^user:").out == "user:x:1000:\n");
 }
 
 TEST_CASE("cp writes through no symlink that a sandbox left") {
