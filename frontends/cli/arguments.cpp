@@ -1,8 +1,8 @@
-#include <charconv>
 #include <cmath>
 
 #include <hutch/frontends/cli/arguments.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/messages/units.hpp>
 
 namespace hutch::cli {
@@ -18,12 +18,6 @@ Result<std::optional<T>> read(const Arguments& arguments, std::string_view name,
     return fail(Errc::invalid_argument, "{}: {}", name, value.error().message);
   }
   return *value;
-}
-
-template <class Number>
-bool parse_all(std::string_view text, Number& number) {
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  return parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size();
 }
 
 }  // namespace
@@ -49,19 +43,19 @@ Result<std::optional<std::uint64_t>> Arguments::size(std::string_view name) cons
 Result<std::optional<std::uint64_t>> Arguments::integer(std::string_view name, std::uint64_t least,
                                                         std::uint64_t most) const {
   return read<std::uint64_t>(*this, name, [&](std::string_view value) -> Result<std::uint64_t> {
-    std::uint64_t number = 0;
-    if (!parse_all(value, number) || number < least || number > most) {
+    const auto number = parse_number<std::uint64_t>(value);
+    if (!number || *number < least || *number > most) {
       return fail(Errc::invalid_argument, "'{}' is not a whole number from {} to {}", value, least,
                   most);
     }
-    return number;
+    return *number;
   });
 }
 
 Result<std::optional<double>> Arguments::positive_number(std::string_view name) const {
   return read<double>(*this, name, [](std::string_view value) -> Result<double> {
-    double number = 0;
-    if (!parse_all(value, number) || !std::isfinite(number) || number <= 0) {
+    const double number = parse_number<double>(value).value_or(0);
+    if (!std::isfinite(number) || number <= 0) {
       return fail(Errc::invalid_argument, "'{}' is not a number above zero, such as 2 or 0.5",
                   value);
     }

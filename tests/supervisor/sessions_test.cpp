@@ -143,10 +143,11 @@ TEST_CASE_METHOD(Scripted, "a stored session that its callback refuses is not st
   start_runtime(5min, directory / "state");
   must(open().start());
   runtime.reset();
-  std::atomic<std::optional<Errc>> refusal{Errc::permission_denied};
+  std::atomic<Errc> refusal{Errc::permission_denied};
+  std::atomic<bool> refusing{true};
   const auto callback = [&](const SessionContext& /*session*/) -> Result<SandboxSpec> {
-    if (const auto code = refusal.load()) {
-      return Failure{Error{*code, "Not now"}};
+    if (refusing) {
+      return Failure{Error{refusal, "Not now"}};
     }
     return SandboxSpec{.provider = world->provider()};
   };
@@ -160,7 +161,8 @@ TEST_CASE_METHOD(Scripted, "a stored session that its callback refuses is not st
   CHECK(error_of(box.destroy({.force = true})).code == Errc::timeout);
 
   const bool relents = GENERATE(false, true);
-  refusal = relents ? std::nullopt : std::optional{Errc::permission_denied};
+  refusal = Errc::permission_denied;
+  refusing = !relents;
   must(box.destroy({.force = true}));
   CHECK(world->exists("s") == !relents);
   CHECK(must(box.status()) == Status::destroyed);

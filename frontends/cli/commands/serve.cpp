@@ -1,6 +1,5 @@
 #include <sys/resource.h>
 
-#include <charconv>
 #include <cstdlib>
 
 #include <nlohmann/json.hpp>
@@ -18,6 +17,7 @@
 #include <hutch/frontends/mcp/site.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/limits/delegation.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
 
@@ -53,12 +53,12 @@ struct Settings {
 /// `ADDRESS:PORT`, `[IPV6]:PORT`, `:PORT` or `PORT`.
 Result<void> read_listen(const std::string& text, http::ServerOptions& server) {
   const auto colon = text.rfind(':');
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data() + (colon + 1), end, server.port);
-  if (parsed.ec != std::errc{} || parsed.ptr != end) {
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
+  if (!port) {
     return fail(Errc::invalid_argument, "--listen takes ADDRESS:PORT, such as 127.0.0.1:{}",
                 default_port);
   }
+  server.port = *port;
   const auto host = colon == std::string::npos ? "" : text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) {
     server.address = host.substr(1, host.size() - 2);

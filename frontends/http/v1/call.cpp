@@ -1,11 +1,10 @@
-#include <charconv>
-
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/frontends/http/templates.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/messages/utf8.hpp>
 
 namespace hutch::http::v1 {
@@ -70,9 +69,8 @@ Result<std::optional<std::uint64_t>> Call::number(std::string_view name, std::ui
   if (!text) {
     return std::nullopt;
   }
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), value);
-  if (error != std::errc{} || end != text->data() + text->size() || value > most) {
+  const auto value = parse_number<std::uint64_t>(*text);
+  if (!value || *value > most) {
     return fail(Errc::invalid_argument, "'{}' must be a whole number up to {}", name, most);
   }
   return value;

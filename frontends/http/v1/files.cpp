@@ -1,9 +1,8 @@
-#include <charconv>
-
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/v1/output.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 
 namespace hutch::http::v1 {
 namespace {
@@ -44,9 +43,8 @@ Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
   if (!text) {
     return std::nullopt;
   }
-  std::uint32_t mode = 0;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), mode, 8);
-  if (error != std::errc{} || end != text->data() + text->size() || mode > max_mode) {
+  const auto mode = parse_number<std::uint32_t>(*text, 8);
+  if (!mode || *mode > max_mode) {
     return fail(Errc::invalid_argument, "'mode' must be octal, such as 755, and at most {:o}",
                 max_mode);
   }
