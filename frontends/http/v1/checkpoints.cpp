@@ -5,7 +5,7 @@
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
+#include <hutch/providers/storage/path_text.hpp>
 
 namespace hutch::http::v1 {
 namespace {
