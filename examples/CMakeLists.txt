@@ -1,3 +1,6 @@
+# Their time is spent in the library, so optimizing them would only lengthen the build.
+add_compile_options(-O0)
+
 # The tests run each example, and check its exit code or what it prints.
 function(hutch_example name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARGUMENTS")

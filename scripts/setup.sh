@@ -4,6 +4,8 @@
 root=$(cd -- "${BASH_SOURCE[0]%/*}/.." && pwd -P)
 build_dir=$root/build
 test_options=(-DHUTCH_BUILD_TESTS=ON "-DHUTCH_BATCH=${HUTCH_BATCH:-tests}")
+# Huge pages for its heap save a compiler about a tenth of its time.
+huge_heap=(env GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
 
 say() {
   printf 'hutch: %s\n' "$*" >&2
@@ -129,7 +131,7 @@ build() {
   (
     set -o pipefail
     flock 9 && configure "$dir" "${@:2}" && cd "$dir" &&
-      ninja -j "$(job_count)" "${targets[@]}" | show_progress >&2
+      "${huge_heap[@]}" ninja -j "$(job_count)" "${targets[@]}" | show_progress >&2
   ) 9>"$dir/.lock" </dev/null
 }
 
