@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Entry {
+struct LocalEntry {
   fs::path from{};
   fs::path to{};
   fs::file_status status{};
@@ -26,8 +26,8 @@ Result<fs::path> destination(const Copy& copy, const fs::path& from, const std::
 }
 
 /// Throws `fs::filesystem_error`.
-std::vector<Entry> survey(Copy& copy, const fs::path& from, const fs::path& to) {
-  std::vector<Entry> entries{{from, to, fs::status(from)}};
+std::vector<LocalEntry> survey(Copy& copy, const fs::path& from, const fs::path& to) {
+  std::vector<LocalEntry> entries{{from, to, fs::status(from)}};
   if (is_directory(entries.front().status)) {
     for (const auto& found : fs::recursive_directory_iterator{from}) {
       entries.push_back(
@@ -41,7 +41,7 @@ std::vector<Entry> survey(Copy& copy, const fs::path& from, const fs::path& to) 
 }
 
 /// The file routes make no symlinks, so a command does.
-Result<void> send_symlink(const Copy& copy, const Entry& entry) {
+Result<void> send_symlink(const Copy& copy, const LocalEntry& entry) {
   HUTCH_LET(body,
             command_body({.argv = {"ln", "-sfn", "--", fs::read_symlink(entry.from), entry.to}}));
   HUTCH_LET(result, copy.client.call({"POST", sandbox_path(copy.name, "/exec"), body}, copy.stop));
@@ -52,7 +52,7 @@ Result<void> send_symlink(const Copy& copy, const Entry& entry) {
   return {};
 }
 
-Result<void> send(Copy& copy, const Entry& entry, bool named) {
+Result<void> send(Copy& copy, const LocalEntry& entry, bool named) {
   if (is_directory(entry.status)) {
     const auto route = copy.route("/files/directory", entry.to.string());
     HUTCH_TRY(copy.client.call({"PUT", route}, copy.stop));

@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 /// How many symlinks are followed from the path that was asked for.
 constexpr int max_symlinks = 40;
 
-struct Entry {
+struct RemoteEntry {
   FileInfo from{};
   fs::path to{};
 };
@@ -46,10 +46,10 @@ bool is_plain_name(const fs::path& name) {
 }
 
 /// Each directory comes before what is in it.
-Result<std::vector<Entry>> survey(Copy& copy, Entry top) {
-  std::vector<Entry> entries{std::move(top)};
+Result<std::vector<RemoteEntry>> survey(Copy& copy, RemoteEntry top) {
+  std::vector<RemoteEntry> entries{std::move(top)};
   for (std::size_t index = 0; index < entries.size(); ++index) {
-    const auto [from, to] = Entry{entries[index]};
+    const auto [from, to] = RemoteEntry{entries[index]};
     copy.bytes_expected += from.type == FileType::file ? from.size : 0;
     if (from.type != FileType::directory) {
       continue;
@@ -87,7 +87,7 @@ Result<void> make_symlink(const fs::path& path, const std::string& target) {
   return {};
 }
 
-Result<void> fetch(Copy& copy, const Entry& entry) {
+Result<void> fetch(Copy& copy, const RemoteEntry& entry) {
   switch (entry.from.type) {
     case FileType::file:
       return get_file(copy, copy.route("/files", entry.from.path), entry.to, entry.from.mode);

@@ -6,8 +6,6 @@ namespace {
 
 using Arrival = Connection::Arrival;
 
-constexpr int switching_protocols = 101;
-
 /// An unread body is skipped, to keep the connection, only if it is this short and this prompt.
 constexpr std::size_t max_skipped_bytes = std::size_t{64} << 10;
 constexpr Duration max_skip_wait = std::chrono::seconds{1};

@@ -11,6 +11,9 @@
 
 namespace hutch::http {
 
+/// The status that hands a connection over to another protocol.
+inline constexpr int switching_protocols = 101;
+
 /// Names and values in their order. Header names are compared without regard to case.
 using Headers = std::vector<std::pair<std::string, std::string>>;
 

@@ -9,7 +9,6 @@ namespace hutch::http {
 namespace {
 
 constexpr std::uint32_t max_answer_head_bytes = std::uint32_t{64} << 10;
-constexpr int switching_protocols = 101;
 
 /// Whether a header concerns only the connection that it came on.
 bool is_hop_header(std::string_view name) {
@@ -102,9 +101,10 @@ Task<> send_body(Exchange& exchange, Stream connection, bool chunked) {
 }
 
 /// A sandbox's answer, as it comes in.
-class Answer {
+class PortAnswer {
  public:
-  Answer(Stream connection, Parser::Kind kind) : connection_(std::move(connection)), kind_(kind) {}
+  PortAnswer(Stream connection, Parser::Kind kind)
+      : connection_(std::move(connection)), kind_(kind) {}
 
   Parser::Message& message() { return parser_->message; }
 
@@ -161,7 +161,8 @@ Reply relay(Exchange& exchange, const Access& access, Stream connection, Headers
   auto sending = send_body(exchange, connection, request.header("Transfer-Encoding").has_value());
 
   const bool head_only = request.method == "HEAD";
-  Answer answer{connection, head_only ? Parser::Kind::response_to_head : Parser::Kind::response};
+  PortAnswer answer{connection,
+                    head_only ? Parser::Kind::response_to_head : Parser::Kind::response};
   if (const auto head = co_await answer.read_head(); !head) {
     co_return fail(Errc::not_ready, "The sandbox's port gave no HTTP answer. {}",
                    head.error().message);

@@ -18,7 +18,7 @@ using http::Exchange;
 using http::Reply;
 using http::Task;
 
-constexpr std::size_t max_calls = 4096;
+constexpr std::size_t max_http_calls = 4096;
 constexpr std::size_t max_unsent_notifications = 16;
 constexpr std::size_t max_client_id_bytes = 128;
 /// A larger body is parsed off the loop, to delay no other client.
@@ -206,7 +206,7 @@ class Endpoint {
   Duration keep_alive_;
   http::Router router_;
   decltype(Client::port_url) port_url_;
-  std::shared_ptr<Dispatcher> dispatcher_ = std::make_shared<Dispatcher>(max_calls);
+  std::shared_ptr<Dispatcher> dispatcher_ = std::make_shared<Dispatcher>(max_http_calls);
 };
 
 http::Response refuse(const Error& error, int status) {

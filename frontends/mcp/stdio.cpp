@@ -13,7 +13,7 @@
 namespace hutch::mcp {
 namespace {
 
-constexpr std::size_t max_calls = 1024;
+constexpr std::size_t max_stdio_calls = 1024;
 
 /// For the answers to a client that has closed its end, as a shell's pipeline does at once. The
 /// SDK's client sends SIGTERM after twice as long.
@@ -133,7 +133,7 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
   }
   const auto pipes = std::make_shared<Pipes>(std::move(alarm));
   const std::stop_callback hurry_on_stop{stop, [&] { pipes->hurry(); }};
-  const auto dispatcher = std::make_shared<Dispatcher>(max_calls);
+  const auto dispatcher = std::make_shared<Dispatcher>(max_stdio_calls);
   const Client client{.sandbox = sandbox};
   const auto outlet = outlet_to(pipes);
 

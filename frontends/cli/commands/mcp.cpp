@@ -87,7 +87,7 @@ Result<int> serve_mcp(const Arguments& arguments) {
   return 0;
 }
 
-Subcommand describe() {
+Subcommand describe_mcp() {
   const std::vector<Option> options{
       {"--session", "NAME", "Keep the sandbox's files under this name, for the next time"},
       {"--state-dir", "DIR", "Keep that session beneath this directory"},
@@ -110,7 +110,7 @@ Subcommand describe() {
   };
 }
 
-const Registration registration{describe};
+const Registration mcp_command{describe_mcp};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -291,7 +291,7 @@ Result<int> serve(const Arguments& arguments) {
   return 0;
 }
 
-Subcommand describe() {
+Subcommand describe_serve() {
   const std::vector<Option> options{
       {"--listen", "ADDRESS:PORT", "127.0.0.1:7411 by default; port 0 picks a free one"},
       {"--state-dir", "DIR", "Keep sessions, files and the API key here"},
@@ -324,7 +324,7 @@ Subcommand describe() {
   };
 }
 
-const Registration registration{describe};
+const Registration serve_command{describe_serve};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -201,7 +201,7 @@ const Registration fork_command{[] {
                    fork);
 }};
 
-const Registration list_command{[] {
+const Registration list_checkpoints_command{[] {
   return on_server({.name = "checkpoint ls",
                     .summary = "List the checkpoints",
                     .examples = {{"hutch checkpoint ls"}}},

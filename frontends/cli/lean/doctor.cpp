@@ -53,7 +53,7 @@ Result<int> doctor(const Arguments& arguments) {
   return usable ? 0 : 1;
 }
 
-Subcommand describe() {
+Subcommand describe_doctor() {
   return {
       .name = "doctor",
       .summary = "Try what Hutch needs from this machine, and name each cure",
@@ -65,7 +65,7 @@ Subcommand describe() {
   };
 }
 
-const Registration registration{describe};
+const Registration doctor_command{describe_doctor};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -82,7 +82,7 @@ Result<int> run(const Arguments& arguments) {
   return conclude(result, arguments.json());
 }
 
-Subcommand describe() {
+Subcommand describe_run() {
   return {
       .name = "run",
       .summary = "Run one command in a new sandbox, then destroy it",
@@ -107,7 +107,7 @@ Subcommand describe() {
   };
 }
 
-const Registration registration{describe};
+const Registration run_command{describe_run};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -7,8 +7,6 @@
 namespace hutch::e2b {
 namespace {
 
-using Answer = Task<Result<std::string>>;
-
 Answer read_path(Visit visit, Fields request, std::string_view field = "path") {
   HUTCH_CO_LET(path, request.checked(request.text(field)));
   co_return co_await resolve_as_user(visit, path);

@@ -9,8 +9,6 @@
 namespace hutch::e2b {
 namespace {
 
-using Answer = Task<Result<std::string>>;
-
 constexpr auto empty_answer = "{}";
 
 Failure no_tags() {

@@ -12,8 +12,11 @@
 
 namespace hutch::e2b {
 
+/// What a method sends last: a JSON object, or the frames that its stream has yet to write.
+using Answer = Task<Result<std::string>>;
+
 /// A method that answers one JSON object with another.
-using UnaryMethod = Task<Result<std::string>> (*)(Visit, Fields);
+using UnaryMethod = Answer (*)(Visit, Fields);
 http::Handler unary(Api api, UnaryMethod method);
 
 /// A method that answers one JSON object with a stream.

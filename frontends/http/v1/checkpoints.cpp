@@ -111,17 +111,17 @@ std::string name_of(const Call& call) {
   return call.exchange.request.parameter("checkpoint");
 }
 
-Reply list(Call call) {
+Reply list_checkpoints(Call call) {
   HUTCH_AWAIT_LET(checkpoints, call.context.runtime.checkpoints().list_async());
   co_return ok("checkpoints", checkpoints);
 }
 
-Reply info(Call call) {
+Reply checkpoint_info(Call call) {
   HUTCH_AWAIT_LET(checkpoint, call.context.runtime.checkpoints().info_async(name_of(call)));
   co_return ok(checkpoint);
 }
 
-Reply remove(Call call) {
+Reply remove_checkpoint(Call call) {
   HUTCH_AWAIT(call.context.runtime.checkpoints().remove_async(name_of(call)));
   co_return no_content();
 }
@@ -181,9 +181,9 @@ std::vector<Operation> checkpoint_operations() {
       {"POST", "/v1/sandboxes/{name}/restore", key, restore},
       {"POST", "/v1/sandboxes/{name}/fork", key, fork, {"wake"}},
       {"POST", "/v1/sandboxes/{name}/clone", key, clone},
-      {"GET", "/v1/checkpoints", key, list},
-      {"GET", "/v1/checkpoints/{checkpoint}", key, info},
-      {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove},
+      {"GET", "/v1/checkpoints", key, list_checkpoints},
+      {"GET", "/v1/checkpoints/{checkpoint}", key, checkpoint_info},
+      {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove_checkpoint},
       {"GET", "/v1/checkpoints/{checkpoint}/archive", key, export_archive},
       {"PUT", "/v1/checkpoints/{checkpoint}/archive", key, import_archive},
   };

@@ -86,21 +86,21 @@ Reply write_all(Call call) {
   co_return no_content();
 }
 
-Reply remove(Call call) {
+Reply remove_file(Call call) {
   HUTCH_CO_LET(path, call.required("path"));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT_LET(removed, files.remove_async(path));
   co_return ok("removed", removed);
 }
 
-Reply info(Call call) {
+Reply file_info(Call call) {
   HUTCH_CO_LET(path, call.required("path"));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT_LET(file, files.stat_async(path));
   co_return ok(file);
 }
 
-Reply list(Call call) {
+Reply list_directory(Call call) {
   HUTCH_CO_LET(path, call.required("path"));
   HUTCH_CO_LET(depth, call.number("depth", std::numeric_limits<std::uint32_t>::max()));
   HUTCH_AWAIT_LET(files, find_files(call));
@@ -151,9 +151,13 @@ std::vector<Operation> file_operations() {
       {"GET", "/v1/sandboxes/{name}/files", token, download, {"path", "offset", "wake"}},
       {"PUT", "/v1/sandboxes/{name}/files", token, upload, {"path", "mode", "wake"}},
       {"POST", "/v1/sandboxes/{name}/files", token, write_all, {"wake"}},
-      {"DELETE", "/v1/sandboxes/{name}/files", token, remove, {"path", "wake"}},
-      {"GET", "/v1/sandboxes/{name}/files/info", token, info, {"path", "wake"}},
-      {"GET", "/v1/sandboxes/{name}/files/directory", token, list, {"path", "depth", "wake"}},
+      {"DELETE", "/v1/sandboxes/{name}/files", token, remove_file, {"path", "wake"}},
+      {"GET", "/v1/sandboxes/{name}/files/info", token, file_info, {"path", "wake"}},
+      {"GET",
+       "/v1/sandboxes/{name}/files/directory",
+       token,
+       list_directory,
+       {"path", "depth", "wake"}},
       {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory, {"path", "wake"}},
       {"POST", "/v1/sandboxes/{name}/files/move", token, move, {"path", "to", "wake"}},
       {"GET", "/v1/sandboxes/{name}/files/events", token, watch, {"path", "recursive", "wake"}},

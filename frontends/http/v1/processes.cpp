@@ -88,13 +88,13 @@ Reply spawn(Call call) {
   co_return response;
 }
 
-Reply list(Call call) {
+Reply list_processes(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(processes, sandbox.processes_async());
   co_return ok("processes", processes);
 }
 
-Reply info(Call call) {
+Reply process_info(Call call) {
   HUTCH_AWAIT_LET(process, find_process(call));
   HUTCH_AWAIT_LET(info, process.info_async());
   co_return ok(info);
@@ -183,8 +183,8 @@ std::vector<Operation> process_operations() {
   return {
       {"POST", "/v1/sandboxes/{name}/exec", token, exec, {"stream", "encoding", "wake"}},
       {"POST", "/v1/sandboxes/{name}/processes", token, spawn, {"wake"}},
-      {"GET", "/v1/sandboxes/{name}/processes", token, list},
-      {"GET", "/v1/sandboxes/{name}/processes/{pid}", token, info},
+      {"GET", "/v1/sandboxes/{name}/processes", token, list_processes},
+      {"GET", "/v1/sandboxes/{name}/processes/{pid}", token, process_info},
       {"DELETE", "/v1/sandboxes/{name}/processes/{pid}", token, kill},
       {"POST", "/v1/sandboxes/{name}/processes/{pid}/signal", token, signal},
       {"POST", "/v1/sandboxes/{name}/processes/{pid}/stdin", token, write_stdin, {"close"}},

@@ -50,7 +50,7 @@ Reply describe(Sandbox sandbox) {
   co_return ok(info);
 }
 
-Reply list(Call call) {
+Reply list_sandboxes(Call call) {
   HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
   co_return ok("sandboxes", sandboxes);
 }
@@ -62,7 +62,7 @@ Reply open(Call call) {
   co_return co_await describe(sandbox);
 }
 
-Reply info(Call call) {
+Reply sandbox_info(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   co_return co_await describe(sandbox);
 }
@@ -188,9 +188,9 @@ Reply port(Call call) {
 std::vector<Operation> sandbox_operations() {
   using enum Audience;
   return {
-      {"GET", "/v1/sandboxes", key, list},
+      {"GET", "/v1/sandboxes", key, list_sandboxes},
       {"PUT", "/v1/sandboxes/{name}", key, open},
-      {"GET", "/v1/sandboxes/{name}", token, info},
+      {"GET", "/v1/sandboxes/{name}", token, sandbox_info},
       {"DELETE", "/v1/sandboxes/{name}", key, destroy, {"force"}},
       {"POST", "/v1/sandboxes/{name}/start", key, start, {"wake"}},
       {"POST", "/v1/sandboxes/{name}/stop", key, stop},

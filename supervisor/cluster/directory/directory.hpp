@@ -83,6 +83,9 @@ struct SessionEntry {
   std::int64_t revision = 0;
 };
 
+/// The outcome of a look-up.
+using Found = std::optional<SessionEntry>;
+
 /// The outcome of a compare-and-swap.
 struct Swap {
   bool applied = false;
@@ -150,8 +153,8 @@ class Directory {
   /// `not_found` if there is no such node.
   void set_draining(std::string node, bool draining, Done<void> done);
 
-  void find_session(std::string id, Done<std::optional<SessionEntry>> done);
-  void find_uid(std::string uid, Done<std::optional<SessionEntry>> done);
+  void find_session(std::string id, Done<Found> done);
+  void find_uid(std::string uid, Done<Found> done);
   void list(SessionQuery query, Done<SessionPage> done);
 
   /// Gives a new session to `node`, at epoch 1. Not applied if the session exists, which is then

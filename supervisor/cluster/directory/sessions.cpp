@@ -33,17 +33,17 @@ Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node,
 
 }  // namespace
 
-void SessionLedger::find_key(const std::string& name, const Found& done) {
+void SessionLedger::find_key(const std::string& name, const Done<Found>& done) {
   gateway_.transact({.then = {etcd::get({name})}}, [name, done](Result<etcd::Outcome> outcome) {
     done(outcome.and_then([&](const etcd::Outcome& read) { return entry_at(read, name); }));
   });
 }
 
-void SessionLedger::find_session(const std::string& id, const Found& done) {
+void SessionLedger::find_session(const std::string& id, const Done<Found>& done) {
   find_key(key(layout::sessions, id), done);
 }
 
-void SessionLedger::find_uid(const std::string& uid, const Found& done) {
+void SessionLedger::find_uid(const std::string& uid, const Done<Found>& done) {
   const auto index = key(layout::uids, uid);
   const auto tombstone = key(layout::destroyed, uid);
   const auto check = [this, uid, tombstone, done](Result<std::optional<SessionEntry>> found) {

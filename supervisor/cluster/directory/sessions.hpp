@@ -12,12 +12,10 @@ namespace hutch::cluster {
 /// The directory's operations on sessions, each change one transaction. For the reactor's thread.
 class SessionLedger {
  public:
-  using Found = Done<std::optional<SessionEntry>>;
-
   explicit SessionLedger(etcd::Gateway& gateway) : gateway_(gateway) {}
 
-  void find_session(const std::string& id, const Found& done);
-  void find_uid(const std::string& uid, const Found& done);
+  void find_session(const std::string& id, const Done<Found>& done);
+  void find_uid(const std::string& uid, const Done<Found>& done);
   void list(const SessionQuery& query, const Done<SessionPage>& done);
 
   void claim(const std::string& node, SessionRecord record, const Done<Swap>& done);
@@ -28,7 +26,7 @@ class SessionLedger {
   void erase(const SessionEntry& seen, const Done<Swap>& done);
 
  private:
-  void find_key(const std::string& key, const Found& done);
+  void find_key(const std::string& key, const Done<Found>& done);
   void read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
                  const std::string& next, const Done<SessionPage>& done);
   void transfer(const SessionEntry& seen, const std::string& node,

@@ -75,7 +75,6 @@ void Departure::pack(Luggage luggage) {
 }
 
 void Departure::read_entry() {
-  using Found = std::optional<SessionEntry>;
   plan_.parts.directory.find_session(
       plan_.session, then<Found>([this](const Found& entry) {
         if (!entry || entry->node != plan_.parts.id || entry->record.uid != plan_.uid ||

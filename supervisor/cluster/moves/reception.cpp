@@ -64,7 +64,6 @@ void Reception::take(Offer offer, Done<void> done) {
 
 // An offer that comes late must not replace a sandbox that has become this node's since.
 void Reception::check_offer(const VisitPtr& visit) {
-  using Found = std::optional<SessionEntry>;
   const auto found = [this, visit](const Result<Found>& entry) {
     if (!entry) {
       return end(visit, entry.error());

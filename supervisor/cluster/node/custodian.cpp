@@ -7,9 +7,7 @@
 namespace hutch::cluster {
 namespace {
 
-using Found = std::optional<SessionEntry>;
-
-constexpr Duration retry_delay = std::chrono::milliseconds{250};
+constexpr Duration recheck_delay = std::chrono::milliseconds{250};
 
 Failure too_many_waiters() {
   return fail(Errc::resource_exhausted, "{} callers wait for the session already",
@@ -124,7 +122,7 @@ void Custodian::recheck(const std::string& session, std::function<void(HoldingPt
     }
     postponed_.emplace_back([this, session, then] { recheck(session, then); });
     if (!retry_.is_set()) {
-      retry_ = estate_.parts.inbox.after(retry_delay, [this] {
+      retry_ = estate_.parts.inbox.after(recheck_delay, [this] {
         for (const auto& again : std::exchange(postponed_, {})) {
           again();
         }

@@ -5,7 +5,6 @@ namespace hutch::cluster {
 namespace {
 
 using namespace std::chrono_literals;
-using Found = std::optional<SessionEntry>;
 
 // Nodes refer an asker on only while a session changes hands, or their tables of nodes differ.
 constexpr int max_referrals = 10;

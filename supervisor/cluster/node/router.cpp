@@ -8,7 +8,7 @@ namespace hutch::cluster {
 namespace {
 
 // A request follows its sandbox through this many moves.
-constexpr int max_referrals = 16;
+constexpr int max_moves = 16;
 
 bool holds_callbacks(const caf::message& request) {
   return peek<sandbox_control::GetOnStart>(request) != nullptr ||
@@ -167,7 +167,7 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
 
 // This alone sends a request again: its node has said that it did not begin it.
 void Router::on_referred(const NamePtr& name, std::uint64_t epoch, Call call) {
-  if (++call.referrals > max_referrals) {
+  if (++call.referrals > max_moves) {
     return call.promise->refuse({Errc::node_unavailable, "The sandbox is changing hands"});
   }
   if (auto& route = route_of(*name); route.epoch == epoch) {

@@ -140,7 +140,6 @@ void Scribe::erase(const std::string& uid, const Done<void>& done) {
 
 // The files of a sandbox that lives on elsewhere are to be kept, so its destroy must fail here.
 void Scribe::check_erased(const std::string& uid, Done<void> done) {
-  using Found = std::optional<SessionEntry>;
   const auto checked = [done = std::move(done)](const Result<Found>& found) {
     done(found.and_then([](const Found& entry) {
       return !entry || entry->destroyed ? Result<void>{} : not_owned();
