@@ -18,7 +18,9 @@ function(hutch_batch target)
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # GCC takes every included file for a header, in which anonymous namespaces would be suspect.
-  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  # It saves a tenth of its time by collecting no garbage in its first gigabyte.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage --param=ggc-min-heapsize=1000000>)
 endfunction()
 
 # Is called once every target has been declared.

@@ -41,7 +41,8 @@ class Batch:
             self.signatures[name].add(signature)
 
 
-def batches_of(files, most):
+def batches_of(files, most, renamed=()):
+    """`renamed` holds the names that cannot clash, since the caller makes them differ."""
     batches, alone = [], []
     for file in files:
         text = Path(file).read_text(encoding="utf-8")
@@ -49,7 +50,7 @@ def batches_of(files, most):
             alone.append([file])
             continue
         names = {(kind or name, name != "main" and PARAMETER_NAME.sub("", parameters) or None)
-                 for kind, name, parameters in DECLARATION.findall(text)}
+                 for kind, name, parameters in DECLARATION.findall(text) if name not in renamed}
         batch = next((b for b in batches if len(b.files) < most and not b.clashes(names)), None)
         if batch is None:
             batches.append(batch := Batch())
@@ -59,6 +60,6 @@ def batches_of(files, most):
 
 if __name__ == "__main__":
     # A CMake list that gives each file's batch by number.
-    numbers = {file: number for number, batch in enumerate(batches_of(sys.argv[1:], most=12))
+    numbers = {file: number for number, batch in enumerate(batches_of(sys.argv[1:], most=30))
                for file in batch}
     print(*(numbers[file] for file in sys.argv[1:]), sep=";", end="")
