@@ -94,11 +94,11 @@ configure() {
   cmake -S "$root" -B "$dir" --log-level=WARNING "${options[@]}" >&2
 }
 
-# A compiler may take 1.5 GiB, so memory bounds the jobs as well as cores do.
+# A compiler may take 2 GB, so memory bounds the jobs as well as cores do.
 job_count() {
   local cores by_memory
   cores=$(nproc)
-  by_memory=$(($(sed -n 's/^MemTotal: *\([0-9]*\).*/\1/p' /proc/meminfo) / 1500000))
+  by_memory=$(($(sed -n 's/^MemTotal: *\([0-9]*\).*/\1/p' /proc/meminfo) / 2000000))
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((by_memory < 1 ? 1 : by_memory < cores ? by_memory : cores))}"
 }
 
