@@ -168,6 +168,7 @@ class ProcessManager {
   void handle(const control::Detach& detach, const Reply<Ok>& /*reply*/) {
     runner_.reset();
     std::vector<Pid> pids;
+    pids.reserve(entries_.size());
     for (const auto& [pid, entry] : entries_) {
       pids.push_back(pid);
     }

@@ -92,6 +92,7 @@ Result<void> many_sessions(Report& report) {
 Result<void> side_by_side(std::size_t threads,
                           const std::function<Result<void>(std::size_t)>& work) {
   std::vector<std::future<Result<void>>> outcomes;
+  outcomes.reserve(threads);
   for (std::size_t number = 0; number < threads; ++number) {
     outcomes.push_back(std::async(std::launch::async, work, number));
   }

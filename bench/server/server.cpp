@@ -136,6 +136,7 @@ Result<Seconds> crowd(const client::ServerAddress& address, std::size_t clients,
   std::atomic<long> left = commands;
   std::vector<Result<void>> outcomes(clients);
   std::vector<std::jthread> threads;
+  threads.reserve(clients);
   const Stopwatch watch;
   for (std::size_t index = 0; index < clients; ++index) {
     threads.emplace_back([&, index] {

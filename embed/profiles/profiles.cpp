@@ -280,6 +280,7 @@ const Profile* Profiles::find(std::string_view name) const {
 
 std::vector<std::string> Profiles::names() const {
   std::vector<std::string> names;
+  names.reserve(configured_.size() + built_in_.size());
   for (const auto& entry : configured_) {
     names.push_back(entry.second.name);
   }

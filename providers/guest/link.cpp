@@ -83,6 +83,7 @@ Result<std::shared_ptr<RunningCommand>> Link::launch(Launch launch,
   HUTCH_LET(subreaper, engage(execution));
 
   std::vector<int> attached;
+  attached.reserve(request.attached.size());
   for (const Fd& descriptor : request.attached) {
     attached.push_back(descriptor.get());
   }

@@ -103,7 +103,7 @@ Result<void> Cgroup::limit(std::string_view controller, const CgroupOptions& opt
 }
 
 Result<CgroupPlace> Cgroup::group_beneath(const CgroupPlace& parent, const CgroupOptions& options) {
-  const CgroupPlace group{parent.version, parent.directory / options.name};
+  CgroupPlace group{parent.version, parent.directory / options.name};
   if (std::ranges::any_of(members_, [&](const Member& made) { return made.place == group; })) {
     return group;
   }

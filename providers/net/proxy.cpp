@@ -46,7 +46,7 @@ Result<Policy> narrowed_to(Policy policy, const std::optional<HostRules>& allow)
 }
 
 Result<std::shared_ptr<ProxySettings>> settings_from(ProxyOptions options) {
-  const auto settings = std::make_shared<ProxySettings>();
+  auto settings = std::make_shared<ProxySettings>();
   HUTCH_LET(granted, parse_host_rules(options.allow));
   HUTCH_LET(policy, narrowed_to({.granted = std::move(granted)}, options.narrowed));
   settings->set_policy(std::move(policy));

@@ -151,6 +151,7 @@ TEST_CASE_METHOD(Scripted, "a forced destroy cancels a start, even past a full q
   must(open("other").exec({.shell = "x"}));
 
   std::vector<Pending<StartResult>> queued;
+  queued.reserve(max_waiting_requests);
   for (std::size_t index = 0; index < max_waiting_requests; ++index) {
     queued.push_back(box.start_async());
   }

@@ -82,7 +82,7 @@ TEST_CASE_METHOD(Supervised, "a crashed actor's stuck step comes before its succ
   const auto box = must(ask(supervisor, request::Open{"s"}).get());
   const auto old_pid = must(ask(box.actor, request::Spawn{{.shell = "hang"}}).get()).pid;
   const auto gate = world->hold_once("pause", true);
-  auto pausing = ask(box.actor, request::Pause{});
+  [[maybe_unused]] const auto pausing = ask(box.actor, request::Pause{});
   REQUIRE(gate->reached());
   caf::anon_send_exit(box.actor, caf::exit_reason::kill);
   SandboxRef again;
