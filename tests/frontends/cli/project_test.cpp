@@ -50,14 +50,14 @@ git init -q lib; git -C lib commit -q --allow-empty -m one
 git -C app -c protocol.file.allow=always submodule -q add ../lib lib
 git -C app worktree add -q ../other
 git -C app config extensions.worktreeConfig true
-mkdir app/husky app/scripts; touch app/shared.conf app/scripts/check
-git -C app config core.hooksPath husky; git -C app config include.path ../shared.conf
+mkdir app/husky app/scripts; touch app/common.conf app/scripts/check
+git -C app config core.hooksPath husky; git -C app config include.path ../common.conf
 ln -s ../../scripts/check app/.git/hooks/pre-push
 denied 'touch .git/hooks/pre-commit' 'git config core.pager x' 'echo >> .git/config' \
   'mv .git old' 'mv .git/hooks .git/old' 'rm .git/config' 'ln .git/config alias' \
   'echo ../x > .git/commondir' 'rm .git/commondir' 'echo >> .git/config.worktree' \
   'echo >> .git/modules/lib/config' 'echo > .git/worktrees/other/commondir' \
-  'touch husky/pre-commit' 'echo >> shared.conf' 'echo >> scripts/check' 'mv scripts old' \
+  'touch husky/pre-commit' 'echo >> common.conf' 'echo >> scripts/check' 'mv scripts old' \
   'touch scripts/new')sh");
   CHECK(run.out == "touch scripts/new\ntried\n");
 }
