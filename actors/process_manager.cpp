@@ -3,7 +3,7 @@
 
 #include <hutch/actors/process_manager.hpp>
 #include <hutch/actors/processes/managed_process.hpp>
-#include <hutch/actors/session.hpp>
+#include <hutch/actors/stream_ids.hpp>
 #include <hutch/messages/protocol/shell.hpp>
 
 namespace hutch {
@@ -23,7 +23,7 @@ class ProcessManager {
         context_(std::move(arguments.context)),
         inbox_(self.chore_sender(), context_->services->reactor()),
         last_pid_(arguments.last_pid),
-        last_feed_(stream_base(last_pid_)) {}
+        feed_ids_(last_pid_) {}
 
   void on_down(caf::actor_id /*id*/) {}
   void on_exit_request() { self_.quit(); }
@@ -130,6 +130,9 @@ class ProcessManager {
   }
 
   void handle(request::NextOutput request, const Reply<OutputBatch>& reply) {
+    if (auto own = feed_ids_.check_own(request.subscription); !own) {
+      return reply(Failure{std::move(own.error())});
+    }
     const auto found = feeds_.find(request.subscription);
     if (found == feeds_.end() || found->second->exhausted()) {
       return reply(fail(Errc::not_found, "The subscription has ended"));
@@ -317,8 +320,8 @@ class ProcessManager {
 
   StreamId add_feed(std::shared_ptr<OutputFeed> feed) {
     std::erase_if(feeds_, [](const auto& other) { return other.second->exhausted(); });
-    feeds_.emplace(++last_feed_, std::move(feed));
-    return last_feed_;
+    feeds_.emplace(feed_ids_.next(), std::move(feed));
+    return feed_ids_.last();
   }
 
   static Failure too_many_subscriptions() {
@@ -338,7 +341,7 @@ class ProcessManager {
   std::size_t finished_bytes_ = 0;
   Deadline last_finished_{};
 
-  StreamId last_feed_;
+  StreamIds feed_ids_;
   std::map<StreamId, std::shared_ptr<OutputFeed>> feeds_;
 };
 

@@ -17,11 +17,6 @@ namespace hutch {
 inline constexpr Pid pids_per_block = 100'000;
 inline constexpr std::uint32_t pid_blocks = 20'000;
 
-/// The same for streams and subscriptions: where their numbers begin, given where pids do.
-constexpr StreamId stream_base(Pid pid_base) {
-  return pid_base << 20;
-}
-
 /// When a lifetime that begins now ends.
 std::optional<Time> time_after(std::optional<Duration> lifetime);
 

@@ -14,13 +14,16 @@ Result<Opened> StreamTable::add(const OpenedStream& stream, std::uint64_t genera
     close(entry, full.value());
     return full;
   }
-  entries_.emplace(++last_id_, std::move(entry));
-  return Opened{last_id_};
+  entries_.emplace(ids_.next(), std::move(entry));
+  return Opened{ids_.last()};
 }
 
 template <class T>
 void StreamTable::call(StreamId id, Use use, Done<T> done,
                        const std::function<void(const OpenedStream&, Done<T>)>& begin) {
+  if (auto own = ids_.check_own(id); !own) {
+    return done(Failure{std::move(own.error())});
+  }
   const auto found = entries_.find(id);
   if (found == entries_.end()) {
     return done(ending_ && id <= last_ended_id_ ? Failure{*ending_}
@@ -75,7 +78,7 @@ void StreamTable::handle(const request::CloseStream& request, const Done<void>& 
 
 void StreamTable::close_all(const Error& reason) {
   ++generation_;
-  last_ended_id_ = last_id_;
+  last_ended_id_ = ids_.last();
   ending_ = std::make_unique<Error>(reason);
   for (auto& [id, entry] : std::exchange(entries_, {})) {
     close(entry, reason);

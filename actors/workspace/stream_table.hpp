@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <hutch/actors/inbox.hpp>
+#include <hutch/actors/stream_ids.hpp>
 #include <hutch/messages/requests.hpp>
 #include <hutch/providers/file_system.hpp>
 
@@ -23,8 +24,7 @@ class StreamTable {
  public:
   static constexpr std::size_t max_streams = 1024;
 
-  /// Its streams are numbered from after `last_id`.
-  StreamTable(Inbox& inbox, StreamId last_id) : inbox_(inbox), last_id_(last_id) {}
+  StreamTable(Inbox& inbox, StreamIds ids) : inbox_(inbox), ids_(ids) {}
   StreamTable(const StreamTable&) = delete;
   StreamTable& operator=(const StreamTable&) = delete;
   ~StreamTable() { close_all({Errc::sandbox_lost, "The sandbox's actor has ended"}); }
@@ -65,7 +65,7 @@ class StreamTable {
 
   Inbox& inbox_;
   std::map<StreamId, Entry> entries_;
-  StreamId last_id_;
+  StreamIds ids_;
   std::uint64_t generation_ = 0;
   StreamId last_ended_id_ = 0;
   std::unique_ptr<Error> ending_;

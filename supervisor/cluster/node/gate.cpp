@@ -30,6 +30,11 @@ void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
     return answer(Failure{std::move(serving.error())});
   }
   auto& dock = dock_of(holding);
+  if (dock.loans.is_recalled(envelope.body)) {
+    return answer(fail(Errc::node_unavailable,
+                       "The node {} lost touch with the caller or with etcd, and closed the stream",
+                       estate_.parts.id));
+  }
   Call call{peer, std::move(answer), std::move(envelope.body)};
   if (dock.on_quiet && peek<request::Cancel>(call.request) != nullptr) {
     notify(*holding, call.request);  // It waits too, since its request may be among the parked.
@@ -64,7 +69,7 @@ void Gate::advance(const std::string& uid) {
   }
   if (dock.under_way.empty() && dock.loans.empty()) {
     const auto on_quiet = std::exchange(dock.on_quiet, {});
-    if (dock.parked.empty()) {
+    if (dock.parked.empty() && !dock.loans.has_recalled()) {
       docks_.erase(found);
     }
     if (on_quiet) {

@@ -43,7 +43,7 @@ class Gate {
     Trace trace{};
   };
 
-  /// The traffic of one sandbox, while it has any.
+  /// The traffic of one sandbox, while it has any or a peer has yet to hear of a recall.
   struct Dock {
     HoldingPtr holding{};
     std::deque<Call> parked{};

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/supervisor/cluster/node/loans.hpp>
 
 namespace hutch::cluster {
@@ -18,6 +20,17 @@ std::uint64_t ticket_of(const caf::message& message, TypeList<Requests...> /*lis
   std::uint64_t ticket = 0;
   std::ignore = (((ticket = ticket_if<Requests>(message)) != 0) || ...);
   return ticket;
+}
+
+template <class Request>
+StreamId stream_if(const caf::message& message) {
+  const auto* request = peek<Request>(message);
+  return request != nullptr ? request->stream : 0;
+}
+
+template <class... Requests>
+StreamId stream_of(const caf::message& message, TypeList<Requests...> /*list*/) {
+  return std::max({stream_if<Requests>(message)...});
 }
 
 template <class... Requests>
@@ -55,24 +68,29 @@ bool continues_work(const caf::message& request) {
 
 void Loans::on_request(const caf::message& request) {
   if (const auto* unsubscribe = peek<request::Unsubscribe>(request)) {
-    loans_.erase({Kind::subscription, unsubscribe->subscription});
+    forget({unsubscribe->subscription, Kind::subscription});
   } else if (const auto* close = peek<request::CloseStream>(request)) {
-    loans_.erase({Kind::stream, close->stream});
+    forget({close->stream, Kind::stream});
   }
 }
 
 void Loans::on_reply(const std::string& peer, const Trace& request, const caf::message& reply) {
   if (const auto* opened = peek<Opened>(reply)) {
-    loans_[{Kind::stream, opened->stream}] = {peer};
+    loans_[{opened->stream, Kind::stream}] = {peer};
   } else if (const auto* subscribed = peek<Subscribed>(reply)) {
-    loans_[{Kind::subscription, subscribed->subscription}] = {peer};
+    loans_[{subscribed->subscription, Kind::subscription}] = {peer};
   } else if (const auto* spawned = peek<Spawned>(reply);
              spawned != nullptr && spawned->subscription != 0) {
-    loans_[{Kind::subscription, spawned->subscription}] = {peer,
+    loans_[{spawned->subscription, Kind::subscription}] = {peer,
                                                            request.attached ? request.ticket : 0};
   } else if (const auto* batch = peek<OutputBatch>(reply); batch != nullptr && batch->result) {
-    loans_.erase({Kind::subscription, request.reads});
+    forget({request.reads, Kind::subscription});
   }
+}
+
+void Loans::forget(const Key& key) {
+  loans_.erase(key);
+  recalled_.erase(key);
 }
 
 std::vector<caf::message> Loans::recall(const PeerFilter& is_meant) {
@@ -85,11 +103,26 @@ std::vector<caf::message> Loans::recall(const PeerFilter& is_meant) {
     if (loan.command != 0) {
       requests.push_back(pack(request::Cancel{loan.command}));
     }
-    requests.push_back(key.first == Kind::stream ? pack(request::CloseStream{key.second})
-                                                 : pack(request::Unsubscribe{key.second}));
+    requests.push_back(key.second == Kind::stream ? pack(request::CloseStream{key.first})
+                                                  : pack(request::Unsubscribe{key.first}));
+    recalled_.insert(key);
     return true;
   });
+  while (recalled_.size() > max_recalled_loans) {
+    recalled_.erase(recalled_.begin());
+  }
   return requests;
+}
+
+bool Loans::is_recalled(const caf::message& request) const {
+  if (recalled_.empty()) {
+    return false;
+  }
+  if (const auto* next = peek<request::NextOutput>(request)) {
+    return recalled_.contains({next->subscription, Kind::subscription});
+  }
+  return peek<request::CloseStream>(request) == nullptr &&
+         recalled_.contains({stream_of(request, StreamRequests{}), Kind::stream});
 }
 
 }  // namespace hutch::cluster

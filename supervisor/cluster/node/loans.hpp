@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +12,9 @@
 #include <hutch/supervisor/cluster/node/envelope.hpp>
 
 namespace hutch::cluster {
+
+/// The most recalled loans that are remembered for one sandbox: all that it can have open, twice.
+inline constexpr std::size_t max_recalled_loans = 4096;
 
 /// Picks peers by their ids.
 using PeerFilter = std::function<bool(const std::string&)>;
@@ -40,10 +45,15 @@ class Loans {
   /// The requests that free all that the meant peers have.
   std::vector<caf::message> recall(const PeerFilter& is_meant);
 
+  /// Whether the request uses a loan that was recalled, and that its peer has not closed since.
+  bool is_recalled(const caf::message& request) const;
+
   bool empty() const { return loans_.empty(); }
+  bool has_recalled() const { return !recalled_.empty(); }
 
  private:
   enum class Kind : std::uint8_t { subscription, stream };
+  using Key = std::pair<StreamId, Kind>;
 
   struct Loan {
     std::string peer{};
@@ -51,7 +61,10 @@ class Loans {
     std::uint64_t command = 0;
   };
 
-  std::map<std::pair<Kind, StreamId>, Loan> loans_;
+  void forget(const Key& key);
+
+  std::map<Key, Loan> loans_;
+  std::set<Key> recalled_;
 };
 
 }  // namespace hutch::cluster

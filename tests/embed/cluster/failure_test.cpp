@@ -33,6 +33,26 @@ void claim_late(const PrivateEtcd& etcd, const std::string& node, const std::str
   REQUIRE(must(swap.get_future().get()).applied);
 }
 
+/// One of each thing that a caller keeps open between requests.
+struct KeptOpen {
+  explicit KeptOpen(const Sandbox& box)
+      : upload(must(box.files().open_write("/tmp/unfinished"))),
+        watch(must(box.files().watch("/tmp"))),
+        output(must(must(box.spawn({.argv = {"true"}})).subscribe())) {}
+
+  void check_ended_with(Errc code) const {
+    CHECK(error_of(upload.write("astray")).code == code);
+    CHECK(error_of(upload.finish()).code == code);
+    CHECK(error_of(upload.read()).code == code);
+    CHECK(error_of(watch.next()).code == code);
+    CHECK(error_of(output.next()).code == code);
+  }
+
+  Stream upload;
+  Watch watch;
+  Subscription output;
+};
+
 }  // namespace
 
 TEST_CASE_METHOD(Joinable, "a node that returns in time keeps its sessions and their files") {
@@ -40,7 +60,7 @@ TEST_CASE_METHOD(Joinable, "a node that returns in time keeps its sessions and t
   const auto uid = must(owner->sandbox("s")).uid();
   const auto other = node("b");
   const auto box = must(other->find("s"));
-  const auto old_stream = must(box.files().open_write("unfinished"));
+  const KeptOpen before{box};
   auto under_way = box.exec_async({.shell = "echo once >>runs; sleep 100"});
   REQUIRE(eventually([&] { return box.files().read("runs") == "once\n"; }));
 
@@ -59,8 +79,8 @@ TEST_CASE_METHOD(Joinable, "a node that returns in time keeps its sessions and t
   CHECK_FALSE(must(box.start()).replaced);
   CHECK(must(box.files().read("runs")) == "once\n");
   CHECK(must(box.info()).epoch == 1);
-  const auto new_stream = must(box.files().open_write("another"));
-  CHECK(error_of(old_stream.write("astray")).code == Errc::not_found);
+  const KeptOpen after{box};
+  before.check_ended_with(Errc::sandbox_lost);
 }
 
 TEST_CASE_METHOD(Joinable,
@@ -74,9 +94,12 @@ TEST_CASE_METHOD(Joinable,
   const auto other = node("b", 4s);
   const auto box = must(other->find("s"));
   const auto doomed = must(other->find("doomed"));
+  const KeptOpen in_box{box};
+  const KeptOpen in_doomed{doomed};
   owner.stop();
 
   REQUIRE(eventually([&] { return box.status().has_value(); }));
+  in_box.check_ended_with(Errc::sandbox_lost);
   CHECK(must(box.start()).replaced);
   CHECK(must(box.exec({.shell = "ls"})).out == "saved\n");
   const auto info = must(box.info());
@@ -85,6 +108,7 @@ TEST_CASE_METHOD(Joinable,
   CHECK(info.epoch == 2);
   CHECK(info.metadata.at("team") == "red");
   must(doomed.destroy());
+  in_doomed.check_ended_with(Errc::sandbox_lost);
 
   owner.start();
   CHECK(has_superseded_copy(owner, box.uid()));
@@ -189,6 +213,7 @@ TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it he
   const auto owner = node("a", 4s);
   const auto box = must(owner->sandbox("s"));
   must(box.files().write("note", "kept"));
+  const KeptOpen before{box};
   auto under_way = box.exec_async({.shell = "sleep 100"});
 
   etcd.signal(SIGSTOP);
@@ -201,6 +226,9 @@ TEST_CASE_METHOD(Joinable, "past its deadline a node serves nothing, until it he
   must(owner.cluster.health());
   CHECK_FALSE(must(box.start()).replaced);
   CHECK(eventually([&] { return !runs_a_command(box); }));
+  before.check_ended_with(Errc::node_unavailable);
+  before.upload.close();
+  CHECK(error_of(before.upload.write("closed")).code == Errc::not_found);
 }
 
 TEST_CASE_METHOD(Joinable, "what a peer that has gone had open is freed") {
