@@ -84,13 +84,24 @@ void Loans::on_reply(const std::string& peer, const Trace& request, const caf::m
     loans_[{spawned->subscription, Kind::subscription}] = {peer,
                                                            request.attached ? request.ticket : 0};
   } else if (const auto* batch = peek<OutputBatch>(reply); batch != nullptr && batch->result) {
-    forget({request.reads, Kind::subscription});
+    const Key ended{request.reads, Kind::subscription};
+    forget(ended);
+    if (peer.empty()) {
+      note_recalled(ended);
+    }
   }
 }
 
 void Loans::forget(const Key& key) {
   loans_.erase(key);
   recalled_.erase(key);
+}
+
+void Loans::note_recalled(const Key& key) {
+  recalled_.insert(key);
+  if (recalled_.size() > max_recalled_loans) {
+    recalled_.erase(recalled_.begin());
+  }
 }
 
 std::vector<caf::message> Loans::recall(const PeerFilter& is_meant) {
@@ -105,12 +116,11 @@ std::vector<caf::message> Loans::recall(const PeerFilter& is_meant) {
     }
     requests.push_back(key.second == Kind::stream ? pack(request::CloseStream{key.first})
                                                   : pack(request::Unsubscribe{key.first}));
-    recalled_.insert(key);
+    if (!loan.peer.empty()) {
+      note_recalled(key);
+    }
     return true;
   });
-  while (recalled_.size() > max_recalled_loans) {
-    recalled_.erase(recalled_.begin());
-  }
   return requests;
 }
 

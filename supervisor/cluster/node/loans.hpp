@@ -40,6 +40,7 @@ bool continues_work(const caf::message& request);
 class Loans {
  public:
   void on_request(const caf::message& request);
+  /// `peer` is empty if nobody will hear the reply.
   void on_reply(const std::string& peer, const Trace& request, const caf::message& reply);
 
   /// The requests that free all that the meant peers have.
@@ -62,6 +63,7 @@ class Loans {
   };
 
   void forget(const Key& key);
+  void note_recalled(const Key& key);
 
   std::map<Key, Loan> loans_;
   std::set<Key> recalled_;

@@ -31,6 +31,24 @@ TEST_CASE("a loan is remembered as recalled until its peer closes it") {
   CHECK_FALSE(loans.has_recalled());
 }
 
+TEST_CASE("a subscription whose last batch goes unheard counts as recalled") {
+  Loans loans;
+  loans.on_reply("gone", {}, pack(Subscribed{1}));
+  if (GENERATE(false, true)) {
+    loans.recall(only("gone"));
+  }
+  loans.on_reply("", {.reads = 1}, pack(OutputBatch{.result = ExecResult{}}));
+  CHECK(loans.empty());
+  CHECK(loans.is_recalled(pack(request::NextOutput{1})));
+}
+
+TEST_CASE("a loan that no peer has heard of is not remembered") {
+  Loans loans;
+  loans.on_reply("", {}, pack(Opened{1}));
+  CHECK(loans.recall(only("")).size() == 1);
+  CHECK_FALSE(loans.has_recalled());
+}
+
 TEST_CASE("of too many recalled loans, the oldest is forgotten") {
   Loans loans;
   for (StreamId id = 1; id <= max_recalled_loans + 1; ++id) {
