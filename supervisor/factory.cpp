@@ -6,7 +6,8 @@ namespace hutch {
 namespace {
 
 // The register hears of a block of pids only after it has been taken, and a lost node's last ones
-// may never have reached it.
+// may never have reached it. Two takeovers may even begin from one record, so each skips this many
+// for every epoch.
 constexpr std::uint32_t unreported_pid_blocks = 10;
 
 Result<Blueprint> plan(const SandboxFactory& factory, SessionRecord record) {
@@ -124,7 +125,8 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
   record.replaced_for_hook = given.replaced_for_hook || taken_over;
   if (taken_over) {
     record.created = false;
-    record.pid_block = (record.pid_block + unreported_pid_blocks) % pid_blocks;
+    record.pid_block = static_cast<std::uint32_t>(
+        (record.pid_block + record.epoch * unreported_pid_blocks) % pid_blocks);
   }
   // One whose lifetime has ended while nobody served it is only built to be destroyed.
   blueprint.is_new =

@@ -208,6 +208,20 @@ TEST_CASE_METHOD(Kept, "a takeover says replaced once, whatever starts it and ho
   CHECK(error_of(node.admit({.luggage = {record}})).code == Errc::already_exists);
 }
 
+TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same stream") {
+  open();
+  auto record = must(node.list()).at(0);
+  const auto take_over = [&] {
+    ++record.epoch;
+    const auto box = must(node.admit({Arrival::taken_over, {record}})).actor;
+    return std::pair{box, must(ask(box, request::OpenWrite{"file"}).get()).stream};
+  };
+  const auto earlier_stream = take_over().second;
+  const auto later = take_over().first;
+  CHECK(error_of(ask(later, request::WriteStream{earlier_stream, Bytes{"astray"}}).get()).code ==
+        Errc::sandbox_lost);
+}
+
 TEST_CASE_METHOD(Kept, "an admission that fails leaves no trace, here or in the register") {
   const Luggage luggage{{.id = "s", .uid = "uid", .epoch = 2}};
   CHECK(error_of(node.admit({Arrival::taken_over, luggage, "none"})).code == Errc::not_found);
