@@ -37,6 +37,11 @@ std::optional<Envelope> unseal(const caf::message& message) {
                   message.get_as<caf::message>(4)};
 }
 
+bool says_replaced(const caf::message& reply) {
+  const auto* started = peek<StartResult>(reply);
+  return started != nullptr && started->replaced;
+}
+
 void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,
                caf::message request, Answer answer) {
   ask_message(

@@ -16,6 +16,7 @@ enum class Topic : std::uint8_t {
   located,  ///< The answer to those two: a `SandboxRef` without its actor.
   list,     ///< Asks for the node's own sandboxes.
   probe,    ///< Asks whether the node serves.
+  told,     ///< Says that a start's `replaced` has reached the caller's node.
 };
 
 /// What one node says to another.
@@ -39,6 +40,9 @@ template <class T>
 const T* peek(const caf::message& message) {
   return message.size() == 1 && message.match_element<T>(0) ? &message.get_as<T>(0) : nullptr;
 }
+
+/// Whether it is the reply to a start that tells of lost files.
+bool says_replaced(const caf::message& reply);
 
 /// Sends a request to an actor of this process. `answer` is called on the thread that replies.
 void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,

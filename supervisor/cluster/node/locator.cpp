@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/actors/registrar.hpp>
 #include <hutch/supervisor/cluster/node/locator.hpp>
 
@@ -143,7 +145,11 @@ class Search : public std::enable_shared_from_this<Search> {
                           .remains = std::make_shared<const SessionRecord>(record)});
     }
     Envelope acquiring{Topic::acquire, record.uid, record.epoch, pack(request::Find{record.id})};
-    if (!is_alive(*parts_.directory.nodes(), entry.node)) {
+    const auto nodes = parts_.directory.nodes();
+    if (std::ranges::none_of(*nodes, &NodeEntry::alive)) {
+      finish(
+          fail(Errc::node_unavailable, "The node {} is down, and so is every other", entry.node));
+    } else if (!is_alive(*nodes, entry.node)) {
       offer(std::move(acquiring));
     } else if (failure_ && refusers_.contains(entry.node)) {
       finish(Failure{*failure_});

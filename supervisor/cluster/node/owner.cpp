@@ -75,6 +75,12 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
       return list_own(estate_, [answer](Result<Listed> own) {
         answer(std::move(own).map([](Listed listed) { return pack(std::move(listed)); }));
       });
+    case Topic::told:
+      if (const auto holding = estate_.holdings.with_uid(envelope.uid);
+          holding && holding->epoch() == envelope.epoch) {
+        holding->loss_is_untold = false;
+      }
+      return answer(pack(Ok{}));
     case Topic::probe:
       return answer(pack(Ok{}));
     default:

@@ -158,11 +158,20 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
                                            : call.promise->refuse(std::move(reply.error()));
     }
+    if (says_replaced(*reply)) {
+      return acknowledge(*name, epoch, [call, reply] { call.promise->deliver(*reply); });
+    }
     const auto* offspring = peek<SandboxRef>(*reply);
     call.promise->deliver(offspring != nullptr ? pack(with_stand_in(*offspring))
                                                : std::move(*reply));
   };
   neighbours_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
+}
+
+// The caller waits for it, so that its next start does not say `replaced` again.
+void Router::acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then) {
+  neighbours_.ask(route_of(name).node, {Topic::told, name.uid, epoch},
+                  [then = std::move(then)](const auto& /*heard*/) { then(); });
 }
 
 // This alone sends a request again: its node has said that it did not begin it.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -62,6 +63,7 @@ class Router {
   void forward(const NamePtr& name, Call call);
   void on_located(const NamePtr& name, Result<Place> place);
   void send(const NamePtr& name, const Place& place, Call call);
+  void acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then);
   void on_referred(const NamePtr& name, std::uint64_t epoch, Call call);
 
   Parts& parts_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <barrier>
 #include <csignal>
 #include <future>
 
@@ -31,6 +32,25 @@ void claim_late(const PrivateEtcd& etcd, const std::string& node, const std::str
   directory->claim(node, {.id = session, .uid = make_uid(), .provider = "local"},
                    [&](Result<cluster::Swap> outcome) { swap.set_value(std::move(outcome)); });
   REQUIRE(must(swap.get_future().get()).applied);
+}
+
+/// Has `caller` start a sandbox, and end while the start is under way. `home` is the owner's
+/// handle.
+void lose_the_reply_to_a_start(const Sandbox& home, Member caller) {
+  const auto meeting = std::make_shared<std::barrier<>>(2);
+  must(home.set_on_start([meeting](const Hook& /*previous*/) -> Hook {
+    return [meeting](const auto& /*context*/) -> Result<void> {
+      meeting->arrive_and_wait();
+      meeting->arrive_and_wait();
+      return {};
+    };
+  }));
+  auto starting = must(caller->find(home.uid())).start_async();
+  meeting->arrive_and_wait();
+  caller.stop();
+  meeting->arrive_and_wait();
+  CHECK_FALSE(starting.get());
+  must(home.set_on_start([](const Hook& /*previous*/) { return Hook{}; }));
 }
 
 /// One of each thing that a caller keeps open between requests.
@@ -100,7 +120,9 @@ TEST_CASE_METHOD(Joinable,
 
   REQUIRE(eventually([&] { return box.status().has_value(); }));
   in_box.check_ended_with(Errc::sandbox_lost);
+  lose_the_reply_to_a_start(box, client());
   CHECK(must(box.start()).replaced);
+  CHECK_FALSE(must(box.start()).replaced);
   CHECK(must(box.exec({.shell = "ls"})).out == "saved\n");
   const auto info = must(box.info());
   CHECK(info.uid == home.uid());
@@ -123,6 +145,7 @@ TEST_CASE_METHOD(Joinable, "the first node up after a power cut leaves the other
   const auto outsider = client();
   owner.stop();
   REQUIRE(eventually([&] { return !must(outsider.cluster.nodes()).at(0).alive; }));
+  CHECK(error_of(client()->find("s")).code == Errc::node_unavailable);
 
   const auto first = node("b");
   const auto own = must(first->sandbox("own"));
