@@ -13,6 +13,11 @@ void notify(const Holding& holding, caf::message request) {
 Gate::Gate(Estate& estate, Custodian& custodian)
     : estate_(estate), custodian_(custodian), last_id_(std::hash<std::string>{}(make_uid()) >> 1) {}
 
+HoldingPtr Gate::addressee(const Envelope& envelope) const {
+  const auto holding = estate_.holdings.with_uid(envelope.uid);
+  return holding && holding->epoch() == envelope.epoch ? holding : nullptr;
+}
+
 Gate::Dock& Gate::dock_of(const HoldingPtr& holding) {
   auto& dock = docks_[holding->uid()];
   dock.holding = holding;
@@ -22,8 +27,8 @@ Gate::Dock& Gate::dock_of(const HoldingPtr& holding) {
 // Requests
 
 void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
-  const auto holding = estate_.holdings.with_uid(envelope.uid);
-  if (!holding || holding->epoch() != envelope.epoch) {
+  const auto holding = addressee(envelope);
+  if (!holding) {
     return answer(Failure{moved_away()});
   }
   if (auto serving = estate_.check_serving(*holding); !serving) {
@@ -151,6 +156,12 @@ Result<caf::message> Gate::stamp(const Holding& holding, caf::message reply) con
     reply.get_mutable_as<SandboxRef>(0).actor = nullptr;
   }
   return reply;
+}
+
+void Gate::on_told(const Envelope& envelope) {
+  if (const auto holding = addressee(envelope)) {
+    holding->loss_is_untold = false;
+  }
 }
 
 // Holding and closing

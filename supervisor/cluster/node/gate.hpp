@@ -24,6 +24,9 @@ class Gate {
   /// `moved_away()` means that the request has not been begun.
   void pass(const std::string& peer, Envelope envelope, Answer answer);
 
+  /// A caller's node has heard that its sandbox was replaced.
+  void on_told(const Envelope& envelope);
+
   /// As `Ownership::hold`, which `reopen` ends.
   void hold(const HoldingPtr& holding, Duration grace, Done<void> done);
   void reopen(const HoldingPtr& holding);
@@ -55,6 +58,8 @@ class Gate {
     Alarm grace{};
   };
 
+  /// Null unless this node has the envelope's sandbox at its epoch.
+  HoldingPtr addressee(const Envelope& envelope) const;
   Dock& dock_of(const HoldingPtr& holding);
   void advance(const std::string& uid);
   void on_loaded(const HoldingPtr& holding, const Result<void>& loaded);

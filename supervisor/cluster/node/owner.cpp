@@ -76,10 +76,7 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
         answer(std::move(own).map([](Listed listed) { return pack(std::move(listed)); }));
       });
     case Topic::told:
-      if (const auto holding = estate_.holdings.with_uid(envelope.uid);
-          holding && holding->epoch() == envelope.epoch) {
-        holding->loss_is_untold = false;
-      }
+      gate_.on_told(envelope);
       return answer(pack(Ok{}));
     case Topic::probe:
       return answer(pack(Ok{}));
