@@ -73,15 +73,8 @@ void Custodian::act(const Wanted& wanted, Found entry, const Done<HoldingPtr>& d
 
 Result<void> Custodian::check_room() const {
   HUTCH_TRY(estate_.check_serving());
-  const auto nodes = estate_.parts.directory.nodes();
-  const auto* self = find_node(*nodes, estate_.parts.id);
-  if (self == nullptr || !self->alive) {
-    return fail(Errc::node_unavailable, "The node {} is still rejoining", estate_.parts.id);
-  }
-  if (!has_room(*self, estate_.holdings.owned().size() + arriving_)) {
-    return Failure{no_room()};
-  }
-  return {};
+  return check_takes_another(*estate_.parts.directory.nodes(), estate_.parts.id,
+                             estate_.holdings.owned().size() + arriving_);
 }
 
 void Custodian::claim(const Wanted& wanted, const Done<HoldingPtr>& done) {

@@ -1,9 +1,18 @@
 #include <algorithm>
 #include <tuple>
 
+#include <hutch/supervisor/cluster/node/envelope.hpp>
 #include <hutch/supervisor/cluster/node/rules.hpp>
 
 namespace hutch::cluster {
+namespace {
+
+bool has_room(const NodeEntry& node, std::uint64_t sessions) {
+  return node.alive && !node.draining &&
+         (node.record.capacity == 0 || sessions < node.record.capacity);
+}
+
+}  // namespace
 
 Standing Standing::renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const {
   if (latest.term == 0) {
@@ -39,9 +48,16 @@ Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, st
   return is_alive(nodes, entry->node) ? Verdict::refer : Verdict::take_over;
 }
 
-bool has_room(const NodeEntry& node, std::uint64_t sessions) {
-  return node.alive && !node.draining &&
-         (node.record.capacity == 0 || sessions < node.record.capacity);
+Result<void> check_takes_another(const std::vector<NodeEntry>& nodes, std::string_view self,
+                                 std::uint64_t sessions) {
+  const auto* node = find_node(nodes, self);
+  if (node == nullptr || !node->alive) {
+    return fail(Errc::node_unavailable, "The node {} is still rejoining", self);
+  }
+  if (!has_room(*node, sessions)) {
+    return Failure{no_room()};
+  }
+  return {};
 }
 
 const NodeEntry* place(const std::vector<Candidate>& candidates, std::string_view self) {

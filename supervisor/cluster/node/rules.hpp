@@ -54,8 +54,10 @@ bool is_alive(const std::vector<NodeEntry>& nodes, std::string_view id);
 Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, std::string_view self,
               const std::vector<NodeEntry>& nodes);
 
-/// Whether a node that owns `sessions` takes another.
-bool has_room(const NodeEntry& node, std::uint64_t sessions);
+/// Whether `self`, which owns `sessions`, takes another. `no_room()` if it is full or draining, and
+/// `node_unavailable` while `nodes` does not show it alive.
+Result<void> check_takes_another(const std::vector<NodeEntry>& nodes, std::string_view self,
+                                 std::uint64_t sessions);
 
 struct Candidate {
   const NodeEntry* node = nullptr;

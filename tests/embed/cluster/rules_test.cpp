@@ -1,9 +1,11 @@
 #include <catch2/catch.hpp>
 
 #include <hutch/supervisor/cluster/node/rules.hpp>
+#include <support/checks.hpp>
 
 using namespace hutch;
 using namespace hutch::cluster;
+using namespace hutch::test;
 using namespace std::chrono_literals;
 
 TEST_CASE("a node serves only within its deadline, and once it has checked its lease's term") {
@@ -40,6 +42,17 @@ TEST_CASE("a node takes a session only if it is new, or its owner is dead") {
   CHECK(verdict({.uid = "u"}, "live") == Verdict::refer);
   CHECK(verdict({.uid = "u"}, "dead") == Verdict::take_over);
   CHECK(verdict({.uid = "earlier"}, "dead") == Verdict::refer);
+}
+
+TEST_CASE("a node that refuses a session says whether it lacks room or is still rejoining") {
+  const std::vector<NodeEntry> nodes{{{.id = "small", .capacity = 2}, true},
+                                     {{.id = "draining"}, true, true},
+                                     {{.id = "rejoining"}}};
+  CHECK(check_takes_another(nodes, "small", 1).has_value());
+  CHECK(error_of(check_takes_another(nodes, "small", 2)).code == Errc::resource_exhausted);
+  CHECK(error_of(check_takes_another(nodes, "draining", 0)).code == Errc::resource_exhausted);
+  CHECK(error_of(check_takes_another(nodes, "rejoining", 0)).code == Errc::node_unavailable);
+  CHECK(error_of(check_takes_another(nodes, "unlisted", 0)).code == Errc::node_unavailable);
 }
 
 TEST_CASE("a session is offered to the least loaded node that answers and has room") {
