@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <hutch/messages/fail.hpp>
 #include <hutch/supervisor/cluster/node/envelope.hpp>
 #include <hutch/supervisor/cluster/node/rules.hpp>
 
