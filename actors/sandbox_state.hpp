@@ -194,7 +194,7 @@ class SandboxState final : LifecycleListener {
   JobQueue jobs_;
   /// Measuring usage and writing instructions, which neither wait for files nor hold up a pause.
   JobQueue inquiries_;
-  Pid last_pid_ = session_.record().pid_block * pids_per_block;
+  Pid last_pid_ = pid_floor + session_.record().pid_block * pids_per_block;
   StreamTable streams_{inbox_, StreamIds{last_pid_}};
 
   /// Spawned on first use, and kept after a destroy for those who have yet to read their output.

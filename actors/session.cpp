@@ -134,7 +134,8 @@ bool Session::take_replaced() {
 }
 
 void Session::note_pid(Pid pid) {
-  const auto needed = static_cast<std::uint32_t>((pid + pids_per_block / 2) / pids_per_block);
+  const auto needed =
+      static_cast<std::uint32_t>((pid - pid_floor + pids_per_block / 2) / pids_per_block);
   if (needed > record_->pid_block) {
     update([&](SessionRecord& record) { record.pid_block = needed; }, ignore_result);
   }

@@ -17,6 +17,10 @@ namespace hutch {
 inline constexpr Pid pids_per_block = 100'000;
 inline constexpr std::uint32_t pid_blocks = 20'000;
 
+/// Where block 0 begins. Linux has no pid above 4,194,304, so passing one of Hutch's to `kill`
+/// inside a sandbox can never hit a process.
+inline constexpr Pid pid_floor = 5'000'000;
+
 /// When a lifetime that begins now ends.
 std::optional<Time> time_after(std::optional<Duration> lifetime);
 

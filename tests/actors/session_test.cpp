@@ -11,7 +11,7 @@ TEST_CASE("a session records each block of pids once, well before it is used") {
   const auto record = std::make_shared<const SessionRecord>();
   Session session{inbox, nullptr, record, {}, {}, [&](const auto& /*record*/) { ++changes; }};
   for (Pid pid = 1; pid < 2 * pids_per_block - 1000; ++pid) {
-    session.note_pid(pid);
+    session.note_pid(pid_floor + pid);
   }
   CHECK(session.record().pid_block == 2);
   CHECK(changes == 2);
