@@ -77,6 +77,10 @@ void SandboxState::force_destroy(const Reply<Ok>& reply) {
     return in_turn(Intent::destroy, {}, reply, [reply] { reply({}); });
   }
   turnstile_.refuse_waiting({Errc::destroyed}, Intent::destroy);
+  if (lifecycle_.busy()) {
+    // Cutting a pause or a resume short ends the run. Its commands must end as killed, not as lost.
+    on_ending();
+  }
   lifecycle_.interrupt({Errc::cancelled, "A forced destroy cancelled it"});
   lifecycle_.if_still_stuck([this] { lifecycle_.write_off(); });
   turnstile_.insist({.intent = Intent::destroy, .done = [reply](const Result<StartOutcome>& done) {
@@ -149,12 +153,33 @@ void SandboxState::expire(ExpiryAction action) {
 
 void SandboxState::last_active(Done<Deadline> done) {
   if (lifecycle_.busy() || !jobs_.empty()) {
-    done(Deadline::clock::now());
-  } else if (processes_) {
-    tell(processes_, process_control::LastActive{std::move(done)});
-  } else {
-    done(Deadline{});
+    return done(Deadline::clock::now());
   }
+  if (!processes_) {
+    return done(Deadline{});
+  }
+  const auto on_answer = [this, done = std::move(done)](const Result<Deadline>& last_command) {
+    note_cpu_use([this, done, last_command] {
+      done(last_command.map([this](Deadline time) { return std::max(time, last_cpu_use_); }));
+    });
+  };
+  tell(processes_, process_control::LastActive{inbox_.expect<Deadline>(on_answer)});
+}
+
+// Notices processes that have outlived their command, as with `nohup job &`, and are still working.
+void SandboxState::note_cpu_use(std::function<void()> then) {
+  const auto* connection = lifecycle_.connection();
+  if (lifecycle_.status() != Status::running || connection == nullptr || !connection->cpu_time) {
+    return then();
+  }
+  inquiries_.add<std::chrono::nanoseconds>(
+      0, connection->cpu_time, [this, then = std::move(then)](const auto& cpu_time) {
+        // A sandbox that cannot be measured may well be working.
+        if (!cpu_time || std::exchange(cpu_time_, *cpu_time) != *cpu_time) {
+          last_cpu_use_ = Deadline::clock::now();
+        }
+        then();
+      });
 }
 
 // Checkpoints and the network
@@ -290,6 +315,7 @@ StepRunner::BoundHook SandboxState::hook(HookKind kind) {
 }
 
 void SandboxState::on_connected(const Connection& connection) {
+  cpu_time_ = {};
   if (connection.commands) {
     tell(process_manager(), process_control::Attach{connection.commands});
   }

@@ -179,6 +179,7 @@ class SandboxState final : LifecycleListener {
   void quit();
   void expire(ExpiryAction action);
   void last_active(Done<Deadline> done);
+  void note_cpu_use(std::function<void()> then);
 
   Self self_;
   std::shared_ptr<ActorContext> context_;
@@ -199,6 +200,10 @@ class SandboxState final : LifecycleListener {
 
   /// Spawned on first use, and kept after a destroy for those who have yet to read their output.
   ProcessManagerActor processes_;
+
+  /// The run's CPU time when it was last measured, and when a measurement last differed.
+  std::chrono::nanoseconds cpu_time_{};
+  Deadline last_cpu_use_{};
 
   /// The hold that is queued or in force, if any, and whether its luggage has been handed out.
   HoldPtr hold_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -71,6 +72,9 @@ struct Connection {
   std::shared_ptr<Desktop> desktop{};
   /// Measures the sandbox for `info`, on a pool thread, also while it is paused.
   std::function<Usage()> usage{};
+  /// The CPU time of the living processes that commands have started, measured on a pool thread.
+  /// While it changes, the sandbox is not idle.
+  std::function<Result<std::chrono::nanoseconds>(const std::stop_token&)> cpu_time{};
 };
 
 /// A saved writable tree, in the form that the provider's own `save` gave it.

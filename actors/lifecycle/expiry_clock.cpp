@@ -4,6 +4,12 @@
 #include <hutch/actors/lifecycle/table.hpp>
 
 namespace hutch {
+namespace {
+
+// CPU use shows only when it is measured, so an expiry can come this part of its period late.
+constexpr int looks_per_idle_period = 4;
+
+}  // namespace
 
 ExpiryClock::ExpiryClock(Inbox& inbox, Session& session, ActivityQuery last_active,
                          std::function<void(ExpiryAction)> expire)
@@ -24,7 +30,8 @@ void ExpiryClock::touch() {
 void ExpiryClock::watch_idleness(Deadline since) {
   if (const auto& idle = session_.record().options.expiry.idle; idle && !stopped_) {
     const auto spent = std::chrono::floor<Duration>(Deadline::clock::now() - since);
-    idle_alarm_ = inbox_.after(*idle - spent, [this] { on_idle_alarm(); });
+    const auto next_look = std::max(*idle / looks_per_idle_period, Duration{1});
+    idle_alarm_ = inbox_.after(std::min(*idle - spent, next_look), [this] { on_idle_alarm(); });
   }
 }
 

@@ -6,8 +6,8 @@
 
 namespace hutch {
 
-/// Watches a session's idle and lifetime limits. Use costs no timer: the idle alarm rings at the
-/// earliest possible moment, and sets itself again if the sandbox has been used since.
+/// Watches a session's idle and lifetime limits. Use costs no timer: the idle alarm rings a few
+/// times in each period, and asks when the sandbox was last active.
 class ExpiryClock {
  public:
   /// Says when work that makes no requests, such as a command, was last under way.

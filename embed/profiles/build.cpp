@@ -24,7 +24,8 @@ std::shared_ptr<Provider> build_local(const Profile& profile, const SessionConte
                         .upstream_proxy = profile.upstream_proxy,
                         .template_name = profile.template_name,
                         .computer = profile.computer,
-                        .screen = profile.screen});
+                        .screen = profile.screen,
+                        .shared_memory = profile.shared_memory});
 }
 
 std::shared_ptr<Provider> build_monty(const Profile& profile, const SessionContext& session) {

@@ -150,6 +150,7 @@ constexpr std::array keys{
     key<read_count, number_toml<std::uint32_t>, &P::limits, &Limits::pids>("pids", "local, docker"),
     key<read_cores, number_toml<double>, &P::limits, &Limits::cpus>("cpus", "local, docker"),
     key<read_size, size_toml, &P::limits, &Limits::disk>("disk", "local"),
+    key<read_size, size_toml, &P::shared_memory>("shared_memory", "local"),
     key<read_host_path, text_toml, &P::cgroup>("cgroup", "local"),
     key<read_allow, hosts_toml, &P::allow>("allow", "local, e2b"),
     key<read_proxy, proxy_toml, &P::upstream_proxy>("upstream_proxy", "local"),

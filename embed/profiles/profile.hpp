@@ -62,6 +62,8 @@ struct Profile {
   /// Whether the sandbox has a screen, a mouse and a keyboard.
   bool computer = false;
   ScreenSize screen{};
+  /// The size of /dev/shm in bytes.
+  std::optional<std::uint64_t> shared_memory{};
 };
 
 /// The profile as the TOML that would give it, but for a proxy's password. This is what

@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/number.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
 #include <hutch/providers/posix/awaited.hpp>
 #include <hutch/providers/posix/fd_channel.hpp>
@@ -110,6 +111,11 @@ Result<void> AgentLink::pause(const std::stop_token& stop) {
 Result<void> AgentLink::resume(const std::stop_token& stop) {
   HUTCH_TRY(await({Kind::resume, ++last_id_}, stop));
   return {};
+}
+
+Result<std::chrono::nanoseconds> AgentLink::cpu_time(const std::stop_token& stop) {
+  HUTCH_LET(text, await({Kind::measure_cpu, ++last_id_}, stop));
+  return std::chrono::nanoseconds{parse_number<std::int64_t>(text.view()).value_or(0)};
 }
 
 Result<Fd> AgentLink::open_file_service(const std::stop_token& stop) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -28,6 +29,7 @@ class AgentLink final : public CommandRunner, public std::enable_shared_from_thi
                             const std::stop_token& stop);
   Result<void> pause(const std::stop_token& stop);
   Result<void> resume(const std::stop_token& stop);
+  Result<std::chrono::nanoseconds> cpu_time(const std::stop_token& stop);
   Result<Fd> open_file_service(const std::stop_token& stop);
 
   Result<std::shared_ptr<RunningCommand>> launch(Launch launch,

@@ -130,7 +130,8 @@ class DockerProvider final : public Provider {
                       .commands = link_,
                       .files = files_,
                       .usage = std::bind_front(
-                          usage_of, engine.for_at_most(std::chrono::seconds{5}), container.id)};
+                          usage_of, engine.for_at_most(std::chrono::seconds{5}), container.id),
+                      .cpu_time = std::bind_front(&AgentLink::cpu_time, link_)};
   }
 
   Result<void> tear_down(const Step& step,

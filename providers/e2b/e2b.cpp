@@ -6,6 +6,7 @@
 #include <hutch/providers/e2b/commands.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
 #include <hutch/providers/e2b/files.hpp>
+#include <hutch/providers/e2b/helper_commands.hpp>
 #include <hutch/providers/e2b/lease.hpp>
 #include <hutch/providers/net/host_rules.hpp>
 #include <hutch/providers/services.hpp>
@@ -153,7 +154,10 @@ class E2bProvider final : public Provider {
                       .commands = commands,
                       .files = remote_files(envd_, commands),
                       .egress = std::make_shared<RemoteEgress>(*plane_, remote_id_, options_.allow,
-                                                               envd_->closed())};
+                                                               envd_->closed()),
+                      .cpu_time = [commands](const std::stop_token& stop) {
+                        return remote_cpu_time(*commands, stop);
+                      }};
   }
 
   /// Asking for it also shows, at the start, that envd can be reached.

@@ -3,6 +3,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/file_streams.hpp>
 #include <hutch/providers/e2b/files.hpp>
+#include <hutch/providers/e2b/helper_commands.hpp>
 #include <hutch/providers/posix/awaited.hpp>
 
 namespace hutch::e2b_client {
@@ -17,29 +18,6 @@ Result<void> await(const std::function<void(Done<void>)>& begin, const std::stop
   begin([awaited](Result<void> outcome) { awaited->give(std::move(outcome)); });
   return awaited->wait(stop).value_or(fail(Errc::cancelled, "The file operation was cancelled"));
 }
-
-class ModeChange final : public CommandEvents {
- public:
-  ModeChange(std::string path, Done<void> done) : path_(std::move(path)), done_(std::move(done)) {}
-
-  void started() override {}
-
-  void output(OutputStream /*stream*/, Bytes /*data*/, std::function<void()> taken) override {
-    taken();
-  }
-
-  void finished(Result<Exit> exit) override {
-    done_(exit.and_then([this](const Exit& how) {
-      return how.ending == Ending::exited && how.exit_code == 0
-                 ? Result<void>{}
-                 : fail(Errc::permission_denied, "Wrote {}, but chmod failed on it", path_);
-    }));
-  }
-
- private:
-  std::string path_;
-  Done<void> done_;
-};
 
 class RemoteFiles final : public FileSystem {
  public:
@@ -156,13 +134,9 @@ class RemoteFiles final : public FileSystem {
         done({});
         return;
       }
-      const Command chmod{.argv = {"chmod", fmt::format("{:o}", *mode & permission_bits), path},
-                          .timeout = std::chrono::seconds{30}};
-      auto launched =
-          commands->launch({.command = chmod}, std::make_shared<ModeChange>(path, done));
-      if (!launched) {
-        done(Failure{std::move(launched.error())});
-      }
+      run_helper(*commands, {.argv = {"chmod", fmt::format("{:o}", *mode & permission_bits), path}},
+                 fail(Errc::permission_denied, "Wrote {}, but chmod failed on it", path).value(),
+                 [done](const Result<std::string>& out) { done(out.map([](const auto&) {})); });
     };
   }
 

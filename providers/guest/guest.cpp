@@ -147,7 +147,8 @@ Connection Guest::connection() const {
   return {.working_directory = link_->working_directory(),
           .commands = link_,
           .files = files_,
-          .ports = ports_};
+          .ports = ports_,
+          .cpu_time = std::bind_front(&Link::cpu_time, link_)};
 }
 
 Dialer Guest::dialer() const {

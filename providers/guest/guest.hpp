@@ -49,7 +49,7 @@ class Guest {
 
   const std::shared_ptr<Link>& link() const { return link_; }
 
-  /// Its commands, files and ports.
+  /// Its commands, files, ports and CPU time.
   Connection connection() const;
 
   /// Connects to its loopback.

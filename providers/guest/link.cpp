@@ -195,8 +195,8 @@ void Link::flush_outbox(const Lock& /*lock*/) {
 }
 
 template <class Call>
-Result<Fd> Link::call(Call message, Fd attached, std::string_view action,
-                      const std::stop_token& stop) {
+Result<Link::Answer> Link::call(Call message, Fd attached, std::string_view action,
+                                const std::stop_token& stop) {
   Lock lock{mutex_};
   message.call = ++last_id_;
   const auto& pending = calls_[message.call];
@@ -209,7 +209,7 @@ Result<Fd> Link::call(Call message, Fd attached, std::string_view action,
   if (answer->error != 0) {
     return system_failure(answer->error, action);
   }
-  return std::move(answer->attached);
+  return std::move(*answer);
 }
 
 Result<void> Link::pause(const std::stop_token& stop) {
@@ -226,16 +226,22 @@ Result<void> Link::resume(const std::stop_token& stop) {
   return {};
 }
 
+Result<std::chrono::nanoseconds> Link::cpu_time(const std::stop_token& stop) {
+  HUTCH_LET(answer, call(MeasureCpu{}, {}, "Cannot measure the sandbox's CPU time", stop));
+  return std::chrono::nanoseconds{answer.value};
+}
+
 Result<Fd> Link::open_tcp_socket(int family, const std::stop_token& stop) {
   constexpr std::string_view action = "Cannot open a socket in the sandbox";
-  HUTCH_LET(socket, call(OpenSocket{.family = family}, {}, action, stop));
+  HUTCH_LET(answer, call(OpenSocket{.family = family}, {}, action, stop));
+  Fd socket = std::move(answer.attached);
   if (!socket) {
     return system_failure(EMFILE, action);
   }
   if (!is_tcp_socket(socket, family) || ::fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) {
     return fail(Errc::internal, "{}: the guest sent something else", action);
   }
-  return std::move(socket);
+  return socket;
 }
 
 Result<Fd> Link::open_file_service(const std::stop_token& stop) {
@@ -307,8 +313,9 @@ void Link::on_reply(const Reply& reply, std::vector<Fd> attached) {
   attached.resize(1);
   const Lock lock{mutex_};
   if (const auto found = calls_.find(reply.call); found != calls_.end()) {
-    found->second =
-        Answer{.error = static_cast<int>(reply.error), .attached = std::move(attached[0])};
+    found->second = Answer{.error = static_cast<int>(reply.error),
+                           .value = reply.value,
+                           .attached = std::move(attached[0])};
     changed_.notify_all();
   }
 }

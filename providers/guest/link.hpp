@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -67,6 +68,7 @@ class Link final : public CommandRunner, public std::enable_shared_from_this<Lin
   /// These block until the guest has answered or `stop` is requested.
   Result<void> pause(const std::stop_token& stop);
   Result<void> resume(const std::stop_token& stop);
+  Result<std::chrono::nanoseconds> cpu_time(const std::stop_token& stop);
   Result<Fd> open_tcp_socket(int family, const std::stop_token& stop);
   Result<Fd> open_file_service(const std::stop_token& stop);
 
@@ -91,6 +93,7 @@ class Link final : public CommandRunner, public std::enable_shared_from_this<Lin
 
   struct Answer {
     int error = 0;
+    std::uint64_t value = 0;
     Fd attached{};
   };
 
@@ -104,7 +107,8 @@ class Link final : public CommandRunner, public std::enable_shared_from_this<Lin
   void flush_outbox(const Lock& lock);
 
   template <class Call>
-  Result<Fd> call(Call message, Fd attached, std::string_view action, const std::stop_token& stop);
+  Result<Answer> call(Call message, Fd attached, std::string_view action,
+                      const std::stop_token& stop);
 
   void on_control(std::uint32_t events);
   bool take_report(const std::shared_ptr<Subreaper>& subreaper);

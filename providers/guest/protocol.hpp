@@ -60,6 +60,11 @@ struct Resume {
   std::uint64_t call = 0;
 };
 
+/// Asks for the CPU time, in nanoseconds, of the living processes that commands have started.
+struct MeasureCpu {
+  std::uint64_t call = 0;
+};
+
 /// Asks for a TCP socket in the guest's network namespace.
 struct OpenSocket {
   std::uint64_t call = 0;
@@ -85,6 +90,8 @@ struct Gone {
 struct Reply {
   std::uint64_t call = 0;
   std::int64_t error = 0;
+  /// What a `MeasureCpu` asked for.
+  std::uint64_t value = 0;
 };
 
 // From the runtime to a subreaper. Once that socket is at its end, the subreaper exits with its
@@ -141,7 +148,7 @@ struct Failed {
 
 using Message = std::variant<Configure, AddSubreaper, Kill, KillAll, Pause, Resume, OpenSocket,
                              ServeFiles, Ready, Gone, Reply, Run, Signal, Terminate, Drain, Started,
-                             Exited, Failed, HeedFence>;
+                             Exited, Failed, HeedFence, MeasureCpu>;
 
 struct Parsed {
   Message message{};

@@ -1,1 +1,1 @@
-hutch_library(host PUBLIC hutch::providers PRIVATE hutch::guest)
+hutch_library(host PUBLIC hutch::providers PRIVATE hutch::guest hutch::limits)

@@ -1,6 +1,8 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/guest/guest.hpp>
 #include <hutch/providers/host/host.hpp>
+#include <hutch/providers/limits/limited_commands.hpp>
+#include <hutch/providers/services.hpp>
 #include <hutch/providers/storage/sandbox_directory.hpp>
 
 namespace hutch {
@@ -46,7 +48,10 @@ class HostProvider final : public Provider {
               guest::Guest::start(step, {.commands = {.env = std::move(env),
                                                       .working_directory = working_directory}}));
     guest_ = std::move(started);
-    return guest_->connection();
+    Connection connection = guest_->connection();
+    connection.commands = limited_commands(std::move(connection.commands),
+                                           step.services.shared<HostMemory>().oom_kills);
+    return connection;
   }
 
   Result<Connection> create(const Step& step) override { return directory(step).create_for(*this); }

@@ -143,12 +143,13 @@ std::vector<CgroupPlace> Cgroup::places() const {
   return all;
 }
 
-std::uint64_t Cgroup::memory_kills() const {
-  if (!memory_) {
-    return 0;
+std::shared_ptr<const OomCounter> Cgroup::open_oom_counter() const {
+  for (const auto& member : members_) {
+    if (auto counter = OomCounter::of(member.place)) {
+      return counter;
+    }
   }
-  const auto events = read_or_empty(*memory_, "memory.oom_control", "memory.events");
-  return keyed_number(events, "oom_kill").value_or(0);
+  return nullptr;
 }
 
 std::optional<std::uint64_t> Cgroup::memory() const {

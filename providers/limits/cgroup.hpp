@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <hutch/providers/limits/cgroup_layout.hpp>
+#include <hutch/providers/limits/host_memory.hpp>
 #include <hutch/providers/posix/fd.hpp>
 
 namespace hutch {
@@ -38,8 +39,8 @@ class Cgroup {
 
   std::vector<CgroupPlace> places() const;
 
-  /// How many processes the kernel has killed here for want of memory.
-  std::uint64_t memory_kills() const;
+  /// Null unless one of the groups has the memory controller.
+  std::shared_ptr<const OomCounter> open_oom_counter() const;
 
   /// Bytes in use, less the file cache that is cheap to drop. Absent without a memory limit.
   std::optional<std::uint64_t> memory() const;

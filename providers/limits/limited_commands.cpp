@@ -17,13 +17,13 @@ bool ended_by_sigkill(const Exit& exit) {
 /// its count rose while the command ran.
 class LimitedEvents final : public CommandEvents {
  public:
-  LimitedEvents(std::shared_ptr<CommandEvents> events, std::shared_ptr<Cgroup> group,
+  LimitedEvents(std::shared_ptr<CommandEvents> events, std::shared_ptr<const OomCounter> oom_kills,
                 std::shared_ptr<DiskWatch> disk, OutputStream notices)
       : events_(std::move(events)),
-        group_(std::move(group)),
+        oom_kills_(std::move(oom_kills)),
         disk_(std::move(disk)),
         notices_(notices),
-        memory_kills_(group_->memory_kills()),
+        memory_kills_(oom_kills_->count()),
         disk_kills_(disk_ ? disk_->kills() : 0) {
     if (disk_) {
       disk_->command_began();
@@ -56,7 +56,7 @@ class LimitedEvents final : public CommandEvents {
 
  private:
   void blame_limit(Exit& exit) {
-    if (group_->memory_kills() > memory_kills_) {
+    if (oom_kills_->count() > memory_kills_) {
       exit.ending = Ending::out_of_memory;
     } else if (disk_ && disk_->kills() > disk_kills_) {
       exit.ending = Ending::killed;
@@ -69,7 +69,7 @@ class LimitedEvents final : public CommandEvents {
   }
 
   std::shared_ptr<CommandEvents> events_;
-  std::shared_ptr<Cgroup> group_;
+  std::shared_ptr<const OomCounter> oom_kills_;
   std::shared_ptr<DiskWatch> disk_;
   OutputStream notices_;
   std::uint64_t memory_kills_;
@@ -78,29 +78,30 @@ class LimitedEvents final : public CommandEvents {
 
 class LimitedCommands final : public CommandRunner {
  public:
-  LimitedCommands(std::shared_ptr<CommandRunner> commands, std::shared_ptr<Cgroup> group,
-                  std::shared_ptr<DiskWatch> disk)
-      : commands_(std::move(commands)), group_(std::move(group)), disk_(std::move(disk)) {}
+  LimitedCommands(std::shared_ptr<CommandRunner> commands,
+                  std::shared_ptr<const OomCounter> oom_kills, std::shared_ptr<DiskWatch> disk)
+      : commands_(std::move(commands)), oom_kills_(std::move(oom_kills)), disk_(std::move(disk)) {}
 
   Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
                                                  std::shared_ptr<CommandEvents> events) override {
     const auto notices = launch.command.terminal ? OutputStream::out : OutputStream::err;
     return commands_->launch(std::move(launch), std::make_shared<LimitedEvents>(
-                                                    std::move(events), group_, disk_, notices));
+                                                    std::move(events), oom_kills_, disk_, notices));
   }
 
  private:
   std::shared_ptr<CommandRunner> commands_;
-  std::shared_ptr<Cgroup> group_;
+  std::shared_ptr<const OomCounter> oom_kills_;
   std::shared_ptr<DiskWatch> disk_;
 };
 
 }  // namespace
 
 std::shared_ptr<CommandRunner> limited_commands(std::shared_ptr<CommandRunner> commands,
-                                                std::shared_ptr<Cgroup> group,
+                                                std::shared_ptr<const OomCounter> oom_kills,
                                                 std::shared_ptr<DiskWatch> disk) {
-  return std::make_shared<LimitedCommands>(std::move(commands), std::move(group), std::move(disk));
+  return std::make_shared<LimitedCommands>(std::move(commands), std::move(oom_kills),
+                                           std::move(disk));
 }
 
 }  // namespace hutch

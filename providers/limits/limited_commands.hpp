@@ -3,14 +3,14 @@
 #include <memory>
 
 #include <hutch/providers/commands.hpp>
-#include <hutch/providers/limits/cgroup.hpp>
 #include <hutch/providers/limits/disk_watch.hpp>
+#include <hutch/providers/limits/host_memory.hpp>
 
 namespace hutch {
 
-/// `commands`, with endings that tell when a limit killed one. `disk` may be null.
+/// `commands`, with endings that tell when one was killed for memory or for the disk limit.
 std::shared_ptr<CommandRunner> limited_commands(std::shared_ptr<CommandRunner> commands,
-                                                std::shared_ptr<Cgroup> group,
-                                                std::shared_ptr<DiskWatch> disk);
+                                                std::shared_ptr<const OomCounter> oom_kills,
+                                                std::shared_ptr<DiskWatch> disk = nullptr);
 
 }  // namespace hutch

@@ -1,4 +1,5 @@
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/limits/cgroup.hpp>
 #include <hutch/providers/limits/limited_commands.hpp>
 #include <hutch/providers/limits/limited_files.hpp>
 #include <hutch/providers/limits/limiter.hpp>
@@ -46,12 +47,18 @@ Result<std::shared_ptr<Limiter>> Limiter::create(Services& services, LimiterOpti
     disk = std::make_shared<DiskWatch>(services, options.tree, *options.limits.disk);
     HUTCH_TRY(disk->measure());
   }
-  return std::make_shared<Limiter>(std::move(options.tree), std::move(group), std::move(disk));
+  auto oom_kills = group->open_oom_counter();
+  return std::make_shared<Limiter>(std::move(options.tree), std::move(group),
+                                   oom_kills ? oom_kills : services.shared<HostMemory>().oom_kills,
+                                   std::move(disk));
 }
 
 Limiter::Limiter(std::filesystem::path tree, std::shared_ptr<Cgroup> group,
-                 std::shared_ptr<DiskWatch> disk)
-    : tree_(std::move(tree)), group_(std::move(group)), disk_(std::move(disk)) {}
+                 std::shared_ptr<const OomCounter> oom_kills, std::shared_ptr<DiskWatch> disk)
+    : tree_(std::move(tree)),
+      group_(std::move(group)),
+      oom_kills_(std::move(oom_kills)),
+      disk_(std::move(disk)) {}
 
 std::vector<int> Limiter::entrances() const {
   return group_->entrances();
@@ -68,9 +75,7 @@ void Limiter::govern(Connection& connection, LimitedGuest guest) {
   connection.usage = [pid = guest.pid, group = group_, tree = tree_] {
     return measure(pid, *group, tree);
   };
-  if (disk_ || !group_->places().empty()) {
-    connection.commands = limited_commands(std::move(connection.commands), group_, disk_);
-  }
+  connection.commands = limited_commands(std::move(connection.commands), oom_kills_, disk_);
   if (!disk_) {
     return;
   }

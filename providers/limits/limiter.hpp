@@ -15,6 +15,7 @@ namespace hutch {
 
 class Cgroup;
 class DiskWatch;
+class OomCounter;
 
 struct LimiterOptions {
   Limits limits{};
@@ -39,7 +40,7 @@ class Limiter {
   static Result<std::shared_ptr<Limiter>> create(Services& services, LimiterOptions options);
 
   Limiter(std::filesystem::path tree, std::shared_ptr<Cgroup> group,
-          std::shared_ptr<DiskWatch> disk);
+          std::shared_ptr<const OomCounter> oom_kills, std::shared_ptr<DiskWatch> disk);
 
   /// At most four descriptors for the guest. A command's process, while it has one thread, writes
   /// "0" to each before it executes. The guest stays outside, so it outlives what commands do.
@@ -58,6 +59,7 @@ class Limiter {
  private:
   std::filesystem::path tree_;
   std::shared_ptr<Cgroup> group_;
+  std::shared_ptr<const OomCounter> oom_kills_;
   std::shared_ptr<DiskWatch> disk_;
 };
 

@@ -89,7 +89,8 @@ Result<Arguments> template_layout(Services& services, const SandboxDirectory& di
 }  // namespace
 
 Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
-                                  const SandboxDirectory& directory, const TemplateInfo* image) {
+                                  const SandboxDirectory& directory, const TemplateInfo* image,
+                                  std::uint64_t shared_memory) {
   HUTCH_LET(path, find_program(program));
   HUTCH_TRY(directory.folder("tmp", 01777));
   Stage stage;
@@ -101,6 +102,9 @@ Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
   append(arguments, namespaces());
   append(arguments, layout);
   append(arguments, {"--bind", tree / "tmp", "/tmp", "--proc", "/proc", "--dev", "/dev"});
+  // /dev is in memory too, and bubblewrap can give it no size.
+  append(arguments, {"--perms", "1777", "--size", std::to_string(shared_memory), "--tmpfs",
+                     "/dev/shm", "--remount-ro", "/dev"});
   if (image == nullptr) {
     append(arguments, {"--remount-ro", "/"});
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 
 #include <hutch/providers/guest/guest.hpp>
@@ -10,7 +11,9 @@ namespace hutch::local {
 
 /// The bubblewrap command that confines a sandbox with the files in `directory`, over `image` if
 /// there is one. `program` is looked for on PATH if it is empty or a bare name.
+/// `shared_memory` is the size of /dev/shm in bytes.
 Result<guest::Wrapper> bubblewrap(Services& services, const std::filesystem::path& program,
-                                  const SandboxDirectory& directory, const TemplateInfo* image);
+                                  const SandboxDirectory& directory, const TemplateInfo* image,
+                                  std::uint64_t shared_memory);
 
 }  // namespace hutch::local

@@ -1,7 +1,10 @@
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/guest/guest.hpp>
+#include <hutch/providers/limits/host_memory.hpp>
 #include <hutch/providers/limits/limiter.hpp>
 #include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
@@ -133,6 +136,9 @@ class LocalProvider final : public Provider {
     if (options_.working_directory.find('\0') != std::string::npos) {
       return fail(Errc::invalid_argument, "The working directory contains a NUL byte");
     }
+    if (options_.shared_memory == 0U) {
+      return fail(Errc::invalid_argument, "The size of /dev/shm must be more than zero");
+    }
     HUTCH_TRY(validate(proxy_options()));
     HUTCH_TRY(validate(options_.screen));
     return validate(options_.env);
@@ -199,9 +205,16 @@ class LocalProvider final : public Provider {
     return site;
   }
 
+  // Files in /dev/shm hold memory that no kill frees, so they must leave room for `rm` to run.
+  std::uint64_t shared_memory(const Step& step) const {
+    const auto host = step.services.shared<HostMemory>().size;
+    return options_.shared_memory.value_or(
+        std::min(options_.limits.memory.value_or(host) / 2, host / 4));
+  }
+
   Result<void> start_guest(const Step& step) {
-    HUTCH_LET(wrapper,
-              bubblewrap(step.services, options_.bubblewrap, directory(step), image_.get()));
+    HUTCH_LET(wrapper, bubblewrap(step.services, options_.bubblewrap, directory(step), image_.get(),
+                                  shared_memory(step)));
     guest::GuestOptions options{
         .wrapper = std::move(wrapper),
         .commands = {.env = environment(),

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,9 @@ struct LocalOptions {
   /// Whether it has a screen, a mouse and a keyboard. They need Xvfb and xdotool in the sandbox.
   bool computer = false;
   ScreenSize screen{};
+  /// The size of /dev/shm in bytes. By default half of `limits.memory`, and at most a quarter of
+  /// the memory that the runtime may use.
+  std::optional<std::uint64_t> shared_memory{};
 };
 
 /// A sandbox in Linux namespaces on this machine.

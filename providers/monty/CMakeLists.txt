@@ -10,7 +10,7 @@ if(NOT worker AND HUTCH_FETCH_MONTY)
 endif()
 set(folder ${CMAKE_INSTALL_LIBEXECDIR}/hutch)
 
-hutch_library(monty PUBLIC hutch::providers)
+hutch_library(monty PUBLIC hutch::providers PRIVATE hutch::limits)
 target_include_directories(hutch_monty SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(hutch_monty
   PRIVATE HUTCH_MONTY_VERSION="${HUTCH_MONTY_VERSION}"

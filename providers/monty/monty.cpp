@@ -1,6 +1,7 @@
 #include <optional>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/limits/limited_commands.hpp>
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/monty/pool.hpp>
 #include <hutch/providers/monty/source.hpp>
@@ -141,7 +142,8 @@ class MontyProvider : public Provider {
       HUTCH_TRY(warm_up(pool, step.stop));
     }
     runner_ = std::make_shared<Runner>(pool, options_);
-    return Connection{.commands = runner_};
+    return Connection{.commands =
+                          limited_commands(runner_, step.services.shared<HostMemory>().oom_kills)};
   }
 
   Result<Connection> create(const Step& step) override {

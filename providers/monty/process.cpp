@@ -7,9 +7,11 @@
 
 #include <array>
 #include <csignal>
+#include <tuple>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/monty/process.hpp>
+#include <hutch/providers/posix/kernel_file.hpp>
 #include <hutch/providers/posix/signal_reset.hpp>
 
 namespace hutch::monty {
@@ -41,6 +43,11 @@ bool detach(const Launchpad& pad) {
   return ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == pad.parent && ::setsid() >= 0 &&
          ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::setrlimit(RLIMIT_CORE, &no_core) == 0 &&
          ::chdir("/") == 0;
+}
+
+// When memory runs out, the kernel is to kill a worker and not the runtime.
+void offer_to_oom_killer(pid_t worker) {
+  std::ignore = write_kernel_file(fmt::format("/proc/{}/oom_score_adj", worker), "1000");
 }
 
 void restore_signals() {
@@ -103,6 +110,7 @@ Result<WorkerProcess> WorkerProcess::spawn(const std::filesystem::path& program)
   if (number != 0) {
     return failure(number);
   }
+  offer_to_oom_killer(pid);
   return process;
 }
 

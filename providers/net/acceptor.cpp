@@ -28,10 +28,10 @@ std::size_t affordable_relays() {
 Acceptor::Acceptor(Services& services, std::size_t max_relays)
     : services_(services), max_relays_(std::min(max_relays, affordable_relays())) {}
 
-Result<void> Acceptor::listen(Fd listener, Factory factory) {
+Result<void> Acceptor::listen(Fd listener, Factory factory, Filter admits) {
   ::fcntl(listener.get(), F_SETFL, O_NONBLOCK);
   std::list<Listener> added;
-  added.push_back({.socket = std::move(listener), .factory = std::move(factory)});
+  added.push_back({.socket = std::move(listener), .factory = std::move(factory), .admits = admits});
   auto on_ready = [weak = weak_from_this(), ready = &added.back()](std::uint32_t) {
     if (const auto self = weak.lock()) {
       self->accept_from(ready);
@@ -106,7 +106,8 @@ void Acceptor::accept_from(const Listener* listener) {
     return;
   }
   listener->watch.modify(one_connection);
-  const auto relay = client ? listener->factory(*this) : nullptr;
+  const bool admitted = client && (listener->admits == nullptr || listener->admits(client));
+  const auto relay = admitted ? listener->factory(*this) : nullptr;
   lock.unlock();
   if (relay) {
     relays_.insert(relay);

@@ -22,6 +22,9 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
  public:
   using Factory = std::function<std::shared_ptr<Relay>(Acceptor&)>;
 
+  /// Says whether to serve a connection. Any other is closed unread.
+  using Filter = bool (*)(const Fd& connection);
+
   /// Runs on a pool thread, and gives what to do next on the reactor's.
   using Errand = std::function<Reactor::Task(const std::stop_token&)>;
 
@@ -29,7 +32,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   Acceptor(Services& services, std::size_t max_relays);
 
   /// These are for any thread, and do nothing once it is closed.
-  Result<void> listen(Fd listener, Factory factory);
+  Result<void> listen(Fd listener, Factory factory, Filter admits = nullptr);
   void post(Reactor::Task task);
   void review_all();
   void close();
@@ -46,6 +49,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   struct Listener {
     Fd socket{};
     Factory factory{};
+    Filter admits = nullptr;
     Reactor::Watch watch{};
   };
 

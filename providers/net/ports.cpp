@@ -6,6 +6,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/net/loopback.hpp>
+#include <hutch/providers/net/peer_user.hpp>
 #include <hutch/providers/net/tunnel.hpp>
 #include <hutch/providers/posix/fd_channel.hpp>
 #include <hutch/providers/posix/open_streams.hpp>
@@ -69,8 +70,10 @@ class DialedPorts final : public ClosablePorts {
     HUTCH_LET(socket, open_tcp_socket(AF_INET));
     HUTCH_LET(listener, listen_on_loopback(std::move(socket), 0));
     const auto host_port = port_of(listener);
+    HUTCH_TRY(net::check_socket_owners_known(listener));
     HUTCH_TRY(acceptor_->listen(std::move(listener),
-                                net::tunnels_to(dial_, port, std::chrono::hours{24})));
+                                net::tunnels_to(dial_, port, std::chrono::hours{24}),
+                                net::peer_is_own_user));
     host_ports_.emplace(port, host_port);
     return {};
   }

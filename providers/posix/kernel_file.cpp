@@ -12,21 +12,25 @@ namespace hutch {
 
 Result<std::string> read_kernel_file(const std::filesystem::path& path) {
   const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  std::string text;
-  std::array<char, 4096> buffer;
-  while (file) {
-    const auto count =
-        retry_interrupted([&] { return ::read(file.get(), buffer.data(), buffer.size()); });
-    if (count < 0) {
-      break;
-    }
-    if (count == 0) {
-      return text;
-    }
-    text.append(buffer.data(), static_cast<std::size_t>(count));
+  if (auto text = file ? reread_kernel_file(file) : std::nullopt) {
+    return std::move(*text);
   }
   const int error = errno;
   return system_failure(error, "Cannot read " + path.string());
+}
+
+std::optional<std::string> reread_kernel_file(const Fd& file) {
+  std::string text;
+  std::array<char, 4096> buffer;
+  while (true) {
+    const auto count = retry_interrupted([&] {
+      return ::pread(file.get(), buffer.data(), buffer.size(), static_cast<off_t>(text.size()));
+    });
+    if (count <= 0) {
+      return count == 0 ? std::optional{std::move(text)} : std::nullopt;
+    }
+    text.append(buffer.data(), static_cast<std::size_t>(count));
+  }
 }
 
 int write_kernel_file(const std::filesystem::path& path, std::string_view text) {

@@ -8,12 +8,16 @@
 #include <vector>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/providers/posix/fd.hpp>
 
 // The small text files of /proc and /sys.
 
 namespace hutch {
 
 Result<std::string> read_kernel_file(const std::filesystem::path& path);
+
+/// Reads an open file afresh from its beginning. Nothing, with errno set, if that fails.
+std::optional<std::string> reread_kernel_file(const Fd& file);
 
 /// Writes `text` in one call, and returns zero or an errno: these files answer by errno.
 [[nodiscard]] int write_kernel_file(const std::filesystem::path& path, std::string_view text);

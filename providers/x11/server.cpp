@@ -18,7 +18,9 @@ std::vector<std::string> xvfb_command(ScreenSize screen) {
           // That leaves the abstract socket, which belongs to the sandbox's network.
           "-nolisten", "tcp", "-nolisten", "unix",
           // No reset when the last program leaves, and no key repeats while xdotool is held up.
-          "-noreset", "-r"};
+          "-noreset", "-r",
+          // No screen saver, whose timer would keep the sandbox from being idle.
+          "-s", "0"};
 }
 
 }  // namespace

@@ -94,6 +94,12 @@ void Server::take(const Frame& frame) {
       return answer(frame.id, link_->pause({}));
     case Kind::resume:
       return answer(frame.id, link_->resume({}));
+    case Kind::measure_cpu: {
+      const auto time = link_->cpu_time({});
+      return send_frame(
+          time ? Frame{Kind::answer, frame.id, {}, Bytes{std::to_string(time->count())}}
+               : error_frame(Kind::answer, frame.id, time.error()));
+    }
     case Kind::open_files:
       return open_files(frame.id);
     case Kind::run:

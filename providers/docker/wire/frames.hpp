@@ -31,6 +31,7 @@ enum class Kind : std::uint32_t {
   output_taken,  ///< The oldest output of the stream in `numbers[0]`.
   pause,         ///< A call.
   resume,        ///< A call.
+  measure_cpu,   ///< A call, whose answer is a number of nanoseconds in decimal.
   open_files,    ///< A call, which opens a bridge with the same id.
 
   // To the runtime

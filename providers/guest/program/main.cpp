@@ -70,11 +70,12 @@ void silence_streams() {
 
 void run(bool confined) {
   ::prctl(PR_SET_NAME, "hutch-guest");
+  ::closefrom(control_descriptor + 1);
+  OomRank oom_rank;
   // Subreapers inherit this. It keeps commands from tracing them or opening their descriptors.
   require(::prctl(PR_SET_DUMPABLE, 0) == 0 && ::prctl(PR_SET_CHILD_SUBREAPER, 1) == 0,
           "hutch-guest: prctl");
   require(::fcntl(control_descriptor, F_SETFD, FD_CLOEXEC) == 0, "hutch-guest: no socket");
-  ::closefrom(control_descriptor + 1);
   ::umask(022);
   Fd signals = take_over_signals();
   if (confined) {
@@ -87,7 +88,7 @@ void run(bool confined) {
   if (confined) {
     load_filter();
   }
-  oversee(Fd{control_descriptor}, std::move(signals));
+  oversee(Fd{control_descriptor}, std::move(signals), std::move(oom_rank));
   // When PID 1 exits, the kernel does this.
   if (::getpid() != 1) {
     end_descendants();

@@ -39,7 +39,10 @@ void make_directories(std::string_view path) {
 
 class Overseer {
  public:
-  Overseer(Fd control, Fd signals) : control_(std::move(control)), signals_(std::move(signals)) {}
+  Overseer(Fd control, Fd signals, OomRank oom_rank)
+      : control_(std::move(control)),
+        signals_(std::move(signals)),
+        oom_rank_(std::move(oom_rank)) {}
 
   void run() {
     while (true) {
@@ -171,6 +174,7 @@ class Overseer {
   }
 
   void handle(const AddSubreaper& add, Received& request) {
+    oom_rank_.as_command();
     const pid_t pid = fork_to_serve(request, [this, guest = ::getpid()](Fd socket) {
       run_subreaper(std::move(socket), signals_.get(), guest, limits_);
     });
@@ -179,6 +183,7 @@ class Overseer {
     } else {
       subreapers_.emplace(pid, add.subreaper);
     }
+    oom_rank_.as_guest();
   }
 
   void handle(const Kill& kill, Received& /*request*/) {
@@ -210,6 +215,14 @@ class Overseer {
       ::kill(pid, SIGCONT);
     }
     reply(resume.call);
+  }
+
+  void handle(const MeasureCpu& measure, Received& /*request*/) {
+    std::uint64_t total = 0;
+    for (const auto& process : list_descendants()) {
+      total += is_helper(process.pid) ? 0 : cpu_nanoseconds(process.pid);
+    }
+    report(Reply{.call = measure.call, .value = total});
   }
 
   void handle(const OpenSocket& open, Received& /*request*/) {
@@ -250,6 +263,7 @@ class Overseer {
     const pid_t pid = ::fork();
     if (pid == 0) {
       control_.reset();
+      oom_rank_.close();
       serve(std::move(request.attached.front()));
       ::_exit(0);
     }
@@ -281,6 +295,7 @@ class Overseer {
 
   Fd control_;
   Fd signals_;
+  OomRank oom_rank_;
   CommandLimits limits_;
   /// The runtime's number for each living subreaper.
   std::map<pid_t, std::uint64_t> subreapers_;
@@ -300,8 +315,8 @@ class Overseer {
 
 }  // namespace
 
-void oversee(Fd control, Fd signals) {
-  Overseer{std::move(control), std::move(signals)}.run();
+void oversee(Fd control, Fd signals, OomRank oom_rank) {
+  Overseer{std::move(control), std::move(signals), std::move(oom_rank)}.run();
 }
 
 }  // namespace hutch::guest

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hutch/providers/guest/program/oom_rank.hpp>
 #include <hutch/providers/posix/fd.hpp>
 
 namespace hutch::guest {
@@ -7,6 +8,6 @@ namespace hutch::guest {
 /// The guest's main loop. It starts subreapers and services, and does what must not depend on a
 /// subreaper: killing, pausing and freezing. `signals` is a signalfd for SIGCHLD and SIGHUP. It
 /// returns when `control` ends.
-void oversee(Fd control, Fd signals);
+void oversee(Fd control, Fd signals, OomRank oom_rank);
 
 }  // namespace hutch::guest

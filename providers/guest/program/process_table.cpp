@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
@@ -100,6 +101,15 @@ std::vector<pid_t> list_ids(const std::string& directory) {
 bool has_exited(pid_t thread) {
   const auto found = read_process("/proc", thread);
   return !found || found->state == 'Z' || found->state == 'X';
+}
+
+std::uint64_t cpu_nanoseconds(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &time) != 0) {
+    return 0;
+  }
+  return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
 pid_t last_pid() {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,9 @@ std::vector<pid_t> list_ids(const std::string& directory);
 
 /// Whether the thread has exited, reaped or not.
 bool has_exited(pid_t thread);
+
+/// The CPU time that a process's threads have used, or zero if it is gone.
+std::uint64_t cpu_nanoseconds(pid_t pid);
 
 /// The pid that this namespace gave out last.
 pid_t last_pid();

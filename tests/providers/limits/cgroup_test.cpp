@@ -143,9 +143,9 @@ TEST_CASE("a group counts the processes that the kernel kills for memory") {
   }
   const auto group = must(std::move(made));
   CHECK(run_in(*group, "exec dd if=/dev/zero of=/dev/null bs=4M count=1 2>/dev/null") == 0);
-  CHECK(group->memory_kills() == 0);
+  CHECK(group->open_oom_counter()->count() == 0);
   CHECK(run_in(*group, "exec dd if=/dev/zero of=/dev/null bs=64M count=1") == SIGKILL);
-  CHECK(group->memory_kills() > 0);
+  CHECK(group->open_oom_counter()->count() > 0);
   CHECK(group->memory().value() < 16 << 20);
   CHECK_FALSE(group->pids());
   must(group->remove());
