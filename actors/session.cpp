@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>

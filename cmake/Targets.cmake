@@ -37,13 +37,14 @@ function(hutch_sources out)
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
-# The language, include path and warnings of all of Hutch's code.
+# The language, include path, warnings and batches of all of Hutch's code.
 function(hutch_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${HUTCH_INCLUDE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra $<$<BOOL:${HUTCH_WERROR}>:-Werror>>)
+  hutch_batch(${target})
   set_property(GLOBAL APPEND PROPERTY HUTCH_TARGETS ${target})
 endfunction()
 

@@ -3,7 +3,7 @@
 
 root=$(cd -- "${BASH_SOURCE[0]%/*}/.." && pwd -P)
 build_dir=$root/build
-test_options=(-DHUTCH_BUILD_TESTS=ON "-DHUTCH_BATCH=${HUTCH_BATCH:-tests}")
+test_options=(-DHUTCH_BUILD_TESTS=ON)
 # Huge pages for its heap save a compiler about a tenth of its time.
 huge_heap=(env GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
 

@@ -1,4 +1,4 @@
-find_package(Catch2 2 REQUIRED)
+find_package(Catch2 REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 # Tests spend their time in the code under test, and compile twice as fast unoptimized.

@@ -3,3 +3,5 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 hutch_library(profiles PUBLIC hutch::hutch PRIVATE hutch::monty hutch::net)
 target_include_directories(hutch_profiles SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+# Its macros configure toml++ and `assert`.
+hutch_compile_alone(document.cpp)

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/embed/tools/edit.hpp>
 #include <hutch/messages/fail.hpp>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/frontends/mcp/dispatcher.hpp>
 #include <hutch/frontends/mcp/replies.hpp>

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/frontends/http/credential.hpp>
 #include <hutch/frontends/http/ports.hpp>

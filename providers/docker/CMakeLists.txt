@@ -11,10 +11,10 @@ set(borrowed
   providers/docker/wire/bridge providers/docker/wire/frames)
 list(TRANSFORM borrowed REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 add_library(hutch_agent_parts STATIC ${borrowed})
-set_target_properties(hutch_agent_parts PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(hutch_agent_parts PUBLIC fmt::fmt-header-only tl::expected Threads::Threads)
 target_compile_options(hutch_agent_parts PUBLIC -fno-sanitize=all -ffunction-sections)
 hutch_compile_options(hutch_agent_parts)
+set_target_properties(hutch_agent_parts PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 hutch_sources(sources agent)
 add_executable(hutch_agent_program ${sources})

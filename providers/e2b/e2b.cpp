@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/commands.hpp>

@@ -102,10 +102,10 @@ class Feed : public std::enable_shared_from_this<Feed> {
   std::atomic<bool> closed_ = false;
 };
 
-class Reader final : public ReadingChannel {
+class RemoteReader final : public ReadingChannel {
  public:
-  explicit Reader(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
-  ~Reader() override { close(); }
+  explicit RemoteReader(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
+  ~RemoteReader() override { close(); }
 
   void read(Done<Bytes> done) override {
     feed_->next([done = std::move(done)](Result<Batch> batch) {
@@ -119,10 +119,10 @@ class Reader final : public ReadingChannel {
   std::shared_ptr<Feed> feed_;
 };
 
-class Watcher final : public FileWatcher {
+class RemoteWatcher final : public FileWatcher {
  public:
-  explicit Watcher(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
-  ~Watcher() override { close(); }
+  explicit RemoteWatcher(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
+  ~RemoteWatcher() override { close(); }
 
   void next(Done<std::vector<FileEvent>> done) override {
     feed_->next([done = std::move(done)](Result<Batch> batch) {
@@ -222,12 +222,13 @@ class Upload : public std::enable_shared_from_this<Upload> {
   Done<void> waiter_;
 };
 
-class Writer final : public WritingChannel {
+class RemoteWriter final : public WritingChannel {
  public:
-  explicit Writer(Accepted accepted) : upload_(std::make_shared<Upload>(std::move(accepted))) {
+  explicit RemoteWriter(Accepted accepted)
+      : upload_(std::make_shared<Upload>(std::move(accepted))) {
     upload_->listen();
   }
-  ~Writer() override { close(); }
+  ~RemoteWriter() override { close(); }
 
   void write(Bytes data, Done<void> done) override {
     if (upload_->begin(done, false)) {
@@ -250,15 +251,15 @@ class Writer final : public WritingChannel {
 }  // namespace
 
 std::shared_ptr<Channel> reading_channel(Accepted accepted) {
-  return std::make_shared<Reader>(std::move(accepted));
+  return std::make_shared<RemoteReader>(std::move(accepted));
 }
 
 std::shared_ptr<Channel> writing_channel(Accepted accepted) {
-  return std::make_shared<Writer>(std::move(accepted));
+  return std::make_shared<RemoteWriter>(std::move(accepted));
 }
 
 std::shared_ptr<FileWatcher> watcher_of(Accepted accepted) {
-  return std::make_shared<Watcher>(std::move(accepted));
+  return std::make_shared<RemoteWatcher>(std::move(accepted));
 }
 
 }  // namespace hutch::file_server

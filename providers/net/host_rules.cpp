@@ -8,7 +8,6 @@ namespace hutch {
 namespace {
 
 using Scope = HostRule::Scope;
-constexpr auto npos = std::string_view::npos;
 
 struct HostAndPort {
   std::string_view host{};
@@ -18,7 +17,7 @@ struct HostAndPort {
 std::optional<HostAndPort> split_port(std::string_view text) {
   const auto colon = text.rfind(':');
   const bool bare_v6 = !text.starts_with('[') && text.find(':') != colon;
-  if (colon == npos || text.ends_with(']') || bare_v6) {
+  if (colon == std::string_view::npos || text.ends_with(']') || bare_v6) {
     return HostAndPort{.host = text};
   }
   const auto port = parse_number<std::uint16_t>(text.substr(colon + 1)).value_or(0);
@@ -30,21 +29,21 @@ std::optional<HostAndPort> split_port(std::string_view text) {
 
 bool is_name(std::string_view name) {
   if (name.size() > 253 ||
-      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != npos) {
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string_view::npos) {
     return false;
   }
-  for (auto dot = name.find('.'); dot != npos; dot = name.find('.')) {
+  for (auto dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.')) {
     if (dot == 0 || dot > 63) {
       return false;
     }
     name.remove_prefix(dot + 1);
   }
   // No top-level domain is a number, and some resolver might read one as an address.
-  return name.size() <= 63 && name.find_first_not_of("0123456789") != npos;
+  return name.size() <= 63 && name.find_first_not_of("0123456789") != std::string_view::npos;
 }
 
 std::optional<Endpoint> parse_host(std::string_view host, std::uint16_t port) {
-  if (host.starts_with('[') && host.ends_with(']') && host.find(':') != npos) {
+  if (host.starts_with('[') && host.ends_with(']') && host.find(':') != std::string_view::npos) {
     const auto address = parse_address(host.substr(1, host.size() - 2));
     return address ? std::optional{endpoint_at(*address, port)} : std::nullopt;
   }

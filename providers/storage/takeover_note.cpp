@@ -11,16 +11,16 @@ namespace hutch::storage {
 namespace {
 
 constexpr RecordFormat note_format{.kind = "takeover", .version = 1};
-constexpr std::string_view note_prefix = "takeover-";
+constexpr std::string_view takeover_prefix = "takeover-";
 
 std::string name_of(std::uint64_t epoch) {
-  return fmt::format("{}{:020}", note_prefix, epoch);
+  return fmt::format("{}{:020}", takeover_prefix, epoch);
 }
 
 }  // namespace
 
 Result<TakeoverNote> read_takeover_note(const std::filesystem::path& group) {
-  HUTCH_LET(names, list_directory(group, note_prefix));
+  HUTCH_LET(names, list_directory(group, takeover_prefix));
   if (names.empty()) {
     return TakeoverNote{};
   }
@@ -44,7 +44,7 @@ Result<void> write_takeover_note(const std::filesystem::path& group, const Takeo
 }
 
 void remove_takeover_notes(const std::filesystem::path& group, std::uint64_t epoch) {
-  const auto names = list_directory(group, note_prefix);
+  const auto names = list_directory(group, takeover_prefix);
   for (const std::string& name : names.value_or(std::vector<std::string>{})) {
     if (name < name_of(epoch)) {
       ::unlink((group / name).c_str());

@@ -3,9 +3,8 @@
 #include <cstdlib>
 #include <tuple>
 
-#include <catch2/catch.hpp>
-
 #include <hutch/providers/limits/delegation.hpp>
+#include <support/catch.hpp>
 
 namespace hutch::test {
 

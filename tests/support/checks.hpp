@@ -6,9 +6,8 @@
 #include <type_traits>
 #include <utility>
 
-#include <catch2/catch.hpp>
-
 #include <hutch/messages/error.hpp>
+#include <support/catch.hpp>
 
 namespace hutch {
 

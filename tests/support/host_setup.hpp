@@ -10,8 +10,7 @@
 #include <filesystem>
 #include <string>
 
-#include <catch2/catch.hpp>
-
+#include <support/catch.hpp>
 #include <support/temporary_directory.hpp>
 
 // Trees, users and disks on the host, for tests of what Hutch keeps there.

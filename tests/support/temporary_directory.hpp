@@ -8,9 +8,8 @@
 #include <string_view>
 #include <tuple>
 
-#include <catch2/catch.hpp>
-
 #include <hutch/providers/storage/tree.hpp>
+#include <support/catch.hpp>
 
 namespace hutch::test {
 

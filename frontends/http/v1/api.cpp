@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/frontends/http/credential.hpp>

@@ -1,6 +1,5 @@
-#include <catch2/catch.hpp>
-
 #include <hutch/supervisor/cluster/node/loans.hpp>
+#include <support/catch.hpp>
 
 using namespace hutch;
 using namespace hutch::cluster;

@@ -1,6 +1,5 @@
-#include <catch2/catch.hpp>
-
 #include <hutch/supervisor/cluster/node/rules.hpp>
+#include <support/catch.hpp>
 #include <support/checks.hpp>
 
 using namespace hutch;

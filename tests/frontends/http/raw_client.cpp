@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include <catch2/catch.hpp>
+#include <support/catch.hpp>
 
 namespace hutch::test {
 

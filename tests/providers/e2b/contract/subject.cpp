@@ -16,13 +16,16 @@ std::optional<Served> server;
 struct ServerPerCase : Catch::TestEventListenerBase {
   using TestEventListenerBase::TestEventListenerBase;
 
-  void sectionEnded(const Catch::SectionStats& stats) override {
+  void sectionStarting(const Catch::SectionInfo& /*section*/) override { ++depth; }
+
+  void sectionEnded(const Catch::SectionStats& /*stats*/) override {
     // The outermost section is the test case, and can still report how the server ended.
-    if (m_sectionStack.size() == 1) {
+    if (--depth == 0) {
       server.reset();
     }
-    TestEventListenerBase::sectionEnded(stats);
   }
+
+  int depth = 0;
 };
 
 CATCH_REGISTER_LISTENER(ServerPerCase)
