@@ -67,6 +67,11 @@ void SandboxState::handle(const sandbox_control::Report& request, const Reply<Ok
 
 void SandboxState::handle(request::GetInstructions /*request*/, const Reply<std::string>& reply) {
   auto text = session_.instructions(lifecycle_.connection());
+  if (session_.provider().capabilities.files && !context_->services->state().durable()) {
+    text +=
+        "\nThis sandbox is temporary: when the program that runs it ends, it is destroyed, and "
+        "its own files are deleted.";
+  }
   if (!definition_.instructions) {
     return reply(std::move(text));
   }

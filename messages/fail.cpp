@@ -52,6 +52,12 @@ Failure system_failure(int number, std::string_view action) {
   return fail(code_for_errno(number), "{}: {}", action, std::generic_category().message(number));
 }
 
+bool tells_of_full_disk(std::string_view message) {
+  // Go's programs spell both without the capital.
+  return message.find("o space left on device") != std::string_view::npos ||
+         message.find("isk quota exceeded") != std::string_view::npos;
+}
+
 Error caused_by(Errc code, std::string_view context, const Error& cause) {
   return {.code = code,
           .message = fmt::format("{}: {}", context, cause.message),

@@ -36,6 +36,9 @@ Failure fail(Errc code, fmt::format_string<Args...> format, Args&&... args) {
 /// "`action`: the system's words for `number`", with the code that fits that errno.
 Failure system_failure(int number, std::string_view action);
 
+/// Whether another program's error message holds the system's words for a full disk or quota.
+bool tells_of_full_disk(std::string_view message);
+
 /// "`context`: the cause's message" under a new code, keeping the deepest cause's code.
 Error caused_by(Errc code, std::string_view context, const Error& cause);
 

@@ -41,6 +41,9 @@ struct FileWrite {
   std::string content{};
   /// By default a replaced file keeps its mode, and a new one gets 0644.
   std::optional<std::uint32_t> mode{};
+  /// Changes only the content of a file that exists, as an editor does: its mode, owner, hard links
+  /// and extended attributes stay, and a read-only file is refused. It is for up to 64 MiB.
+  bool preserve = false;
 };
 
 enum class FileChange : std::uint8_t { created, written, removed, renamed, mode_changed };

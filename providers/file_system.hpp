@@ -37,6 +37,7 @@ class FileSystem {
   virtual Result<std::string> read(Path path, Stop stop) = 0;
 
   /// Replaces each file atomically and makes missing parents. It stops at the first failure.
+  /// The model's tools set `FileWrite::preserve`; honour it as far as the file system allows.
   virtual Result<void> write(const std::vector<FileWrite>& files, Stop stop) = 0;
 
   virtual Result<FileInfo> stat(Path path, Stop stop) = 0;

@@ -33,7 +33,8 @@ class McpServer {
     const Fd theirs{ends[1]};
     auto program = built_program("hutch");
     std::string subcommand = "mcp";
-    const std::array<char*, 3> argv{program.data(), subcommand.data(), nullptr};
+    std::string option = "--temporary";
+    const std::array<char*, 4> argv{program.data(), subcommand.data(), option.data(), nullptr};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);

@@ -6,6 +6,8 @@
 #include <fmt/ranges.h>
 
 #include <hutch/embed/tools/edit.hpp>
+#include <hutch/embed/tools/encoding.hpp>
+#include <hutch/embed/tools/line_ends.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::tools {
@@ -39,14 +41,9 @@ std::string without(std::string_view text, std::string_view letters) {
 }
 
 std::string_view why_absent(std::string_view content, std::string_view wanted) {
-  const auto matches_without = [&](std::string_view letters) {
-    const auto bare = without(wanted, letters);
-    return !bare.empty() && !matches(without(content, letters), bare).empty();
-  };
-  if (matches_without("\r")) {
-    return "It would match but for the line ends: mind \\r\\n and \\n";
-  }
-  if (matches_without(" \t\r\n")) {
+  constexpr std::string_view white_space = " \t\r\n";
+  const auto bare = without(wanted, white_space);
+  if (!bare.empty() && !matches(without(content, white_space), bare).empty()) {
     return "It would match but for white space: copy the spaces, tabs and line ends exactly";
   }
   return "Read the file again, and copy the text exactly";
@@ -62,27 +59,74 @@ Failure ambiguous(std::string_view content, std::vector<std::size_t> found) {
               more ? "more than " : "", found.size(), fmt::join(found, ", "), more ? ", ..." : "");
 }
 
+/// Where the line with this number begins, counting from 1. Past the last line, the content's end.
+std::size_t start_of_line(std::string_view content, std::size_t number) {
+  std::size_t start = 0;
+  for (; number > 1 && start < content.size(); --number) {
+    start = std::min(content.find('\n', start), content.size() - 1) + 1;
+  }
+  return start;
+}
+
 }  // namespace
 
 Result<std::size_t> replace_once(std::string& content, std::string_view old_text,
                                  std::string_view new_text) {
+  if (const auto cause = why_not_text(content)) {
+    return fail(Errc::invalid_argument,
+                "{}. This tool edits only UTF-8 text, so nothing was changed. Use a command",
+                *cause);
+  }
   if (old_text.empty()) {
     return fail(Errc::invalid_argument,
                 "old_string is empty. To write a whole file, use write_file");
   }
-  if (old_text == new_text) {
-    return fail(Errc::invalid_argument, "old_string and new_string are the same");
+  const auto wanted = with_lf(old_text);
+  const auto replacement = with_lf(new_text);
+  if (wanted == replacement) {
+    return fail(Errc::invalid_argument, "old_string and new_string are the same{}",
+                old_text == new_text ? "" : " but for their line ends, which this tool keeps");
   }
-  const auto found = matches(content, old_text);
+  const auto text = with_lf(content);
+  const auto found = matches(text, wanted);
   if (found.empty()) {
     return fail(Errc::invalid_argument, "old_string was not found in the file. {}",
-                why_absent(content, old_text));
+                why_absent(text, wanted));
   }
   if (found.size() > 1) {
-    return ambiguous(content, found);
+    return ambiguous(text, found);
   }
-  content.replace(found[0], old_text.size(), new_text);
-  return line_at(content, found[0]);
+  // Only the lines that the match touches are written anew. They begin one line earlier if the
+  // match is in the last line, which may have no line end for new lines to copy.
+  const auto first = line_at(text, found[0]);
+  const auto last = line_at(text, found[0] + wanted.size());
+  const bool in_last_line = text.find('\n', found[0]) == std::string::npos;
+  const auto from = in_last_line ? first - 1 : first;
+  const auto text_start = start_of_line(text, from);
+  auto lines = text.substr(text_start, start_of_line(text, last + 1) - text_start);
+  lines.replace(found[0] - text_start, wanted.size(), replacement);
+  const auto start = start_of_line(content, from);
+  const auto size = start_of_line(content, last + 1) - start;
+  content.replace(start, size,
+                  with_line_ends_of(std::string_view{content}.substr(start, size), lines));
+  return first;
+}
+
+Result<std::string> replace_whole(std::string_view old_content, std::string_view text) {
+  if (const auto cause = why_not_text(old_content)) {
+    return fail(Errc::invalid_argument,
+                "{}. This tool writes only UTF-8 text, so nothing was changed. To replace the file "
+                "anyway, remove it first",
+                *cause);
+  }
+  std::string content;
+  if (old_content.starts_with(utf8_byte_order_mark) && !text.empty() &&
+      !text.starts_with(utf8_byte_order_mark)) {
+    content = utf8_byte_order_mark;
+  }
+  content += text;
+  return text.find("\r\n") == std::string_view::npos ? with_line_ends_of(old_content, content)
+                                                     : content;
 }
 
 }  // namespace hutch::tools

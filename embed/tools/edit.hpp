@@ -9,8 +9,14 @@
 namespace hutch::tools {
 
 /// Replaces the one occurrence of `old_text` and returns the line where it began. If there is not
-/// exactly one, the error says what to send instead.
+/// exactly one, the error says what to send instead. LF and CRLF match each other, and the new text
+/// gets the line ends of the lines that it replaces. Content that is not UTF-8 text is refused.
 Result<std::size_t> replace_once(std::string& content, std::string_view old_text,
                                  std::string_view new_text);
+
+/// What to write so that a file which holds `old_content` holds `text`: the text, with the file's
+/// byte-order mark and line ends. Text that has a CRLF of its own keeps its line ends as they are.
+/// Content that is not UTF-8 text is refused.
+Result<std::string> replace_whole(std::string_view old_content, std::string_view text);
 
 }  // namespace hutch::tools

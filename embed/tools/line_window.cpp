@@ -21,6 +21,10 @@ void LineWindow::feed(std::string_view chunk) {
   }
 }
 
+bool LineWindow::is_utf8() const {
+  return hutch::is_utf8(overflowed_ ? without_partial_end(kept_) : kept_);
+}
+
 std::string LineWindow::text() const {
   if (kept_.empty()) {
     const auto lines = within_line_ ? line_ : line_ - 1;

@@ -22,6 +22,9 @@ class LineWindow {
   /// The lines as valid UTF-8, with a note unless they are the whole file.
   std::string text() const;
 
+  /// Whether the lines that were kept are valid UTF-8.
+  bool is_utf8() const;
+
  private:
   std::uint64_t first_;
   Budget budget_;

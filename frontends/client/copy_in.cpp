@@ -46,8 +46,9 @@ Result<void> send_symlink(const Copy& copy, const LocalEntry& entry) {
             command_body({.argv = {"ln", "-sfn", "--", fs::read_symlink(entry.from), entry.to}}));
   HUTCH_LET(result, copy.client.call({"POST", sandbox_path(copy.name, "/exec"), body}, copy.stop));
   if (result.at("exit_code") != 0) {
-    return fail(Errc::internal, "Cannot make the symlink {}: {}", entry.to.string(),
-                result.at("stderr").get<std::string>());
+    const auto complaint = result.at("stderr").get<std::string>();
+    return fail(tells_of_full_disk(complaint) ? Errc::resource_exhausted : Errc::internal,
+                "Cannot make the symlink {}: {}", entry.to.string(), complaint);
   }
   return {};
 }

@@ -126,7 +126,8 @@ Outlet outlet_to(const std::shared_ptr<Pipes>& pipes) {
 
 }  // namespace
 
-Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop) {
+Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& stop,
+                                const std::function<void()>& on_leaving) {
   Fd alarm{::eventfd(0, EFD_CLOEXEC)};
   if (!alarm) {
     return system_failure(errno, "Cannot make an eventfd");
@@ -157,6 +158,7 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
   if (!pipes->hurried()) {
     end_line();
   }
+  on_leaving();
   const bool may_listen = !pipes->hurried();
   dispatcher->await_answers(may_listen ? parting_grace : Duration::zero());
   pipes->hurry();

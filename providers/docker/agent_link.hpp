@@ -25,6 +25,7 @@ class AgentLink final : public CommandRunner, public std::enable_shared_from_thi
 
   /// Gives the agent the defaults, and returns the working directory. From then on `report_lost`
   /// is called if the stream ends without `close`.
+  /// The `argv` of `defaults` lists where the host's directories are mounted.
   Result<std::string> start(const Command& defaults, std::function<void(std::string)> report_lost,
                             const std::stop_token& stop);
   Result<void> pause(const std::stop_token& stop);

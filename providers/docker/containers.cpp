@@ -1,12 +1,17 @@
+#include <unistd.h>
+
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/containers.hpp>
+#include <hutch/providers/docker/context.hpp>
+#include <hutch/providers/docker/mount_points.hpp>
 #include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/providers/storage/disk.hpp>
+#include <hutch/providers/storage/name_hash.hpp>
 
 namespace hutch::docker {
 namespace {
@@ -19,8 +24,13 @@ constexpr int checkpoint_format = 1;
 constexpr const char* files_name = "rootfs.tar";
 constexpr const char* config_name = "config.json";
 
-// Until this file is in the state directory, the runtime has no container and need not ask.
+// Until this file is in the state directory, the runtime has no container and need not ask. It is
+// empty if it was made by a Hutch that knew no contexts, and so used the usual socket.
 constexpr const char* used_marker = "docker.used";
+
+// Holds the engine's address for each sandbox that got its engine from a context, so that
+// `docker context use` does not part a sandbox from its files.
+constexpr const char* engines_folder = "docker.engines";
 
 // Removing what a step has made must not be cut short along with that step.
 constexpr Duration removal_limit = std::chrono::minutes{2};
@@ -41,11 +51,16 @@ std::optional<std::uint64_t> number_in(const Result<json>& reply, const char* po
   return known ? std::optional{reply->at(place).get<std::uint64_t>()} : std::nullopt;
 }
 
-// The engine drops a limit that its kernel cannot enforce, with only a warning.
-Result<void> check_warnings(const json& created) {
+// The engine drops a limit that its kernel cannot enforce, with only a warning. That is an error,
+// unless the limit is the default cap on processes, which nobody asked for.
+Result<void> check_warnings(const json& created, const Limits& asked, const Services& services) {
   for (const auto& warning : created.value("Warnings", json{})) {
     const auto text = warning.get<std::string>();
-    if (text.find("discarded") != std::string::npos) {
+    if (!asked.pids && text.find("PIDs limit discarded") != std::string::npos) {
+      services.log(LogLevel::warning,
+                   "The Docker engine has no pids controller, so nothing limits the number of "
+                   "processes in the sandbox");
+    } else if (text.find("discarded") != std::string::npos) {
       return fail(Errc::isolation_unavailable,
                   "The Docker engine cannot enforce a limit; enable that cgroup controller for it. "
                   "It says: {}",
@@ -55,11 +70,40 @@ Result<void> check_warnings(const json& created) {
   return {};
 }
 
+std::string named_host(const DockerOptions& options) {
+  return options.host.empty() ? variable("DOCKER_HOST") : options.host;
+}
+
+std::filesystem::path engine_file(const Step& step) {
+  return step.services.state().path() / engines_folder / storage::name_hash(step.id);
+}
+
 }  // namespace
 
 Result<Containers> Containers::open(const Step& step, const DockerOptions& options) {
-  HUTCH_LET(address, engine_address(options.host));
-  return Containers{step, options, {std::move(address), step.services, step.stop}};
+  const auto on = [&](std::string host) {
+    return engine_address(std::move(host)).map([&](EngineAddress address) {
+      return Containers{step, options, {std::move(address), step.services, step.stop}};
+    });
+  };
+  if (auto named = named_host(options); !named.empty()) {
+    return on(std::move(named));
+  }
+  if (auto stored = storage::read_small_file(engine_file(step));
+      stored || stored.error().code != Errc::not_found) {
+    return std::move(stored).and_then(on);
+  }
+  auto context = current_context_host();
+  if (context && context->empty()) {
+    return on(usual_host);
+  }
+  if (storage::read_small_file(step.services.state().path() / used_marker) == std::string{}) {
+    HUTCH_LET(usual, on(usual_host));
+    if (usual.find().value_or(std::nullopt)) {
+      return std::move(usual);
+    }
+  }
+  return std::move(context).and_then(on);
 }
 
 Result<Containers> Containers::open_with_mounts(const Step& step, const DockerOptions& options) {
@@ -72,7 +116,9 @@ Result<Containers> Containers::open_with_mounts(const Step& step, const DockerOp
 Containers::Containers(const Step& step, const DockerOptions& options, Engine engine)
     : options_(options),
       engine_(std::move(engine)),
+      services_(step.services),
       state_(step.services.state()),
+      engine_file_(engine_file(step)),
       runtime_(state_.identity()),
       id_(escape(step.id)) {}
 
@@ -136,8 +182,14 @@ Result<Container> Containers::bring_up_to_date(const Container& container) const
 
 Result<Container> Containers::make(json config, Container container) const {
   container.settings = settings();
+  auto entry_point = json::array({agent_path, guest_path});
+  // The OCI runtime makes a missing working directory even in a mount, so the agent gets it
+  // instead.
+  if (!mounts_.empty() && config["WorkingDir"].is_string()) {
+    entry_point.push_back(std::exchange(config["WorkingDir"], "/"));
+  }
   config.update({{"Image", container.image},
-                 {"Entrypoint", json::array({agent_path, guest_path})},
+                 {"Entrypoint", entry_point},
                  {"Cmd", json::array()},
                  {"Healthcheck", {{"Test", {"NONE"}}}},
                  {"AttachStdin", true},
@@ -158,16 +210,50 @@ Result<Container> Containers::make(json config, Container container) const {
     config["User"] = options_.user;
   }
   if (const auto marker = state_.path() / used_marker; !std::filesystem::exists(marker)) {
-    HUTCH_TRY(storage::write_small_file(marker, "", state_.durable()));
-    HUTCH_TRY(storage::sync_directory(state_.path()));
+    HUTCH_TRY(store(marker, "contexts\n"));
   }
   HUTCH_LET(created, engine_.post("/containers/create", config));
   container.id = created.at("Id");
-  if (auto enforced = check_warnings(created); !enforced) {
+  if (auto usable = check_warnings(created, options_.limits, services_).and_then([&] {
+        return remember_engine();
+      });
+      !usable) {
     std::ignore = remove(container);
-    return Failure{std::move(enforced.error())};
+    return Failure{std::move(usable.error())};
   }
   return container;
+}
+
+Result<void> Containers::store(const std::filesystem::path& file, std::string_view text) const {
+  return state_.durable() ? storage::replace_small_file(file, text)
+                          : storage::write_small_file(file, text, false);
+}
+
+Result<void> Containers::remember_engine() const {
+  if (!named_host(options_).empty() || std::filesystem::exists(engine_file_)) {
+    return {};
+  }
+  HUTCH_TRY(storage::make_directory(engine_file_.parent_path()));
+  return store(engine_file_, engine_.address().text);
+}
+
+Result<void> Containers::destroy(const Container& container) const {
+  HUTCH_TRY(remove(container));
+  forget_engine();
+  return {};
+}
+
+void Containers::forget_engine() const {
+  if (named_host(options_).empty()) {
+    ::unlink(engine_file_.c_str());
+  }
+}
+
+Result<void> Containers::prepare(const Container& container, bool is_new) const {
+  // If the disk is full, a sandbox from before contexts can still be found as it was just now.
+  std::ignore = remember_engine();
+  HUTCH_TRY(check_mount_points(engine_, container.id, mounts_));
+  return install_programs(engine_, container.id, mounts_, is_new);
 }
 
 Result<json> Containers::inspect_image(const std::string& name) const {
@@ -180,15 +266,17 @@ Result<json> Containers::inspect_image(const std::string& name) const {
     options_.on_pull({});
   }
   if (!pulled) {
-    return fail(Errc::not_found, "The image '{}' is missing and cannot be pulled. {}", name,
-                pulled.error().message);
+    const bool is_full = pulled.error().code == Errc::resource_exhausted;
+    return fail(is_full ? Errc::resource_exhausted : Errc::not_found,
+                "The image '{}' is missing and cannot be pulled. {}", name, pulled.error().message);
   }
   return inspect();
 }
 
 Result<Container> Containers::create() const {
-  HUTCH_TRY(inspect_image(options_.image));
-  return make(json::object(), {.image = options_.image, .base = options_.image});
+  HUTCH_LET(image, inspect_image(options_.image));
+  return make({{"WorkingDir", image["Config"]["WorkingDir"]}},
+              {.image = options_.image, .base = options_.image});
 }
 
 Result<void> Containers::save(const Container& container,

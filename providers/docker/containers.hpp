@@ -23,6 +23,8 @@ struct Container {
 /// One sandbox's containers, for one step. It sees none but those with its runtime's labels.
 class Containers {
  public:
+  /// On the engine that the options or DOCKER_HOST name, or else the one that has the sandbox
+  /// already, or else that of the current Docker context.
   static Result<Containers> open(const Step& step, const DockerOptions& options);
 
   /// For a step that may make or start a container.
@@ -46,22 +48,34 @@ class Containers {
 
   Result<void> save(const Container& container, const std::filesystem::path& directory) const;
 
+  /// Readies a container for its start, without changing anything in a mounted directory.
+  Result<void> prepare(const Container& container, bool is_new) const;
+
   /// Returns once it has no process.
   Result<void> halt(const Container& container) const;
 
-  Result<void> remove(const Container& container) const;
+  /// For a sandbox that has no container: its next one goes to the current context's engine.
+  void forget_engine() const;
+
+  /// Removes the sandbox's last container.
+  Result<void> destroy(const Container& container) const;
 
  private:
   Containers(const Step& step, const DockerOptions& options, Engine engine);
 
   std::string settings() const;
+  Result<void> remove(const Container& container) const;
+  Result<void> store(const std::filesystem::path& file, std::string_view text) const;
+  Result<void> remember_engine() const;
   Result<nlohmann::json> inspect_image(const std::string& name) const;
   Result<Container> replace(const std::filesystem::path& directory, const std::string& base) const;
   Result<Container> make(nlohmann::json config, Container container) const;
 
   const DockerOptions& options_;
   Engine engine_;
+  Services& services_;
   StateDirectory& state_;
+  std::filesystem::path engine_file_;
   std::vector<PlannedMount> mounts_;
   std::string runtime_;
   std::string id_;

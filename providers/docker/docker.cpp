@@ -3,7 +3,6 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
 #include <hutch/providers/docker/containers.hpp>
-#include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/files/client.hpp>
 #include <hutch/providers/limits/validate.hpp>
 #include <hutch/providers/posix/fd_channel.hpp>
@@ -39,6 +38,9 @@ class DockerProvider final : public Provider {
   Result<bool> find(const Step& step) override {
     HUTCH_LET(containers, Containers::open(step, options_));
     HUTCH_LET(container, containers.find());
+    if (!container) {
+      containers.forget_engine();
+    }
     return container.has_value();
   }
 
@@ -48,7 +50,7 @@ class DockerProvider final : public Provider {
     HUTCH_LET(container, containers.create());
     auto connection = bring_up(step, containers, container, true);
     if (!connection) {
-      std::ignore = containers.remove(container);
+      std::ignore = containers.destroy(container);
     }
     return connection;
   }
@@ -64,7 +66,7 @@ class DockerProvider final : public Provider {
   }
 
   Result<void> stop(const Step& step) override { return tear_down(step, &Containers::halt); }
-  Result<void> destroy(const Step& step) override { return tear_down(step, &Containers::remove); }
+  Result<void> destroy(const Step& step) override { return tear_down(step, &Containers::destroy); }
 
   // The guest pauses, and not the engine, so that commands can still be killed.
   Result<void> pause(const Step& step) override { return link_->pause(step.stop); }
@@ -109,16 +111,18 @@ class DockerProvider final : public Provider {
   Result<Connection> bring_up(const Step& step, const Containers& containers,
                               const Container& container, bool is_new) {
     const auto& engine = containers.engine();
-    HUTCH_LET(programs, programs_archive(is_new));
-    HUTCH_TRY(engine.unpack(container.id, std::move(programs)));
+    HUTCH_TRY(containers.prepare(container, is_new));
     HUTCH_LET(socket, engine.attach(container.id));
     HUTCH_LET(stream, fd_channel(step.services.reactor(), std::move(socket)));
     HUTCH_TRY(engine.call("POST", "/containers/" + http_client::escape(container.id) + "/start"));
 
     // Variables go to the agent, not to the engine, which would show them to whoever inspects.
     link_ = std::make_shared<AgentLink>(step.services.reactor(), std::move(stream));
-    auto directory = link_->start({.env = options_.env, .cwd = options_.working_directory},
-                                  step.report_lost, step.stop);
+    Command defaults{.env = options_.env, .cwd = options_.working_directory};
+    for (const auto& mount : step.mounts) {
+      defaults.argv.push_back(mount.guest);
+    }
+    auto directory = link_->start(defaults, step.report_lost, step.stop);
     if (!directory) {
       hang_up();
       return Failure{std::move(directory.error())};

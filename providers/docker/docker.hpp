@@ -14,7 +14,7 @@ struct DockerOptions {
   std::string id{};
   /// It is pulled if the engine lacks it, and must be for this machine's architecture.
   std::string image = "python:3-slim";
-  /// `unix:///PATH` or `tcp://HOST:PORT`. DOCKER_HOST, or else the usual socket, if empty.
+  /// `unix:///PATH` or `tcp://HOST:PORT`. If empty, DOCKER_HOST or else the current Docker context.
   std::string host{};
   /// Variables that override the image's. Nothing comes from the host.
   Env env{};

@@ -3,9 +3,11 @@
 
 #include <functional>
 #include <future>
+#include <map>
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/engine.hpp>
 #include <hutch/providers/services.hpp>
@@ -23,13 +25,19 @@ constexpr std::size_t max_text = std::size_t{1} << 20;
 // The engine writes out the holes of sparse files, so a small sandbox can export without end.
 constexpr std::uint64_t max_export_bytes = std::uint64_t{32} << 30;
 
+// The engine has no status or code for a full disk.
+Failure engine_says(Errc code, const std::string& message) {
+  return fail(tells_of_full_disk(message) ? Errc::resource_exhausted : code,
+              "The Docker engine says: {}", message);
+}
+
 Failure refusal(int status, const std::string& body) {
   const auto parsed = json::parse(body, nullptr, false);
   const auto code = status == 404   ? Errc::not_found
                     : status == 400 ? Errc::invalid_config
                                     : Errc::internal;
-  return fail(code, "The Docker engine says: {}",
-              parsed.contains("message") ? parsed.value("message", "") : body.substr(0, 500));
+  return engine_says(
+      code, parsed.contains("message") ? parsed.value("message", "") : body.substr(0, 500));
 }
 
 // A channel answers every call, also when it is closed.
@@ -114,6 +122,26 @@ Result<void> Engine::unpack(const std::string& container, std::string archive) c
   return {};
 }
 
+Result<std::string> Engine::link_target(const std::string& container,
+                                        const std::string& path) const {
+  const auto reply = services_.shared<http_client::Client>().fetch(
+      request("HEAD", "/containers/" + escape(container) + "/archive?path=" + escape(path)), stop_);
+  if (!reply) {
+    return Failure{unreachable(reply.error())};
+  }
+  if (reply->status == 404) {
+    return "";
+  }
+  const auto status = json::parse(
+      from_base64(reply->header("x-docker-container-path-stat")).value_or(""), nullptr, false);
+  if (!reply->ok() || !status.is_object()) {
+    return fail(Errc::mount_failed,
+                "The Docker engine cannot look at {} in the container (HTTP {})", path,
+                reply->status);
+  }
+  return status.value("linkTarget", "");
+}
+
 Result<void> Engine::read_body(http_client::Call& call,
                                const std::function<Result<void>(std::string_view)>& take) const {
   const auto head = http_client::await_head(call, stop_);
@@ -144,8 +172,10 @@ Result<void> Engine::read_events(http_client::Call& call, const OnEvent& on_even
     for (std::size_t end = 0; (end = lines.find('\n')) != std::string::npos;) {
       const auto event = json::parse(lines.substr(0, end), nullptr, false);
       lines.erase(0, end + 1);
-      if (event.contains("error")) {
-        return fail(Errc::internal, "The Docker engine says: {}", event.value("error", ""));
+      if (event.contains("errorDetail") || event.contains("error")) {
+        // Docker has deprecated `error`, but it is all that some other engines send.
+        return engine_says(Errc::internal, event.value(json::json_pointer{"/errorDetail/message"},
+                                                       event.value("error", "")));
       }
       if (event.is_object()) {
         on_event(event);

@@ -32,6 +32,9 @@ class Engine {
   /// Unpacks a tar archive at the container's root.
   Result<void> unpack(const std::string& container, std::string archive) const;
 
+  /// Where a symlink in the container leads in the end. Empty for anything else, or nothing.
+  Result<std::string> link_target(const std::string& container, const std::string& path) const;
+
   Result<void> pull(const std::string& image, const ProgressCallback& on_progress) const;
 
   /// Writes the container's whole file system to a new tar file.

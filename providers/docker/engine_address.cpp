@@ -13,11 +13,6 @@
 namespace hutch::docker {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 Result<Fd> connected_socket(const sockaddr& address, socklen_t size) {
   Fd socket{::socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   const timeval patience{.tv_sec = 60, .tv_usec = 0};
@@ -32,11 +27,13 @@ Result<Fd> connected_socket(const sockaddr& address, socklen_t size) {
 
 }  // namespace
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 Result<EngineAddress> engine_address(std::string host) {
-  if (host.empty()) {
-    host = variable("DOCKER_HOST");
-  }
-  EngineAddress address{.text = host.empty() ? "unix:///var/run/docker.sock" : host};
+  EngineAddress address{.text = std::move(host)};
   const auto rest = address.text.substr(address.text.find(':') + 1);
   if (address.text.starts_with("unix:///") && rest.size() - 2 < sizeof(sockaddr_un::sun_path)) {
     address.unix_socket = rest.substr(2);

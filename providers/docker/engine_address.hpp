@@ -17,7 +17,13 @@ struct EngineAddress {
   std::string port{};
 };
 
-/// `host`, or else DOCKER_HOST, or else the usual socket.
+/// The engine of Docker's default context.
+inline constexpr const char* usual_host = "unix:///var/run/docker.sock";
+
+/// An environment variable's value, which is empty if it is not set.
+std::string variable(const char* name);
+
+/// Reads `unix:///PATH` or `tcp://HOST:PORT`.
 Result<EngineAddress> engine_address(std::string host);
 
 /// A plain socket to the engine, for what libcurl cannot carry. It blocks.

@@ -40,10 +40,10 @@ Result<std::string> programs_archive(bool with_home) {
   const bool written =
       ::archive_write_set_format_ustar(tar) == ARCHIVE_OK &&
       ::archive_write_open(tar, &bytes, nullptr, append, nullptr) == ARCHIVE_OK &&
-      add_member(tar, "/.hutch", AE_IFDIR | 0555) &&
+      add_member(tar, programs_path, AE_IFDIR | 0555) &&
       add_member(tar, agent_path, AE_IFREG | 0555, {hutch_agent_begin, hutch_agent_end}) &&
       add_member(tar, guest_path, AE_IFREG | 0555, guest::program_bytes()) &&
-      (!with_home || add_member(tar, "/home/user", AE_IFDIR | 0777)) &&
+      (!with_home || add_member(tar, home_path, AE_IFDIR | 0777)) &&
       ::archive_write_close(tar) == ARCHIVE_OK;
   if (!written) {
     return fail(Errc::internal, "Cannot pack the container's agent");

@@ -6,6 +6,8 @@
 
 namespace hutch::docker {
 
+inline constexpr const char* home_path = "/home/user";
+inline constexpr const char* programs_path = "/.hutch";
 inline constexpr const char* agent_path = "/.hutch/agent";
 inline constexpr const char* guest_path = "/.hutch/guest";
 

@@ -30,10 +30,15 @@ class RemoteFiles final : public FileSystem {
 
   Result<void> write(const std::vector<FileWrite>& files, Stop stop) override {
     for (const auto& file : files) {
+      // envd writes into the file itself, but as root, whom a read-only mode does not stop.
+      const auto old = file.preserve ? stat(file.path, stop) : Result<FileInfo>{Failure{Error{}}};
+      if (old && (old->mode & 0222) == 0) {
+        return fail(Errc::permission_denied, "Cannot write '{}': its mode is read-only", file.path);
+      }
       auto request = file_request("POST", file.path);
       request.body = file.content;
       HUTCH_TRY(envd_->fetch(std::move(request), stop));
-      HUTCH_TRY(await(mode_setter(file.path, file.mode), stop));
+      HUTCH_TRY(await(mode_setter(file.path, old ? std::nullopt : file.mode), stop));
     }
     return {};
   }

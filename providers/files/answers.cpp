@@ -11,8 +11,8 @@ namespace {
 using namespace file_server;
 
 std::string action_of(const Request& request) {
-  constexpr std::array verbs{"read", "write",  "stat", "list", "make the directory",
-                             "move", "remove", "watch"};
+  constexpr std::array verbs{"read", "write",  "stat",  "list", "make the directory",
+                             "move", "remove", "watch", "write"};
   constexpr std::size_t shown = 512;
   const auto quoted = [&](std::string_view path) {
     const auto part = path.substr(0, std::min(path.find('\0'), shown));
@@ -49,6 +49,10 @@ Failure file_failure(const Request& request, Fault fault) {
       return fail(Errc::resource_exhausted, "{}: changes came faster than they were read", action);
     case holds_mount:
       return fail(Errc::permission_denied, "{}: it is or holds a mount", action);
+    case read_only:
+      return fail(Errc::permission_denied,
+                  "{}: its mode is read-only; run chmod u+w on it if it is meant to change",
+                  action);
     case wrong_version:
       return fail(Errc::internal, "{}: the file server is of another version; restart the sandbox",
                   action);

@@ -6,6 +6,7 @@
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/files/directory_streams.hpp>
 #include <hutch/providers/files/server/changing.hpp>
+#include <hutch/providers/files/server/rewriting.hpp>
 #include <hutch/providers/posix/open_streams.hpp>
 
 namespace hutch {
@@ -14,6 +15,10 @@ namespace {
 using namespace file_server;
 
 Outcome<void> write_file(const Root& root, const FileWrite& file, const KeepGoing& keep_going) {
+  if (file.preserve) {
+    return file.content.size() > max_read_bytes ? fault(EFBIG)
+                                                : rewrite(root, file.path, file.content, file.mode);
+  }
   constexpr std::size_t part_bytes = std::size_t{4} << 20;
   auto pending = PendingFile::open(root, file.path, file.mode);
   HUTCH_PASS(pending);

@@ -47,7 +47,8 @@ Outcome<void> Exchange::write(const std::vector<FileWrite>& files) {
   // Small enough that the server starts while the rest is being encoded.
   constexpr std::size_t batch_bytes = 32 << 10;
   for (const auto& file : files) {
-    put_request(out_, {.verb = Verb::write, .path = file.path, .number = file.mode});
+    const auto verb = file.preserve ? Verb::rewrite : Verb::write;
+    put_request(out_, {.verb = verb, .path = file.path, .number = file.mode});
     std::string_view rest = file.content;
     do {
       if (out_.size() >= batch_bytes) {

@@ -66,12 +66,12 @@ struct Parent {
 };
 
 /// Opens the folder of this user's temporary directories, or `base` itself if someone else has
-/// taken that folder's name.
+/// taken that folder's name or it cannot be made.
 Parent open_parent(const fs::path& base) {
   Parent parent{.path = base / private_parent_name()};
-  ::mkdir(parent.path.c_str(), S_IRWXU);
+  const bool existed = ::mkdir(parent.path.c_str(), S_IRWXU) == 0 || errno == EEXIST;
   parent.fd = storage::open_directory(AT_FDCWD, parent.path.c_str());
-  if (!parent.fd && errno == ENOENT && ::access(base.c_str(), W_OK) == 0) {
+  if (!parent.fd && errno == ENOENT && existed) {
     return parent;
   }
   struct stat status {};

@@ -1,5 +1,6 @@
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <set>
 
 #include <nlohmann/json.hpp>
@@ -74,6 +75,32 @@ std::optional<std::string> foreign_platform(const Json& description) {
     return std::nullopt;
   }
   return system + "/" + architecture;
+}
+
+/// Whether this machine's processor runs a variant of its architecture, such as amd64's "v3".
+bool runs_variant(const std::string& variant) {
+#ifdef __x86_64__
+  const bool v2 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+  const bool v3 = v2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                  __builtin_cpu_supports("fma");
+  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return variant.empty() || variant == "v1" || (variant == "v2" && v2) || (variant == "v3" && v3) ||
+         (variant == "v4" && v4);
+#else
+  return variant.empty() || variant == "v8";
+#endif
+}
+
+/// What an index's entry is an image of. Entries for the platforms of one image have the same
+/// answer, and an entry that names no platform is an image of its own.
+std::string image_named_by(const Json& descriptor) {
+  if (member(descriptor, "platform").is_null()) {
+    return text_member(descriptor, "digest");
+  }
+  const Json& annotations = member(descriptor, "annotations");
+  return text_member(annotations, "io.containerd.image.name") + " " +
+         text_member(annotations, "org.opencontainers.image.ref.name");
 }
 
 Failure not_one_image(std::size_t count) {
@@ -175,18 +202,26 @@ class ImageReader {
     return fail(Errc::invalid_argument, "Its indexes are nested too deeply");
   }
 
+  /// The first entry that this machine runs, as the OCI specification asks. An archive of several
+  /// images is refused, since nothing says which of them is meant.
   static Result<std::string> choose(const Json& descriptors) {
-    std::set<std::string> fitting;
+    std::vector<const Json*> fitting;
+    std::set<std::string> images;
+    std::set<std::string> digests;
     for (const Json& descriptor : descriptors) {
-      if (!foreign_platform(member(descriptor, "platform"))) {
-        HUTCH_LET(blob, blob_of(descriptor));
-        fitting.insert(blob);
+      if (!foreign_platform(member(descriptor, "platform")) &&
+          digests.insert(text_member(descriptor, "digest")).second) {
+        fitting.push_back(&descriptor);
+        images.insert(image_named_by(descriptor));
       }
     }
-    if (fitting.size() != 1) {
-      return not_one_image(fitting.size());
+    if (images.size() != 1) {
+      return not_one_image(images.size());
     }
-    return *fitting.begin();
+    const auto first = std::find_if(fitting.begin(), fitting.end(), [](const Json* descriptor) {
+      return runs_variant(text_member(member(*descriptor, "platform"), "variant"));
+    });
+    return blob_of(first != fitting.end() ? **first : *fitting.front());
   }
 
   static Result<Parts> parts_of(const Json& manifest) {

@@ -117,6 +117,18 @@ TEST_CASE_METHOD(FilesContract, "a bulk write sets modes, which a later write ke
   CHECK(must(files.stat("shared")).mode == 0666);
 }
 
+TEST_CASE_METHOD(FilesContract, "a preserving write keeps the mode, and obeys it", "[files]") {
+  must(files.write_all({{"run", "old", 0750}, {"locked", "old", 0444}}));
+  must(files.write_all({{.path = "run", .content = "new", .mode = 0600, .preserve = true},
+                        {.path = "made/file", .content = "new", .mode = 0600, .preserve = true}}));
+  CHECK(must(files.read("run")) + must(files.read("made/file")) == "newnew");
+  CHECK(must(files.stat("run")).mode == 0750);
+  CHECK(must(files.stat("made/file")).mode == 0600);
+  const auto refused = files.write_all({{.path = "locked", .content = "new", .preserve = true}});
+  CHECK(error_of(refused).code == Errc::permission_denied);
+  CHECK(must(files.read("locked")) == "old");
+}
+
 TEST_CASE_METHOD(FilesContract, "no write sets a setuid or setgid bit", "[files]") {
   must(files.write_all({{.path = "program", .content = "x", .mode = 06755}}));
   CHECK(must(files.stat("program")).mode == 0755);

@@ -104,10 +104,10 @@ for (const [way, leave, notice] of [
   ['closes stdin', (child) => child.stdin.end(), /^hutch: the end of stdin cancelled 1 call\. .*\n$/],
   ['sends SIGTERM', (child) => child.kill('SIGTERM'), /^$/],
 ]) {
-  test(`the sandbox starts on first use, and is destroyed when the client ${way}`, async (t) => {
+  test(`a temporary sandbox starts on first use, and is destroyed when the client ${way}`, async (t) => {
     const TMPDIR = await newDirectory(way)
     const written = async () => (await readdir(TMPDIR, { recursive: true })).join('\n')
-    const raw = rawStdio(t, [], { TMPDIR })
+    const raw = rawStdio(t, ['--temporary'], { TMPDIR })
     await raw.ask(initialize(LATEST_PROTOCOL_VERSION))
     await raw.ask(request(1, 'tools/list'))
     assert.doesNotMatch(await written(), /local\//)
@@ -140,10 +140,6 @@ test("--session keeps the files, beside other sessions and in a server's state d
   const [first, other] = await Promise.all(['a/b', '..'].map((name) => overStdio(t, ['--session', name], env)))
   await first.run('echo kept >note')
   assert.equal((await other.run('cat note')).exit_code, 1)
-
-  const twin = rawStdio(t, ['--session', 'a/b'], env)
-  assert.deepEqual(await twin.exit, [125, null])
-  assert.match(await twin.stderr, new RegExp(`${first.transport.pid}`))
 
   await first.client.close()
   const changed = rawStdio(t, ['--session', 'a/b', '--provider', 'monty'], env)

@@ -5,6 +5,7 @@
 
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/embed/tools/edit.hpp>
+#include <hutch/embed/tools/encoding.hpp>
 #include <hutch/embed/tools/line_window.hpp>
 #include <hutch/embed/tools/turn.hpp>
 #include <hutch/messages/units.hpp>
@@ -65,14 +66,21 @@ Answer read_file(Call call) {
     HUTCH_AWAIT_LET(whole, read_on(call, file, start, has_more ? max_image_bytes + 1 : 0));
     co_return report_image(std::move(whole));
   }
+  if (const auto encoding = wide_encoding(start); !encoding.empty()) {
+    co_return fail(Errc::invalid_argument,
+                   "The file is {0}, and this tool reads only UTF-8. Read it with a command, such "
+                   "as iconv -f {0} -t UTF-8",
+                   encoding);
+  }
   if (start.find('\0') < sniffed_bytes) {
     co_return fail(Errc::invalid_argument,
-                   "The file is binary: neither text nor a PNG, JPEG, GIF or WebP image. Look at "
-                   "it with a command, such as od");
+                   "The file is binary: neither UTF-8 text nor a PNG, JPEG, GIF or WebP image. "
+                   "Look at it with a command, such as od");
   }
   const auto first = std::max<std::int64_t>(call.arguments.integer("offset").value_or(1), 1);
   LineWindow window{static_cast<std::uint64_t>(first), budget_for(call.arguments.integer("limit"))};
-  window.feed(start);
+  const auto skipped = start.starts_with(utf8_byte_order_mark) ? utf8_byte_order_mark.size() : 0;
+  window.feed(std::string_view{start}.substr(skipped));
   while (has_more && !window.overflowed()) {
     HUTCH_AWAIT_LET(chunk, file.read_async());
     if (chunk.empty()) {
@@ -80,17 +88,45 @@ Answer read_file(Call call) {
     }
     window.feed(chunk.view());
   }
-  co_return ToolResult{.text = window.text()};
+  auto text = window.text();
+  if (!window.is_utf8()) {
+    text +=
+        "\n[The file is not UTF-8. Bytes of another encoding are shown as \uFFFD, and the file "
+        "can be changed only with a command.]";
+  }
+  co_return ToolResult{.text = std::move(text)};
+}
+
+Pending<void> save(const Files& files, std::string path, std::string content) {
+  std::vector<FileWrite> writes;
+  writes.push_back({.path = std::move(path), .content = std::move(content), .preserve = true});
+  return files.write_all_async(std::move(writes));
+}
+
+/// Whether a failed read means that the path has no text whose form a write could keep: the file is
+/// missing or too large, or the write will be refused too, in words that fit it better.
+bool has_no_text(const Error& error) {
+  return error.code == Errc::not_found || error.code == Errc::resource_exhausted ||
+         error.code == Errc::invalid_argument || error.code == Errc::permission_denied;
 }
 
 Answer write_file(Call call) {
   const auto path = call.arguments.text("path");
-  auto content = call.arguments.text("content");
-  const auto size = content.size();
+  const auto text = call.arguments.text("content");
+  const auto files = call.box.files(call.until_stopped());
   const auto turn = co_await take_turn(call.box);
   HUTCH_CO_TRY(turn);
-  HUTCH_AWAIT(call.box.files(call.until_stopped()).write_async(path, std::move(content)));
-  co_return result_of(fmt::format("Wrote {} bytes to {}.", size, path),
+  auto reading = files.read_async(path);
+  const auto old = co_await std::move(reading);
+  if (!old && !has_no_text(old.error())) {
+    co_return Failure{old.error()};
+  }
+  HUTCH_CO_LET(content, replace_whole(old ? *old : std::string_view{}, text));
+  const auto size = content.size();
+  HUTCH_AWAIT(save(files, path, std::move(content)));
+  const std::string_view kept =
+      size == text.size() ? "" : ", keeping its line ends and any byte-order mark";
+  co_return result_of(fmt::format("Wrote {} bytes to {}{}.", size, path, kept),
                       {{"path", path}, {"size", size}});
 }
 
@@ -102,7 +138,7 @@ Answer edit_file(Call call) {
   HUTCH_AWAIT_LET(content, files.read_async(path));
   HUTCH_CO_LET(line, replace_once(content, call.arguments.text("old_string"),
                                   call.arguments.text("new_string")));
-  HUTCH_AWAIT(files.write_async(path, std::move(content)));
+  HUTCH_AWAIT(save(files, path, std::move(content)));
   co_return result_of(fmt::format("Edited {} at line {}.", path, line),
                       {{"path", path}, {"line", line}});
 }
@@ -202,7 +238,8 @@ std::vector<Definition> file_tools() {
        .run = read_file},
       {.name = "write_file",
        .title = "Write a file",
-       .description = "Makes or replaces a text file in the sandbox, and its missing directories.",
+       .description = "Makes or replaces a UTF-8 text file in the sandbox, and its missing "
+                      "directories. A file with CRLF line ends keeps them.",
        .need = need,
        .effect = ToolEffect::changes,
        .parameters = {path, {"content", Type::text, "The whole new content.", true}},
@@ -210,8 +247,9 @@ std::vector<Definition> file_tools() {
        .run = write_file},
       {.name = "edit_file",
        .title = "Edit a file",
-       .description = "Replaces one exact piece of text in a file in the sandbox. If it occurs "
-                      "never or more than once, nothing changes.",
+       .description = "Replaces one exact piece of text in a UTF-8 file in the sandbox. If it "
+                      "occurs never or more than once, nothing changes. The file keeps its line "
+                      "ends, and LF matches CRLF.",
        .need = need,
        .effect = ToolEffect::changes,
        .parameters = {path,

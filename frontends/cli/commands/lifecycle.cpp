@@ -37,6 +37,7 @@ Result<int> start(const Remote& remote) {
                      {"env", env},
                      {"metadata", metadata}};
   const auto ignored = ignored_options(remote);
+  remote.mention_if_new(arguments.text("NAME"));
   HUTCH_LET(started, remote.client.call({"POST", remote.sandbox("/start"), json_text(options)}));
   if (!ignored.empty()) {
     notice(fmt::format("Ignoring {}: the session exists. Destroy it first, or choose a new name",

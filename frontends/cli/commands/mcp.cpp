@@ -4,13 +4,13 @@
 
 #include <hutch/embed/runtime.hpp>
 #include <hutch/embed/strict_start.hpp>
+#include <hutch/frontends/cli/commands/kept_session.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
-#include <hutch/frontends/http/message.hpp>
 #include <hutch/frontends/mcp/stdio.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/name_hash.hpp>
+#include <hutch/providers/provider.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
 
 namespace hutch::cli {
@@ -18,15 +18,68 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A runtime locks its state directory, so each kept session has one of its own.
-Result<fs::path> directory_of(const std::string& session, const Arguments& arguments) {
-  constexpr std::size_t max_readable_bytes = 100;
-  HUTCH_TRY(validate_id("session's id", session));
+/// How long the last user of a kept session may take to stop its sandbox after its client has left.
+constexpr Duration handover_limit = std::chrono::seconds{20};
+
+/// The session that this process keeps, which is none with `--temporary`.
+Result<std::shared_ptr<KeptSession>> session_to_keep(const Arguments& arguments,
+                                                     const Profile& profile) {
+  if (arguments.has("--temporary")) {
+    if (arguments.has("--session") || arguments.has("--state-dir")) {
+      return fail(Errc::invalid_argument,
+                  "--temporary keeps nothing, so it cannot go with --session or --state-dir");
+    }
+    return nullptr;
+  }
   HUTCH_LET(state, arguments.has("--state-dir") ? fs::absolute(arguments.text("--state-dir"))
                                                 : default_state_directory());
-  const auto name = http::percent_encode(session);
-  const bool readable = name.size() <= max_readable_bytes && !name.starts_with('.');
-  return state / "mcp" / (readable ? name : "@" + storage::name_hash(session));
+  if (arguments.has("--session")) {
+    return KeptSession::named(state, arguments.text("--session"));
+  }
+  const auto project = arguments.has("--project") ? profile.working_directory : "";
+  return KeptSession::newest(state, project, profile).map_error([](Error error) {
+    error.message += ". Choose another place with --state-dir, or keep nothing with --temporary";
+    return error;
+  });
+}
+
+/// Records each use of the kept session, and tells the model what becomes of its files.
+SessionCallback with_keeping(std::shared_ptr<KeptSession> kept, SessionCallback build) {
+  return [kept = std::move(kept),
+          build = std::move(build)](const SessionContext& session) -> Result<SandboxSpec> {
+    HUTCH_LET(spec, build(session));
+    if (!kept || !spec.provider->describe().capabilities.files) {
+      return std::move(spec);
+    }
+    spec.on_start = [kept, next = std::move(spec.on_start)](const HookContext& context) {
+      kept->mark_used();
+      return next(context);
+    };
+    spec.instructions = [kept, next = std::move(spec.instructions)](std::string text) {
+      text += "\nWhen the client leaves, processes end, and files and checkpoints are kept.";
+      if (kept->is_second_choice()) {
+        text +=
+            " Another window is using the usual sandbox, so this is a separate one: the two "
+            "share only what is mounted from the host.";
+      }
+      return next ? next(std::move(text)) : text;
+    };
+    return std::move(spec);
+  };
+}
+
+/// A client that restarts may start this process while the last one is still ending. Each attempt
+/// waits a moment for the directory's lock.
+Runtime open_runtime(const RuntimeOptions& options, const std::stop_token& stop) {
+  const auto deadline = deadline_after(handover_limit);
+  while (true) {
+    Runtime runtime{options};
+    const auto health = runtime.health();
+    if (health || health.error().code != Errc::already_exists || stop.stop_requested() ||
+        Deadline::clock::now() > deadline) {
+      return runtime;
+    }
+  }
 }
 
 /// As under `hutch run`, a mount that fails is an error, and not an empty directory.
@@ -61,24 +114,30 @@ void log_to_stderr(const LogRecord& record) {
 
 Result<int> serve_mcp(const Arguments& arguments) {
   HUTCH_LET(profiles, profiles_from(arguments));
-  const bool keep = arguments.has("--session");
-  if (!keep && arguments.has("--state-dir")) {
-    return fail(Errc::invalid_argument, "--state-dir needs --session; else nothing is kept");
-  }
-  const auto session = keep ? arguments.text("--session") : "mcp";
-  HUTCH_LET(directory, keep ? directory_of(session, arguments) : fs::path{});
   HUTCH_TRY(prepare_default_profile(profiles));
+  const Profile& profile = *profiles.default_profile();
+  HUTCH_LET(kept, session_to_keep(arguments, profile));
 
   const Interrupts interrupts;
-  const Runtime runtime{
-      {.sandbox = with_profile(profiles.default_profile()->name, with_all_mounts(profiles)),
-       .state_directory = directory,
-       .log = log_to_stderr}};
-  HUTCH_LET(box, runtime.sandbox(session));
+  const auto runtime = open_runtime(
+      {.sandbox = with_keeping(kept, with_profile(profile.name, with_all_mounts(profiles))),
+       .state_directory = kept ? kept->directory() : fs::path{},
+       .log = log_to_stderr},
+      interrupts.token());
+  HUTCH_LET(box, runtime.sandbox(arguments.has("--session") ? arguments.text("--session") : "mcp"));
+  if (kept && kept->is_second_choice()) {
+    notice(fmt::format("another 'hutch mcp' is using the session, so this one has its own, in {}",
+                       kept->directory().string()));
+  }
   if (::isatty(STDIN_FILENO) != 0) {
     notice("waiting for an MCP client's messages on stdin. See 'hutch mcp --help'");
   }
-  HUTCH_LET(unanswered, mcp::serve_stdio(box, interrupts.token()));
+  const auto release = [session = kept] {
+    if (session) {
+      session->release();
+    }
+  };
+  HUTCH_LET(unanswered, mcp::serve_stdio(box, interrupts.token(), release));
   if (unanswered > 0) {
     notice(fmt::format("the end of stdin cancelled {} {}. Keep it open until the answers come",
                        unanswered, unanswered == 1 ? "call" : "calls"));
@@ -89,8 +148,9 @@ Result<int> serve_mcp(const Arguments& arguments) {
 
 Subcommand describe_mcp() {
   const std::vector<Option> options{
-      {"--session", "NAME", "Keep the sandbox's files under this name, for the next time"},
-      {"--state-dir", "DIR", "Keep that session beneath this directory"},
+      {"--session", "NAME", "Use the kept session of this name, whatever the project"},
+      {"--temporary", "", "Delete the sandbox's files and checkpoints when the client leaves"},
+      {"--state-dir", "DIR", "Keep sessions beneath this directory"},
   };
   return {
       .name = "mcp",
@@ -98,13 +158,13 @@ Subcommand describe_mcp() {
       .details =
           "Name this command in an MCP client's settings. The model gets a shell, background "
           "processes, files and checkpoints. It needs no server. The sandbox starts on first use, "
-          "and is destroyed when the client leaves, unless --session keeps it. It has no network "
-          "and none of your files or variables unless you grant them.",
+          "and its files are kept for the next time with the same project and profile. It has no "
+          "network and none of your files or variables unless you grant them.",
       .examples = {{"hutch mcp"},
                    {"hutch mcp --project ~/app --host-tools",
                     "Let the model work on a project, with your toolchains."},
                    {"hutch mcp --session notes --allow example.org",
-                    "Keep its files, and let it reach one host."}},
+                    "Name the session, and let it reach one host."}},
       .options = options + sandbox_options(),
       .run = serve_mcp,
   };

@@ -82,6 +82,7 @@ class ServedCommand : public RunningCommand {
 };
 
 Result<ExecResult> run_attached(const Remote& remote, Command command) {
+  remote.mention_if_new(remote.arguments.text("NAME"));
   HUTCH_LET(sandbox, remote.client.call({"PUT", remote.sandbox()}));
   const auto& capabilities = sandbox.at("capabilities");
   if (std::count(capabilities.begin(), capabilities.end(), "processes") == 0) {
@@ -123,6 +124,7 @@ Result<int> exec(const Remote& remote) {
   }
   command.open_stdin = false;
   HUTCH_LET(body, client::command_body(command));
+  remote.mention_if_new(remote.arguments.text("NAME"));
   HUTCH_LET(spawned, remote.client.call({"POST", remote.sandbox("/processes"), body}));
   return remote.show(spawned, plain(spawned.at("pid")));
 }

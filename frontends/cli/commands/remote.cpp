@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/cli/commands/remote.hpp>
@@ -8,6 +10,16 @@ namespace hutch::cli {
 
 std::string Remote::sandbox(std::string_view rest) const {
   return client::sandbox_path(arguments.text("NAME"), rest);
+}
+
+void Remote::mention_if_new(std::string_view name) const {
+  if (::isatty(STDERR_FILENO) != 1) {
+    return;
+  }
+  const auto found = client.call({.path = client::sandbox_path(name)});
+  if (!found && found.error().code == Errc::not_found) {
+    notice(fmt::format("the session '{}' is new; 'hutch ls' lists all sessions", printable(name)));
+  }
 }
 
 Result<int> Remote::show(const Json& reply, const std::string& text) const {

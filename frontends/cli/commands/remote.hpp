@@ -16,6 +16,10 @@ struct Remote {
   /// The path of the sandbox NAME, and then `rest`.
   std::string sandbox(std::string_view rest = {}) const;
 
+  /// Call it before a request that opens the session on demand. It tells a person at a terminal if
+  /// the session is new, since the name may be a typo. Otherwise it sends no request.
+  void mention_if_new(std::string_view name) const;
+
   /// Prints `reply` for `--json`, and otherwise `text` as a line.
   Result<int> show(const Json& reply, const std::string& text) const;
 };

@@ -63,6 +63,9 @@ Result<int> copy_files(const Remote& remote) {
                 "Nothing expands ~ in a sandbox's path. A relative path starts at its working "
                 "directory, which is usually its home");
   }
+  if (std::error_code ignored; target && std::filesystem::exists(from, ignored)) {
+    remote.mention_if_new(target->name);
+  }
   const auto work = [&](client::Copy& copy) {
     return source ? copy_out(copy, source->path, to) : copy_in(copy, from, target->path);
   };

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 
 #include <hutch/embed/runtime.hpp>
 #include <hutch/embed/strict_start.hpp>
@@ -130,11 +131,17 @@ Result<std::string> check_monty(const std::stop_token& stop) {
 
 void check_cgroups(const std::function<void(Finding)>& found) {
   const auto cgroup = variable("HUTCH_CGROUP");
-  const Limits all{.memory = std::uint64_t{64} << 20, .pids = 64, .cpus = 1};
-  const auto entered = cgroup.empty() ? enter_delegated_group(all) : Result<void>{};
+  const std::map<std::string, Limits> limits{{"memory", {.memory = std::uint64_t{64} << 20}},
+                                             {"pids", {.pids = 64}},
+                                             {"cpus", {.cpus = 1}}};
+  // Each limit asks for a group by itself, so that its row gives its own cause and cure.
+  std::map<std::string, Result<void>> entered;
+  for (const auto& [name, limit] : limits) {
+    entered[name] = cgroup.empty() ? enter_delegated_group(limit) : Result<void>{};
+  }
   for (auto& check : check_limits(cgroup)) {
-    if (!check.outcome && !entered) {
-      check.outcome = Failure{entered.error()};
+    if (const auto& group = entered[check.name]; !check.outcome && !group) {
+      check.outcome = Failure{group.error()};
     }
     found({check.name + " limit", Need::optional, std::move(check.outcome)});
   }

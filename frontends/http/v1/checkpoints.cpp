@@ -1,10 +1,11 @@
+#include <sys/stat.h>
+
 #include <fstream>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/disk.hpp>
 #include <hutch/providers/storage/path_text.hpp>
 
 namespace hutch::http::v1 {
@@ -15,9 +16,7 @@ constexpr std::size_t piece_bytes = std::size_t{256} << 10;
 /// An archive on its way in or out. Clients name no host path: they send or get its bytes.
 class Spool {
  public:
-  explicit Spool(const std::filesystem::path& directory) : path_(directory / make_uid()) {
-    std::ignore = storage::make_directory(directory);
-  }
+  explicit Spool(const std::filesystem::path& directory) : path_(directory / make_uid()) {}
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
   ~Spool() {
@@ -26,6 +25,14 @@ class Spool {
   }
 
   const std::filesystem::path& path() const { return path_; }
+
+  /// Makes the directory that the archive goes to.
+  Result<void> prepare() const {
+    if (::mkdir(path_.parent_path().c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+      return system_failure(errno, "Cannot store the archive");
+    }
+    return {};
+  }
 
   /// `error` without the path, which is the server's own business.
   Failure conceal(Error error) const {
@@ -128,6 +135,7 @@ Reply remove_checkpoint(Call call) {
 
 Reply export_archive(Call call) {
   Spool spool{call.options.spool_directory};
+  HUTCH_CO_TRY(spool.prepare());
   TransferOptions options;
   options.stop = call.exchange.left();
   const auto checkpoints = call.context.runtime.checkpoints();
@@ -149,6 +157,7 @@ Reply export_archive(Call call) {
 
 Reply import_archive(Call call) {
   Spool spool{call.options.spool_directory};
+  HUTCH_CO_TRY(spool.prepare());
   TransferOptions options;
   options.stop = call.exchange.left();
   std::uint64_t received = 0;

@@ -72,7 +72,8 @@ Result<std::vector<FileWrite>> read_writes(Fields& fields) {
   for (auto& file : fields.objects("files")) {
     writes.push_back({.path = file.required_text("path"),
                       .content = read_bytes(file, "content"),
-                      .mode = file.integer("mode", 0, max_mode)});
+                      .mode = file.integer("mode", 0, max_mode),
+                      .preserve = file.flag("preserve").value_or(false)});
   }
   HUTCH_TRY(fields.check());
   return writes;

@@ -1,6 +1,7 @@
-// hutch-agent: PID 1 of a container. It starts the guest that its argument names, and carries the
-// guest's pipes and sockets over its own stdin and stdout. It exits, and with it the container,
-// when its stdin ends or the guest dies.
+// hutch-agent: PID 1 of a container. It starts the guest that its first argument names, and
+// carries the guest's pipes and sockets over its own stdin and stdout. A second argument stands for
+// its working directory. It exits, and with it the container, when its stdin ends or the guest
+// dies.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,6 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -15,13 +17,14 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/agent/server.hpp>
+#include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/guest/sockets.hpp>
 #include <hutch/providers/posix/signal_reset.hpp>
 
 namespace hutch::docker {
 namespace {
 
-constexpr const char* home_directory = "/home/user";
+namespace fs = std::filesystem;
 
 Result<Frame> read_frame(FrameReader& reader) {
   static std::array<char, std::size_t{256} << 10> buffer;
@@ -38,8 +41,30 @@ Result<Frame> read_frame(FrameReader& reader) {
   }
 }
 
-// The image's variables and directory reach this process as its own.
-guest::CommandDefaults defaults_from(const Command& wanted) {
+// Whether a path lies in one of the host's directories, in which the agent must make nothing.
+bool is_mounted(const fs::path& path, const std::vector<std::string>& mounts) {
+  const auto real = [](const fs::path& given) {
+    std::error_code unreadable;
+    const auto resolved = fs::weakly_canonical(given, unreadable);
+    return ((unreadable ? given : resolved) / "").lexically_normal().string();
+  };
+  return std::any_of(mounts.begin(), mounts.end(),
+                     [&](const std::string& mount) { return real(path).starts_with(real(mount)); });
+}
+
+// The image's directory, or else the home. If a mount hides it, its nearest parent that exists.
+std::string default_directory(const std::string& of_image, const std::vector<std::string>& mounts) {
+  fs::path directory = of_image.size() > 1 ? of_image : home_path;
+  std::error_code unreadable;
+  while (is_mounted(directory, mounts) && !fs::exists(directory, unreadable) &&
+         directory.has_relative_path()) {
+    directory = directory.parent_path();
+  }
+  return directory;
+}
+
+// The image's variables reach this process as its own.
+guest::CommandDefaults defaults_from(const Command& wanted, const std::string& image_directory) {
   Env env = wanted.env;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -48,12 +73,10 @@ guest::CommandDefaults defaults_from(const Command& wanted) {
       env.emplace(text.substr(0, sign), text.substr(sign + 1));
     }
   }
-  env.insert({{"HOME", home_directory}, {"LANG", "C.UTF-8"}});
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored);
+  env.insert({{"HOME", home_path}, {"LANG", "C.UTF-8"}});
   return {.env = std::move(env),
-          .working_directory =
-              guest::resolve_directory(here.size() > 1 ? here : home_directory, wanted.cwd)};
+          .working_directory = guest::resolve_directory(
+              default_directory(image_directory, wanted.argv), wanted.cwd)};
 }
 
 Result<pid_t> spawn_guest(const char* program, const Fd& socket) {
@@ -84,7 +107,7 @@ void tend_children(int signals, pid_t guest) {
   }
 }
 
-Result<void> serve(char* guest_program) {
+Result<void> serve(char* guest_program, const std::string& image_directory) {
   ::prctl(PR_SET_DUMPABLE, 0);
   sigset_t signals;
   sigemptyset(&signals);
@@ -95,10 +118,11 @@ Result<void> serve(char* guest_program) {
   FrameReader reader;
   HUTCH_LET(first, read_frame(reader));
   const auto wanted = launch_in(first).command;
-  const auto defaults = defaults_from(wanted);
-  // If this fails, each command says that its directory is missing.
-  std::error_code ignored;
-  std::filesystem::create_directories(defaults.working_directory, ignored);
+  const auto defaults = defaults_from(wanted, image_directory);
+  // If it is not made, each command says that its directory is missing.
+  if (std::error_code ignored; !is_mounted(defaults.working_directory, wanted.argv)) {
+    fs::create_directories(defaults.working_directory, ignored);
+  }
 
   HUTCH_LET(sockets, guest::make_packet_sockets());
   const auto configure = guest::encode(guest::Configure{});
@@ -136,8 +160,11 @@ Result<void> serve(char* guest_program) {
 }  // namespace hutch::docker
 
 int main(int count, char** arguments) {
-  if (count == 2) {
-    std::fputs(hutch::docker::serve(arguments[1]).error().message.c_str(), stderr);
+  if (count == 2 || count == 3) {
+    std::error_code ignored;
+    const std::string directory =
+        count == 3 ? arguments[2] : std::filesystem::current_path(ignored).string();
+    std::fputs(hutch::docker::serve(arguments[1], directory).error().message.c_str(), stderr);
   }
   return 1;
 }

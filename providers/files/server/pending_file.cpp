@@ -1,8 +1,12 @@
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/random.h>
+#include <sys/xattr.h>
 
 #include <array>
 #include <cstdio>
+#include <cstring>
+#include <map>
 #include <tuple>
 
 #include <hutch/providers/files/server/pending_file.hpp>
@@ -22,12 +26,58 @@ Outcome<std::string> follow(const std::string& path, const Place& place) {
   return path.substr(0, path.rfind('/') + 1) + *target;
 }
 
+using Attributes = std::map<std::string, std::string>;
+
+// A file's extended attributes, or nothing if one of them cannot be read.
+std::optional<Attributes> attributes_of(const Fd& file) {
+  std::string names(XATTR_LIST_MAX, '\0');
+  const auto size = ::flistxattr(file.get(), names.data(), names.size());
+  if (size < 0 && errno != EOPNOTSUPP) {
+    return std::nullopt;
+  }
+  Attributes attributes;
+  for (const char* name = names.data(); name - names.data() < size; name += std::strlen(name) + 1) {
+    std::string value(XATTR_SIZE_MAX, '\0');
+    const auto length = ::fgetxattr(file.get(), name, value.data(), value.size());
+    if (length < 0) {
+      return std::nullopt;
+    }
+    attributes[name] = value.substr(0, length);
+  }
+  return attributes;
+}
+
 }  // namespace
 
 std::string temporary_name() {
   std::uint64_t number = 0;
   std::ignore = ::getrandom(&number, sizeof number, 0);
   return std::string{temporary_prefix} + std::to_string(number);
+}
+
+Outcome<WriteTarget> find_write_target(const Root& root, std::string path) {
+  for (int followed = 0; followed <= max_symlinks; ++followed) {
+    if (path.ends_with('/')) {
+      return fault(EISDIR);
+    }
+    auto place = root.locate(path, Parents::make);
+    HUTCH_PASS(place);
+    struct stat old {};
+    if (::fstatat(place->directory.get(), place->name.c_str(), &old, AT_SYMLINK_NOFOLLOW) < 0) {
+      HUTCH_PASS(errno == ENOENT ? Outcome<void>{} : fault());
+      return WriteTarget{.place = std::move(*place)};
+    }
+    if (S_ISREG(old.st_mode)) {
+      return WriteTarget{.place = std::move(*place), .old = old};
+    }
+    if (!S_ISLNK(old.st_mode)) {
+      return fault(S_ISDIR(old.st_mode) ? EISDIR : not_regular);
+    }
+    auto target = follow(path, *place);
+    HUTCH_PASS(target);
+    path = std::move(*target);
+  }
+  return fault(ELOOP);
 }
 
 PendingFile::PendingFile(const Root& root, Place place)
@@ -42,32 +92,15 @@ PendingFile::~PendingFile() {
 
 Outcome<PendingFile> PendingFile::open(const Root& root, std::string path,
                                        std::optional<std::uint32_t> mode) {
-  for (int followed = 0; followed <= max_symlinks; ++followed) {
-    if (path.ends_with('/')) {
-      return fault(EISDIR);
-    }
-    auto place = root.locate(path, Parents::make);
-    HUTCH_PASS(place);
-    struct stat old {};
-    if (::fstatat(place->directory.get(), place->name.c_str(), &old, AT_SYMLINK_NOFOLLOW) < 0) {
-      return errno == ENOENT ? open(root, std::move(*place), mode.value_or(0644)) : fault();
-    }
-    if (S_ISREG(old.st_mode)) {
-      auto pending = open(root, std::move(*place), mode.value_or(old.st_mode));
-      if (pending && (old.st_uid != ::geteuid() || old.st_gid != ::getegid())) {
-        // Only root may keep another's ownership. Anyone else takes the file over, as `mv` would.
-        std::ignore = ::fchown(pending->file_.get(), old.st_uid, old.st_gid);
-      }
-      return pending;
-    }
-    if (!S_ISLNK(old.st_mode)) {
-      return fault(S_ISDIR(old.st_mode) ? EISDIR : not_regular);
-    }
-    auto target = follow(path, *place);
-    HUTCH_PASS(target);
-    path = std::move(*target);
+  auto target = find_write_target(root, std::move(path));
+  HUTCH_PASS(target);
+  const auto& old = target->old;
+  auto pending = open(root, std::move(target->place), mode.value_or(old ? old->st_mode : 0644));
+  if (pending && old && (old->st_uid != ::geteuid() || old->st_gid != ::getegid())) {
+    // Only root may keep another's ownership. Anyone else takes the file over, as `mv` would.
+    std::ignore = ::fchown(pending->file_.get(), old->st_uid, old->st_gid);
   }
-  return fault(ELOOP);
+  return pending;
 }
 
 Outcome<PendingFile> PendingFile::open(const Root& root, Place place, std::uint32_t mode) {
@@ -89,6 +122,15 @@ Outcome<PendingFile> PendingFile::open(const Root& root, Place place, std::uint3
     HUTCH_PASS(checked(::fchmod(file.get(), mode)));
   }
   return pending;
+}
+
+bool PendingFile::can_stand_in_for(const Fd& old) {
+  struct stat wanted {};
+  if (::fstat(old.get(), &wanted) < 0 || ::fchown(file_.get(), wanted.st_uid, wanted.st_gid) < 0) {
+    return false;
+  }
+  const auto attributes = attributes_of(old);
+  return attributes && attributes == attributes_of(file_);
 }
 
 Outcome<void> PendingFile::append(std::string_view data) {

@@ -15,6 +15,15 @@ inline constexpr std::string_view temporary_prefix = ".hutch-write-";
 
 std::string temporary_name();
 
+/// Where a write goes, and the regular file that is there now, if any.
+struct WriteTarget {
+  Place place{};
+  std::optional<struct stat> old{};
+};
+
+/// Follows symlinks and makes missing parents.
+Outcome<WriteTarget> find_write_target(const Root& root, std::string path);
+
 /// New content for a regular file. It has no name until `commit`, so whatever ends it sooner,
 /// SIGKILL too, leaves the old content and nothing else. It must not outlive its root.
 class PendingFile {
@@ -28,6 +37,10 @@ class PendingFile {
 
   PendingFile(PendingFile&& other) noexcept = default;
   ~PendingFile();
+
+  /// Takes the owner and group of an open file, and says whether the two then differ in nothing
+  /// but content, extended attributes and access control lists included.
+  bool can_stand_in_for(const Fd& old);
 
   Outcome<void> append(std::string_view data);
   Outcome<void> commit(timespec modified_at = {.tv_sec = 0, .tv_nsec = UTIME_NOW});

@@ -9,6 +9,7 @@
 #include <hutch/providers/files/server/changing.hpp>
 #include <hutch/providers/files/server/pending_file.hpp>
 #include <hutch/providers/files/server/reading.hpp>
+#include <hutch/providers/files/server/rewriting.hpp>
 #include <hutch/providers/files/server/server.hpp>
 #include <hutch/providers/files/server/wire.hpp>
 
@@ -29,7 +30,7 @@ class Server {
       const auto answered = request ? answer(*request) : fault(request.error());
       if (!answered && connected_) {
         put_failed(out_, {.fault = answered.error(), .written = written_});
-        if (!request || request->verb == Verb::write) {
+        if (!request || request->verb == Verb::write || request->verb == Verb::rewrite) {
           discard_input();
           return 1;
         }
@@ -51,6 +52,8 @@ class Server {
       case Verb::write:
         HUTCH_PASS(check_fence());
         return receive_file(path, request.number);
+      case Verb::rewrite:
+        return receive_content(path, request.number);
       case Verb::stat: {
         const auto entry = describe(root_, path);
         return send_entries(entry ? Outcome<Entries>{Entries{*entry}} : fault(entry.error()));
@@ -116,6 +119,23 @@ class Server {
     HUTCH_PASS(frame);
     HUTCH_PASS(check_fence());
     HUTCH_PASS(frame->kind == Kind::end ? pending->commit() : fault(malformed));
+    ++written_;
+    return {};
+  }
+
+  // The content is gathered in memory, because it may have to be written into the file itself.
+  Outcome<void> receive_content(const std::string& path, std::optional<std::uint32_t> mode) {
+    std::string content;
+    auto frame = receive();
+    for (; frame && frame->kind == Kind::data; frame = receive()) {
+      if (content.size() + frame->payload.size() > max_read_bytes) {
+        return fault(EFBIG);
+      }
+      content += frame->payload;
+    }
+    HUTCH_PASS(frame);
+    HUTCH_PASS(check_fence());
+    HUTCH_PASS(frame->kind == Kind::end ? rewrite(root_, path, content, mode) : fault(malformed));
     ++written_;
     return {};
   }

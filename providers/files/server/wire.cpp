@@ -146,7 +146,7 @@ Outcome<std::optional<Frame>> parse_frame(std::string_view bytes) {
 Outcome<Request> parse_request(std::string_view payload) {
   Fields fields{payload};
   Request request{
-      .verb = fields.choice(Verb::watch), .path = fields.text(), .destination = fields.text()};
+      .verb = fields.choice(Verb::rewrite), .path = fields.text(), .destination = fields.text()};
   const bool present = fields.number(1) != 0;
   if (const auto number = fields.number(8); present) {
     request.number = number;

@@ -14,6 +14,7 @@
 //
 //   read             <- done(size) data* end
 //   write            -> data* end        No answer, so that many files cost one round trip.
+//   rewrite          -> data* end        A write with `FileWrite::preserve`.
 //   stat, list       <- entry* done
 //   watch            <- done event*
 //   any other        <- done(whether it changed anything)
@@ -34,7 +35,17 @@ inline constexpr std::size_t max_listing_bytes = std::size_t{64} << 20;
 
 enum class Kind : std::uint8_t { request, data, end, ping, done, failed, entry, event, working };
 
-enum class Verb : std::uint8_t { read, write, stat, list, make_directory, move, remove, watch };
+enum class Verb : std::uint8_t {
+  read,
+  write,
+  stat,
+  list,
+  make_directory,
+  move,
+  remove,
+  watch,
+  rewrite
+};
 
 struct Frame {
   Kind kind = Kind::end;

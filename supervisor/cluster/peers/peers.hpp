@@ -17,7 +17,7 @@
 namespace hutch::cluster {
 
 /// Nodes talk only if theirs are equal. Raise it with any change to a message that crosses nodes.
-inline constexpr std::uint32_t message_version = 1;
+inline constexpr std::uint32_t message_version = 2;
 
 /// A node to be asked.
 struct Peer {

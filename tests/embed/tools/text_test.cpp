@@ -75,7 +75,7 @@ TEST_CASE("an edit replaces one exact match, or says why it cannot") {
   };
   CHECK_THAT(why("b"), Contains("2 times, at lines 3, 4"));
   CHECK_THAT(why("aa"), Contains("2 times"));
-  CHECK_THAT(why("1\nb"), Contains("line ends: mind"));
+  CHECK_THAT(error_of(replace_once(content, "1\r\n", "1\n")).message, Contains("line ends"));
   CHECK_THAT(why("  x = 1"), Contains("white space"));
   CHECK_THAT(why("y"), Contains("not found"));
   CHECK_THAT(why(""), Contains("write_file"));

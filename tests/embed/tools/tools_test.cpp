@@ -6,6 +6,7 @@
 #include <hutch/embed/tools/tools.hpp>
 #include <hutch/hutch.hpp>
 #include <support/checks.hpp>
+#include <support/temporary_directory.hpp>
 
 namespace hutch {
 namespace {
@@ -241,7 +242,7 @@ TEST_CASE_METHOD(Toolbox, "a listing that is cut leaves out the deepest entries"
 }
 
 TEST_CASE_METHOD(Toolbox, "edits of one file that are sent together all take effect") {
-  must(box.files().write_all({{"script", "<0><1><2><3><4><5><6><7>\xff", 0755}}));
+  must(box.files().write_all({{"script", "<0><1><2><3><4><5><6><7>", 0755}}));
   std::vector<Pending<ToolResult>> calls;
   calls.reserve(8);
   for (int number = 0; number < 8; ++number) {
@@ -253,8 +254,16 @@ TEST_CASE_METHOD(Toolbox, "edits of one file that are sent together all take eff
   for (auto& call : calls) {
     must(call.get());
   }
-  CHECK(must(box.files().read("script")) == "01234567\xff");
+  CHECK(must(box.files().read("script")) == "01234567");
   CHECK(must(box.files().stat("script")).mode == 0755);
+}
+
+TEST_CASE_METHOD(Toolbox, "the model is told that its files are temporary only where they are") {
+  CHECK_THAT(must(box.instructions()), Contains("temporary"));
+  const test::TemporaryDirectory state;
+  const Runtime durable{{.sandbox = [](const SessionContext&) { return local_sandbox(); },
+                         .state_directory = state.path()}};
+  CHECK_THAT(must(must(durable.sandbox("s")).instructions()), !Contains("temporary"));
 }
 
 TEST_CASE_METHOD(Toolbox, "a session restores its own checkpoints and no other's") {

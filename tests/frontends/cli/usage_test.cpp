@@ -133,6 +133,14 @@ TEST_CASE("doctor passes on a machine where sandboxes work, and leaves nothing")
   CHECK_FALSE(script.has_sandbox_files());
 }
 
+TEST_CASE("where no limit can be set, each of doctor's rows speaks of its own") {
+  const auto report =
+      nlohmann::json::parse(sh(hutch_without_user_namespaces + "doctor --json").out);
+  for (const std::string name : {"memory limit", "pids limit", "cpus limit"}) {
+    CHECK_THAT(check_named(report, name).at("message").get<std::string>(), Contains(name));
+  }
+}
+
 TEST_CASE("without bubblewrap, run and doctor say how to get it") {
   const std::string hutch = "hutch=$(command -v hutch); PATH=$PWD \"$hutch\" ";
   const auto error = nlohmann::json::parse(sh(hutch + "run --json -- true").out).at("error");

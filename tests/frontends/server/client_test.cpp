@@ -1,6 +1,10 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <fmt/core.h>
+
+#include <support/host_setup.hpp>
+
 #include "fixture/served.hpp"
 
 namespace hutch::test {
@@ -86,6 +90,47 @@ TEST_CASE("start says which options an existing session ignores") {
   const auto again = served.sh("hutch start s --profile monty -e A=2");
   CHECK(again.status == 0);
   CHECK_THAT(again.err, Contains("Ignoring --profile, --env: the session exists"));
+}
+
+TEST_CASE("a command that opens a session says so on a terminal, and only there") {
+  const Served served;
+  const std::string command =
+      GENERATE("exec prpe -- true", "exec prpe --detach -- true", "shell prpe </dev/null",
+               "start prpe", "cp /etc/passwd prpe:");
+  const auto on_terminal =
+      "python3 -c 'import pty, sys; pty.spawn([\"sh\", \"-c\", sys.argv[1]])' 'hutch " + command +
+      "'";
+  CHECK_THAT(served.sh(on_terminal).out, Contains("the session 'prpe' is new"));
+  CHECK_THAT(served.sh(on_terminal).out, !Contains("is new"));
+  must(served.call("DELETE", "prpe"));
+  CHECK_THAT(served.sh(on_terminal).out, Contains("the session 'prpe' is new"));
+  must(served.call("DELETE", "prpe"));
+  CHECK(served.sh("hutch " + command).err.empty());
+}
+
+TEST_CASE("a full disk is resource_exhausted, whichever command meets it") {
+  if (!can_act_as_root()) {
+    return;
+  }
+  const PrivateDisk disk{"mount -t tmpfs -o size=8M,nr_inodes=200 none disk"};
+  const auto state = disk.path() / "state";
+  const Served served{"", fmt::format("mkdir '{0}'; ln -s '{0}' $FILES/state", state.string())};
+  REQUIRE(served
+              .sh("mkdir $FILES/links; ln -s x $FILES/links/link; "
+                  "hutch start s && hutch snapshot s saved")
+              .status == 0);
+  must(served.call("PUT", "s/files/directory?path=links"));
+  host_shell(disk.path(), "touch $(seq 200) 2>/dev/null || :");
+  for (const std::string command :
+       {"checkpoint export saved out", "checkpoint import again /etc/passwd", "snapshot s",
+        "cp /etc/passwd s:", "cp $FILES/links s:"}) {
+    CAPTURE(command);
+    const auto error = Json::parse(served.sh("hutch " + command + " --json").out)["error"];
+    CHECK(error["code"] == "resource_exhausted");
+    CHECK_THAT(error["message"].get<std::string>(), Contains("No space left"));
+  }
+  CHECK_THAT(sh("TMPDIR='" + disk.path().string() + "' hutch run -- true").err,
+             Contains("No space left"));
 }
 
 TEST_CASE("exec stands in for its command") {

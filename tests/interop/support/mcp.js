@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import { spawn } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { get } from 'node:http'
@@ -17,9 +18,10 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 export const directory = await mkdtemp(join(tmpdir(), 'hutch-mcp-'))
 after(() => rm(directory, { recursive: true }))
 
+/** Each process gets a new state directory, unless `extra` names one. */
 export function environment(extra) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('HUTCH_'))
-  return { ...Object.fromEntries(inherited), HUTCH_STATE_DIR: join(directory, 'state'), ...extra }
+  return { ...Object.fromEntries(inherited), HUTCH_STATE_DIR: join(directory, randomUUID()), ...extra }
 }
 
 /** The official client, which also checks each structured result against its schema. */

@@ -106,6 +106,26 @@ TEST_CASE_METHOD(Shelf, "images share layers, which go with the last template th
   CHECK(leftovers() == 0);
 }
 
+TEST_CASE_METHOD(Shelf, "of an index's variants, the first that this machine runs is taken") {
+  shell(R"sh(for name in a b; do
+               mkdir $name; echo $name > $name/which; oci_image image null $name
+               grep -o 'sha256:[0-9a-f]*' image/index.json > $name.digest
+             done)sh");
+  const auto entry = [&](const std::string& name, const std::string& variant, const char* tag) {
+    return fmt::format(R"({{"digest":"{}","platform":{{"os":"linux","variant":"{}"}},)"
+                       R"("annotations":{{"org.opencontainers.image.ref.name":"{}"}}}})",
+                       base.read(name + ".digest").substr(0, 71), variant, tag);
+  };
+  const auto import_index = [&](const std::string& first, const std::string& second) {
+    base.write("image/index.json", fmt::format(R"({{"manifests":[{},{}]}})", first, second));
+    return import("image", std::to_string(first.size()));
+  };
+  CHECK(read(must(import_index(entry("a", "", ""), entry("b", "v2", ""))), "which") == "a\n");
+  CHECK(read(must(import_index(entry("a", "v99", ""), entry("b", "", ""))), "which") == "b\n");
+  CHECK_THAT(error_of(import_index(entry("a", "", "one"), entry("b", "", "two"))).message,
+             Contains("2 images"));
+}
+
 TEST_CASE_METHOD(Shelf, "an image with very many layers, or one twice, still fits an overlay") {
   shell(R"(for n in $(seq 30); do mkdir -p l$n/d; echo $n > l$n/d/$n; echo $n > l$n/last; done
            touch l3/d/.wh..wh..opq l5/d/.wh.4 l29/d/.wh.6; chmod 555 l7/d

@@ -8,38 +8,11 @@
 #include <support/checks.hpp>
 #include <support/temporary_directory.hpp>
 
+#include "engine_client.hpp"
+
 using namespace hutch;
 using namespace hutch::test;
 using Catch::Contains;
-
-namespace {
-
-const PrivateEngine& engine() {
-  static const PrivateEngine shared;
-  return shared;
-}
-
-Runtime runtime_with(const DockerOptions& options, const std::filesystem::path& state = {}) {
-  return Runtime{{.sandbox = [options](const SessionContext&) { return docker_sandbox(options); },
-                  .state_directory = state}};
-}
-
-/// What the engine's own command prints.
-std::string docker_says(std::vector<std::string> arguments) {
-  const Runtime runtime{{.sandbox = [](const SessionContext&) { return host_sandbox(); }}};
-  arguments.insert(arguments.begin(), {engine().client(), "-H", engine().host()});
-  const auto run = must(must(runtime.sandbox("client")).exec({.argv = std::move(arguments)}));
-  INFO(run.err);
-  REQUIRE(run.ok());
-  return run.out;
-}
-
-Error start_error(const DockerOptions& options) {
-  const auto runtime = runtime_with(options);
-  return error_of(must(runtime.sandbox("s")).start());
-}
-
-}  // namespace
 
 TEST_CASE("a container has no capabilities, no new privileges and no network") {
   auto options = engine().options();
@@ -195,6 +168,44 @@ TEST_CASE("a missing image is pulled with progress, and a discarded limit fails 
   CHECK(progress == std::vector<std::pair<int, int>>{{1, 10}, {3, 30}, {0, 0}});
   CHECK(error.code == Errc::isolation_unavailable);
   CHECK_THAT(error.message, Contains("No memory controller"));
+}
+
+TEST_CASE("a failed pull is reported in the engine's words, and a full disk as such") {
+  const auto [event, cause] = GENERATE(table<std::string, Errc>(
+      {{R"({"errorDetail":{"message":"layer: unknown"}})", Errc::not_found},
+       {R"({"error":"layer: unknown"})", Errc::not_found},
+       {R"({"errorDetail":{"message":"layer: no space left on device"},"error":"old"})",
+        Errc::resource_exhausted}}));
+  const MockServer mock{[line = event + "\r\n"](const MockRequest& request, const MockPeer& peer) {
+    request.method == "POST" ? peer.reply(200, line) : peer.reply(404, "{}");
+  }};
+  const auto error = start_error({.host = "tcp" + mock.url().substr(4)});
+  CHECK(error.cause == cause);
+  CHECK_THAT(error.message, Contains("says: layer: "));
+}
+
+TEST_CASE("an engine with no pids controller runs with a warning, unless a limit was asked for") {
+  const PrivateEngine lacking{"pids"};
+  if (docker_says({"info", "--format", "{{.PidsLimit}}"}, lacking) == "true\n") {
+    WARN("Left out, as only cgroup v1 lets one controller be hidden");
+    return;
+  }
+  auto options = lacking.options();
+  std::atomic<bool> warned = false;
+  const Runtime runtime{{.sandbox = [=](const SessionContext&) { return docker_sandbox(options); },
+                         .log =
+                             [&](const LogRecord& record) {
+                               if (record.message.find("no pids") != std::string::npos) {
+                                 warned = record.level == LogLevel::warning;
+                               }
+                             }}};
+  CHECK(must(must(runtime.sandbox("s")).exec({.shell = "echo ran"})).out == "ran\n");
+  CHECK(warned);
+
+  options.limits.pids = 100;
+  const auto error = start_error(options);
+  CHECK(error.code == Errc::isolation_unavailable);
+  CHECK_THAT(error.message, Contains("PIDs limit"));
 }
 
 TEST_CASE("frames survive any split, and garbage is refused") {

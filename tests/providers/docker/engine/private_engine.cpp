@@ -10,7 +10,7 @@
 
 namespace hutch::test {
 
-PrivateEngine::PrivateEngine() {
+PrivateEngine::PrivateEngine(std::string hidden_controller) {
   std::string directory = "/var/tmp/hutch-engine-XXXXXX";
   std::array<int, 2> in{};
   std::array<int, 2> out{};
@@ -27,7 +27,8 @@ PrivateEngine::PrivateEngine() {
   ::posix_spawn_file_actions_adddup2(&actions, in[0], 0);
   ::posix_spawn_file_actions_adddup2(&actions, out[1], 1);
   std::string script = HUTCH_RUN_ENGINE;
-  const std::array<char*, 3> arguments{script.data(), directory.data(), nullptr};
+  const std::array<char*, 4> arguments{script.data(), directory.data(), hidden_controller.data(),
+                                       nullptr};
   // In a session of its own, it outlives a Ctrl-C for long enough to clean up.
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);

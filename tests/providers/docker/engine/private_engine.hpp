@@ -13,8 +13,8 @@ namespace hutch::test {
 /// A real Docker engine of this program's own, with the one image `hutch-busybox`.
 class PrivateEngine {
  public:
-  /// Returns once it is ready, or throws.
-  PrivateEngine();
+  /// Returns once it is ready, or throws. A cgroup v1 controller can be hidden from it.
+  explicit PrivateEngine(std::string hidden_controller = "");
   PrivateEngine(const PrivateEngine&) = delete;
   PrivateEngine& operator=(const PrivateEngine&) = delete;
   ~PrivateEngine();

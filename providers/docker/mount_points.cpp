@@ -1,0 +1,101 @@
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/docker/mount_points.hpp>
+#include <hutch/providers/docker/programs.hpp>
+#include <hutch/providers/posix/mount_table.hpp>
+
+namespace hutch::docker {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The innermost host directory that is mounted above `point`, if any.
+const PlannedMount* mount_above(const fs::path& point, const std::vector<PlannedMount>& mounts) {
+  const PlannedMount* innermost = nullptr;
+  std::size_t longest = 0;
+  for (const auto& mount : mounts) {
+    const auto guest = normal_path(mount.state.mount.guest);
+    if (mount.state.status == MountStatus::mounted && lies_within(point.parent_path(), guest) &&
+        guest.native().size() > longest) {
+      innermost = &mount;
+      longest = guest.native().size();
+    }
+  }
+  return innermost;
+}
+
+Result<void> check_exists(const fs::path& point, const PlannedMount& outer) {
+  const auto inside = point.lexically_relative(normal_path(outer.state.mount.guest));
+  const auto on_host = outer.source / inside;
+  std::error_code missing;
+  // The engine would follow a symlink to a place that has not been checked.
+  if (fs::canonical(on_host, missing) == on_host) {
+    return {};
+  }
+  return fail(Errc::mount_failed,
+              "The container has a mount at {}, so {} must exist and be no symlink. Make it "
+              "first: the Docker engine would do so as root",
+              point.string(), on_host.string());
+}
+
+/// `path` without the symlinks that the container has on the way to it.
+Result<fs::path> real_path(const Engine& engine, const std::string& container,
+                           const fs::path& path) {
+  fs::path real = "/";
+  for (const auto& name : normal_path(path).relative_path()) {
+    real /= name;
+    HUTCH_LET(target, engine.link_target(container, real));
+    if (!target.empty()) {
+      real = normal_path(target);
+    }
+  }
+  return real;
+}
+
+}  // namespace
+
+Result<void> check_mount_points(const Engine& engine, const std::string& container,
+                                const std::vector<PlannedMount>& mounts) {
+  if (mounts.empty() || engine.address().unix_socket.empty()) {
+    return {};
+  }
+  std::vector<fs::path> points{"/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/dev/mqueue",
+                               "/dev/pts",   "/dev/shm",      "/sys/fs/cgroup"};
+  for (const auto& mount : mounts) {
+    points.push_back(normal_path(mount.state.mount.guest));
+  }
+  HUTCH_LET(details, engine.call("GET", "/containers/" + http_client::escape(container) + "/json"));
+  const auto volumes = details.at("Config").value("Volumes", nlohmann::json{});
+  for (const auto& volume : volumes.items()) {
+    points.push_back(normal_path(fs::path{"/"} / volume.key()));
+  }
+  for (const auto& point : points) {
+    if (const auto* outer = mount_above(point, mounts)) {
+      HUTCH_TRY(check_exists(point, *outer));
+    }
+  }
+  return {};
+}
+
+Result<void> install_programs(const Engine& engine, const std::string& container,
+                              const std::vector<PlannedMount>& mounts, bool with_home) {
+  const fs::path home = home_path;
+  HUTCH_LET(homes, with_home && !mounts.empty() ? real_path(engine, container, home.parent_path())
+                                                : home.parent_path());
+  for (const auto& planned : mounts) {
+    const auto& guest = planned.state.mount.guest;
+    HUTCH_LET(real, real_path(engine, container, guest));
+    if (real == "/" || lies_within(real, programs_path)) {
+      return fail(Errc::mount_failed, "The mount at {} would cover {}, where Hutch's programs are",
+                  guest, programs_path);
+    }
+    with_home = with_home && !lies_within(homes / home.filename(), real);
+  }
+  HUTCH_LET(programs, programs_archive(with_home));
+  return engine.unpack(container, std::move(programs));
+}
+
+}  // namespace hutch::docker
