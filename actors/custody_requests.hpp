@@ -17,6 +17,12 @@ struct Confirm {
   Done<void> done{};
 };
 
+/// The node that the caller asked has received the report of lost files.
+struct LossReported {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+};
+
 struct Hold {
   using Reply = Ok;
   static constexpr bool local_only = true;

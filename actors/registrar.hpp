@@ -18,6 +18,10 @@ class Registrar {
   /// A record has been admitted or has changed. One sandbox's changes come in order.
   virtual void on_recorded(const SessionRecord& record) = 0;
 
+  /// Comes before a sandbox first gets files, and is done once the register says that it has some.
+  /// Otherwise another node could take it for one that has nothing to lose.
+  virtual void note_files(const SessionRecord& record, Done<void> done) = 0;
+
   /// Comes before every destroy, an expiry's too, and after a clone or a fork has failed. If it
   /// fails, the sandbox stays as it is. It must succeed for a uid that has been erased before.
   virtual void erase(const SessionRecord& record, Done<void> done) = 0;

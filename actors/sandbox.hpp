@@ -12,6 +12,13 @@ namespace hutch {
 
 struct ActorContext;
 
+/// Whether refusing this request with `files_lost` counts as having told the sandbox's user. A
+/// connection to a port may come from anybody's browser, so it does not.
+template <class Request>
+inline constexpr bool reports_loss = true;
+template <>
+inline constexpr bool reports_loss<request::OpenPort> = false;
+
 /// A clone or a fork that needs a session of its own.
 struct Offspring {
   /// The source's record, with the new session's id.

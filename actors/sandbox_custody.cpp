@@ -23,6 +23,19 @@ void SandboxState::handle(sandbox_control::Confirm request, const Reply<Ok>& /*r
       std::move(request.done));
 }
 
+void SandboxState::handle(sandbox_control::LossReported /*request*/, const Reply<Ok>& /*reply*/) {
+  session_.clear_loss();
+}
+
+// In a cluster, the reply may yet be lost between nodes, so only `LossReported` clears the loss.
+// Elsewhere it is cleared from the back of the mailbox. Requests that were sent before the caller
+// could know of the loss then fail too, and one that is sent in answer to the reply does not.
+void SandboxState::before_reporting_loss() {
+  if (!lifecycle_.is_registered()) {
+    inbox_.slot()->post([this] { session_.clear_loss(); });
+  }
+}
+
 void SandboxState::handle(sandbox_control::Hold request, const Reply<Ok>& /*reply*/) {
   if (const auto& closed = turnstile_.closed()) {
     return request.done(Failure{*closed});

@@ -42,12 +42,19 @@ SandboxState::~SandboxState() {
 
 void SandboxState::handle(request::Start request, const Reply<StartResult>& reply) {
   expiry_.touch();
-  turnstile_.admit({Intent::start, request.terms, [this, reply](Result<StartOutcome> started) {
-                      reply(started.map([this](StartOutcome outcome) {
-                        return StartResult{outcome, session_.take_replaced(),
-                                           session_.mount_states(lifecycle_.connection())};
-                      }));
-                    }});
+  const auto answer = [this, reply](Result<StartOutcome> started) {
+    const bool replaced = session_.record().replaced;
+    if (started ? replaced : started.error().code == Errc::files_lost) {
+      before_reporting_loss();
+    }
+    reply(started.map([&](StartOutcome outcome) {
+      return StartResult{outcome, replaced, session_.mount_states(lifecycle_.connection())};
+    }));
+  };
+  turnstile_.admit({.intent = Intent::start,
+                    .terms = request.terms,
+                    .done = answer,
+                    .needs_files = request.fail_if_replaced});
 }
 
 void SandboxState::handle(request::Pause request, const Reply<Ok>& reply) {

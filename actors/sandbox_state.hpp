@@ -63,6 +63,7 @@ class SandboxState final : LifecycleListener {
   // Changing hands (sandbox_custody.cpp)
 
   void handle(sandbox_control::Confirm request, const Reply<Ok>& reply);
+  void handle(sandbox_control::LossReported request, const Reply<Ok>& reply);
   void handle(sandbox_control::Hold request, const Reply<Ok>& reply);
   void handle(const sandbox_control::Resume& request, const Reply<Ok>& reply);
   void handle(sandbox_control::Leave request, const Reply<Ok>& reply);
@@ -96,7 +97,7 @@ class SandboxState final : LifecycleListener {
       return reply(unsupported(feature));
     }
     const auto terms = request.terms;
-    in_turn(Intent::use, terms, reply, [=, this, request = std::move(request)]() mutable {
+    auto serve = [=, this, request = std::move(request)]() mutable {
       auto in = workspace();
       if (port ? !in.ports : screen ? !in.desktop : !in.files) {
         return reply(unsupported(feature));
@@ -108,7 +109,8 @@ class SandboxState final : LifecycleListener {
             return perform(request, in, stop);
           },
           on_job_done(reply));
-    });
+    };
+    in_turn(Intent::use, terms, reply, std::move(serve), reports_loss<Request>);
   }
 
   template <OneOf<StreamRequests> Request>
@@ -122,12 +124,24 @@ class SandboxState final : LifecycleListener {
 
   /// Runs `action` when it is the request's turn and the table's action has been taken.
   template <class T, class Action>
-  void in_turn(Intent intent, const Terms& terms, const Reply<T>& reply, Action action) {
+  void in_turn(Intent intent, const Terms& terms, const Reply<T>& reply, Action action,
+               bool counts_as_report = true) {
     expiry_.touch();
-    turnstile_.admit(
-        {intent, terms, [reply, action = std::move(action)](Result<StartOutcome> turn) mutable {
-           turn ? action() : reply(Failure{std::move(turn.error())});
-         }});
+    auto done = [this, reply, counts_as_report,
+                 action = std::move(action)](Result<StartOutcome> turn) mutable {
+      if (turn) {
+        action();
+        return;
+      }
+      if (counts_as_report && turn.error().code == Errc::files_lost) {
+        before_reporting_loss();
+      }
+      reply(Failure{std::move(turn.error())});
+    };
+    turnstile_.admit({.intent = intent,
+                      .terms = terms,
+                      .done = std::move(done),
+                      .needs_files = intent == Intent::use || intent == Intent::save});
   }
 
   /// Queues a change that would miss the luggage, and says whether it did.
@@ -172,6 +186,7 @@ class SandboxState final : LifecycleListener {
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
   void force_destroy(const Reply<Ok>& reply);
   void on_recorded(Session::Record record);
+  void before_reporting_loss();
   void drop_hooks();
   void pack_up(const HoldPtr& hold);
   void fail_hold(const HoldPtr& hold, Error reason);

@@ -85,6 +85,11 @@ Result<void> check_supported(const SessionRecord& record, const ProviderInfo& pr
   return {};
 }
 
+void note_loss(SessionRecord& record, std::string holds) {
+  record.replaced = record.replaced_for_hook = true;
+  record.replaced_with = std::move(holds);
+}
+
 void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void> done) {
   if (doomed_) {
     return done(fail(Errc::destroyed, "The sandbox is being destroyed"));
@@ -125,13 +130,23 @@ void Session::erase(Done<void> done) {
   journal_ == nullptr ? done({}) : journal_->erase(record_->uid, inbox_.expect(std::move(done)));
 }
 
-// It does not wait for the disk: after a crash, the news is at worst told twice.
-bool Session::take_replaced() {
-  const bool replaced = record_->replaced;
-  if (replaced) {
+Result<void> Session::check_no_loss() const {
+  if (!record_->replaced) {
+    return {};
+  }
+  // A record of the first release does not say what replaced the files.
+  const auto& holds = record_->replaced_with;
+  return fail(Errc::files_lost,
+              "The sandbox's files were lost, so this request did nothing. It now holds {}, and "
+              "its processes have ended. Redo the work that is missing, and then try again",
+              holds.empty() ? "older files or none" : holds);
+}
+
+// This does not wait for the disk. After a crash, the loss is at worst reported twice.
+void Session::clear_loss() {
+  if (record_->replaced) {
     update([](SessionRecord& record) { record.replaced = false; }, ignore_result);
   }
-  return replaced;
 }
 
 void Session::note_pid(Pid pid) {

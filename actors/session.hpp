@@ -30,6 +30,9 @@ SandboxInfo stored_info(const SessionRecord& record);
 /// Refuses a record that asks for what the provider cannot do.
 Result<void> check_supported(const SessionRecord& record, const ProviderInfo& provider);
 
+/// Notes in a record that its files were lost, and what the sandbox `holds` instead.
+void note_loss(SessionRecord& record, std::string holds = "none of its earlier files");
+
 /// A sandbox's settings: its record, which it keeps in the journal, its mounts and its variables.
 class Session {
  public:
@@ -67,8 +70,12 @@ class Session {
 
   void erase(Done<void> done);
 
-  /// Whether files were lost since this was last asked, in this run or an earlier one.
-  bool take_replaced();
+  /// Fails with `files_lost` if files were lost, in this run or an earlier one, and no caller has
+  /// been told yet.
+  Result<void> check_no_loss() const;
+
+  /// Notes that a caller has been told.
+  void clear_loss();
 
   /// Reserves the next block of pids well before `pid` gets there.
   void note_pid(Pid pid);

@@ -9,8 +9,9 @@ const std::shared_ptr<Link>& link_of(const Sandbox& box) {
 
 Pending<void> ensure_running_under(const Sandbox& box, std::uint64_t ticket,
                                    const CallOptions& options) {
-  return call<void>(target_of(box), request::Start{.terms = {.ticket = ticket}}, in_turn(options),
-                    mapping([](const StartResult& /*started*/) {}));
+  return call<void>(target_of(box),
+                    request::Start{.terms = {.ticket = ticket}, .fail_if_replaced = true},
+                    in_turn(options), mapping([](const StartResult& /*started*/) {}));
 }
 
 Pending<ExecResult> wait_under(const Sandbox& box, std::uint64_t ticket, Pid pid,

@@ -33,7 +33,7 @@ Pending<StartResult> Sandbox::start_async(const CallOptions& options) const {
 }
 
 Pending<void> Sandbox::ensure_running_async(const CallOptions& options) const {
-  return call<void>(target_, request::Start{}, in_turn(options),
+  return call<void>(target_, request::Start{.fail_if_replaced = true}, in_turn(options),
                     mapping([](const StartResult& /*started*/) {}));
 }
 

@@ -44,7 +44,7 @@ class Sandbox {
   }
   Pending<StartResult> start_async(const CallOptions& options = {}) const;
 
-  /// `start` without the outcome.
+  /// `start` without the outcome. Where that would say `replaced`, this fails with `files_lost`.
   Result<void> ensure_running(const CallOptions& options = {}) const {
     return ensure_running_async(options).get();
   }

@@ -9,7 +9,7 @@ constexpr auto errc_names = enum_names<Errc::destroyed>(
     "destroyed", "feature_not_supported", "no_sandbox", "not_ready", "start_failed", "stop_failed",
     "destroy_failed", "hook_failed", "mount_failed", "isolation_unavailable", "sandbox_lost",
     "node_unavailable", "invalid_argument", "invalid_config", "not_found", "already_exists",
-    "permission_denied", "timeout", "cancelled", "resource_exhausted", "internal");
+    "permission_denied", "timeout", "cancelled", "resource_exhausted", "internal", "files_lost");
 
 }  // namespace
 

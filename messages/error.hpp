@@ -31,7 +31,8 @@ enum class Errc : std::uint8_t {
   timeout,                ///< A step or a wait passed its deadline.
   cancelled,              ///< The caller, a forced destroy or the runtime's end called it off.
   resource_exhausted,     ///< A stated bound, or the machine's memory, disk or descriptors.
-  internal,               ///< Anything else.
+  internal,               ///< Anything that has no other code.
+  files_lost,             ///< The sandbox came back with older files or none. Nothing was run.
 };
 
 /// A failure, with a message that names the cause and, where there is one, the remedy.

@@ -90,6 +90,8 @@ struct Shutdown {
 struct Start {
   using Reply = StartResult;
   Terms terms{};
+  /// For a caller that will not read `StartResult::replaced`: lost files are `files_lost` instead.
+  bool fail_if_replaced = false;
 };
 
 struct Pause {

@@ -92,11 +92,14 @@ struct SessionRecord {
   bool created = false;
   /// In a cluster: it begins at 1, and grows whenever the session changes hands.
   std::uint64_t epoch = 0;
-  /// That files were lost is news until a start has reported it, and until `on_start` succeeds.
+  /// Files were lost. The first is set until a caller has been told, and the second until
+  /// `on_start` has succeeded.
   bool replaced = false;
   bool replaced_for_hook = false;
   /// The last block of pids that may have been used. The next run begins beyond it.
   std::uint32_t pid_block = 0;
+  /// While `replaced` is set: what the sandbox holds instead, in words that follow "It now holds".
+  std::string replaced_with{};
 };
 
 /// A random name of 24 lower-case letters and digits, fit for a host name.

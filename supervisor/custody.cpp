@@ -190,7 +190,8 @@ void SupervisorState::admit_over(const Roster::Entry& present, const Admission& 
     }
     done(result.map([&] { return ref; }));
   };
-  const bool replaced = record.replaced || admission.arrival == Arrival::taken_over;
+  const bool replaced =
+      record.replaced || (admission.arrival == Arrival::taken_over && record.created);
   tell(present.actor,
        sandbox_control::Confirm{record.epoch, replaced, inbox_.expect<void>(confirmed)});
 }

@@ -13,7 +13,7 @@ namespace hutch {
 
 enum class Arrival : std::uint8_t {
   opened,      ///< It belongs here. A new one's record needs only id, uid, epoch and options.
-  taken_over,  ///< Its node is gone, so its next start says `replaced`.
+  taken_over,  ///< Its node is gone, and any files that it had there are lost.
   moved,       ///< A drain brings it, with its files.
 };
 
@@ -21,8 +21,9 @@ struct Admission {
   Arrival arrival = Arrival::opened;
   /// The record has the epoch that it is to have here. Only a move brings more than a record.
   Luggage luggage{};
-  /// For a takeover: the checkpoint to start from, if any.
+  /// For a takeover: the checkpoint to start from, if any, and when that was taken.
   std::string checkpoint{};
+  Time checkpoint_time{};
 };
 
 /// What a cluster's node asks of its own supervisor. No call blocks. Each `done` is called once,

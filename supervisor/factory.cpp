@@ -1,5 +1,6 @@
 #include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
+#include <hutch/messages/timestamp.hpp>
 #include <hutch/supervisor/factory.hpp>
 
 namespace hutch {
@@ -53,6 +54,19 @@ Result<Blueprint> give_identity(Blueprint blueprint) {
   cap_lifetime(record, blueprint.definition.expiry, record.created_at);
   HUTCH_TRY(check_supported(record, blueprint.provider));
   return blueprint;
+}
+
+void note_takeover_loss(SessionRecord& record, const Admission& admission,
+                        const ProviderInfo& provider) {
+  if (!admission.checkpoint.empty()) {
+    note_loss(record, fmt::format("the files of the checkpoint '{}', taken at {}",
+                                  admission.checkpoint, format_time(admission.checkpoint_time)));
+  } else if (provider.capabilities.checkpoints) {
+    note_loss(record);
+  } else {
+    // A node that gives up such a sandbox leaves its files where they are.
+    note_loss(record, "none of its earlier files, or older ones if it has run on this node before");
+  }
 }
 
 }  // namespace
@@ -112,8 +126,10 @@ Result<Blueprint> plan_offspring(Offspring offspring) {
 Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission) {
   auto& [given, overlay, tree] = admission.luggage;
   const bool taken_over = admission.arrival == Arrival::taken_over;
-  if (taken_over || tree) {
-    given.options.checkpoint = std::move(admission.checkpoint);
+  // A session that never had files loses none, and still starts from the checkpoint that it names.
+  const bool loses_files = taken_over && given.created;
+  if (loses_files || tree) {
+    given.options.checkpoint = admission.checkpoint;
   }
   const bool built_before = !given.provider.empty();
   HUTCH_LET(blueprint, built_before ? plan_stored(factory, given)
@@ -121,8 +137,9 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
   auto& record = blueprint.record;
   record.uid = given.uid;
   record.epoch = given.epoch;
-  record.replaced = given.replaced || taken_over;
-  record.replaced_for_hook = given.replaced_for_hook || taken_over;
+  if (loses_files) {
+    note_takeover_loss(record, admission, blueprint.provider);
+  }
   if (taken_over) {
     record.created = false;
     record.pid_block = static_cast<std::uint32_t>(

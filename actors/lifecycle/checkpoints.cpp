@@ -101,7 +101,12 @@ void Lifecycle::restore(std::string checkpoint, Done<void> done) {
             return environment.restore(step, {.directory = held->directory});
           },
           [this, finish](const Result<void>& restored) {
-            restored ? note_restored(finish) : finish(restored);
+            if (!restored) {
+              return finish(restored);
+            }
+            // The sandbox now holds what the caller asked for, whatever was lost before.
+            session_.clear_loss();
+            note_restored(finish);
           });
     };
     decide(condition(), Intent::stop, true) == Action::none ? put_back({}) : shut_down(put_back);
@@ -109,12 +114,17 @@ void Lifecycle::restore(std::string checkpoint, Done<void> done) {
 }
 
 void Lifecycle::note_restored(Done<void> then) {
-  session_.update(
-      [](SessionRecord& record) {
-        record.created = true;
-        record.options.checkpoint.clear();
-      },
-      std::move(then));
+  register_files([this, then = std::move(then)](const Result<void>& registered) {
+    if (!registered) {
+      return then(registered);
+    }
+    session_.update(
+        [](SessionRecord& record) {
+          record.created = true;
+          record.options.checkpoint.clear();
+        },
+        then);
+  });
 }
 
 void Lifecycle::prepare(Scratch tree, Done<void> done) {

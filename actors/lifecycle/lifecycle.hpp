@@ -68,6 +68,12 @@ class Lifecycle {
   Condition condition() const;
   bool busy() const { return busy_; }
 
+  /// Whether a cluster's register knows the session.
+  bool is_registered() const { return context_.registrar && session_.record().epoch != 0; }
+
+  /// As `Session::check_no_loss`, but a destroy that has been tried makes the loss irrelevant.
+  Result<void> check_no_loss() const;
+
   /// Whether any step has run, so that there may be something to tear down.
   bool touched() const { return touched_; }
 
@@ -162,6 +168,7 @@ class Lifecycle {
   void watch_stuck_step();
   void on_lost(std::uint64_t run, const std::string& reason);
 
+  void register_files(Done<void> then);
   void bring_up(const Done<StartOutcome>& finish, bool known_missing);
   void replace(const Done<StartOutcome>& finish);
   Done<void> bring_up_after(Duration limit, const Done<StartOutcome>& finish, bool known_missing);

@@ -20,16 +20,45 @@ Error start_error(const Error& cause) {
 
 }  // namespace
 
+Result<void> Lifecycle::check_no_loss() const {
+  return status_ == Status::destroyed || destroy_failed_ ? Result<void>{}
+                                                         : session_.check_no_loss();
+}
+
 void Lifecycle::acquire(Done<StartOutcome> done) {
   const auto finish = begin(std::move(done));
-  status_ = Status::starting;
-  const auto delay = std::chrono::ceil<Duration>(next_start_ - Deadline::clock::now());
-  if (delay > Duration::zero()) {
-    bring_up_after(delay, finish, false);
-  } else {
-    // The run's block of pids is on disk before one of them is used.
-    session_.store_once(bring_up_after(context_.step_timeout, finish, false));
+  register_files([this, finish, before = std::exchange(status_, Status::starting)](
+                     const Result<void>& registered) {
+    if (!registered) {
+      status_ = before;
+      return finish(Failure{registered.error()});
+    }
+    const auto delay = std::chrono::ceil<Duration>(next_start_ - Deadline::clock::now());
+    if (delay > Duration::zero()) {
+      bring_up_after(delay, finish, false);
+    } else {
+      // The run's block of pids is on disk before one of them is used.
+      session_.store_once(bring_up_after(context_.step_timeout, finish, false));
+    }
+  });
+}
+
+// The register is waited for as a phase, so that a forced destroy can cut the wait short.
+void Lifecycle::register_files(Done<void> then) {
+  if (!is_registered() || session_.record().created) {
+    return then({});
   }
+  const auto answer = std::make_shared<Result<void>>(
+      fail(Errc::node_unavailable, "The cluster's etcd did not answer within the step timeout"));
+  const auto go_on = runner_.wait(context_.step_timeout,
+                                  [answer, then = std::move(then)](const Result<void>& waited) {
+                                    then(waited ? *answer : waited);
+                                  });
+  context_.registrar->note_files(session_.record(),
+                                 inbox_.expect<void>([answer, go_on](Result<void> noted) {
+                                   *answer = std::move(noted);
+                                   go_on();
+                                 }));
 }
 
 // Returns what ends the wait early. A journal that cannot be written prevents no start.
@@ -70,11 +99,10 @@ void Lifecycle::bring_up(const Done<StartOutcome>& finish, bool known_missing) {
   });
 }
 
-// The loss is on disk before a new environment can hide it.
+// Store the loss before creating the replacement. Otherwise, after a crash, the empty sandbox would
+// pass for the original.
 void Lifecycle::replace(const Done<StartOutcome>& finish) {
-  const auto note = [](SessionRecord& record) {
-    record.replaced = record.replaced_for_hook = true;
-  };
+  const auto note = [](SessionRecord& record) { note_loss(record); };
   if (!runner_.was_cut()) {
     return session_.update(note, bring_up_after(context_.step_timeout, finish, true));
   }

@@ -27,7 +27,7 @@ void Lifecycle::shut_down(Done<void> then) {
 }
 
 void Lifecycle::deregister(Done<void> done) {
-  if (deregistered_ || !context_.registrar || session_.record().epoch == 0) {
+  if (deregistered_ || !is_registered()) {
     return done({});
   }
   const auto erased = [this, done = std::move(done)](Result<void> result) {

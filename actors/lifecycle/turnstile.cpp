@@ -64,6 +64,9 @@ void Turnstile::advance() {
 }
 
 void Turnstile::serve(Turn turn) {
+  if (auto whole = turn.needs_files ? lifecycle_.check_no_loss() : Result<void>{}; !whole) {
+    return turn.done(Failure{std::move(whole.error())});
+  }
   const bool interruptible = turn.intent == Intent::save || turn.intent == Intent::adjust;
   current_ticket_ = interruptible ? turn.terms.ticket : 0;
   switch (decide(lifecycle_.condition(), turn.intent, turn.terms.wake)) {
@@ -94,9 +97,14 @@ void Turnstile::serve(Turn turn) {
 Done<StartOutcome> Turnstile::after_waking(Turn turn) {
   current_ticket_ = turn.terms.ticket;
   waking_ = std::move(turn.done);
-  return [this, intent = turn.intent](Result<StartOutcome> started) {
+  return [this, intent = turn.intent,
+          needs_files = turn.needs_files](Result<StartOutcome> started) {
     if (!started && intent != Intent::start) {
       started = Failure{caused_by(Errc::not_ready, "The sandbox is not ready", started.error())};
+    }
+    // The start itself may have found that the files are gone.
+    if (started && needs_files) {
+      started = lifecycle_.check_no_loss().map([&] { return *started; });
     }
     if (intent != Intent::save) {
       current_ticket_ = 0;

@@ -19,6 +19,8 @@ struct Turn {
   Terms terms{};
   /// Is called once the table's action for the intent has been taken, or with why it was not.
   Done<StartOutcome> done{};
+  /// Whether it fails with `files_lost` while a loss has yet to be reported.
+  bool needs_files = false;
 };
 
 /// The queue in front of a lifecycle. It serves requests in the order they came, one step at a

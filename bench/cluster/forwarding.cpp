@@ -97,7 +97,8 @@ class OtherNode {
   pid_t pid_ = 0;
 };
 
-/// How many requests etcd says it has had, on streams too, other than lease renewals.
+/// How many requests etcd says it has had, on streams too, other than lease renewals. A
+/// renewal is a keepalive, the one plain read that Hutch makes, and a look at the status.
 Result<std::uint64_t> requests_to(const std::string& etcd) {
   HUTCH_LET(reactor, Reactor::start());
   const http_client::Client client{*reactor};
@@ -105,7 +106,9 @@ Result<std::uint64_t> requests_to(const std::string& etcd) {
   std::uint64_t total = 0;
   for (const auto line : split_fields(metrics.body, "\n")) {
     if (line.starts_with("grpc_server_msg_received_total{") &&
-        line.find("\"LeaseKeepAlive\"") == std::string_view::npos) {
+        line.find("\"LeaseKeepAlive\"") == std::string_view::npos &&
+        line.find("\"Range\"") == std::string_view::npos &&
+        line.find("\"Status\"") == std::string_view::npos) {
       total += leading_number(split_fields(line).back()).value_or(0);
     }
   }

@@ -33,7 +33,8 @@ std::vector<NodeInfo> describe_nodes(const node_control::Nodes& nodes) {
                          .alive = node.alive,
                          .draining = node.draining,
                          .sessions = node.record.load.sessions,
-                         .capacity = node.record.capacity});
+                         .capacity = node.record.capacity,
+                         .forgotten = node.forgotten});
   }
   return described;
 }
@@ -56,7 +57,7 @@ class Cluster::Member final : public detail::Membership {
     }
     HUTCH_LET(node, cluster::join(system, std::move(options), options_));
     const std::scoped_lock lock{mutex_};
-    joined_ = {std::move(link), node.supervision.supervisor, std::move(node.id)};
+    joined_ = {std::move(link), node.supervision.supervisor, std::move(node.id), node.directory};
     return std::move(node.supervision);
   }
 
@@ -65,20 +66,24 @@ class Cluster::Member final : public detail::Membership {
   Result<void> health() const {
     const auto joining = joined();
     bool fenced = false;
+    Result<void> space;
     HUTCH_TRY(joining.link->use([&](const detail::Link::Parts& parts) {
       // A client holds no lease, so its fence never opens.
       fenced = !joining.id.empty() && parts.services->shared<Fence>().has_passed();
+      if (const auto directory = joining.directory.lock(); directory && !joining.id.empty()) {
+        space = directory->check_space();
+      }
     }));
     if (fenced) {
       return fail(Errc::node_unavailable,
                   "This node has lost touch with etcd, and serves nothing until that is back");
     }
-    return {};
+    return space;
   }
 
   template <class T, class Request, class Convert>
   Pending<T> ask(Request request, Convert convert) const {
-    const auto [link, actor, id] = joined();
+    const auto [link, actor, id, directory] = joined();
     const auto outcome = std::make_shared<detail::Outcome<T>>(link, detail::Needs{});
     detail::send(*link, actor, std::move(request),
                  [outcome, convert](const auto& answer) { outcome->set(answer.map(convert)); });
@@ -90,6 +95,7 @@ class Cluster::Member final : public detail::Membership {
     std::shared_ptr<detail::Link> link = std::make_shared<detail::Link>();
     SupervisorActor actor{};
     std::string id{};
+    std::weak_ptr<const cluster::Directory> directory{};
   };
 
   Joining joined() const {
@@ -125,6 +131,12 @@ Pending<DrainResult> Cluster::drain_async(std::string node) const {
   return member_->ask<DrainResult>(
       node_control::Drain{std::move(node)},
       [](node_control::Drained done) { return DrainResult{done.moved}; });
+}
+
+Pending<ForgetResult> Cluster::forget_async(std::string node) const {
+  return member_->ask<ForgetResult>(
+      node_control::Forget{std::move(node)},
+      [](node_control::Forgotten done) { return ForgetResult{done.sessions}; });
 }
 
 }  // namespace hutch

@@ -30,7 +30,7 @@ struct ClusterOptions {
   std::string listen{};
   /// `ADDRESS:PORT` by which they reach that, if it differs.
   std::string advertise{};
-  /// How long a node may be silent before its sessions start afresh elsewhere.
+  /// How long a node may be silent before it counts as dead.
   Duration takeover_time = std::chrono::seconds{60};
   /// The most sessions that are placed on this node. Zero sets no limit.
   std::size_t capacity = 0;
@@ -48,6 +48,13 @@ struct NodeInfo {
   /// How many sessions it owns, as it last said.
   std::size_t sessions = 0;
   std::size_t capacity = 0;
+  /// Whether it is dead and `Cluster::forget` has given it up.
+  bool forgotten = false;
+};
+
+struct ForgetResult {
+  /// How many sessions the node still owned.
+  std::size_t sessions = 0;
 };
 
 struct DrainResult {
@@ -70,7 +77,8 @@ class Cluster {
   std::string node() const;
 
   /// As the runtime's `health`, and `node_unavailable` while this node has been out of touch with
-  /// etcd for so long that it serves nothing. It does not block.
+  /// etcd for so long that it serves nothing. `resource_exhausted` while etcd is full, when only
+  /// sandboxes that have been started before are served. It does not block.
   Result<void> health() const;
 
   /// Every node that has joined, by id.
@@ -83,6 +91,13 @@ class Cluster {
     return drain_async(std::move(node)).get();
   }
   Pending<DrainResult> drain_async(std::string node = {}) const;
+
+  /// Stops a dead node's sessions from waiting for it. Each starts elsewhere when it is next asked
+  /// for, and reports `files_lost`. `node` is an id or an address; a live one is `not_ready`.
+  Result<ForgetResult> forget(std::string node) const {
+    return forget_async(std::move(node)).get();
+  }
+  Pending<ForgetResult> forget_async(std::string node) const;
 
  private:
   class Member;

@@ -21,6 +21,10 @@ Result<fs::path> destination(const Copy& copy, const fs::path& from, const std::
   const auto name = from.has_filename() ? from.filename() : from.parent_path().filename();
   // The dot makes a symlink to a directory count as one.
   const auto found = copy.client.call({.path = copy.route("/files/info", to + "/.")}, copy.stop);
+  // The loss is reported only once, so the copy must not go on as if nothing had happened.
+  if (!found && found.error().code == Errc::files_lost) {
+    return Failure{found.error()};
+  }
   const bool into = to.ends_with('/') || (found && found->at("type") == "directory");
   return into && name != "." && name != ".." ? fs::path{to} / name : fs::path{to};
 }

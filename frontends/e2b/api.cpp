@@ -11,11 +11,32 @@ namespace {
 
 constexpr Duration usual_timeout = std::chrono::minutes{5};
 
+Task<Result<void>> extend_timeout(Sandbox box, SandboxInfo info, Duration timeout) {
+  const auto terms = terms_of(info);
+  const bool lasts_longer =
+      is_running(info.status) && info.expires_at && *info.expires_at > Time::clock::now() + timeout;
+  // A session from Hutch's own API never agreed to end after a timeout.
+  if (terms && !lasts_longer) {
+    HUTCH_AWAIT(box.set_lifetime_async(timeout, terms->on_timeout));
+  }
+  co_return Result<void>{};
+}
+
+Result<Duration> timeout_on_waking(const Api& api, const SandboxInfo& info) {
+  HUTCH_LET(profile, profile_named(api, info.profile));
+  return std::max(terms_of(info).value_or(Terms{}).timeout, default_timeout(*profile));
+}
+
+}  // namespace
+
 Failure no_such_sandbox(std::string_view uid) {
   return fail(Errc::destroyed, "The sandbox {} was not found", http::percent_encode(uid));
 }
 
-}  // namespace
+bool resumes_on_traffic(const SandboxInfo& info) {
+  const auto terms = terms_of(info);
+  return terms && terms->auto_resume;
+}
 
 bool is_running(Status status) {
   return status == Status::running || status == Status::starting;
@@ -83,26 +104,26 @@ Duration default_timeout(const Profile& profile) {
   return std::min(usual_timeout, profile.expiry.lifetime.value_or(usual_timeout));
 }
 
-Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout) {
-  HUTCH_AWAIT(box.ensure_running_async());
-  const auto terms = terms_of(info);
-  const bool lasts_longer =
-      is_running(info.status) && info.expires_at && *info.expires_at > Time::clock::now() + timeout;
-  // A session from Hutch's own API never agreed to end after a timeout.
-  if (terms && !lasts_longer) {
-    HUTCH_AWAIT(box.set_lifetime_async(timeout, terms->on_timeout));
-  }
-  co_return Result<void>{};
+Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout, std::stop_token left) {
+  const CallOptions options{.stop = std::move(left)};
+  HUTCH_AWAIT(box.ensure_running_async(options));
+  co_return co_await extend_timeout(box, info, timeout);
 }
 
-Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info) {
-  const auto terms = terms_of(info);
-  if (!terms || !terms->auto_resume) {
-    co_return fail(Errc::not_ready, "The sandbox is paused");
+Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info, std::stop_token left) {
+  if (!resumes_on_traffic(info)) {
+    // This starts nothing. It fails as a paused sandbox does, unless there is a loss to report.
+    const CallOptions options{.stop = std::move(left), .wake = false};
+    auto asking = box.ensure_running_async(options);
+    co_return co_await std::move(asking);
   }
-  HUTCH_CO_LET(profile, profile_named(api, info.profile));
-  const auto timeout = std::max(terms->timeout, default_timeout(*profile));
-  co_return co_await run_for(box, info, timeout);
+  HUTCH_CO_LET(timeout, timeout_on_waking(api, info));
+  co_return co_await run_for(box, info, timeout, left);
+}
+
+Task<Result<void>> renew_timeout(Api api, Sandbox box, SandboxInfo info) {
+  HUTCH_CO_LET(timeout, timeout_on_waking(api, info));
+  co_return co_await extend_timeout(box, info, timeout);
 }
 
 }  // namespace hutch::e2b

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include <hutch/embed/profiles/profiles.hpp>
@@ -33,8 +34,13 @@ struct Api {
 bool is_running(Status status);
 bool is_gone(Status status);
 
+/// Whether the sandbox was created with `autoResume`.
+bool resumes_on_traffic(const SandboxInfo& info);
+
 /// Reads a request's JSON object.
 Task<Result<Fields>> read_fields(Exchange& exchange);
+
+Failure no_such_sandbox(std::string_view uid);
 
 /// The sandbox with this uid, or `destroyed` if there is none.
 Task<Result<Sandbox>> find_sandbox(Api api, std::string uid);
@@ -55,10 +61,15 @@ Result<std::optional<Duration>> read_timeout(const Fields& body, const Profile& 
 /// The timeout of a request that names none.
 Duration default_timeout(const Profile& profile);
 
-/// Starts or resumes a sandbox, and lets it run for at least `timeout`.
-Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout);
+/// Starts or resumes a sandbox, and lets it run for at least `timeout`. `left` says that the
+/// client has gone, so that a loss of files is kept for the next one.
+Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout, std::stop_token left);
 
 /// Resumes a sandbox because of traffic, for the timeout that it was created with.
-Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info);
+Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info, std::stop_token left);
+
+/// Gives a sandbox that timeout, for a connection to a port that resumes it. `wake` would use up
+/// the report of lost files, which is not meant for a port's visitor.
+Task<Result<void>> renew_timeout(Api api, Sandbox box, SandboxInfo info);
 
 }  // namespace hutch::e2b

@@ -124,6 +124,10 @@ Object entry(const FileInfo& file) {
 
 }  // namespace
 
+std::string message_of(const Error& error) {
+  return error.code == Errc::files_lost ? "files_lost: " + error.message : error.message;
+}
+
 std::string error_json(int status, std::string_view message) {
   return text_of(refusal(status, message));
 }
@@ -140,7 +144,8 @@ std::string forks_json(const http::Context& context,
                        const std::vector<Result<SandboxInfo>>& forks) {
   return text_of(array_of(forks, [&](const Result<SandboxInfo>& fork) {
     return fork ? Object{{"sandbox", handle(context, *fork)}}
-                : Object{{"error", refusal(http::status_of(fork.error()), fork.error().message)}};
+                : Object{
+                      {"error", refusal(http::status_of(fork.error()), message_of(fork.error()))}};
   }));
 }
 

@@ -13,6 +13,9 @@
 
 namespace hutch::e2b {
 
+/// An error's message. The SDKs pass on no code, so that of lost files is put in front.
+std::string message_of(const Error& error);
+
 std::string error_json(int status, std::string_view message);
 std::string rpc_error_json(std::string_view code, std::string_view message);
 

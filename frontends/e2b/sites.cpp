@@ -67,7 +67,7 @@ Reply route_to_envd(Api api, std::shared_ptr<const Router> router, Exchange& exc
 
 Response refuse_control(const Error& error, int status) {
   const int code = error.code == Errc::destroyed ? 404 : status;
-  auto response = http::json_response(code, error_json(code, error.message));
+  auto response = http::json_response(code, error_json(code, message_of(error)));
   // The SDKs would repeat even a create that has no idempotency key.
   response.headers.emplace_back("Should-Retry", "false");
   return response;
@@ -79,7 +79,7 @@ Response refuse_envd(const Error& error, int status) {
   }
   // A file operation runs out of disk far more often than of anything else.
   const int code = status == 429 ? 507 : status;
-  return http::json_response(code, error_json(code, error.message));
+  return http::json_response(code, error_json(code, message_of(error)));
 }
 
 Response refuse_rpc(const Error& error, int status) {
@@ -87,12 +87,12 @@ Response refuse_rpc(const Error& error, int status) {
     return refuse_envd(error, status);
   }
   const auto code = status == 401 ? "unauthenticated" : to_connect_code(error.code);
-  return http::json_response(status, rpc_error_json(code, error.message));
+  return http::json_response(status, rpc_error_json(code, message_of(error)));
 }
 
 Task<> restart_clock(Api api, SandboxInfo info) {
   if (const auto box = co_await api.context.runtime.find_async(info.uid)) {
-    co_await wake(api, *box, info);
+    co_await renew_timeout(api, *box, info);
   }
 }
 

@@ -114,6 +114,7 @@ int status_of(const Error& error) {
     case Errc::already_exists:
     case Errc::not_ready:
     case Errc::cancelled:
+    case Errc::files_lost:
       return 409;
     case Errc::destroyed:
       return 410;

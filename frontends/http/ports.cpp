@@ -131,6 +131,12 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
   }
   const CallOptions options{.stop = exchange.left(), .wake = !wakes || wakes(found->second)};
   auto connection = co_await found->first.connect_async(address.port, options);
+  if (!connection && connection.error().code == Errc::files_lost) {
+    // Its message names a checkpoint, and the request may have no credential.
+    co_return fail(Errc::files_lost,
+                   "The sandbox's files were lost. Its ports stay closed until it is started, or a "
+                   "command or a file call has reported the loss");
+  }
   if (!connection) {
     exchange.refusal_status = 502;
     co_return Failure{explain_closed(connection.error(), address.port)};

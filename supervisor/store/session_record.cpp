@@ -101,8 +101,11 @@ std::vector<Mount> read_mounts(const Record& record) {
 
 }  // namespace
 
-std::string encode_session(const SessionRecord& session) {
+std::string encode_session(const SessionRecord& session, std::size_t padding) {
   Record record;
+  if (padding != 0) {
+    record.add("padding", std::string(padding, ' '));
+  }
   record.add("id", session.id);
   record.add("uid", session.uid);
   add_options(record, session.options);
@@ -120,7 +123,7 @@ std::string encode_session(const SessionRecord& session) {
   }
   record.add_number("epoch", static_cast<std::int64_t>(session.epoch));
   if (session.replaced) {
-    record.add("replaced", "");
+    record.add("replaced", session.replaced_with);
   }
   if (session.replaced_for_hook) {
     record.add("replaced_for_hook", "");
@@ -145,6 +148,7 @@ Result<SessionRecord> decode_session(std::string_view bytes, std::string_view wh
   session.created = record.has("created");
   session.epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0));
   session.replaced = record.has("replaced");
+  session.replaced_with = record.text("replaced");
   session.replaced_for_hook = record.has("replaced_for_hook");
   session.pid_block = static_cast<std::uint32_t>(record.number("pid_block").value_or(0));
   return session;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -7,8 +8,9 @@
 
 namespace hutch::storage {
 
-/// A session as it is kept in the database, with a version and a checksum.
-std::string encode_session(const SessionRecord& session);
+/// A session as it is kept in the database, with a version and a checksum. `padding` is the size
+/// of a meaningless field that comes before all others.
+std::string encode_session(const SessionRecord& session, std::size_t padding = 0);
 
 /// `what` names the record in errors.
 Result<SessionRecord> decode_session(std::string_view bytes, std::string_view what);

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <initializer_list>
 #include <mutex>
+#include <tuple>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/disk.hpp>
@@ -13,7 +14,9 @@
 namespace hutch {
 namespace {
 
-constexpr int schema_version = 1;
+constexpr int schema_version = 2;
+
+constexpr std::size_t page_bytes = 4096;
 
 /// "HTCH", which tells Hutch's database from another program's.
 constexpr int application_id = 0x48544348;
@@ -37,6 +40,13 @@ std::optional<off_t> size_of(const std::filesystem::path& file) {
   return ::stat(file.c_str(), &status) == 0 ? std::optional{status.st_size} : std::nullopt;
 }
 
+// SQLite keeps the start of a row, less than a page, in its B-tree. Rebalancing leaves stray copies
+// of that behind, even with `secure_delete`. The rest goes to overflow pages, which never move and
+// are zeroed when they are freed, so padding pushes the variables there.
+std::string encode_row(const SessionRecord& record) {
+  return storage::encode_session(record, record.options.env.empty() ? 0 : page_bytes);
+}
+
 class SqliteStore final : public SessionStore {
  public:
   explicit SqliteStore(std::filesystem::path file)
@@ -46,9 +56,10 @@ class SqliteStore final : public SessionStore {
     HUTCH_TRY(storage::write_small_file(file_, "", false));
     HUTCH_TRY(connect());
     return execute(
-        fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT; "
+        fmt::format("PRAGMA page_size = {}; BEGIN; {} PRAGMA application_id = {}; PRAGMA "
+                    "user_version = {}; COMMIT; "
                     "PRAGMA journal_mode = WAL",
-                    schema, application_id, schema_version));
+                    page_bytes, schema, application_id, schema_version));
   }
 
   Result<void> open() {
@@ -57,8 +68,15 @@ class SqliteStore final : public SessionStore {
     }
     const bool has_log = size_of(log_of(file_)).has_value();
     HUTCH_TRY(connect(/*fold_log_on_close=*/!has_log));
-    HUTCH_TRY(verify());
+    HUTCH_LET(version, verify());
     set_fold_log_on_close(true);
+    // A full disk must not keep the runtime from starting. The upgrade is then left to the next
+    // start, and the log to the next change.
+    if (version < schema_version) {
+      std::ignore = upgrade();
+    }
+    // The last run may have crashed between erasing a session and emptying the log.
+    std::ignore = empty_stale_log();
     return {};
   }
 
@@ -74,14 +92,19 @@ class SqliteStore final : public SessionStore {
   }
 
   Result<void> save(const SessionRecord& record) override {
-    return change(
-        "INSERT INTO sessions VALUES (?1, ?2, ?3) "
-        "ON CONFLICT (id) DO UPDATE SET uid = ?2, record = ?3",
-        {record.id, record.uid, storage::encode_session(record)});
+    const std::scoped_lock lock{mutex_};
+    HUTCH_LET(old, variables_of("SELECT record FROM sessions WHERE id = ?1", record.id));
+    HUTCH_TRY(write(record));
+    log_is_stale_ |= !old.empty() && old != record.options.env;
+    return empty_stale_log();
   }
 
   Result<void> erase(const std::string& uid) override {
-    return change("DELETE FROM sessions WHERE uid = ?1", {uid});
+    const std::scoped_lock lock{mutex_};
+    HUTCH_LET(old, variables_of("SELECT record FROM sessions WHERE uid = ?1", uid));
+    HUTCH_TRY(change("DELETE FROM sessions WHERE uid = ?1", {uid}));
+    log_is_stale_ |= !old.empty();
+    return empty_stale_log();
   }
 
  private:
@@ -95,7 +118,9 @@ class SqliteStore final : public SessionStore {
     HUTCH_TRY(check(code));
     set_fold_log_on_close(fold_log_on_close);
     // The state directory's lock admits one runtime, so the log needs no shared-memory file.
-    return execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL");
+    return execute(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; "
+        "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
   }
 
   /// Folding the log in would change a database that is to be left untouched.
@@ -103,13 +128,15 @@ class SqliteStore final : public SessionStore {
     sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, fold ? 0 : 1, nullptr);
   }
 
-  Result<void> verify() {
+  /// Gives the version of the format.
+  Result<int> verify() {
     HUTCH_LET(application, query("PRAGMA application_id"));
     if (application.at(0) != std::to_string(application_id)) {
       return damaged("it is not Hutch's");
     }
     HUTCH_LET(versions, query("PRAGMA user_version"));
-    if (const int version = std::stoi(versions.at(0)); version > schema_version) {
+    const int version = std::stoi(versions.at(0));
+    if (version > schema_version) {
       return fail(Errc::invalid_config,
                   "{} has format {}, which is newer than this Hutch's {}; upgrade Hutch", title_,
                   version, schema_version);
@@ -119,11 +146,46 @@ class SqliteStore final : public SessionStore {
       return damaged(verdict.at(0));
     }
     HUTCH_TRY(load());
+    return version;
+  }
+
+  /// Format 1 has no padding, and may hold stray copies of variables, which `VACUUM` drops.
+  Result<void> upgrade() {
+    HUTCH_LET(sessions, load());
+    for (const SessionRecord& session : sessions) {
+      if (!session.options.env.empty()) {
+        HUTCH_TRY(write(session));
+      }
+    }
+    return execute(fmt::format("VACUUM; PRAGMA user_version = {}", schema_version));
+  }
+
+  /// The variables of the one record that `sql` selects by `key`, if there is one.
+  Result<Env> variables_of(const char* sql, std::string_view key) {
+    HUTCH_LET(rows, query(sql, {key}));
+    if (rows.empty()) {
+      return Env{};
+    }
+    HUTCH_LET(session, storage::decode_session(rows.front(), title_));
+    return std::move(session.options.env);
+  }
+
+  Result<void> write(const SessionRecord& record) {
+    return change(
+        "INSERT INTO sessions VALUES (?1, ?2, ?3) "
+        "ON CONFLICT (id) DO UPDATE SET uid = ?2, record = ?3",
+        {record.id, record.uid, encode_row(record)});
+  }
+
+  Result<void> empty_stale_log() {
+    if (log_is_stale_) {
+      HUTCH_TRY(execute("PRAGMA wal_checkpoint(TRUNCATE)"));
+      log_is_stale_ = false;
+    }
     return {};
   }
 
   Result<void> change(const char* sql, Values values) {
-    const std::scoped_lock lock{mutex_};
     auto changed = query(sql, values);
     // On a full disk, folding the log in lets its space be written again.
     if (!changed && changed.error().code == Errc::resource_exhausted &&
@@ -185,6 +247,8 @@ class SqliteStore final : public SessionStore {
   const std::string title_;
   std::mutex mutex_;
   std::unique_ptr<sqlite3, Release> database_;
+  /// Whether the log may hold earlier versions of pages, with variables that are no longer stored.
+  bool log_is_stale_ = true;
 };
 
 /// The database takes its name only once it is whole, so an empty one is known to be damaged.

@@ -24,7 +24,8 @@ class SessionStore {
   /// Adds the record, or replaces the one with its `id`.
   virtual Result<void> save(const SessionRecord& record) = 0;
 
-  /// Removes the record with this uid, if there is one.
+  /// Removes the record with this uid, if there is one. Its variables are then in neither the
+  /// database nor its log, as with those that `save` replaces.
   virtual Result<void> erase(const std::string& uid) = 0;
 };
 

@@ -1,3 +1,4 @@
+#include <future>
 #include <scripted/scripted_provider.hpp>
 
 #include <hutch/actors/drop_on_pool.hpp>
@@ -84,9 +85,46 @@ TEST_CASE_METHOD(Scripted, "an environment that is gone is replaced, and the nex
   must(box.start());
   must(box.stop());
   world->set_exists("s", false);
-  must(box.exec({.shell = "x"}));
   CHECK(must(box.start()).replaced);
   CHECK_FALSE(must(box.start()).replaced);
+  must(box.exec({.shell = "x"}));
+}
+
+TEST_CASE_METHOD(Scripted, "the first request after files are lost fails, and runs nothing") {
+  const auto box = open();
+  must(box.start());
+  must(box.stop());
+  world->set_exists("s", false);
+  world->take_calls();
+  const auto error =
+      GENERATE(false, true) ? error_of(box.exec({.shell = "x"})) : error_of(box.ensure_running());
+  CHECK(error.code == Errc::files_lost);
+  CHECK_THAT(error.message, Catch::Contains("none of its earlier files"));
+  CHECK(world->take_calls() == Calls{"find", "create"});
+  must(box.exec({.shell = "x"}));
+  CHECK_FALSE(must(box.start()).replaced);
+}
+
+TEST_CASE_METHOD(Scripted, "all requests that wait for the start that finds a loss are refused") {
+  const auto box = open();
+  must(box.start());
+  must(box.stop());
+  world->set_exists("s", false);
+  std::promise<void> queued;
+  must(box.set_on_start([waiting = queued.get_future().share()](const Hook& /*previous*/) -> Hook {
+    return [waiting](const HookContext& hook) {
+      waiting.wait();
+      return hook.sandbox.exec({.shell = "set-up"});
+    };
+  }));
+  world->take_calls();
+  auto first = box.exec_async({.shell = "first"});
+  auto second = box.exec_async({.shell = "second"});
+  must(box.status());
+  queued.set_value();
+  CHECK(error_of(first.get()).code == Errc::files_lost);
+  CHECK(error_of(second.get()).code == Errc::files_lost);
+  CHECK(world->take_calls() == Calls{"find", "create", "run set-up"});
 }
 
 TEST_CASE_METHOD(Scripted, "stop and destroy of an unstarted sandbox tear down an earlier run's") {

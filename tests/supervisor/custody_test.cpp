@@ -1,4 +1,5 @@
 #include <hutch/actors/context.hpp>
+#include <hutch/actors/custody_requests.hpp>
 #include <hutch/providers/files/files.hpp>
 #include <hutch/providers/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/custody.hpp>
@@ -14,6 +15,9 @@ using namespace std::chrono_literals;
 class Register final : public Registrar {
  public:
   void claim(const SessionRecord& /*record*/, Done<void> done) override { answer(claims, done); }
+  void note_files(const SessionRecord& /*record*/, Done<void> done) override {
+    answer(notes, done);
+  }
   void erase(const SessionRecord& /*record*/, Done<void> done) override { answer(erasures, done); }
   void on_recorded(const SessionRecord& record) override {
     expires = record.expires_at.has_value();
@@ -21,6 +25,7 @@ class Register final : public Registrar {
 
   std::atomic<bool> reachable = true;
   std::atomic<int> claims = 0;
+  std::atomic<int> notes = 0;
   std::atomic<int> erasures = 0;
   std::atomic<bool> expires = false;
 
@@ -120,7 +125,10 @@ struct Kept : Supervised {
     return ask(box, request::ReadFile{"file"}).get();
   }
   bool says_replaced(const SandboxActor& box) {
-    return must(ask(box, request::Start{}).get()).replaced;
+    const bool replaced = must(ask(box, request::Start{}).get()).replaced;
+    tell(box, sandbox_control::LossReported{});
+    must(ask(box, request::GetStatus{}).get());
+    return replaced;
   }
 };
 
@@ -187,7 +195,8 @@ TEST_CASE_METHOD(Kept, "a session that has outlived its lifetime is destroyed, n
   CHECK(must(heir.list()).empty());
 }
 
-TEST_CASE_METHOD(Kept, "a takeover says replaced once, whatever starts it and however late") {
+TEST_CASE_METHOD(Kept,
+                 "a takeover reports its loss until the caller's node has heard, however late") {
   const auto box = open();
   write(box, "saved");
   must(ask(box, request::Snapshot{"saved"}).get());
@@ -196,16 +205,46 @@ TEST_CASE_METHOD(Kept, "a takeover says replaced once, whatever starts it and ho
   record.epoch = 3;
   const std::string checkpoint = GENERATE("", "saved");
   const auto taken = must(node.admit({Arrival::taken_over, {record}, checkpoint}));
-  CHECK(read(taken.actor).value_or("") == checkpoint);
+  const auto error = error_of(read(taken.actor));
+  CHECK(error.code == Errc::files_lost);
+  CHECK_THAT(error.message,
+             Catch::Contains(checkpoint.empty() ? "none of its" : "the checkpoint 'saved'"));
+  CHECK(error_of(ask(taken.actor, request::Snapshot{}).get()) == error);
   CHECK(error_of(read(box)) == moved_away());
   CHECK(node.checkpoints().back().superseded);
 
   node.restart();
+  CHECK(error_of(read(must(node.ask(request::Find{"uid"})).actor)) == error);
   CHECK(says_replaced(must(node.ask(request::Find{"uid"})).actor));
   node.restart();
+  CHECK(read(must(node.ask(request::Find{"uid"})).actor).value_or("") == checkpoint);
   CHECK_FALSE(says_replaced(must(node.ask(request::Find{"uid"})).actor));
   record.epoch = 2;
   CHECK(error_of(node.admit({.luggage = {record}})).code == Errc::already_exists);
+}
+
+TEST_CASE_METHOD(Kept, "a restore makes a loss that nobody has heard of irrelevant") {
+  const auto box = open();
+  write(box, "saved");
+  must(ask(box, request::Snapshot{"saved"}).get());
+  auto record = must(node.list()).at(0);
+  ++record.epoch;
+  const auto taken = must(node.admit({Arrival::taken_over, {record}})).actor;
+  must(ask(taken, request::Restore{"saved"}).get());
+  CHECK(must(read(taken)) == "saved");
+}
+
+TEST_CASE_METHOD(Kept, "a sandbox gets no files until the register knows, and asks only once") {
+  const auto box = open();
+  node.registrar->reachable = false;
+  CHECK(error_of(ask(box, request::Start{}).get()).code == Errc::node_unavailable);
+  CHECK(must(ask(box, request::GetStatus{}).get()) == Status::pending);
+  node.registrar->reachable = true;
+  write(box, "kept");
+  must(ask(box, request::Stop{}).get());
+  node.registrar->reachable = false;
+  CHECK(must(read(box)) == "kept");
+  CHECK(node.registrar->notes == 2);
 }
 
 TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same stream") {
@@ -223,7 +262,7 @@ TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same st
 }
 
 TEST_CASE_METHOD(Kept, "an admission that fails leaves no trace, here or in the register") {
-  const Luggage luggage{{.id = "s", .uid = "uid", .epoch = 2}};
+  const Luggage luggage{{.id = "s", .uid = "uid", .created = true, .epoch = 2}};
   CHECK(error_of(node.admit({Arrival::taken_over, luggage, "none"})).code == Errc::not_found);
   CHECK(error_of(node.ask(request::Find{"uid"})).code == Errc::not_found);
   CHECK(says_replaced(must(node.admit({Arrival::taken_over, luggage})).actor));

@@ -232,7 +232,10 @@ TEST_CASE_METHOD(Scripted, "lost files stay news across a restart, until a start
   must(open().start());
   must(open().stop());
   world->set_exists("s", false);
-  must(open().exec({.shell = "x"}));
+  spec.on_start = [](const HookContext& /*hook*/) { throw std::runtime_error{"no luck"}; };
+  start_runtime(5min, directory / "state");
+  CHECK(error_of(open().start()).code == Errc::hook_failed);
+  spec.on_start = nullptr;
   start_runtime(5min, directory / "state");
   CHECK(must(open().start()).replaced);
   start_runtime(5min, directory / "state");

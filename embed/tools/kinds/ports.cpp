@@ -26,6 +26,10 @@ Answer get_port_url(Call call) {
   }
   auto connecting = call.box.connect_async(port, call.until_stopped());
   const auto connection = co_await std::move(connecting);
+  if (!connection && connection.error().code == Errc::files_lost) {
+    // A refused connection does not count as the report of a loss, and this does.
+    HUTCH_AWAIT(call.box.ensure_running_async(call.until_stopped()));
+  }
   co_return report_port(url, port, connection || connection.error().code != Errc::not_found);
 }
 

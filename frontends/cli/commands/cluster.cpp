@@ -28,7 +28,7 @@ Result<int> certs(const Arguments& arguments) {
 
 std::string state_of(const Json& node) {
   if (node.at("alive") != true) {
-    return "dead";
+    return node.value("forgotten", false) ? "forgotten" : "dead";
   }
   return node.at("draining") == true ? "draining" : "alive";
 }
@@ -58,6 +58,16 @@ Result<int> drain(const Remote& remote) {
   return remote.show(
       reply, fmt::format("Moved {} session{}. The node takes no new ones until it restarts.",
                          plain(reply.at("moved")), reply.at("moved") == 1 ? "" : "s"));
+}
+
+Result<int> forget(const Remote& remote) {
+  const Json body{{"node", remote.arguments.text("NODE")}};
+  HUTCH_LET(reply, remote.client.call({"POST", "/v1/cluster/forget", json_text(body)}));
+  return remote.show(
+      reply,
+      fmt::format(
+          "Gave up the files of {} session{}. Each starts on another node when it is next used.",
+          plain(reply.at("sessions")), reply.at("sessions") == 1 ? "" : "s"));
 }
 
 Subcommand on_node(Subcommand subcommand, Result<int> (*run)(const Remote&)) {
@@ -96,6 +106,19 @@ const Registration drain_command{[] {
        .examples = {{"hutch cluster drain 10.0.0.2:7412"}},
        .positionals = {{"NODE", "Its id or address; by default, the node that is asked", false}}},
       drain);
+}};
+
+const Registration forget_command{[] {
+  return on_node(
+      {.name = "cluster forget",
+       .summary = "Give up a dead node, so that its sessions stop waiting for it",
+       .details =
+           "Each of its sessions starts on another node when it is next used, without the files "
+           "that only the dead node had, and reports files_lost. If the node does return, it "
+           "keeps the sessions that nobody has used since.",
+       .examples = {{"hutch cluster forget 10.0.0.2:7412"}},
+       .positionals = {{"NODE", "Its id or address"}}},
+      forget);
 }};
 
 }  // namespace

@@ -48,7 +48,7 @@ std::vector<Option> cluster_options() {
       {"--node-certs", "DIR", "The directory that `hutch cluster certs` made"},
       {"--node-advertise", "ADDRESS:PORT", "Where the others reach this node, if that differs"},
       {"--node-capacity", "N", "Place no more sessions than this on this node"},
-      {"--takeover-time", "DURATION", "How long a silent node keeps its sessions; 60s by default"},
+      {"--takeover-time", "DURATION", "When a silent node counts as dead; 60s by default"},
       {"--etcd-ca", "FILE", "Trust these PEM certificates for etcd"},
       {"--etcd-cert", "FILE", "Show etcd this PEM certificate"},
       {"--etcd-key", "FILE", "That certificate's PEM key"},

@@ -44,7 +44,7 @@ Result<int> start(const Remote& remote) {
                        fmt::join(ignored, ", ")));
   }
   if (started.at("replaced") == true) {
-    notice("The sandbox's earlier environment was lost, with its files");
+    notice("The sandbox's files were lost. It now holds older files, or none");
   }
   for (const auto& mount : started.at("mounts")) {
     if (mount.at("status") == "failed") {

@@ -73,9 +73,9 @@ Task<Result<SandboxInfo>> launch(Sandbox box, SandboxInfo info, Duration timeout
   const auto terms = terms_of(info);
   Result<void> started = unsupported("pause");
   if (!terms || terms->on_timeout != ExpiryAction::pause || info.capabilities.pause) {
-    started = co_await run_for(box, info, timeout);
+    started = co_await run_for(box, info, timeout, {});
   }
-  if (!started && info.status == Status::pending) {
+  if (!started && started.error().code != Errc::files_lost && info.status == Status::pending) {
     auto removal = box.destroy_async();
     co_await std::move(removal);
   }

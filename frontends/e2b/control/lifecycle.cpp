@@ -19,7 +19,8 @@ Reply connect(Api api, Exchange& exchange) {
   if (!keeps_processes && found.info.status == Status::paused) {
     HUTCH_AWAIT(found.box.stop_async());
   }
-  HUTCH_AWAIT(run_for(found.box, found.info, timeout.value_or(default_timeout(*profile))));
+  HUTCH_AWAIT(
+      run_for(found.box, found.info, timeout.value_or(default_timeout(*profile)), exchange.left()));
   co_return http::json_response(is_running(found.info.status) ? 200 : 201,
                                 handle_json(api.context, found.info));
 }
@@ -68,8 +69,14 @@ Reply set_network(Api api, Exchange& exchange) {
 }
 
 Reply destroy(Api api, Exchange& exchange) {
-  HUTCH_AWAIT_LET(found, find_named(api, exchange));
-  HUTCH_AWAIT(found.box.destroy_async({.force = true}));
+  HUTCH_AWAIT_LET(box, find_sandbox(api, exchange.request.parameter("id")));
+  // A sandbox that waits for a silent node has no status to give, but can be destroyed.
+  auto asking = box.status_async();
+  const auto status = co_await std::move(asking);
+  if (status && is_gone(*status)) {
+    co_return no_such_sandbox(box.uid());
+  }
+  HUTCH_AWAIT(box.destroy_async({.force = true}));
   co_return http::no_content();
 }
 

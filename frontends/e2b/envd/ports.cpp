@@ -19,8 +19,17 @@ Reply serve_port(Api api, Exchange& exchange) {
   if (*port == 0 || *port > std::numeric_limits<std::uint16_t>::max()) {
     co_return fail(Errc::invalid_argument, "`{}` must be from 1 to 65535", port_header);
   }
-  HUTCH_AWAIT_LET(visit, enter(api, exchange, uid));
-  auto connection = co_await visit.box.connect_async(*port, visit.options);
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  CallOptions options{.stop = exchange.left(), .wake = status == Status::starting};
+  if (!is_running(status)) {
+    HUTCH_AWAIT_LET(info, box.info_async());
+    options.wake = resumes_on_traffic(info);
+    if (options.wake) {
+      HUTCH_AWAIT(renew_timeout(api, box, info));
+    }
+  }
+  auto connection = co_await box.connect_async(*port, options);
   if (!connection && connection.error().code == Errc::not_found) {
     exchange.refusal_status = 502;
     co_return fail(Errc::not_found, "The sandbox is running but port is not open: {}", *port);

@@ -38,8 +38,9 @@ Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
 }
 
 std::string error_frame(const Error& error) {
-  const auto json = is_absence(error) ? rpc_error_json("unavailable", absence_message)
-                                      : rpc_error_json(to_connect_code(error.code), error.message);
+  const auto json = is_absence(error)
+                        ? rpc_error_json("unavailable", absence_message)
+                        : rpc_error_json(to_connect_code(error.code), message_of(error));
   return last_frame(fmt::format(R"({{"error":{}}})", json));
 }
 

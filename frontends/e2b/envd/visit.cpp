@@ -71,10 +71,11 @@ Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
   HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
   HUTCH_AWAIT_LET(status, box.status_async());
   if (status == Status::starting) {
-    HUTCH_AWAIT(box.ensure_running_async());
+    const CallOptions until_left{.stop = exchange.left()};
+    HUTCH_AWAIT(box.ensure_running_async(until_left));
   } else if (status != Status::running) {
     HUTCH_AWAIT_LET(info, box.info_async());
-    HUTCH_AWAIT(wake(api, box, info));
+    HUTCH_AWAIT(wake(api, box, info, exchange.left()));
   }
   const CallOptions options{.stop = exchange.left(), .wake = false};
   Visit visit{.box = box, .options = options, .user = named_user(exchange.request)};

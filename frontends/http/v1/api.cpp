@@ -18,7 +18,11 @@ constexpr std::string_view openapi_document =
 
 Reply health(Call call) {
   const Cluster* cluster = call.options.cluster;
-  HUTCH_CO_TRY(cluster != nullptr ? cluster->health() : call.context.runtime.health());
+  const auto healthy = cluster != nullptr ? cluster->health() : call.context.runtime.health();
+  if (!healthy) {
+    call.exchange.refusal_status = 503;
+  }
+  HUTCH_CO_TRY(healthy);
   co_return json_response(200, "{\"status\":\"ok\"}\n");
 }
 

@@ -22,6 +22,7 @@ Json describe(const NodeInfo& node) {
           {"version", node.version},
           {"alive", node.alive},
           {"draining", node.draining},
+          {"forgotten", node.forgotten},
           {"sessions", node.sessions},
           {"capacity", node.capacity == 0 ? Json() : Json(node.capacity)}};
 }
@@ -52,11 +53,24 @@ Reply drain(Call call) {
   co_return ok("moved", drained.moved);
 }
 
+Reply forget(Call call) {
+  HUTCH_CO_LET(cluster, cluster_of(call));
+  HUTCH_AWAIT_LET(fields, call.body());
+  const auto node = fields.text("node").value_or("");
+  if (node.empty()) {
+    fields.reject("node", "a node's id or address");
+  }
+  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(forgotten, cluster.forget_async(node));
+  co_return ok("sessions", forgotten.sessions);
+}
+
 }  // namespace
 
 std::vector<Operation> cluster_operations() {
   return {{"GET", "/v1/cluster/nodes", Audience::key, list_nodes},
-          {"POST", "/v1/cluster/drain", Audience::key, drain}};
+          {"POST", "/v1/cluster/drain", Audience::key, drain},
+          {"POST", "/v1/cluster/forget", Audience::key, forget}};
 }
 
 }  // namespace hutch::http::v1

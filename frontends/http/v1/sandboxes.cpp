@@ -67,14 +67,21 @@ Reply sandbox_info(Call call) {
   co_return co_await describe(sandbox);
 }
 
-// A start goes on if its client leaves: others may be waiting for the same one.
+// If the client leaves, a start that has begun goes on, and `replaced` is kept for the next caller.
 Reply start(Call call) {
   HUTCH_AWAIT_LET(fields, call.body());
   HUTCH_CO_LET(session, read_session(fields));
   HUTCH_AWAIT_LET(sandbox, call.open(std::move(session)));
-  HUTCH_AWAIT_LET(started, sandbox.start_async({.wake = call.wake}));
-  HUTCH_AWAIT_LET(info, sandbox.info_async());
-  co_return ok(start_json(info, started));
+  HUTCH_AWAIT_LET(started, sandbox.start_async(call.until_left()));
+  auto asking = sandbox.info_async();
+  const auto info = co_await std::move(asking);
+  if (!info && started.replaced) {
+    co_return Failure{caused_by(
+        Errc::files_lost, "The sandbox started with older files or none, and then failed to answer",
+        info.error())};
+  }
+  HUTCH_CO_TRY(info);
+  co_return ok(start_json(*info, started));
 }
 
 Reply stop(Call call) {

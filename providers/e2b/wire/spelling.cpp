@@ -17,7 +17,7 @@ constexpr auto event_types =
     enum_names<FileChange::created>("EVENT_TYPE_CREATE", "EVENT_TYPE_WRITE", "EVENT_TYPE_REMOVE",
                                     "EVENT_TYPE_RENAME", "EVENT_TYPE_CHMOD");
 
-constexpr std::array<std::pair<Errc, std::string_view>, 11> connect_codes{{
+constexpr std::array<std::pair<Errc, std::string_view>, 12> connect_codes{{
     {Errc::invalid_argument, "invalid_argument"},
     {Errc::not_found, "not_found"},
     {Errc::already_exists, "already_exists"},
@@ -29,6 +29,7 @@ constexpr std::array<std::pair<Errc, std::string_view>, 11> connect_codes{{
     {Errc::cancelled, "canceled"},
     {Errc::sandbox_lost, "unavailable"},
     {Errc::node_unavailable, "unavailable"},
+    {Errc::files_lost, "data_loss"},
 }};
 
 constexpr int last_signal = 64;

@@ -72,13 +72,27 @@ struct Directory::Parts {
     }
   }
 
+  /// Each node encrypts its own records when it starts, which a dead one may never do.
+  void encrypt_for_dead_nodes() {
+    nodes.read([this](const Result<NodeTable>& table) {
+      if (!table) {
+        return;
+      }
+      for (const NodeEntry& node : **table) {
+        if (!node.alive) {
+          sessions.encrypt_while_dead({.node = node.record.id});
+        }
+      }
+    });
+  }
+
   DirectoryOptions options;
   std::unique_ptr<Reactor> reactor;
   std::atomic<bool> closing = false;
   etcd::Gateway gateway{*reactor, options};
   NodeWatch nodes{*reactor, gateway};
   NodeLease lease{*reactor, gateway, options};
-  SessionLedger sessions{gateway};
+  SessionLedger sessions{gateway, options.secrets};
 };
 
 Result<std::unique_ptr<Directory>> Directory::open(DirectoryOptions options) {
@@ -123,9 +137,10 @@ void Directory::join(NodeRecord self, const std::filesystem::path& state_directo
                      std::function<void(Renewal)> on_renewal, Done<void> done) {
   parts_->run(parts_->lease, &NodeLease::join, std::move(self), state_directory,
               std::move(on_renewal),
-              Done<void>{[&nodes = parts_->nodes, done = std::move(done)](Result<void> joined) {
+              Done<void>{[&parts = *parts_, done = std::move(done)](Result<void> joined) {
                 if (joined) {
-                  nodes.forget_the_departed();
+                  parts.nodes.forget_the_departed();
+                  parts.encrypt_for_dead_nodes();
                 }
                 done(std::move(joined));
               }});
@@ -141,6 +156,14 @@ void Directory::report(NodeLoad load) {
 
 void Directory::set_draining(std::string node, bool draining, Done<void> done) {
   parts_->run(parts_->nodes, &NodeWatch::set_draining, std::move(node), draining, std::move(done));
+}
+
+void Directory::forget(std::string node, Done<std::size_t> done) {
+  parts_->run(parts_->nodes, &NodeWatch::forget, std::move(node), std::move(done));
+}
+
+Result<void> Directory::check_space() const {
+  return parts_->gateway.check_space();
 }
 
 void Directory::find_session(std::string id, Done<std::optional<SessionEntry>> done) {

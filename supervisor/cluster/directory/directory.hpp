@@ -28,6 +28,8 @@ struct DirectoryOptions {
   /// How long a call keeps trying the endpoints before it fails with `node_unavailable`.
   Duration patience = std::chrono::seconds{4};
   LogSink log{};
+  /// Sessions' variables are encrypted with the first, and decrypted with whichever fits.
+  std::vector<std::string> secrets{};
 };
 
 struct NodeLoad {
@@ -58,6 +60,8 @@ struct NodeEntry {
   bool draining = false;
   /// Changes whenever the node takes a new lease: at a restart, and after it has lost one.
   std::int64_t incarnation = 0;
+  /// It is dead, and its sessions are no longer to wait for it.
+  bool forgotten = false;
 };
 
 /// Every node that etcd knows, in the order of their ids.
@@ -81,6 +85,11 @@ struct SessionEntry {
   bool destroyed = false;
   /// What a change compares. Hand it back as it came.
   std::int64_t revision = 0;
+  /// The encrypted variables, if no secret fits them. `record` then has none, and a change that
+  /// brings none either keeps these.
+  std::string unreadable_variables{};
+  /// Whether the variables are stored in the clear or under an old secret. Any change cures that.
+  bool needs_encrypting = false;
 };
 
 /// The outcome of a look-up.
@@ -101,7 +110,7 @@ struct SessionQuery {
 };
 
 struct SessionPage {
-  /// At most 128, in the order of their ids. A page that is not the last may be empty.
+  /// A few, in the order of their ids. A page that is not the last may be empty.
   std::vector<SessionEntry> sessions{};
   /// Empty on the last page.
   std::string next{};
@@ -114,6 +123,7 @@ struct SessionPage {
 ///
 /// `node_unavailable` means that etcd did not answer. A change that fails so may still be applied,
 /// even later; an `update` that is applied, or that finds the entry changed, rules that out.
+/// `resource_exhausted` is a refusal, as from an etcd that is full: nothing was or will be changed.
 class Directory {
  public:
   /// Checks the options. It does not reach for etcd yet.
@@ -153,6 +163,14 @@ class Directory {
   /// `not_found` if there is no such node.
   void set_draining(std::string node, bool draining, Done<void> done);
 
+  /// Marks a dead node as forgotten until it returns, and gives the number of its sessions.
+  /// `not_ready` if it is alive.
+  void forget(std::string node, Done<std::size_t> done);
+
+  /// Fails with `resource_exhausted` while etcd is known to be at its quota. A node that has joined
+  /// finds that out with each renewal. It asks nothing of etcd.
+  Result<void> check_space() const;
+
   void find_session(std::string id, Done<Found> done);
   void find_uid(std::string uid, Done<Found> done);
   void list(SessionQuery query, Done<SessionPage> done);
@@ -174,7 +192,7 @@ class Directory {
   /// the `incarnation` in which it offered the session.
   void hand_over(SessionEntry seen, std::int64_t incarnation, std::string node, Done<Swap> done);
 
-  /// Frees the session's id, and marks its uid as destroyed.
+  /// Frees the session's id, drops its variables, and marks its uid as destroyed.
   void erase(SessionEntry seen, Done<Swap> done);
 
  private:

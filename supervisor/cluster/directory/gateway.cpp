@@ -15,6 +15,13 @@ Failure closed() {
   return fail(Errc::cancelled, "The node is leaving the cluster");
 }
 
+Failure no_space() {
+  return fail(
+      Errc::resource_exhausted,
+      "The cluster's etcd has reached its space quota and refuses every change. Free space with "
+      "`etcdctl compact` and `etcdctl defrag`, and then run `etcdctl alarm disarm`");
+}
+
 /// Whatever another member, or another try, might answer better is `node_unavailable`.
 Errc from_grpc_code(std::int64_t code) {
   switch (code) {
@@ -44,11 +51,21 @@ Result<Fields> interpret(const Result<http_client::Reply>& reply) {
     return answer;
   }
   if (document.is_text("error") || document.has("message")) {
-    return fail(from_grpc_code(read_number(document, "code")), "etcd says: {}",
-                document.text(document.has("message") ? "message" : "error"));
+    const auto message = document.text(document.has("message") ? "message" : "error");
+    if (message.ends_with("database space exceeded")) {
+      return no_space();
+    }
+    return fail(from_grpc_code(read_number(document, "code")), "etcd says: {}", message);
   }
   if (document.has("error")) {
     return fail(Errc::node_unavailable, "etcd says: {}", document.object("error").text("message"));
+  }
+  if (reply->status == 404) {
+    return fail(
+        Errc::node_unavailable,
+        "It answers HTTP 404, so it has no JSON gateway. If etcd starts from a configuration "
+        "file, add `enable-grpc-gateway: true` to that; otherwise check that this is its client "
+        "URL");
   }
   return fail(Errc::node_unavailable, "It answers HTTP {}, and not as etcd's v3 gateway does",
               reply->status);
@@ -104,6 +121,20 @@ std::shared_ptr<http_client::Call> Gateway::stream(std::string_view method, std:
   return client_ ? client_->open(request(last_member_, method, std::move(body))) : nullptr;
 }
 
+void Gateway::poll_space() {
+  call_once("maintenance/status", "{}", 0, options_.patience, [this](const Result<Fields>& status) {
+    if (status) {
+      full_ = std::ranges::any_of(status->texts("errors"), [](const std::string& alarm) {
+        return alarm.find("NOSPACE") != std::string::npos;
+      });
+    }
+  });
+}
+
+Result<void> Gateway::check_space() const {
+  return full_ ? no_space() : Result<void>{};
+}
+
 void Gateway::close() {
   client_.reset();
   auto jobs = std::exchange(waiting_, {});
@@ -152,6 +183,9 @@ void Gateway::send(std::size_t member, std::string_view method, std::string body
                     last_member_ = member;
                     last_answer_ = Deadline::clock::now();
                   }
+                  if (!result && result.error() == no_space().value()) {
+                    full_ = true;
+                  }
                   if (doubtful && on_doubt_) {
                     on_doubt_();
                   }
@@ -183,6 +217,11 @@ void Gateway::attempt(const std::shared_ptr<Job>& job) {
        std::min(share, left), [this, job](Result<Fields> result) {
          if (unanswered(result)) {
            retry(job);
+         } else if (!result && result.error().code == Errc::resource_exhausted &&
+                    job->attempts > 1) {
+           // This attempt was refused, but one that went unanswered may yet be applied.
+           finish(job, Failure{caused_by(Errc::node_unavailable, "A member of etcd did not answer",
+                                         result.error())});
          } else {
            finish(job, std::move(result));
          }

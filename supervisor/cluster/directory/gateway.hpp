@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -43,6 +44,12 @@ class Gateway {
   /// may then have gone silent without ending.
   void on_doubt(std::function<void()> listener) { on_doubt_ = std::move(listener); }
 
+  /// Asks the last member to answer whether etcd is at its quota, for `check_space`.
+  void poll_space();
+
+  /// Fails while etcd is known to be at its quota. Any thread may call it.
+  Result<void> check_space() const;
+
   /// Fails every call, now and later, with `cancelled`.
   void close();
 
@@ -75,6 +82,7 @@ class Gateway {
   std::size_t last_member_ = 0;
   Deadline last_answer_{};
   std::string last_failure_;
+  std::atomic<bool> full_ = false;
 };
 
 }  // namespace hutch::cluster::etcd

@@ -1,5 +1,6 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/storage/record.hpp>
+#include <hutch/supervisor/cluster/directory/encryption.hpp>
 #include <hutch/supervisor/cluster/directory/layout.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
@@ -10,7 +11,9 @@ using storage::Record;
 
 constexpr storage::RecordFormat holder_format{.kind = "holder", .version = 1};
 constexpr storage::RecordFormat node_format{.kind = "node", .version = 1};
-constexpr storage::RecordFormat entry_format{.kind = "ownership", .version = 1};
+/// Version 1 kept the variables in the session's own record, in the clear.
+constexpr storage::RecordFormat entry_format{.kind = "ownership", .version = 2};
+constexpr storage::RecordFormat variables_format{.kind = "variables", .version = 1};
 
 void add_count(Record& record, std::string_view name, std::uint64_t count) {
   record.add_number(name, static_cast<std::int64_t>(count));
@@ -18,6 +21,30 @@ void add_count(Record& record, std::string_view name, std::uint64_t count) {
 
 std::uint64_t read_count(const Record& record, std::string_view name) {
   return static_cast<std::uint64_t>(record.number(name).value_or(0));
+}
+
+Result<std::string> encrypt_variables(const SessionRecord& session,
+                                      const std::vector<std::string>& secrets) {
+  if (secrets.empty()) {
+    return fail(Errc::invalid_config, "There is no secret to encrypt the session's variables with");
+  }
+  Record variables;
+  variables.add_map("env", session.options.env);
+  return encrypt(secrets.front(), session.uid, variables.encode(variables_format));
+}
+
+Result<void> decrypt_variables(std::string encrypted, const std::vector<std::string>& secrets,
+                               std::string_view what, SessionEntry& entry) {
+  for (const std::string& secret : secrets) {
+    if (const auto text = decrypt(secret, entry.record.uid, encrypted)) {
+      HUTCH_LET(variables, Record::decode(*text, variables_format, what));
+      entry.record.options.env = variables.map("env");
+      entry.needs_encrypting = secret != secrets.front();
+      return {};
+    }
+  }
+  entry.unreadable_variables = std::move(encrypted);
+  return {};
 }
 
 }  // namespace
@@ -65,8 +92,15 @@ Result<NodeRecord> decode_node(std::string_view bytes) {
                     .load = {.sessions = read_count(record, "sessions")}};
 }
 
-std::string encode(const SessionEntry& entry) {
+Result<std::string> encode(SessionEntry entry, const std::vector<std::string>& secrets) {
   Record record;
+  if (!entry.record.options.env.empty()) {
+    HUTCH_LET(encrypted, encrypt_variables(entry.record, secrets));
+    record.add("variables", encrypted);
+    entry.record.options.env.clear();
+  } else if (!entry.unreadable_variables.empty()) {
+    record.add("variables", entry.unreadable_variables);
+  }
   record.add("node", entry.node);
   add_count(record, "epoch", entry.record.epoch);
   record.add("session", storage::encode_session(entry.record));
@@ -74,15 +108,20 @@ std::string encode(const SessionEntry& entry) {
   return record.encode(entry_format);
 }
 
-Result<SessionEntry> decode_entry(const etcd::Pair& pair) {
+Result<SessionEntry> decode_entry(const etcd::Pair& pair, const std::vector<std::string>& secrets) {
   const auto what = fmt::format("The record {} in etcd", pair.key);
   HUTCH_LET(record, Record::decode(pair.value, entry_format, what));
   HUTCH_LET(session, storage::decode_session(record.text("session"), what));
   session.epoch = read_count(record, "epoch");
-  return SessionEntry{.node = record.text("node"),
-                      .record = std::move(session),
-                      .destroyed = pair.key.starts_with(destroyed),
-                      .revision = pair.revision};
+  SessionEntry entry{.node = record.text("node"),
+                     .record = std::move(session),
+                     .destroyed = pair.key.starts_with(destroyed),
+                     .revision = pair.revision};
+  entry.needs_encrypting = !entry.record.options.env.empty();
+  if (record.has("variables")) {
+    HUTCH_TRY(decrypt_variables(record.text("variables"), secrets, what, entry));
+  }
+  return entry;
 }
 
 }  // namespace hutch::cluster::layout

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 #include <hutch/supervisor/cluster/directory/transaction.hpp>
@@ -10,7 +11,7 @@
 
 namespace hutch::cluster::layout {
 
-/// Holds the three below, so that one watch covers them.
+/// Holds the four below, so that one watch covers them.
 inline constexpr std::string_view nodes = "/hutch/nodes/";
 /// By node id: its `NodeRecord`.
 inline constexpr std::string_view about = "/hutch/nodes/about/";
@@ -18,6 +19,9 @@ inline constexpr std::string_view about = "/hutch/nodes/about/";
 inline constexpr std::string_view alive = "/hutch/nodes/alive/";
 /// By node id, and empty.
 inline constexpr std::string_view draining = "/hutch/nodes/draining/";
+
+/// By node id, and empty. A node removes it when it takes a lease.
+inline constexpr std::string_view forgotten = "/hutch/nodes/forgotten/";
 
 /// By session id: its `SessionEntry`.
 inline constexpr std::string_view sessions = "/hutch/sessions/";
@@ -47,7 +51,8 @@ std::string encode(const NodeRecord& node);
 Result<NodeRecord> decode_node(std::string_view bytes);
 
 /// No two calls give the same bytes, so a writer knows its own when it reads them back.
-std::string encode(const SessionEntry& entry);
-Result<SessionEntry> decode_entry(const etcd::Pair& pair);
+/// `secrets` are those of `DirectoryOptions`.
+Result<std::string> encode(SessionEntry entry, const std::vector<std::string>& secrets);
+Result<SessionEntry> decode_entry(const etcd::Pair& pair, const std::vector<std::string>& secrets);
 
 }  // namespace hutch::cluster::layout

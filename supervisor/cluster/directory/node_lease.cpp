@@ -36,6 +36,10 @@ std::string naming(std::int64_t lease) {
   return fmt::format(R"({{"ID":"{}"}})", lease);
 }
 
+std::int64_t raft_term_of(const etcd::Fields& reply) {
+  return etcd::read_number(reply.object("header"), "raft_term");
+}
+
 void ignore(const Result<void>& /*outcome*/) {}
 
 }  // namespace
@@ -75,7 +79,8 @@ void NodeLease::occupy(Grant grant, const etcd::Pair& replaced, const Done<void>
   etcd::Transaction transaction{
       .when = {etcd::last_changed_at(alive, replaced.revision)},
       .then = {etcd::put(key(layout::about, self_.id), layout::encode(self_)),
-               etcd::put(alive, layout::encode(holder_), grant.lease)},
+               etcd::put(alive, layout::encode(holder_), grant.lease),
+               etcd::remove(key(layout::forgotten, self_.id))},
       .otherwise = {etcd::get({alive})}};
   if (renewal_.term == 0) {
     transaction.then.push_back(etcd::remove(key(layout::draining, self_.id)));
@@ -155,22 +160,55 @@ void NodeLease::renew() {
   next_renewal_ = reactor_.after(takeover / 48, [this] { renew(); });
   const auto on_reply = [this, lease = lease_,
                          asked_at = since_boot()](const Result<etcd::Fields>& reply) {
-    if (lease != lease_ || (!reply && reply.error().code == Errc::cancelled)) {
+    if (!is_current_answer(lease, reply)) {
       return;
     }
-    if (!reply) {
-      complain("This node cannot renew its lease: " + reply.error().message);
-    } else if (etcd::read_number(*reply, "TTL") > 0) {
-      extend(asked_at);
+    if (etcd::read_number(*reply, "TTL") > 0) {
+      confirm(raft_term_of(*reply), asked_at);
     } else {
-      log(LogLevel::warning, "This node's lease ran out; its sessions may have moved");
-      lease_ = 0;
-      complained_ = false;
-      next_renewal_.reset();
-      reacquire();
+      on_lease_lost();
     }
   };
   gateway_.call_once("lease/keepalive", naming(lease_), unanswered_++, takeover / 3, on_reply);
+}
+
+// A leader answers a keepalive without asking the other members. Before etcd 3.4.31, one whose disk
+// has stalled goes on doing so after it has been deposed, while the lease runs out at its
+// successor. A linearizable read needs a majority. If it ends in the same Raft term as the
+// keepalive, there was no election in between, so the true leader renewed the lease.
+void NodeLease::confirm(std::int64_t raft_term, nanoseconds asked_at) {
+  const auto on_read = [this, lease = lease_, raft_term,
+                        asked_at](const Result<etcd::Fields>& reply) {
+    if (!is_current_answer(lease, reply)) {
+      return;
+    }
+    const auto pairs = reply->objects("kvs");
+    if (pairs.empty() || etcd::read_pair(pairs.front()).lease != lease) {
+      on_lease_lost();
+    } else if (raft_term_of(*reply) == raft_term) {
+      extend(asked_at);
+      gateway_.poll_space();
+    }
+  };
+  gateway_.call_once("kv/range",
+                     fmt::format("{{{}}}", etcd::to_members({key(layout::alive, self_.id)})), 0,
+                     options_.takeover_time / 3, on_read);
+}
+
+// Whether etcd answered, about the lease that the node still has. A failure is logged.
+bool NodeLease::is_current_answer(std::int64_t lease, const Result<etcd::Fields>& reply) {
+  if (lease == lease_ && !reply && reply.error().code != Errc::cancelled) {
+    complain("This node cannot renew its lease: " + reply.error().message);
+  }
+  return lease == lease_ && reply.has_value();
+}
+
+void NodeLease::on_lease_lost() {
+  log(LogLevel::warning, "This node's lease ran out; its sessions may have moved");
+  lease_ = 0;
+  complained_ = false;
+  next_renewal_.reset();
+  reacquire();
 }
 
 void NodeLease::extend(nanoseconds asked_at) {

@@ -39,6 +39,9 @@ class NodeLease {
   void revoke(std::int64_t lease, const Done<void>& done);
 
   void renew();
+  void confirm(std::int64_t raft_term, std::chrono::nanoseconds asked_at);
+  bool is_current_answer(std::int64_t lease, const Result<etcd::Fields>& reply);
+  void on_lease_lost();
   void extend(std::chrono::nanoseconds asked_at);
   void publish_load();
 

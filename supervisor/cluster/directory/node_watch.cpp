@@ -29,6 +29,8 @@ void apply(Nodes& nodes, const etcd::Pair& pair, bool exists) {
     node->second.incarnation = exists ? pair.revision : 0;
   } else if (pair.key.starts_with(layout::draining)) {
     node->second.draining = exists;
+  } else if (pair.key.starts_with(layout::forgotten)) {
+    node->second.forgotten = exists;
   }
 }
 
@@ -84,6 +86,30 @@ void NodeWatch::set_draining(const std::string& node, bool draining, const Done<
                     });
 }
 
+void NodeWatch::forget(const std::string& node, const Done<std::size_t>& done) {
+  const auto about = key(layout::about, node);
+  const auto marked = [node, done](const Result<etcd::Outcome>& outcome) {
+    if (!outcome) {
+      done(Failure{outcome.error()});
+    } else if (outcome->succeeded) {
+      done(outcome->count);
+    } else if (outcome->pairs.empty()) {
+      done(fail(Errc::not_found, "The cluster has no node '{}'", node));
+    } else {
+      done(fail(Errc::not_ready,
+                "The node {} is alive, or has been silent for less than the takeover time. Drain a "
+                "node that "
+                "runs; for one that has stopped, try again once it is listed as dead",
+                node));
+    }
+  };
+  gateway_.transact({.when = {etcd::present(about), etcd::absent({key(layout::alive, node)})},
+                     .then = {etcd::put(key(layout::forgotten, node), ""),
+                              etcd::get(etcd::with_prefix(layout::owned_by(node)), 1)},
+                     .otherwise = {etcd::get({about})}},
+                    marked);
+}
+
 void NodeWatch::forget_the_departed() {
   read([this](const Result<NodeTable>& table) {
     if (!table) {
@@ -92,11 +118,12 @@ void NodeWatch::forget_the_departed() {
     for (const NodeEntry& node : **table) {
       const std::string& id = node.record.id;
       if (!node.alive) {
-        gateway_.transact({.when = {etcd::absent({key(layout::alive, id)}),
-                                    etcd::absent(etcd::with_prefix(layout::owned_by(id)))},
-                           .then = {etcd::remove(key(layout::about, id)),
-                                    etcd::remove(key(layout::draining, id))}},
-                          [](const Result<etcd::Outcome>&) {});
+        gateway_.transact(
+            {.when = {etcd::absent({key(layout::alive, id)}),
+                      etcd::absent(etcd::with_prefix(layout::owned_by(id)))},
+             .then = {etcd::remove(key(layout::about, id)), etcd::remove(key(layout::draining, id)),
+                      etcd::remove(key(layout::forgotten, id))}},
+            [](const Result<etcd::Outcome>&) {});
       }
     }
   });

@@ -22,6 +22,7 @@ class NodeWatch {
 
   void read(const Done<NodeTable>& done);
   void set_draining(const std::string& node, bool draining, const Done<void>& done);
+  void forget(const std::string& node, const Done<std::size_t>& done);
 
   /// Removes the nodes that are dead and own nothing, which would otherwise pile up.
   void forget_the_departed();

@@ -10,19 +10,26 @@ using layout::key;
 constexpr std::chrono::minutes tombstone_time{10};
 constexpr std::chrono::minutes tombstone_lease_use{1};
 
-Result<std::optional<SessionEntry>> entry_at(const etcd::Outcome& outcome, std::string_view name) {
+/// A record can take 2 MiB in JSON. A page of the largest must fit the HTTP client's 64 MiB, and
+/// arrive within one member's share of a call's patience.
+constexpr std::size_t page_size = 8;
+
+}  // namespace
+
+Result<Found> SessionLedger::entry_at(const etcd::Outcome& outcome, std::string_view name) const {
   const etcd::Pair* pair = outcome.find(name);
   if (pair == nullptr) {
     return std::nullopt;
   }
-  HUTCH_LET(entry, layout::decode_entry(*pair));
+  HUTCH_LET(entry, layout::decode_entry(*pair, secrets_));
   return std::move(entry);
 }
 
-Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node, std::string next) {
+Result<SessionPage> SessionLedger::to_page(const etcd::Outcome& outcome, std::string_view node,
+                                           std::string next) const {
   SessionPage page{.next = std::move(next)};
   for (const etcd::Pair& pair : outcome.pairs) {
-    HUTCH_LET(entry, layout::decode_entry(pair));
+    HUTCH_LET(entry, layout::decode_entry(pair, secrets_));
     // It may have changed hands since the index was read.
     if (node.empty() || entry.node == node) {
       page.sessions.push_back(std::move(entry));
@@ -31,12 +38,11 @@ Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node,
   return page;
 }
 
-}  // namespace
-
 void SessionLedger::find_key(const std::string& name, const Done<Found>& done) {
-  gateway_.transact({.then = {etcd::get({name})}}, [name, done](Result<etcd::Outcome> outcome) {
-    done(outcome.and_then([&](const etcd::Outcome& read) { return entry_at(read, name); }));
-  });
+  gateway_.transact(
+      {.then = {etcd::get({name})}}, [this, name, done](Result<etcd::Outcome> outcome) {
+        done(outcome.and_then([&](const etcd::Outcome& read) { return entry_at(read, name); }));
+      });
 }
 
 void SessionLedger::find_session(const std::string& id, const Done<Found>& done) {
@@ -88,12 +94,12 @@ void SessionLedger::list(const SessionQuery& query, const Done<SessionPage>& don
     }
     read_page(reads, node, next, done);
   };
-  gateway_.transact({.then = {etcd::get(keys, etcd::max_operations)}}, on_read);
+  gateway_.transact({.then = {etcd::get(keys, page_size)}}, on_read);
 }
 
 void SessionLedger::read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
                               const std::string& next, const Done<SessionPage>& done) {
-  gateway_.transact({.then = reads}, [node, next, done](Result<etcd::Outcome> outcome) {
+  gateway_.transact({.then = reads}, [this, node, next, done](Result<etcd::Outcome> outcome) {
     done(outcome.and_then([&](const etcd::Outcome& read) { return to_page(read, node, next); }));
   });
 }
@@ -119,7 +125,29 @@ void SessionLedger::update(const SessionEntry& seen, SessionRecord record, const
   record.uid = seen.record.uid;
   record.epoch = seen.record.epoch;
   swap({.when = {etcd::present(key(layout::uids, seen.record.uid))}},
-       {.node = seen.node, .record = std::move(record), .revision = seen.revision}, 0, done);
+       {.node = seen.node,
+        .record = std::move(record),
+        .revision = seen.revision,
+        .unreadable_variables = seen.unreadable_variables},
+       0, done);
+}
+
+// What fails here is left to the next node that starts.
+void SessionLedger::encrypt_while_dead(const SessionQuery& query) {
+  list(query, [this, node = query.node](const Result<SessionPage>& page) {
+    if (!page) {
+      return;
+    }
+    for (const SessionEntry& entry : page->sessions) {
+      if (entry.needs_encrypting) {
+        swap({.when = {etcd::absent({key(layout::alive, node)})}}, entry, 0,
+             [](const Result<Swap>&) {});
+      }
+    }
+    if (!page->next.empty()) {
+      encrypt_while_dead({.node = node, .after = page->next});
+    }
+  });
 }
 
 void SessionLedger::take_over(const SessionEntry& seen, const std::string& node,
@@ -141,7 +169,8 @@ void SessionLedger::transfer(const SessionEntry& seen, const std::string& node,
     transaction.then = {etcd::remove(key(layout::owned_by(seen.node), seen.record.id)),
                         etcd::put(key(layout::owned_by(node), seen.record.id), "")};
   }
-  SessionEntry entry{.node = node, .record = seen.record, .revision = seen.revision};
+  SessionEntry entry = seen;
+  entry.node = node;
   ++entry.record.epoch;
   swap(std::move(transaction), std::move(entry), 0, done);
 }
@@ -173,10 +202,12 @@ void SessionLedger::erase(const SessionEntry& seen, const Done<Swap>& done) {
 
 void SessionLedger::bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done) {
   const auto index = key(layout::uids, seen.record.uid);
+  SessionEntry remains{.node = seen.node, .record = seen.record, .revision = seen.revision};
+  remains.record.options.env.clear();
   swap({.when = {etcd::present(index)},
         .then = {etcd::remove(index), etcd::remove(key(layout::sessions, seen.record.id)),
                  etcd::remove(key(layout::owned_by(seen.node), seen.record.id))}},
-       seen, lease, done);
+       std::move(remains), lease, done);
 }
 
 void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
@@ -184,14 +215,23 @@ void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
   const bool erases = tombstone_lease != 0;
   const auto session = key(layout::sessions, entry.record.id);
   const auto target = erases ? key(layout::destroyed, entry.record.uid) : session;
-  const auto value = layout::encode(entry);
+  const auto value = layout::encode(entry, secrets_);
+  if (!value) {
+    done(Failure{value.error()});
+    return;
+  }
+  entry.needs_encrypting = false;
+  if (!entry.record.options.env.empty()) {
+    entry.unreadable_variables.clear();
+  }
   transaction.when.push_back(etcd::last_changed_at(session, entry.revision));
-  transaction.then.push_back(etcd::put(target, value, tombstone_lease));
+  transaction.then.push_back(etcd::put(target, *value, tombstone_lease));
   transaction.otherwise = {etcd::get({session})};
   if (erases) {
     transaction.otherwise.push_back(etcd::get({target}));
   }
-  const auto settle = [=, entry = std::move(entry)](const etcd::Outcome& outcome) -> Result<Swap> {
+  const auto settle = [=, this,
+                       entry = std::move(entry)](const etcd::Outcome& outcome) -> Result<Swap> {
     if (outcome.succeeded) {
       SessionEntry written = entry;
       written.revision = outcome.revision;
@@ -200,12 +240,28 @@ void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
     // If only the answer to an earlier attempt was lost, this one finds what that one wrote.
     const etcd::Pair* found = outcome.find(target);
     HUTCH_LET(current, entry_at(outcome, session));
-    return Swap{.applied = found != nullptr && found->value == value,
+    return Swap{.applied = found != nullptr && found->value == *value,
                 .current = std::move(current)};
   };
-  gateway_.transact(transaction, [settle, done](Result<etcd::Outcome> outcome) {
-    done(outcome.and_then(settle));
-  });
+  const auto on_outcome = [this, settle, done,
+                           reads = transaction.otherwise](Result<etcd::Outcome> outcome) {
+    if (outcome || outcome.error().code != Errc::resource_exhausted || gateway_.check_space()) {
+      done(outcome.and_then(settle));
+      return;
+    }
+    // etcd applies the very change that takes it past its quota, and then answers with a refusal.
+    gateway_.transact(
+        {.then = reads}, [settle, done, refusal = outcome.error()](Result<etcd::Outcome> read) {
+          if (!read) {
+            done(Failure{caused_by(Errc::node_unavailable, refusal.message, read.error())});
+            return;
+          }
+          read->succeeded = false;
+          auto found = settle(*read);
+          done(found && !found->applied ? Failure{refusal} : std::move(found));
+        });
+  };
+  gateway_.transact(transaction, on_outcome);
 }
 
 }  // namespace hutch::cluster

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <hutch/supervisor/cluster/directory/directory.hpp>
@@ -12,7 +13,8 @@ namespace hutch::cluster {
 /// The directory's operations on sessions, each change one transaction. For the reactor's thread.
 class SessionLedger {
  public:
-  explicit SessionLedger(etcd::Gateway& gateway) : gateway_(gateway) {}
+  SessionLedger(etcd::Gateway& gateway, const std::vector<std::string>& secrets)
+      : gateway_(gateway), secrets_(secrets) {}
 
   void find_session(const std::string& id, const Done<Found>& done);
   void find_uid(const std::string& uid, const Done<Found>& done);
@@ -25,7 +27,13 @@ class SessionLedger {
                  const Done<Swap>& done);
   void erase(const SessionEntry& seen, const Done<Swap>& done);
 
+  /// Rewrites the entries of the query's node that need encrypting, for as long as that is dead.
+  void encrypt_while_dead(const SessionQuery& query);
+
  private:
+  Result<Found> entry_at(const etcd::Outcome& outcome, std::string_view name) const;
+  Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node,
+                              std::string next) const;
   void find_key(const std::string& key, const Done<Found>& done);
   void read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
                  const std::string& next, const Done<SessionPage>& done);
@@ -38,6 +46,7 @@ class SessionLedger {
             const Done<Swap>& done);
 
   etcd::Gateway& gateway_;
+  const std::vector<std::string>& secrets_;
   /// A minute's tombstones share a lease.
   std::int64_t tombstone_lease_ = 0;
   Deadline tombstone_lease_used_until_{};

@@ -95,6 +95,7 @@ Result<Outcome> read_outcome(const Fields& reply) {
   for (const Fields& response : reply.objects("responses")) {
     const Fields range = response.object("response_range");
     outcome.more = outcome.more || range.flag("more").value_or(false);
+    outcome.count += static_cast<std::size_t>(read_number(range, "count"));
     for (const Fields& pair : range.objects("kvs")) {
       outcome.pairs.push_back(read_pair(pair));
     }

@@ -14,9 +14,6 @@ namespace hutch::cluster::etcd {
 
 using e2b::Fields;
 
-/// etcd's default for `--max-txn-ops`.
-inline constexpr std::size_t max_operations = 128;
-
 /// One key, or with an `end` the keys from `key` up to that.
 struct Keys {
   std::string key{};
@@ -73,6 +70,8 @@ struct Outcome {
   std::vector<Pair> pairs{};
   /// Whether a `get` left keys out for its limit.
   bool more = false;
+  /// How many keys the `get`s would have found without a limit.
+  std::size_t count = 0;
 
   const Pair* find(std::string_view key) const;
 };

@@ -58,8 +58,10 @@ void Moves::drain_among(const NodeTable& nodes, const std::string& name,
     return drain_.run(moved);
   }
   if (!node->alive) {
-    return moved(
-        fail(Errc::node_unavailable, "The node {} is down, and only it has its files", name));
+    return moved(fail(Errc::node_unavailable,
+                      "The node {} is down, and only it has its files. Start it, or give them up "
+                      "with `hutch cluster forget`",
+                      name));
   }
   const auto answered = [moved](const Result<std::string>& count) {
     moved(count.map([](const std::string& digits) -> std::size_t {

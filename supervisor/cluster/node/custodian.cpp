@@ -1,6 +1,7 @@
 #include <hutch/providers/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/node/custodian.hpp>
 #include <hutch/supervisor/cluster/node/envelope.hpp>
+#include <hutch/supervisor/cluster/peers/peers.hpp>
 #include <hutch/supervisor/stand_in.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 
@@ -8,10 +9,19 @@ namespace hutch::cluster {
 namespace {
 
 constexpr Duration recheck_delay = std::chrono::milliseconds{250};
+constexpr Duration time_to_object = std::chrono::milliseconds{500};
 
 Failure too_many_waiters() {
   return fail(Errc::resource_exhausted, "{} callers wait for the session already",
               max_opening_waiters);
+}
+
+// A sandbox must not be built without its variables, since that would then be stored as the truth.
+Result<void> check_readable(const SessionEntry& entry) {
+  if (entry.unreadable_variables.empty()) {
+    return {};
+  }
+  return Failure{unreadable_variables(entry.node)};
 }
 
 Result<HoldingPtr> or_moved(const HoldingPtr& holding) {
@@ -57,24 +67,74 @@ void Custodian::act(const Wanted& wanted, Found entry, const Done<HoldingPtr>& d
   if (verdict == Verdict::keep) {
     return done(estate_.holdings.learn(wanted.session, std::move(entry)));
   }
-  if (verdict == Verdict::take_over && boot_time() < estate_.standing.patient_until) {
-    return done(Failure{owner_may_return()});
+  if (verdict == Verdict::claim) {
+    const auto arrived = reserve_room(done);
+    return arrived ? claim(wanted, *arrived) : done(Failure{arrived.error()});
   }
-  if (auto room = check_room(); !room) {
-    return done(Failure{std::move(room.error())});
+  if (!wanted.abandon && !is_due_for_destruction(entry->record)) {
+    return consider_takeover(*entry, done);
   }
+  // A session that is about to be destroyed needs neither room nor its variables.
+  entry->unreadable_variables.clear();
+  const auto allowed = check_patience();
+  allowed ? take_over(*entry, done) : done(Failure{allowed.error()});
+}
+
+// A session goes on without its node if it has nothing to lose, or a checkpoint to start from.
+void Custodian::consider_takeover(const SessionEntry& entry, const Done<HoldingPtr>& done) {
+  if (!entry.record.created) {
+    return take_over_if_able(entry, false, done);
+  }
+  // Epoch 0 only looks, and leaves no note of a takeover.
+  find_checkpoint(entry.record.uid, 0, [this, entry, done](const auto& checkpoint) {
+    if (!checkpoint) {
+      return done(Failure{checkpoint.error()});
+    }
+    *checkpoint ? take_over_if_able(entry, false, done) : take_over_if_forgotten(entry, done);
+  });
+}
+
+// The table that the watch keeps may not show a `forget` that has only just returned.
+void Custodian::take_over_if_forgotten(const SessionEntry& entry, const Done<HoldingPtr>& done) {
+  const auto read = [this, entry, done](const Result<NodeTable>& nodes) {
+    if (!nodes) {
+      return done(Failure{nodes.error()});
+    }
+    const auto* owner = find_node(**nodes, entry.node);
+    if (owner == nullptr || owner->alive) {
+      return done(Failure{moved_away()});
+    }
+    owner->forgotten ? take_over_if_able(entry, true, done)
+                     : done(Failure{waits_for_node(entry.node)});
+  };
+  estate_.parts.directory.read_nodes(estate_.within_term<NodeTable>(read));
+}
+
+void Custodian::take_over_if_able(const SessionEntry& entry, bool forgotten,
+                                  const Done<HoldingPtr>& done) {
+  const auto arrived = check_readable(entry)
+                           .and_then([&] { return forgotten ? Result<void>{} : check_patience(); })
+                           .and_then([&] { return reserve_room(done); });
+  arrived ? take_over(entry, *arrived) : done(Failure{arrived.error()});
+}
+
+Result<void> Custodian::check_patience() const {
+  if (boot_time() < estate_.standing.patient_until) {
+    return Failure{owner_may_return()};
+  }
+  return {};
+}
+
+// The session counts against the node's capacity until the function that this returns is called.
+Result<Done<HoldingPtr>> Custodian::reserve_room(Done<HoldingPtr> done) {
+  HUTCH_TRY(estate_.check_serving());
+  HUTCH_TRY(check_takes_another(*estate_.parts.directory.nodes(), estate_.parts.id,
+                                estate_.holdings.owned().size() + arriving_));
   ++arriving_;
-  const auto arrived = [this, done](Result<HoldingPtr> holding) {
+  return [this, done = std::move(done)](Result<HoldingPtr> holding) {
     --arriving_;
     done(std::move(holding));
   };
-  verdict == Verdict::claim ? claim(wanted, arrived) : take_over(*entry, arrived);
-}
-
-Result<void> Custodian::check_room() const {
-  HUTCH_TRY(estate_.check_serving());
-  return check_takes_another(*estate_.parts.directory.nodes(), estate_.parts.id,
-                             estate_.holdings.owned().size() + arriving_);
 }
 
 void Custodian::claim(const Wanted& wanted, const Done<HoldingPtr>& done) {
@@ -89,8 +149,29 @@ void Custodian::claim(const Wanted& wanted, const Done<HoldingPtr>& done) {
                 [done](const Result<HoldingPtr>& claimed) { done(claimed.and_then(or_moved)); });
 }
 
-// A move that failed may have left a copy here, which must not pass for the session's files.
+// An old etcd's deposed leader revokes good leases when its stalled disk recovers. Their nodes
+// serve on until they next renew, so an owner that is still serving gets a moment to say so.
 void Custodian::take_over(const SessionEntry& entry, const Done<HoldingPtr>& done) {
+  auto& parts = estate_.parts;
+  const auto nodes = parts.directory.nodes();
+  const auto* owner = find_node(*nodes, entry.node);
+  if (owner == nullptr) {
+    return take_over_from_silent(entry, done);
+  }
+  // Whichever of the answer and the alarm comes first counts.
+  const auto alarm = std::make_shared<Alarm>();
+  const auto probed = parts.inbox.expect<caf::message>(
+      [this, entry, done, alarm](const Result<caf::message>& serves) {
+        *alarm = {};
+        serves ? done(Failure{moved_away()}) : take_over_from_silent(entry, done);
+      });
+  *alarm = parts.inbox.after(time_to_object,
+                             [probed] { probed(fail(Errc::timeout, "The owner is silent")); });
+  parts.peers.ask({entry.node, owner->record.address}, {}, seal({Topic::probe}), probed);
+}
+
+// A move that failed may have left a copy here, which must not pass for the session's files.
+void Custodian::take_over_from_silent(const SessionEntry& entry, const Done<HoldingPtr>& done) {
   auto& parts = estate_.parts;
   const auto taken = [this, entry, done](Result<Swap> swap) {
     if (swap && swap->applied) {
@@ -159,8 +240,13 @@ void Custodian::load(const HoldingPtr& holding, Done<void> done) {
   const bool has_run_elsewhere = holding->epoch() > 1 || holding->entry.record.created;
   if (holding->is_abandoned()) {
     withdraw(holding);
+  } else if (auto readable = check_readable(holding->entry); !holding->is_here && !readable) {
+    end_load(holding, Failure{std::move(readable.error())});
   } else if (!holding->is_here && has_run_elsewhere) {
-    find_checkpoint(holding);
+    find_checkpoint(holding->uid(), holding->epoch(), [this, holding](const auto& checkpoint) {
+      checkpoint ? admit(holding, Arrival::taken_over, checkpoint->value_or(CheckpointInfo{}))
+                 : end_load(holding, Failure{checkpoint.error()});
+    });
   } else {
     admit(holding, Arrival::opened);
   }
@@ -173,20 +259,17 @@ void Custodian::withdraw(const HoldingPtr& holding) {
   });
 }
 
-void Custodian::find_checkpoint(const HoldingPtr& holding) {
+void Custodian::find_checkpoint(const std::string& uid, std::uint64_t epoch,
+                                Done<std::optional<CheckpointInfo>> done) {
   auto& services = estate_.parts.services;
-  const auto found =
-      estate_.parts.inbox.expect<std::string>([this, holding](Result<std::string> name) {
-        name ? admit(holding, Arrival::taken_over, std::move(*name))
-             : end_load(holding, Failure{std::move(name.error())});
+  services.pool().post(
+      [&services, uid, epoch, found = estate_.parts.inbox.expect(std::move(done))] {
+        found(services.shared<CheckpointStore>().newest_for_takeover(uid, epoch));
       });
-  services.pool().post([&services, uid = holding->uid(), epoch = holding->epoch(), found] {
-    const auto newest = services.shared<CheckpointStore>().newest_for_takeover(uid, epoch);
-    found(newest.map([](const auto& info) { return info ? info->name : std::string{}; }));
-  });
 }
 
-void Custodian::admit(const HoldingPtr& holding, Arrival arrival, std::string checkpoint) {
+void Custodian::admit(const HoldingPtr& holding, Arrival arrival,
+                      const CheckpointInfo& checkpoint) {
   if (holding->dropped) {
     return end_load(holding, Failure{moved_away()});
   }
@@ -199,7 +282,7 @@ void Custodian::admit(const HoldingPtr& holding, Arrival arrival, std::string ch
       end_load(holding, sandbox);
     });
   };
-  custody_.admit({arrival, {.record = holding->latest()}, std::move(checkpoint)},
+  custody_.admit({arrival, {.record = holding->latest()}, checkpoint.name, checkpoint.created_at},
                  estate_.parts.inbox.expect<SandboxRef>(admitted));
 }
 

@@ -15,7 +15,8 @@ class Custodian {
       : estate_(estate), scribe_(scribe), custody_(estate.parts.local) {}
 
   /// The wanted session's holding, which is claimed or taken over if it is free. `moved_away()` if
-  /// it is another's, and `no_room()` if this node takes no more.
+  /// it is another's, `waits_for_node()` if only its dead owner has its files, and `no_room()` if
+  /// this node takes no more.
   void acquire(Wanted wanted, Done<HoldingPtr> done);
 
   /// Whether requests can be sent to the holding's sandbox.
@@ -29,12 +30,18 @@ class Custodian {
 
  private:
   void act(const Wanted& wanted, std::optional<SessionEntry> entry, const Done<HoldingPtr>& done);
-  Result<void> check_room() const;
+  void consider_takeover(const SessionEntry& entry, const Done<HoldingPtr>& done);
+  void take_over_if_forgotten(const SessionEntry& entry, const Done<HoldingPtr>& done);
+  void take_over_if_able(const SessionEntry& entry, bool forgotten, const Done<HoldingPtr>& done);
+  Result<void> check_patience() const;
+  Result<Done<HoldingPtr>> reserve_room(Done<HoldingPtr> done);
   void claim(const Wanted& wanted, const Done<HoldingPtr>& done);
   void take_over(const SessionEntry& entry, const Done<HoldingPtr>& done);
+  void take_over_from_silent(const SessionEntry& entry, const Done<HoldingPtr>& done);
   void withdraw(const HoldingPtr& holding);
-  void find_checkpoint(const HoldingPtr& holding);
-  void admit(const HoldingPtr& holding, Arrival arrival, std::string checkpoint = {});
+  void find_checkpoint(const std::string& uid, std::uint64_t epoch,
+                       Done<std::optional<CheckpointInfo>> done);
+  void admit(const HoldingPtr& holding, Arrival arrival, const CheckpointInfo& checkpoint = {});
   void end_load(const HoldingPtr& holding, Result<SandboxRef> loaded);
 
   Estate& estate_;

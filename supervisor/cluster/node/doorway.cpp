@@ -29,6 +29,12 @@ void Doorway::on_recorded(const SessionRecord& record) {
   post([record](NodeState& node) { node.scribe().on_recorded(record); });
 }
 
+void Doorway::note_files(const SessionRecord& record, Done<void> done) {
+  post([uid = record.uid, epoch = record.epoch, done = std::move(done)](NodeState& node) {
+    node.scribe().note_files(uid, epoch, done);
+  });
+}
+
 void Doorway::erase(const SessionRecord& record, Done<void> done) {
   post([uid = record.uid, done = std::move(done)](NodeState& node) {
     node.scribe().erase(uid, done);

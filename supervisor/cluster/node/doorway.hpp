@@ -21,6 +21,7 @@ class Doorway final : public Registrar {
 
   void claim(const SessionRecord& record, Done<void> done) override;
   void on_recorded(const SessionRecord& record) override;
+  void note_files(const SessionRecord& record, Done<void> done) override;
   void erase(const SessionRecord& record, Done<void> done) override;
 
  private:

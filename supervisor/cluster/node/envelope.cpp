@@ -1,10 +1,15 @@
+#include <fmt/core.h>
+
 #include <hutch/messages/protocol/ask.hpp>
 #include <hutch/supervisor/cluster/node/envelope.hpp>
+#include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 
 namespace hutch::cluster {
 namespace {
 
 constexpr auto envelope_tag = caf::atom("envelope");
+
+constexpr std::string_view waiting_prefix = "The session waits for the node";
 
 // CAF would copy the content, which may be large.
 template <class... Types>
@@ -37,8 +42,11 @@ std::optional<Envelope> unseal(const caf::message& message) {
                   message.get_as<caf::message>(4)};
 }
 
-bool says_replaced(const caf::message& reply) {
-  const auto* started = peek<StartResult>(reply);
+bool is_report_of_loss(const caf::message& request, const Result<caf::message>& reply) {
+  if (!reply) {
+    return reply.error().code == Errc::files_lost && peek<request::OpenPort>(request) == nullptr;
+  }
+  const auto* started = peek<StartResult>(*reply);
   return started != nullptr && started->replaced;
 }
 
@@ -60,6 +68,27 @@ Error owner_may_return() {
   return {Errc::node_unavailable,
           "The session's node is silent. The others have only just reached etcd, so it is given "
           "up to the takeover time to return too; try again"};
+}
+
+Error waits_for_node(std::string_view node) {
+  return {
+      Errc::node_unavailable,
+      fmt::format("{0} {1}, which is silent and alone has its files. Bring that node "
+                  "back, destroy the session, or give the files up with `hutch cluster forget {1}`",
+                  waiting_prefix, node)};
+}
+
+Error unreadable_variables(std::string_view node) {
+  return {Errc::node_unavailable,
+          fmt::format(
+              "{} {}, since its variables in etcd were encrypted with other certificates. Bring "
+              "that node back with its state directory, "
+              "or copy the earlier {} into each node's certificates as {} and restart the nodes",
+              waiting_prefix, node, key_file, old_key_file)};
+}
+
+bool is_waiting_for_node(const Error& error) {
+  return error.code == Errc::node_unavailable && error.message.starts_with(waiting_prefix);
 }
 
 }  // namespace hutch::cluster

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <hutch/messages/protocol/wire.hpp>
 #include <hutch/providers/channel.hpp>
@@ -16,7 +17,8 @@ enum class Topic : std::uint8_t {
   located,  ///< The answer to those two: a `SandboxRef` without its actor.
   list,     ///< Asks for the node's own sandboxes.
   probe,    ///< Asks whether the node serves.
-  told,     ///< Says that a start's `replaced` has reached the caller's node.
+  told,     ///< Says that a report of lost files has reached the caller's node.
+  abandon,  ///< As `acquire`, for a destroy: the session is not to wait for its files.
 };
 
 /// What one node says to another.
@@ -41,8 +43,8 @@ const T* peek(const caf::message& message) {
   return message.size() == 1 && message.match_element<T>(0) ? &message.get_as<T>(0) : nullptr;
 }
 
-/// Whether it is the reply to a start that tells of lost files.
-bool says_replaced(const caf::message& reply);
+/// Whether the reply tells the sandbox's user of lost files. See `reports_loss`.
+bool is_report_of_loss(const caf::message& request, const Result<caf::message>& reply);
 
 /// Sends a request to an actor of this process. `answer` is called on the thread that replies.
 void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,
@@ -53,5 +55,14 @@ Error no_room();
 
 /// The answer of a node that takes no session over yet. See `Standing::patient_until`.
 Error owner_may_return();
+
+/// The answer for a session whose files only the dead `node` has.
+Error waits_for_node(std::string_view node);
+
+/// The answer for a session of `node` whose variables no key of this node decrypts.
+Error unreadable_variables(std::string_view node);
+
+/// Whether it is one of those two, which only a destroy gets past.
+bool is_waiting_for_node(const Error& error);
 
 }  // namespace hutch::cluster

@@ -1,3 +1,4 @@
+#include <hutch/actors/custody_requests.hpp>
 #include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>
 
@@ -127,7 +128,6 @@ void Gate::on_reply(const std::string& uid, std::uint64_t id, Result<caf::messag
   const bool is_heard = call.answer && serving;
   if (reply) {
     dock.loans.on_reply(is_heard ? call.peer : std::string{}, call.trace, *reply);
-    dock.holding->loss_is_untold |= says_replaced(*reply);
   }
   if (!is_heard) {
     for (auto& request : dock.loans.recall([](const auto& peer) { return peer.empty(); })) {
@@ -149,8 +149,6 @@ Result<caf::message> Gate::stamp(const Holding& holding, caf::message reply) con
     auto& info = reply.get_mutable_as<SandboxInfo>(0);
     info.node = estate_.parts.id;
     info.epoch = holding.epoch();
-  } else if (peek<StartResult>(reply) != nullptr) {
-    reply.get_mutable_as<StartResult>(0).replaced = holding.loss_is_untold;
   } else if (peek<SandboxRef>(reply) != nullptr) {
     // A clone's own actor would be a way round the gate.
     reply.get_mutable_as<SandboxRef>(0).actor = nullptr;
@@ -160,7 +158,7 @@ Result<caf::message> Gate::stamp(const Holding& holding, caf::message reply) con
 
 void Gate::on_told(const Envelope& envelope) {
   if (const auto holding = addressee(envelope)) {
-    holding->loss_is_untold = false;
+    notify(*holding, pack(sandbox_control::LossReported{}));
   }
 }
 

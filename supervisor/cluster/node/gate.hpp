@@ -24,7 +24,7 @@ class Gate {
   /// `moved_away()` means that the request has not been begun.
   void pass(const std::string& peer, Envelope envelope, Answer answer);
 
-  /// A caller's node has heard that its sandbox was replaced.
+  /// A caller's node has heard that the sandbox lost its files.
   void on_told(const Envelope& envelope);
 
   /// As `Ownership::hold`, which `reopen` ends.

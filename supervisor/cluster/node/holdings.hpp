@@ -34,9 +34,6 @@ struct Holding {
   SandboxRef sandbox{};
   std::vector<Done<void>> awaiting_load{};
 
-  /// A start has said `replaced`, but no caller is known to have heard. Until one has, all say so.
-  bool loss_is_untold = false;
-
   /// A move has it: its requests wait, and its record is not written.
   bool held = false;
   /// It is no longer this node's.

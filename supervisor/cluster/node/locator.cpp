@@ -54,6 +54,10 @@ class Search : public std::enable_shared_from_this<Search> {
     if (reason == moved_away()) {
       return on_referred();
     }
+    if (is_waiting_for_node(reason) && last_found_) {
+      neighbours_.retract(node);
+      return finish(Place{.sandbox = *last_found_, .waiting = reason});
+    }
     if (reason != no_room() && reason.code != Errc::node_unavailable) {
       return finish(Failure{reason});
     }
@@ -144,7 +148,9 @@ class Search : public std::enable_shared_from_this<Search> {
       return finish(Place{.sandbox = {.session = record.id, .uid = record.uid},
                           .remains = std::make_shared<const SessionRecord>(record)});
     }
-    Envelope acquiring{Topic::acquire, record.uid, record.epoch, pack(request::Find{record.id})};
+    last_found_ = SandboxRef{.session = record.id, .uid = record.uid};
+    Envelope acquiring{wanted_.abandon ? Topic::abandon : Topic::acquire, record.uid, record.epoch,
+                       pack(request::Find{record.id})};
     const auto nodes = parts_.directory.nodes();
     if (std::ranges::none_of(*nodes, &NodeEntry::alive)) {
       finish(
@@ -178,6 +184,8 @@ class Search : public std::enable_shared_from_this<Search> {
   Wanted wanted_;
   Done<Place> done_;
   int referrals_ = 0;
+  /// The sandbox that etcd last named.
+  std::optional<SandboxRef> last_found_;
   /// The nodes that were full or unavailable, and why the last of the latter was.
   std::set<std::string> refusers_;
   std::optional<Error> failure_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <hutch/supervisor/cluster/node/neighbours.hpp>
@@ -16,6 +17,8 @@ struct Place {
   std::uint64_t epoch = 0;
   /// Set instead of those two if it has been destroyed.
   std::shared_ptr<const SessionRecord> remains{};
+  /// Set instead of them if it waits for a dead node: what its requests are to be told.
+  std::optional<Error> waiting{};
 };
 
 /// What a search by uid alone gets if etcd has no record of it. No node ever answers this.

@@ -7,10 +7,10 @@ namespace {
 
 constexpr Duration probe_interval = std::chrono::milliseconds{500};
 
-// The two exceptions are about one session, and come from a node that serves.
+// The exceptions are about one session, and come from a node that serves.
 bool casts_doubt(const Error& error) {
   return error.code == Errc::node_unavailable && error != moved_away() &&
-         error != owner_may_return();
+         error != owner_may_return() && !is_waiting_for_node(error);
 }
 
 }  // namespace
@@ -65,6 +65,12 @@ std::string Neighbours::choose(const std::set<std::string>& excluded) {
   }
   ++offers_[chosen->record.id].since;
   return chosen->record.id;
+}
+
+void Neighbours::retract(const std::string& node) {
+  if (auto& offers = offers_[node]; offers.since > 0) {
+    --offers.since;
+  }
 }
 
 void Neighbours::note(const std::string& node, const Result<caf::message>& reply) {

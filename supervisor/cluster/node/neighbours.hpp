@@ -35,6 +35,10 @@ class Neighbours {
   /// The node to offer a session to, or an empty string.
   std::string choose(const std::set<std::string>& excluded);
 
+  /// Takes back a choice that brought the node no session. Otherwise clients that keep asking for
+  /// a waiting session would make nodes look busy.
+  void retract(const std::string& node);
+
  private:
   /// What was sent to a node since it last published its load.
   struct Offers {

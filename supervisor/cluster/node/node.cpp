@@ -1,6 +1,7 @@
 #include <future>
 
 #include <hutch/supervisor/cluster/node/node_state.hpp>
+#include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -87,7 +88,10 @@ Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOption
   const auto doorway = std::make_shared<Doorway>();
   local.registrar = doorway;
   options.directory.log = local.log;
-  HUTCH_LET(directory, Directory::open(options.directory));
+  HUTCH_LET(secrets, read_shared_secrets(options.certificates));
+  options.directory.secrets = std::move(secrets);
+  HUTCH_LET(opened, Directory::open(options.directory));
+  std::shared_ptr<Directory> directory = std::move(opened);
   HUTCH_LET(supervision, spawn_supervisor(system, std::move(local)));
   auto& services = *supervision.context->services;
   HUTCH_TRY(services.shared<Fence>().raise());
@@ -95,7 +99,7 @@ Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOption
   HUTCH_LET(started, Peers::start(system, peers_options(options, id, doorway)));
   const std::shared_ptr<Peers> peers = std::move(started);
 
-  Node node{.supervision = supervision, .id = id};
+  Node node{.supervision = supervision, .id = id, .directory = directory};
   node.supervision.supervisor = spawn_actor<SupervisorActor, NodeState, NodeRequests>(
       system, NodeState::Arguments{supervision, doorway, std::move(directory), peers, id,
                                    options.directory.takeover_time});

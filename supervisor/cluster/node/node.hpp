@@ -24,6 +24,8 @@ struct Node {
   Supervision supervision{};
   /// Empty for a client.
   std::string id{};
+  /// It lasts as long as the node's actor.
+  std::weak_ptr<const Directory> directory{};
 };
 
 /// As `spawn_supervisor`, in a system that `Peers::configure` has prepared. It blocks until the
@@ -51,6 +53,18 @@ struct Drain {
   using Reply = Drained;
   static constexpr bool local_only = true;
   /// An id or an address, or empty for this node.
+  std::string node{};
+};
+
+struct Forgotten {
+  static constexpr bool local_only = true;
+  std::size_t sessions = 0;
+};
+
+struct Forget {
+  using Reply = Forgotten;
+  static constexpr bool local_only = true;
+  /// An id or an address.
   std::string node{};
 };
 

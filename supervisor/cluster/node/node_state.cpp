@@ -105,6 +105,20 @@ void NodeState::handle(const node_control::Drain& request,
   });
 }
 
+void NodeState::handle(const node_control::Forget& request,
+                       const Reply<node_control::Forgotten>& reply) {
+  const auto marked = [reply](const Result<std::size_t>& sessions) {
+    reply(sessions.map([](std::size_t count) { return node_control::Forgotten{count}; }));
+  };
+  const auto read = [this, name = request.node, marked](const Result<NodeTable>& nodes) {
+    const auto id =
+        nodes.and_then([&](const NodeTable& table) { return node_to_forget(*table, name); });
+    id ? parts_.directory.forget(*id, inbox_.expect<std::size_t>(marked))
+       : marked(Failure{id.error()});
+  };
+  parts_.directory.read_nodes(inbox_.expect<NodeTable>(read));
+}
+
 // Other processes' requests
 
 void NodeState::serve(const std::string& peer, const caf::message& request, Answer answer) {

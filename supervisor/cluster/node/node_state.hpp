@@ -26,8 +26,8 @@ struct Join {
 }  // namespace node_control
 
 using NodeRequests =
-    Joined<SupervisorRequests,
-           TypeList<node_control::Join, node_control::ReadNodes, node_control::Drain>>;
+    Joined<SupervisorRequests, TypeList<node_control::Join, node_control::ReadNodes,
+                                        node_control::Drain, node_control::Forget>>;
 
 /// The state of the actor that stands in front of the local supervisor.
 class NodeState {
@@ -50,6 +50,7 @@ class NodeState {
   void handle(node_control::Join request, const Reply<Ok>& reply);
   void handle(node_control::ReadNodes request, const Reply<node_control::Nodes>& reply);
   void handle(const node_control::Drain& request, const Reply<node_control::Drained>& reply);
+  void handle(const node_control::Forget& request, const Reply<node_control::Forgotten>& reply);
 
   void on_down(caf::actor_id /*id*/) {}
   void on_exit_request();

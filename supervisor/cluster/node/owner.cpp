@@ -9,7 +9,9 @@ Wanted wanted_by(const Envelope& envelope) {
     return {.session = open->session, .create = open->options};
   }
   const auto* find = peek<request::Find>(envelope.body);
-  return {.uid = envelope.uid, .session = find != nullptr ? find->name : std::string{}};
+  return {.uid = envelope.uid,
+          .session = find != nullptr ? find->name : std::string{},
+          .abandon = envelope.topic == Topic::abandon};
 }
 
 }  // namespace
@@ -70,6 +72,7 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
     case Topic::seek:
       return introduce(estate_.holdings.find(wanted_by(envelope)), answer);
     case Topic::acquire:
+    case Topic::abandon:
       return acquire(envelope, answer);
     case Topic::list:
       return list_own(estate_, [answer](Result<Listed> own) {

@@ -70,6 +70,9 @@ void Reconciler::compare(const std::vector<SessionRecord>& stored) {
       scribe_.on_recorded(record);
     }
   }
+  for (const auto& [session, holding] : holdings.owned()) {
+    scribe_.write(holding);  // It may need encrypting.
+  }
   examine_next();
 }
 

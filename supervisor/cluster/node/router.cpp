@@ -27,11 +27,16 @@ Error hooks_stay_home() {
 
 void Router::open(Wanted wanted, Done<SandboxRef> done) {
   const auto hint = hint_for(wanted);
+  const bool opens = wanted.create.has_value();
   locate(parts_, neighbours_, std::move(wanted), hint,
-         [this, done = std::move(done)](Result<Place> place) {
+         [this, opens, done = std::move(done)](Result<Place> place) {
+           // A session that waits for its node can be found, so that it can be destroyed.
+           if (place && place->waiting && opens) {
+             return done(Failure{*place->waiting});
+           }
            done(std::move(place).map([this](Place found) {
              remember(found);
-             if (found.remains) {
+             if (found.remains || found.waiting) {
                found.sandbox.capabilities = capabilities_of_remains();
              }
              return with_stand_in(std::move(found.sandbox));
@@ -125,9 +130,35 @@ void Router::forward(const NamePtr& name, Call call) {
   const auto number = call.number;
   route.waiting.emplace(number, std::move(call));
   if (route.waiting.size() == 1) {
-    const Wanted wanted{.uid = name->uid};
-    locate(parts_, neighbours_, wanted, hint_for(wanted),
-           [this, name](Result<Place> place) { on_located(name, std::move(place)); });
+    look_up(name, false);
+  }
+}
+
+void Router::look_up(const NamePtr& name, bool abandon) {
+  const Wanted wanted{.uid = name->uid, .abandon = abandon};
+  locate(parts_, neighbours_, wanted, hint_for(wanted), [this, name, abandon](Result<Place> place) {
+    if (place && place->waiting) {
+      abandon ? on_located(name, Failure{*place->waiting}) : on_waiting(name, *place->waiting);
+    } else {
+      on_located(name, std::move(place));
+    }
+  });
+}
+
+// Only a destroy does not wait for a dead node. It has a live one take the session, and so runs the
+// session's hook as any destroy does.
+void Router::on_waiting(const NamePtr& name, const Error& reason) {
+  auto& calls = route_of(*name).waiting;
+  std::erase_if(calls, [&](const auto& numbered) {
+    const Call& call = numbered.second;
+    const bool refused = peek<request::Destroy>(call.request) == nullptr;
+    if (refused) {
+      call.promise->refuse(reason);
+    }
+    return refused;
+  });
+  if (!calls.empty()) {
+    look_up(name, true);
   }
 }
 
@@ -154,12 +185,14 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
     return call.promise->refuse(hooks_stay_home());
   }
   const auto answered = [this, name, epoch = place.epoch, call](Result<caf::message> reply) {
+    if (is_report_of_loss(call.request, reply)) {
+      return acknowledge(*name, epoch, [call, reply] {
+        reply ? call.promise->deliver(*reply) : call.promise->refuse(reply.error());
+      });
+    }
     if (!reply) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
                                            : call.promise->refuse(std::move(reply.error()));
-    }
-    if (says_replaced(*reply)) {
-      return acknowledge(*name, epoch, [call, reply] { call.promise->deliver(*reply); });
     }
     const auto* offspring = peek<SandboxRef>(*reply);
     call.promise->deliver(offspring != nullptr ? pack(with_stand_in(*offspring))
@@ -168,7 +201,7 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
   neighbours_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
 }
 
-// The caller waits for it, so that its next start does not say `replaced` again.
+// The caller waits for it, so that its next request is not told of the loss again.
 void Router::acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then) {
   neighbours_.ask(route_of(name).node, {Topic::told, name.uid, epoch},
                   [then = std::move(then)](const auto& /*heard*/) { then(); });

@@ -61,6 +61,8 @@ class Router {
   SandboxRef with_stand_in(SandboxRef sandbox);
 
   void forward(const NamePtr& name, Call call);
+  void look_up(const NamePtr& name, bool abandon);
+  void on_waiting(const NamePtr& name, const Error& reason);
   void on_located(const NamePtr& name, Result<Place> place);
   void send(const NamePtr& name, const Place& place, Call call);
   void acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then);

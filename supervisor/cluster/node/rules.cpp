@@ -35,6 +35,27 @@ bool is_alive(const std::vector<NodeEntry>& nodes, std::string_view id) {
   return node != nullptr && node->alive;
 }
 
+Result<std::string> node_to_forget(const std::vector<NodeEntry>& nodes, std::string_view name) {
+  const NodeEntry* found = nullptr;
+  for (const NodeEntry& node : nodes) {
+    if (node.record.id != name && node.record.address != name) {
+      continue;
+    }
+    if (found != nullptr && !found->alive && !node.alive) {
+      return fail(Errc::invalid_argument,
+                  "The dead nodes {} and {} both had the address {}; name one by its id",
+                  found->record.id, node.record.id, name);
+    }
+    if (found == nullptr || !node.alive) {
+      found = &node;
+    }
+  }
+  if (found == nullptr) {
+    return fail(Errc::not_found, "No node has the id or address '{}'", name);
+  }
+  return found->record.id;
+}
+
 Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, std::string_view self,
               const std::vector<NodeEntry>& nodes) {
   if (!entry) {

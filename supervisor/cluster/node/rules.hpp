@@ -36,6 +36,8 @@ struct Wanted {
   std::string session{};
   /// What to open the session with, if it does not exist and is to.
   std::optional<SessionOptions> create{};
+  /// It is wanted only to be destroyed, so its files and variables do not matter.
+  bool abandon = false;
 };
 
 /// What a node does when it is asked for a session that it does not serve yet.
@@ -49,6 +51,10 @@ enum class Verdict : std::uint8_t {
 const NodeEntry* find_node(const std::vector<NodeEntry>& nodes, std::string_view id);
 
 bool is_alive(const std::vector<NodeEntry>& nodes, std::string_view id);
+
+/// The id of the node with this id or address. A replacement may have taken over the address, so a
+/// dead node comes first; of several dead ones, none is picked.
+Result<std::string> node_to_forget(const std::vector<NodeEntry>& nodes, std::string_view name);
 
 /// `entry` is what etcd holds for the wanted session.
 Verdict judge(const Wanted& wanted, const std::optional<SessionEntry>& entry, std::string_view self,

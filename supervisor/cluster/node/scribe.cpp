@@ -7,8 +7,15 @@ namespace {
 constexpr Duration retry_delay = std::chrono::milliseconds{500};
 
 bool needs_writing(const Holding& holding) {
-  return (holding.unwritten || holding.in_doubt) && !holding.held && !holding.dropped &&
-         !holding.entry.destroyed;
+  return (holding.unwritten || holding.in_doubt || holding.entry.needs_encrypting) &&
+         !holding.held && !holding.dropped && !holding.entry.destroyed;
+}
+
+// Once etcd says that a session has files, no record that was made before then may take that back.
+SessionRecord record_to_write(const Holding& holding) {
+  auto record = holding.latest();
+  record.created = record.created || holding.entry.record.created;
+  return record;
 }
 
 Failure not_owned() {
@@ -91,7 +98,7 @@ void Scribe::update(const HoldingPtr& holding, const Turns::Leave& leave) {
     }
     end_write(holding, swap.has_value());
   };
-  estate_.parts.directory.update(holding->entry, holding->latest(),
+  estate_.parts.directory.update(holding->entry, record_to_write(*holding),
                                  estate_.within_term<Swap>(updated));
 }
 
@@ -112,6 +119,28 @@ void Scribe::end_write(const HoldingPtr& holding, bool answered) {
   }
 }
 
+// A session that is arriving in a move has no holding yet. The hand-over writes its record.
+void Scribe::note_files(const std::string& uid, std::uint64_t epoch, const Done<void>& done) {
+  const auto holding = estate_.holdings.with_uid(uid);
+  if (!holding || holding->epoch() != epoch || holding->entry.record.created ||
+      holding->entry.destroyed) {
+    return done({});
+  }
+  const auto written = [this, holding, done](Result<Swap> swap) {
+    if (!swap) {
+      return done(Failure{std::move(swap.error())});
+    }
+    if (!holding->dropped && !holding->entry.destroyed) {
+      estate_.holdings.learn(holding->session(), std::move(swap->current));
+    }
+    note_files(holding->uid(), holding->epoch(), done);
+  };
+  auto record = holding->latest();
+  record.created = true;
+  estate_.parts.directory.update(holding->entry, std::move(record),
+                                 estate_.within_term<Swap>(written));
+}
+
 void Scribe::erase(const std::string& uid, const Done<void>& done) {
   const auto holding = estate_.holdings.with_uid(uid);
   if (!holding) {
@@ -129,9 +158,11 @@ void Scribe::erase(const std::string& uid, const Done<void>& done) {
     if (swap || holding->entry.destroyed) {
       return erase(holding->uid(), done);
     }
-    // A write that is answered settles it.
-    holding->in_doubt = seen;
-    write(holding);
+    // A refusal leaves no doubt. Any other failure does, until a write is answered.
+    if (swap.error().code != Errc::resource_exhausted) {
+      holding->in_doubt = seen;
+      write(holding);
+    }
     done(Failure{std::move(swap.error())});
   };
   ++holding->erasures;

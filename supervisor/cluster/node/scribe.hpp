@@ -25,6 +25,9 @@ class Scribe {
   /// Writes what a holding has left unwritten.
   void write(const HoldingPtr& holding);
 
+  /// Is done once etcd says that the sandbox has files. Like `erase`, it takes no turn.
+  void note_files(const std::string& uid, std::uint64_t epoch, const Done<void>& done);
+
   /// It takes no turn, since a move that has the turn may be waiting for the sandbox that asks.
   void erase(const std::string& uid, const Done<void>& done);
 

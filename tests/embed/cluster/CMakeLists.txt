@@ -1,7 +1,8 @@
 if(NOT TARGET hutch::cluster)
   return()
 endif()
-hutch_test(joined_runtimes LINK hutch::cluster hutch::node hutch::peer_tls hutch_private_etcd)
+hutch_test(joined_runtimes LINK hutch::cluster hutch::node hutch::peer_tls hutch::store
+  hutch_private_etcd)
 target_compile_definitions(test_joined_runtimes PRIVATE
   CLUSTER_EXAMPLE="$<TARGET_FILE:example_cluster_node>"
   APPLICATION_EXAMPLE="$<TARGET_FILE:example_remote_application>")

@@ -104,7 +104,7 @@ TEST_CASE_METHOD(Joinable, "a node that returns in time keeps its sessions and t
 }
 
 TEST_CASE_METHOD(Joinable,
-                 "a silent node's sessions start afresh elsewhere, and it gives them up") {
+                 "a silent node's session starts from its checkpoint, and the node gives it up") {
   auto owner = node("a", 4s);
   const auto home = must(owner->sandbox("s", {.metadata = {{"team", "red"}}}));
   must(home.files().write("saved", "1"));

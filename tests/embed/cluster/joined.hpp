@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <etcd/private_etcd.hpp>
@@ -44,7 +45,9 @@ class Member {
 
 /// A real etcd, and what nodes need to join it.
 struct Joinable {
-  Joinable() { must(cluster::make_certificates(directory / "certs")); }
+  explicit Joinable(PrivateEtcdOptions options = {}) : etcd(std::move(options)) {
+    must(cluster::make_certificates(directory / "certs"));
+  }
 
   ClusterOptions joining() const {
     return {.etcd = {.endpoints = etcd.urls()}, .certificates = directory / "certs"};
@@ -73,6 +76,18 @@ struct Joinable {
   }
 
   Member client() const { return {{}, joining()}; }
+
+  /// Stops a node, and waits until it counts as dead.
+  void lose(Member& node) const {
+    const auto id = node.id();
+    node.stop();
+    const auto observer = client();
+    REQUIRE(eventually([&] {
+      const auto nodes = must(observer.cluster.nodes());
+      return std::ranges::none_of(
+          nodes, [&](const NodeInfo& info) { return info.id == id && info.alive; });
+    }));
+  }
 
   TemporaryDirectory directory;
   PrivateEtcd etcd;

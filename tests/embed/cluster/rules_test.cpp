@@ -43,6 +43,16 @@ TEST_CASE("a node takes a session only if it is new, or its owner is dead") {
   CHECK(verdict({.uid = "earlier"}, "dead") == Verdict::refer);
 }
 
+TEST_CASE("an address names the dead node to forget, unless several had it") {
+  std::vector<NodeEntry> nodes{{{.id = "old", .address = "host:1"}},
+                               {{.id = "new", .address = "host:1"}, true}};
+  CHECK(must(node_to_forget(nodes, "host:1")) == "old");
+  CHECK(must(node_to_forget(nodes, "new")) == "new");
+  CHECK(error_of(node_to_forget(nodes, "")).code == Errc::not_found);
+  nodes.push_back({{.id = "older", .address = "host:1"}});
+  CHECK(error_of(node_to_forget(nodes, "host:1")).code == Errc::invalid_argument);
+}
+
 TEST_CASE("a node that refuses a session says whether it lacks room or is still rejoining") {
   const std::vector<NodeEntry> nodes{{{.id = "small", .capacity = 2}, true},
                                      {{.id = "draining"}, true, true},

@@ -114,6 +114,18 @@ TEST_CASE("files that have vanished between runs are reported as replaced") {
   CHECK(must(must(runtime.sandbox("s")).start()).replaced);
 }
 
+TEST_CASE("a connection to a port is refused after a loss, and leaves the report for a later run") {
+  const TemporaryDirectory state;
+  must(must(runtime_in(state.path()).sandbox("s")).start());
+  must(remove_tree(state / "local"));
+  CHECK(error_of(must(runtime_in(state.path()).sandbox("s")).connect(80)).code == Errc::files_lost);
+
+  const Runtime runtime = runtime_in(state.path());
+  const Sandbox box = must(runtime.sandbox("s"));
+  CHECK(error_of(box.files().write("note", "text")).code == Errc::files_lost);
+  CHECK(must(box.exec({.shell = "ls"})).out.empty());
+}
+
 TEST_CASE("a second runtime on one directory says so, and harms nothing") {
   const TemporaryDirectory state;
   const Runtime first = runtime_in(state.path());

@@ -65,6 +65,19 @@ TEST_CASE("a node that has lost etcd says why, and still gives its metrics") {
   CHECK_THAT(node.sh("hutch start new").err, Contains("etcd"));
 }
 
+TEST_CASE("a node whose etcd is full is unhealthy until space is freed") {
+  const PrivateEtcd etcd{{.arguments = {"--quota-backend-bytes=2000000"}}};
+  const Served node{
+      "--takeover-time 6s --node-listen 127.0.0.1:0 --node-certs $FILES/certs --etcd " + etcd.url(),
+      "hutch cluster certs $FILES/certs"};
+  const auto health = [&] { return node.raw("GET /health", node.authorization()).read_to_end(); };
+  etcd.fill();
+  REQUIRE(eventually([&] { return health().starts_with("HTTP/1.1 503"); }));
+  CHECK_THAT(health(), Contains("resource_exhausted"));
+  etcd.free_space();
+  CHECK(eventually([&] { return health().starts_with("HTTP/1.1 200"); }));
+}
+
 TEST_CASE("scripts/cluster serves a session through any node, drains, and leaves nothing") {
   const TemporaryDirectory folder;
   // With the real cache, the script need not fetch etcd anew.

@@ -265,6 +265,13 @@ Routes tour_cluster() {
   CHECK(sandbox["epoch"] == 1);
 
   const Served other{flags};
+  std::optional<Served> lost{std::in_place, flags + " --takeover-time 2s"};
+  const auto lost_id = must(lost->call("GET", "/v1/cluster/nodes"))["node"];
+  lost.reset();
+  const Json forgetting{{"node", lost_id}};
+  REQUIRE(eventually(
+      [&] { return node.call("POST", "/v1/cluster/forget", forgetting.dump()).has_value(); }));
+  CHECK(tour("forgetNode", "", forgetting.dump())["sessions"] == 0);
   CHECK(tour("drainNode", "", Json{{"node", listed["node"]}}.dump())["moved"] == 1);
   CHECK(must(other.call("GET", "s"))["epoch"] == 2);
   return tour.visited;

@@ -23,8 +23,10 @@ const good = {
   'a write that failed and is missing': [history(write({ outcome: 'node_unavailable' }), look([]))],
   'a look that overlaps the write': [history(write({ end: 12 }), look([]))],
   'a loss that a start told of before': [history(write(), start({ replaced: true }), look([]))],
-  'a loss that the next start tells of': [history(write(), look([]), start({ replaced: true }))],
-  'a loss that no start could tell of': [history(write(), look([]), destroy())],
+  'a loss that a refusal told of': [history(write(), write({ outcome: 'files_lost' }), look([]))],
+  'a report that died with its server': [
+    history(write(), write({ outcome: 'down', wasCutOff: true }), look([])),
+  ],
   'a new uid after a destroy': [
     history(start(), write(), destroy(), start({ uid: 'v' }), look([], { uid: 'v' })),
   ],
@@ -67,11 +69,11 @@ const bad = {
   ],
   'a loss that is told of too late': [
     /was lost/,
-    history(write(), look([]), start(), start({ replaced: true })),
+    history(write(), look([]), start({ replaced: true })),
   ],
   'a loss that is told of another uid': [
     /was lost/,
-    history(write(), look([]), start(), destroy(), start({ uid: 'v', replaced: true })),
+    history(write(), write({ uid: 'v', outcome: 'files_lost' }), look([])),
   ],
   'a destroyed uid that runs': [/ran again/, [], [sign('destroyed'), sign('tick', 'A')]],
   'a destroyed uid that is served': [/served again/, history(destroy(), write())],

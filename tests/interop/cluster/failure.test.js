@@ -85,15 +85,22 @@ describe('a node that returns within the takeover time', { concurrency: true }, 
 describe('past the deadline', { concurrency: true }, () => {
   const takeoverTime = 6000
 
-  test('a session starts afresh elsewhere, and its old files become a checkpoint', async (t) => {
+  test('a session waits until its node is forgotten, and its old files are kept', async (t) => {
     const { cluster, a, b, c, box } = await setUp(t, { takeoverTime })
     const heal = await cluster.faults.kill(a)
-    const killedAt = performance.now()
+    await assert.rejects(b.hutch('cluster', 'forget', a.address), /is alive/)
+    await cluster.awaitDeath(a, b)
+    await eventually(async () => {
+      const { message } = await assertUnavailable(c.ask('POST', `${box.session}/start`))
+      return message.includes('hutch cluster forget')
+    })
+
+    assert.match(await b.hutch('cluster', 'forget', a.address), /Gave up the files of 1 session\./)
+    assert.match(await c.hutch('cluster', 'nodes'), /forgotten/)
     const starts = await Promise.all(
       [b, c, b, c].map((node) => onceAvailable(node, 'POST', `${box.session}/start`)),
     )
-    assert.ok(performance.now() - killedAt > (takeoverTime * 2) / 3, 'it was taken over too soon')
-    assert.equal(starts.filter(({ replaced }) => replaced).length, 1)
+    assert.ok(starts.some(({ replaced }) => replaced))
     for (const { uid, epoch } of starts) {
       assert.deepEqual([uid, epoch], [box.uid, box.epoch + 1])
     }

@@ -2,7 +2,7 @@
 // one counter, and the testimony of the `Witness`.
 
 /** What a request may be told while nodes fail and other clients destroy its sandbox. */
-const fairOutcomes = new Set(['ok', 'down', 'node_unavailable'])
+const fairOutcomes = new Set(['ok', 'down', 'node_unavailable', 'files_lost'])
 const outcomesOfDestruction = new Set(['destroyed', 'not_found', 'cancelled', 'killed'])
 const outcomesOfLoss = new Set(['sandbox_lost', 'cancelled', 'killed', 'not_ready'])
 
@@ -70,15 +70,18 @@ function earlierEnd(left, right) {
   return left.end < right.end ? left : right
 }
 
-/** Whether a start owned up to a loss between a write and a look, by the first start after it. */
+/** Whether some request reported a loss after a write, and before a look that missed it ran. */
 function wasToldOfLoss(entries, write, look) {
-  const starts = entries.filter((entry) => entry.kind === 'start' && entry.end > write.begin)
-  const ownStarts = starts.filter((entry) => succeeded(entry) && entry.uid === look.uid)
-  const due = Math.min(...ownStarts.filter(({ begin }) => begin > look.end).map(({ end }) => end))
-  if (due === Infinity && entries.some(({ kind, uid }) => kind === 'destroy' && uid === look.uid)) {
-    return true
-  }
-  return ownStarts.some((entry) => entry.replaced && entry.begin < due)
+  const reports = ({ outcome, replaced }) => replaced || outcome === 'files_lost'
+  // A server that is ended may have had the report, with no time to pass it on.
+  const mayHaveTaken = ({ wasCutOff }) => wasCutOff
+  return entries.some(
+    (entry) =>
+      (reports(entry) || mayHaveTaken(entry)) &&
+      (entry.uid ?? look.uid) === look.uid &&
+      entry.end > write.begin &&
+      entry.begin < look.end,
+  )
 }
 
 function* noFileIsLostInSilence({ history }) {

@@ -97,6 +97,12 @@ class Cluster {
     return (await node.must('GET', '/v1/cluster/nodes')).nodes
   }
 
+  /** Waits until `through` lists `node` as dead. */
+  awaitDeath(node, through) {
+    const isDead = ({ address, alive }) => address === node.address && !alive
+    return eventually(async () => (await this.members(through)).some(isDead))
+  }
+
   others(node) {
     return this.nodes.filter((other) => other !== node)
   }

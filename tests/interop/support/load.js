@@ -85,6 +85,7 @@ export class Load {
       return { entry, body }
     } catch (error) {
       entry.outcome = wasEnded || node.endings > endings ? 'down' : 'no_reply'
+      entry.wasCutOff = !wasEnded && node.endings > endings
       entry.message = `${error.cause ?? error}`
       return { entry }
     } finally {

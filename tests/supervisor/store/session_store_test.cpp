@@ -1,5 +1,7 @@
 #include <sqlite3.h>
 
+#include <fmt/core.h>
+
 #include <hutch/providers/storage/record.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 #include <hutch/supervisor/store/session_store.hpp>
@@ -24,6 +26,11 @@ struct Database {
     sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
     CHECK(sqlite3_exec(database, sql, nullptr, nullptr, nullptr) == SQLITE_OK);
     sqlite3_close(database);
+  }
+
+  /// Each distinct text of the form SECRET-N- in the directory's files, on a line of its own.
+  std::string secrets_on_disk() const {
+    return host_shell(state.path(), "cat * | grep -aoE 'SECRET-[0-9]+-' | LC_ALL=C sort -u");
   }
 
   void check_refused(const std::string& reason) const {
@@ -61,7 +68,8 @@ TEST_CASE_METHOD(Database, "every field of a session comes back, whatever its by
       .epoch = 7,
       .replaced = true,
       .replaced_for_hook = true,
-      .pid_block = 3};
+      .pid_block = 3,
+      .replaced_with = odd};
   must(open()->save(saved));
   const SessionRecord loaded = must(open()->load()).at(0);
   const auto fields = [](const SessionRecord& record) {
@@ -72,9 +80,54 @@ TEST_CASE_METHOD(Database, "every field of a session comes back, whatever its by
                     options.profile, options.template_name, options.limits, options.allow,
                     options.env, options.checkpoint, expiry.idle, expiry.on_idle, expiry.lifetime,
                     expiry.on_lifetime, record.epoch, record.replaced, record.replaced_for_hook,
-                    record.pid_block);
+                    record.pid_block, record.replaced_with);
   };
   CHECK((fields(loaded) == fields(saved)));
+}
+
+TEST_CASE_METHOD(Database, "variables that are erased or replaced leave the database and its log") {
+  const auto store = open();
+  must(store->save({.id = "erased", .uid = "1", .options = {.env = {{"A", "SECRET-1-"}}}}));
+  must(store->save({.id = "reused", .uid = "2", .options = {.env = {{"A", "SECRET-2-"}}}}));
+  CHECK(secrets_on_disk() == "SECRET-1-\nSECRET-2-\n");
+  must(store->erase("1"));
+  CHECK(secrets_on_disk() == "SECRET-2-\n");
+  must(store->save({.id = "reused", .uid = "3", .options = {.env = {{"A", "SECRET-3-"}}}}));
+  CHECK(secrets_on_disk() == "SECRET-3-\n");
+}
+
+TEST_CASE_METHOD(Database, "no variable is kept in a page that SQLite rearranges") {
+  const auto store = open();
+  for (int n = 0; n < 40; ++n) {
+    const auto id = std::to_string(n);
+    must(store->save(
+        {.id = id,
+         .uid = id,
+         .options = {.metadata = {{"size", std::string(static_cast<std::size_t>(n) * 110, 'x')}},
+                     .env = {{"A", "SECRET-1-"}}}}));
+  }
+  must(store->erase("0"));
+  // The first byte of a page of rows is 13. That of an overflow page is 0 in so small a database.
+  CHECK(host_shell(state.path(), R"sh(python3 -c "
+data = open('sessions.db', 'rb').read()
+print({data[at] for at in range(0, len(data), 4096) if b'SECRET' in data[at:at + 4096]})")sh") ==
+        "{0}\n");
+}
+
+TEST_CASE_METHOD(Database, "a database of format 1 keeps its sessions, and loses stray variables") {
+  open();
+  const SessionRecord kept{.id = "kept", .uid = "1", .options = {.env = {{"A", "SECRET-1-"}}}};
+  execute(fmt::format("PRAGMA user_version = 1; PRAGMA secure_delete = OFF;"
+                      "INSERT INTO sessions VALUES (x'00', x'00', zeroblob(9000) || 'SECRET-2-');"
+                      "INSERT INTO sessions VALUES (CAST('kept' AS BLOB), CAST('1' AS BLOB), "
+                      "CAST('{}' AS BLOB));"
+                      "DELETE FROM sessions WHERE id = x'00'",
+                      storage::encode_session(kept))
+              .c_str());
+  REQUIRE(secrets_on_disk() == "SECRET-1-\nSECRET-2-\n");
+  const auto store = open();
+  CHECK(secrets_on_disk() == "SECRET-1-\n");
+  CHECK(must(store->load()).at(0).options.env == kept.options.env);
 }
 
 TEST_CASE("a record from before clusters has no epoch and no news") {
@@ -111,7 +164,7 @@ TEST_CASE_METHOD(Database, "erasing an old uid leaves the session's new sandbox"
 TEST_CASE_METHOD(Database, "a newer or damaged database is refused and left untouched") {
   must(open()->save({.id = "session", .uid = "uid"}));
   SECTION("newer") {
-    execute("PRAGMA user_version = 2");
+    execute("PRAGMA user_version = 3");
     check_refused("newer");
   }
   SECTION("another program's") {

@@ -125,7 +125,34 @@ class NewFiles {
   std::vector<std::filesystem::path> paths_;
 };
 
+Result<std::string> read_private_key(const std::filesystem::path& file) {
+  const Owned<BIO, BIO_free> source{BIO_new_file(file.c_str(), "re")};
+  unsigned char* bytes = nullptr;
+  long size = 0;
+  const auto no_password = [](char*, int, int, void*) { return -1; };
+  if (!source || PEM_bytes_read_bio(&bytes, &size, nullptr, PEM_STRING_EVP_PKEY, source.get(),
+                                    no_password, nullptr) != 1) {
+    return fail(Errc::invalid_config,
+                "Cannot read a private key from {}: {}. `hutch cluster certs DIR` makes a "
+                "cluster's certificates",
+                file.string(), take_openssl_reason());
+  }
+  std::string key(bytes, bytes + size);
+  OPENSSL_clear_free(bytes, size);
+  return key;
+}
+
 }  // namespace
+
+Result<std::vector<std::string>> read_shared_secrets(const std::filesystem::path& directory) {
+  HUTCH_LET(key, read_private_key(directory / key_file));
+  std::vector secrets{std::move(key)};
+  if (std::error_code ignored; std::filesystem::exists(directory / old_key_file, ignored)) {
+    HUTCH_LET(old_key, read_private_key(directory / old_key_file));
+    secrets.push_back(std::move(old_key));
+  }
+  return secrets;
+}
 
 Result<void> make_certificates(const std::filesystem::path& directory) {
   HUTCH_LET(authority, issue("Hutch cluster", authority_extensions, nullptr));

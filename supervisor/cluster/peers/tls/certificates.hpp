@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <hutch/messages/error.hpp>
 
@@ -11,10 +13,16 @@ namespace hutch::cluster {
 inline constexpr std::string_view authority_file = "ca.pem";
 inline constexpr std::string_view certificate_file = "node.pem";
 inline constexpr std::string_view key_file = "node-key.pem";
+/// The key of the directory that this one replaced. It is optional, and only used to decrypt.
+inline constexpr std::string_view old_key_file = "old-node-key.pem";
 
 /// Makes a new authority, and a certificate from it that is good for ten years. The authority's
 /// key is never stored, so it vouches for nothing else. The directory is made if need be, for its
 /// owner only. If it has any of the files, this answers `already_exists` and changes nothing.
 Result<void> make_certificates(const std::filesystem::path& directory);
+
+/// The bytes of the private key, and then those of the old one if it is there. They are secrets
+/// that all nodes share, whatever has become of the files' line ends.
+Result<std::vector<std::string>> read_shared_secrets(const std::filesystem::path& directory);
 
 }  // namespace hutch::cluster

@@ -28,7 +28,8 @@ inline cluster::DirectoryOptions patient(std::vector<std::string> endpoints,
                                          Duration takeover = std::chrono::seconds{60}) {
   return {.endpoints = std::move(endpoints),
           .takeover_time = takeover,
-          .patience = std::chrono::seconds{60}};
+          .patience = std::chrono::seconds{60},
+          .secrets = {"secret"}};
 }
 
 inline SessionRecord new_session(std::string id) {

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <hutch/providers/http_client/http_client.hpp>
+#include <hutch/providers/posix/fence_page.hpp>
 #include <hutch/providers/posix/reactor.hpp>
 
 #include "member.hpp"
@@ -80,6 +81,70 @@ TEST_CASE("calls, renewals and the watch move on from a member that dies or hang
   CHECK(b.renewals().back().term == 1);
   a.directory().report({.sessions = 7});
   CHECK(eventually([&] { return b.node("a").record.load.sessions == 7; }));
+}
+
+TEST_CASE("a deposed leader whose disk has stalled cannot extend a node's deadline") {
+  const PrivateEtcd etcd{{.members = 3, .launcher = traceable()}};
+  const auto leader = etcd.leader();
+  const std::vector followers{etcd.url((leader + 1) % 3), etcd.url((leader + 2) % 3)};
+  Member stranded{patient({etcd.url(leader)}, 6s), "stranded"};
+  const Member moving_on{patient({etcd.url(leader), followers[0], followers[1]}, 12s), "moving-on"};
+  auto quick = patient(followers);
+  quick.patience = 4s;
+  Member observer{quick};
+  must(observer.watch());
+
+  const auto stall = etcd.stall_disk(leader);
+  stranded.directory().report({.sessions = 1});  // This gives the leader something to sync.
+  REQUIRE(eventually([&] { return !observer.node("stranded").alive; }));
+  CHECK(stranded.renewals().back().deadline < boot_time());
+
+  REQUIRE(moving_on.renews());
+  CHECK(moving_on.renewals().back().term == 1);
+}
+
+TEST_CASE("a keepalive does not count if a new leader is elected before it is confirmed") {
+  const PrivateEtcd etcd;
+  std::atomic<bool> deposed = false;
+  std::atomic<int> stale_answers = 0;
+  const MockServer member{[&](const MockRequest& request, const MockPeer& peer) {
+    if (deposed && request.target.ends_with("keepalive")) {
+      ++stale_answers;
+      peer.reply(200, R"({"result":{"header":{"raft_term":"1"},"TTL":"6"}})");
+    } else {
+      peer.reply(200,
+                 etcd.post(request.target.substr(std::string_view{"/v3/"}.size()), request.body));
+    }
+  }};
+  const Member a{patient({member.url()}, 6s), "a"};
+  REQUIRE(a.renews());
+  deposed = true;
+  const auto deposed_at = boot_time();
+  REQUIRE(eventually([&] { return stale_answers >= 3; }));
+  CHECK(a.renewals().back().deadline <= deposed_at + 4s);
+}
+
+TEST_CASE("a change that etcd applies and then refuses for its quota is known to be applied") {
+  const PrivateEtcd etcd;
+  const MockServer crossing{[&](const MockRequest& request, const MockPeer& peer) {
+    const auto answer = etcd.post("kv/txn", request.body);
+    if (request.body.find("request_put") == std::string::npos) {
+      peer.reply(200, answer);
+    } else {
+      peer.reply(429, R"({"code":8,"message":"etcdserver: mvcc: database space exceeded"})");
+    }
+  }};
+  const Member a{patient(etcd.urls()), "a"};
+  Member member{patient({crossing.url()})};
+  CHECK(must(member.change(&Directory::claim, "a", new_session("s"))).applied);
+  CHECK(error_of(member.change(&Directory::claim, "nobody", new_session("t"))).code ==
+        Errc::resource_exhausted);
+}
+
+TEST_CASE("an etcd without its JSON gateway is told how to get one") {
+  const PrivateEtcd etcd{{.arguments = {"--enable-grpc-gateway=false"}}};
+  CHECK_THAT(error_of(Member{hasty(patient(etcd.urls()))}.find("s")).message,
+             Catch::Contains("enable-grpc-gateway: true"));
 }
 
 TEST_CASE("a change whose answer is lost is applied once, and known to be") {

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <hutch/supervisor/cluster/directory/encryption.hpp>
+
 #include "member.hpp"
 
 namespace hutch::test {
@@ -60,6 +62,50 @@ TEST_CASE_METHOD(TwoNodes, "racing claims have one winner each, and lists page t
   CHECK(a.list() == Ids(ids.begin(), ids.end()));
   CHECK(a.list("a").size() == won_by_a);
   CHECK(a.list("b").size() == ids.size() - won_by_a);
+}
+
+TEST_CASE_METHOD(TwoNodes, "records that together pass the HTTP client's limit are all listed") {
+  for (int n = 0; n < 56; ++n) {
+    auto record = new_session(fmt::format("s{}", n));
+    record.options.env = {{"A", std::string(960'000, 'x')}};
+    REQUIRE(must(a.change(&Directory::claim, "a", record)).applied);
+  }
+  CHECK(b.list("a").size() == 56);
+}
+
+TEST_CASE_METHOD(TwoNodes, "variables that cannot be decrypted survive changes to their record") {
+  auto record = new_session("s");
+  record.options.env = {{"TOKEN", std::string{"\xff\0", 2}}};
+  REQUIRE(must(a.change(&Directory::claim, "a", record)).applied);
+  auto options = patient(etcd.urls());
+  options.secrets = {"another"};
+  Member stranger{options};
+
+  const auto seen = must(stranger.find("s")).value();
+  CHECK(seen.record.options.env.empty());
+  CHECK_FALSE(seen.unreadable_variables.empty());
+  const auto updated = must(stranger.change(&Directory::update, seen, seen.record)).current.value();
+  REQUIRE(must(stranger.change(&Directory::hand_over, updated, a.incarnation("a"), "b")).applied);
+  const auto moved = must(b.find("s")).value();
+  CHECK(moved.record.options.env == record.options.env);
+
+  REQUIRE(must(b.change(&Directory::erase, moved)).applied);
+  const auto tombstone = must(b.find_uid(record.uid)).value();
+  CHECK((tombstone.record.options.env.empty() && tombstone.unreadable_variables.empty()));
+}
+
+TEST_CASE("encrypted variables open only unchanged, with their own secret and uid") {
+  const auto encrypted = must(cluster::encrypt("secret", "uid", "text"));
+  CHECK(cluster::decrypt("secret", "uid", encrypted) == "text");
+  CHECK(encrypted != must(cluster::encrypt("secret", "uid", "text")));
+  CHECK_FALSE(cluster::decrypt("another", "uid", encrypted));
+  CHECK_FALSE(cluster::decrypt("secret", "another", encrypted));
+  for (std::size_t at = 0; at < encrypted.size(); ++at) {
+    auto changed = encrypted;
+    changed[at] = static_cast<char>(~changed[at]);
+    CHECK_FALSE(cluster::decrypt("secret", "uid", changed));
+    CHECK_FALSE(cluster::decrypt("secret", "uid", encrypted.substr(0, at)));
+  }
 }
 
 TEST_CASE_METHOD(TwoNodes, "a change from a stale entry is not applied") {

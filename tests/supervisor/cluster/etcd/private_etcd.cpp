@@ -16,8 +16,11 @@
 
 #include <fmt/core.h>
 
+#include <hutch/messages/base64.hpp>
 #include <hutch/messages/time.hpp>
+#include <hutch/providers/http_client/http_client.hpp>
 #include <hutch/providers/posix/fd.hpp>
+#include <hutch/providers/posix/reactor.hpp>
 #include <hutch/providers/storage/tree.hpp>
 
 namespace hutch::test {
@@ -51,7 +54,25 @@ std::string text_of(const std::filesystem::path& file) {
   return text.str();
 }
 
+/// The first field of that name in etcd's JSON, which writes numbers as text.
+std::string field_of(const std::string& json, const std::string& name) {
+  const auto label = json.find('"' + name + "\":");
+  if (label == std::string::npos) {
+    throw std::runtime_error{fmt::format("etcd gave no {}: {}", name, json)};
+  }
+  const auto begin = json.find('"', label + name.size() + 2) + 1;
+  return json.substr(begin, json.find('"', begin) - begin);
+}
+
 }  // namespace
+
+std::vector<std::string> traceable() {
+  // The numbers are PR_SET_PTRACER and PR_SET_PTRACER_ANY.
+  return {"python3", "-c",
+          "import ctypes, os, sys\n"
+          "ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_ulong(-1), 0, 0, 0)\n"
+          "os.execv(sys.argv[1], sys.argv[1:])"};
+}
 
 std::uint16_t free_port() {
   static std::atomic<unsigned> next{std::random_device{}()};
@@ -102,6 +123,7 @@ class PrivateEtcd::Process {
     }
   }
 
+  pid_t pid() const { return pid_; }
   bool ended() const { return ended_; }
 
  private:
@@ -161,6 +183,70 @@ void PrivateEtcd::restart(std::size_t member) {
 
 void PrivateEtcd::signal(int number, std::size_t member) const {
   processes_.at(member)->signal(number);
+}
+
+std::string PrivateEtcd::post(const std::string& method, const std::string& body,
+                              std::size_t member) const {
+  const auto reactor = Reactor::start().value();
+  const http_client::Client client{*reactor};
+  return client
+      .fetch({.method = "POST", .url = url(member) + "/v3/" + method, .direct = true, .body = body},
+             {})
+      .value()
+      .body;
+}
+
+std::string PrivateEtcd::field(const std::string& name, const std::string& method,
+                               const std::string& body) const {
+  return field_of(post(method, body), name);
+}
+
+void PrivateEtcd::fill() const {
+  const auto put = fmt::format(R"({{"key":"{}","value":"{}"}})", to_base64("filler"),
+                               to_base64(std::string(200'000, 'x')));
+  for (int writes = 0; writes < 500; ++writes) {
+    if (post("kv/put", put).find("space exceeded") != std::string::npos) {
+      return;
+    }
+  }
+  throw std::runtime_error{"etcd took 100 MB without reaching its quota"};
+}
+
+void PrivateEtcd::free_space() const {
+  const auto deleted =
+      post("kv/deleterange", fmt::format(R"({{"key":"{}"}})", to_base64("filler")));
+  post("kv/compaction",
+       fmt::format(R"({{"revision":"{}","physical":true}})", field_of(deleted, "revision")));
+  post("maintenance/defragment");
+  post("maintenance/alarm",
+       fmt::format(R"({{"action":"DEACTIVATE","alarm":"NOSPACE","memberID":"{}"}})",
+                   field_of(deleted, "member_id")));
+}
+
+std::size_t PrivateEtcd::leader() const {
+  for (std::size_t member = 0; member < urls_.size(); ++member) {
+    const auto status = post("maintenance/status", "{}", member);
+    if (field_of(status, "leader") == field_of(status, "member_id")) {
+      return member;
+    }
+  }
+  throw std::runtime_error{"etcd has no leader"};
+}
+
+std::shared_ptr<void> PrivateEtcd::stall_disk(std::size_t member) const {
+  const auto log = directory_ / "strace.log";
+  const auto tracer = std::make_shared<Process>(
+      std::vector<std::string>{"strace", "--follow-forks", "--trace=fdatasync",
+                               "--inject=fdatasync:delay_enter=600s",
+                               fmt::format("--attach={}", processes_.at(member)->pid())},
+      log);
+  while (text_of(log).find("attached") == std::string::npos) {
+    if (tracer->ended()) {
+      throw std::runtime_error{"strace did not attach to etcd:\n" + text_of(log)};
+    }
+    std::this_thread::sleep_for(Duration{10});
+  }
+  return tracer;
 }
 
 void PrivateEtcd::launch(std::size_t member) {

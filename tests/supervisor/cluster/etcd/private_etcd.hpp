@@ -24,6 +24,9 @@ struct PrivateEtcdOptions {
   std::vector<std::string> launcher{};
 };
 
+/// A launcher that lets a sibling process trace etcd, where the kernel's Yama module would not.
+std::vector<std::string> traceable();
+
 /// A real etcd of this program's own, which dies with it. Its members throw if it does not start.
 class PrivateEtcd {
  public:
@@ -46,6 +49,28 @@ class PrivateEtcd {
 
   /// Sends a running member a signal, such as SIGSTOP.
   void signal(int number, std::size_t member = 0) const;
+
+  /// Posts JSON to a path beneath /v3/, and gives the answer, which may be a refusal.
+  std::string post(const std::string& method, const std::string& body = "{}",
+                   std::size_t member = 0) const;
+
+  /// The first field called `name` in the answer to such a request.
+  std::string field(const std::string& name, const std::string& method,
+                    const std::string& body) const;
+
+  /// Writes until etcd is at its quota, which the arguments should have made small.
+  void fill() const;
+
+  /// Removes what `fill` wrote, and then takes the steps that docs/cluster.md gives for a full
+  /// etcd.
+  void free_space() const;
+
+  /// The member that leads the others.
+  std::size_t leader() const;
+
+  /// Holds up each `fdatasync` of a member, as a failing disk does, until the result is dropped.
+  /// The member must have been started by `traceable()`.
+  [[nodiscard]] std::shared_ptr<void> stall_disk(std::size_t member) const;
 
  private:
   class Process;
