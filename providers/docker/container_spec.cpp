@@ -87,6 +87,11 @@ json host_config(const DockerOptions& options, const std::vector<PlannedMount>& 
               {"Mounts", json::array()}};
   if (limits.memory) {
     config["Memory"] = config["MemorySwap"] = *limits.memory;
+    // Files in /dev/shm hold memory that no kill frees, so they must leave room for `rm` to run.
+    constexpr std::uint64_t engines_default = std::uint64_t{64} << 20;
+    if (*limits.memory / 2 < engines_default) {
+      config["ShmSize"] = *limits.memory / 2;
+    }
   }
   if (limits.cpus) {
     config["CpuPeriod"] = 100'000;

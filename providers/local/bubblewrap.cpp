@@ -6,6 +6,7 @@
 #include <hutch/providers/local/diagnosis.hpp>
 #include <hutch/providers/local/system_root.hpp>
 #include <hutch/providers/mounts/template_root.hpp>
+#include <hutch/providers/posix/own_programs.hpp>
 
 namespace hutch::local {
 namespace {
@@ -16,28 +17,6 @@ using Arguments = std::vector<std::string>;
 
 void append(Arguments& arguments, const Arguments& more) {
   arguments.insert(arguments.end(), more.begin(), more.end());
-}
-
-Result<std::string> find_program(const fs::path& program) {
-  if (program.has_parent_path()) {
-    std::error_code ignored;
-    return fs::absolute(program, ignored).string();
-  }
-  const fs::path name = program.empty() ? "bwrap" : program;
-  const char* variable = std::getenv("PATH");
-  const std::string_view path = variable != nullptr ? variable : "/usr/local/bin:/usr/bin:/bin";
-  for (std::size_t at = 0; at < path.size();) {
-    const auto folder = path.substr(at, path.find(':', at) - at);
-    at += folder.size() + 1;
-    if (const auto candidate = folder / name;
-        candidate.is_absolute() && ::access(candidate.c_str(), X_OK) == 0) {
-      return candidate.string();
-    }
-  }
-  return fail(Errc::isolation_unavailable,
-              "The local provider needs bubblewrap, and there is no {} on PATH. Install it: "
-              "apt-get install bubblewrap",
-              name.string());
 }
 
 // Nested user namespaces are denied by the guest's seccomp filter. There is no --die-with-parent,
@@ -88,10 +67,37 @@ Result<Arguments> template_layout(Services& services, const SandboxDirectory& di
 
 }  // namespace
 
+// The system's own comes first, since AppArmor may allow user namespaces to that one alone.
+Result<std::string> find_bubblewrap(const fs::path& program) {
+  std::error_code unknown;
+  if (program.has_parent_path()) {
+    return fs::absolute(program, unknown).string();
+  }
+  const fs::path name = program.empty() ? "bwrap" : program;
+  const char* variable = std::getenv("PATH");
+  const std::string_view path = variable != nullptr ? variable : "/usr/local/bin:/usr/bin:/bin";
+  for (std::size_t at = 0; at < path.size();) {
+    const auto folder = path.substr(at, path.find(':', at) - at);
+    at += folder.size() + 1;
+    if (const auto candidate = folder / name;
+        candidate.is_absolute() && ::access(candidate.c_str(), X_OK) == 0) {
+      return candidate.string();
+    }
+  }
+  if (const auto bundled = own_programs_directory() / name;
+      bundled.is_absolute() && ::access(bundled.c_str(), X_OK) == 0) {
+    return bundled.string();
+  }
+  return fail(Errc::isolation_unavailable,
+              "The local provider needs bubblewrap, and there is no {} on PATH. Install it: "
+              "apt-get install bubblewrap",
+              name.string());
+}
+
 Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
                                   const SandboxDirectory& directory, const TemplateInfo* image,
                                   std::uint64_t shared_memory) {
-  HUTCH_LET(path, find_program(program));
+  HUTCH_LET(path, find_bubblewrap(program));
   HUTCH_TRY(directory.folder("tmp", 01777));
   Stage stage;
   const fs::path tree = stage.add(directory.tree());

@@ -17,7 +17,6 @@ target_compile_definitions(hutch_monty
   INTERFACE $<INSTALL_INTERFACE:HUTCH_INSTALLED_MONTY_WORKER="$<INSTALL_PREFIX>/${folder}/monty">)
 set_property(SOURCE locate.cpp PROPERTY COMPILE_DEFINITIONS
   HUTCH_MONTY_PACKAGE="${HUTCH_MONTY_PACKAGE}"
-  HUTCH_MONTY_IN_PREFIX="${folder}/monty"
   HUTCH_MONTY_AT_BUILD="${worker}")
 
 if(worker)

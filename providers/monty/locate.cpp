@@ -5,6 +5,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/monty/monty.hpp>
+#include <hutch/providers/posix/own_programs.hpp>
 
 // monty.hpp defines it in a program that is built against an installed Hutch.
 extern "C" [[gnu::weak]] const char* const hutch_installed_monty_worker;
@@ -23,9 +24,8 @@ bool is_program(const std::filesystem::path& path) {
 
 std::vector<std::filesystem::path> usual_places() {
   std::vector<std::filesystem::path> places;
-  std::error_code unknown;
-  if (const auto self = std::filesystem::read_symlink("/proc/self/exe", unknown); !unknown) {
-    places.push_back(self.parent_path().parent_path() / HUTCH_MONTY_IN_PREFIX);
+  if (const auto own = own_programs_directory(); !own.empty()) {
+    places.push_back(own / "monty");
   }
   if (&hutch_installed_monty_worker != nullptr) {
     places.emplace_back(hutch_installed_monty_worker);

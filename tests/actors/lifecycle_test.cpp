@@ -200,6 +200,23 @@ TEST_CASE_METHOD(Scripted, "a forced destroy cancels a start, even past a full q
   CHECK_FALSE(world->exists("s"));
 }
 
+TEST_CASE_METHOD(Scripted, "a forced destroy that cuts a pause or a resume short loses nothing") {
+  const std::string step = GENERATE("pause", "resume");
+  const bool stubborn = GENERATE(false, true);
+  CAPTURE(step, stubborn);
+  const auto box = open();
+  auto waiting = must(box.spawn({.shell = "hang"})).wait_async();
+  const auto gate = world->hold_once(step, stubborn);
+  auto pausing = box.pause_async();
+  auto resuming = box.ensure_running_async();
+  REQUIRE(gate->reached());
+  must(box.destroy({.force = true}));
+  CHECK(must(waiting.get()).ending == Ending::killed);
+  CHECK(error_of((step == "pause" ? pausing : resuming).get()).code == Errc::cancelled);
+  gate->open();
+  CHECK(eventually([&] { return !world->exists("s"); }));
+}
+
 TEST_CASE_METHOD(Scripted, "a step that ignores a forced destroy keeps its id until all is gone") {
   const auto box = open();
   const auto gate = world->hold_once("create", true);

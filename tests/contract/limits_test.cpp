@@ -57,6 +57,17 @@ TEST_CASE_METHOD(Limited, "a memory hog ends as out of memory, and its sandbox l
   CHECK(must(limited.exec({.shell = memory_hog})).ending == Ending::out_of_memory);
 }
 
+TEST_CASE_METHOD(Limited, "a full /dev/shm leaves the memory to empty it",
+                 "[limits][commands][unix]") {
+  const auto limited = with({.memory = 32 * mebibyte});
+  if (lacks_cgroups(limited.start())) {
+    return;
+  }
+  const auto run = must(limited.exec({.shell = fill("/dev/shm/big", 128)}));
+  CHECK_THAT(run.err, Contains("No space left"));
+  output_of(limited, "rm /dev/shm/big");
+}
+
 TEST_CASE_METHOD(Limited, "a fork storm leaves its sandbox stoppable and its neighbour working",
                  "[limits][processes][unix]") {
   constexpr std::uint32_t most = 32;

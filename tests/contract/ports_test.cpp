@@ -1,4 +1,5 @@
 #include <netinet/in.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -88,6 +89,28 @@ TEST_CASE_METHOD(PortsContract, "a port's URL works until the sandbox stops", "[
 
   must(box.stop());
   CHECK_FALSE(connect_to(url));
+}
+
+TEST_CASE_METHOD(PortsContract, "a port's URL serves only the runtime's own user", "[networking]") {
+  // The run of this suite as an ordinary user has no second user to try.
+  if (::geteuid() != 0) {
+    return;
+  }
+  serve();
+  const auto url = must(box.port_url(8123));
+  const auto reply_to = [&](uid_t user) {
+    // A socket belongs to the file-system user of the thread that makes it.
+    ::setfsuid(user);
+    const auto client = connect_to(url);
+    ::setfsuid(0);
+    ::send(client.get(), "hello", 5, MSG_NOSIGNAL);
+    ::shutdown(client.get(), SHUT_WR);
+    std::array<char, 16> reply{};
+    ::recv(client.get(), reply.data(), reply.size(), MSG_WAITALL);
+    return std::string{reply.data()};
+  };
+  CHECK(reply_to(65532).empty());
+  CHECK(reply_to(0) == "hello");
 }
 
 TEST_CASE_METHOD(PortsContract, "a stop ends the connections to a sandbox", "[networking]") {

@@ -23,6 +23,54 @@ TEST_CASE_METHOD(Contract, "a process is listed while it runs and readable after
   CHECK(must(box.process(process.pid()).info()).exit_code == 4);
 }
 
+TEST_CASE_METHOD(Contract, "a pid that Hutch gives names no process inside the sandbox",
+                 "[processes][unix]") {
+  std::vector<Process> sleepers;
+  sleepers.reserve(3);
+  for (int count = 0; count < 3; ++count) {
+    sleepers.push_back(must(box.spawn({.argv = {"sleep", "100"}})));
+  }
+  for (const auto& sleeper : sleepers) {
+    // Signal 0 sends nothing, so this is safe for a provider that does not confine.
+    CHECK_FALSE(must(box.exec({.shell = "kill -0 " + std::to_string(sleeper.pid())})).ok());
+    CHECK(sleeper.pid() > 4'194'304);
+  }
+}
+
+TEST_CASE_METHOD(Contract, "a sandbox is idle only once its processes use no CPU",
+                 "[processes][unix][files]") {
+  const auto working = must(runtime.sandbox("working", {.expiry = {.idle = 1s}}));
+  const auto resting = must(runtime.sandbox("resting", {.expiry = {.idle = 3s}}));
+  // The job works for at most a minute, in case the test does not get to end it.
+  output_of(working,
+            "nohup sh -c 'end=$(($(date +%s) + 60)); "
+            "while [ ! -e done ] && [ $(date +%s) -lt $end ]; do :; done; exec sleep 100' "
+            ">/dev/null 2>&1 &");
+  output_of(resting, "nohup sleep 100 >/dev/null 2>&1 &");
+  const auto stops = [](const Sandbox& sandbox) {
+    return eventually([&] { return must(sandbox.status()) == Status::stopped; }, 30s);
+  };
+  CHECK(stops(resting));
+  REQUIRE(must(working.status()) == Status::running);
+  must(working.files().write("done", ""));
+  CHECK(stops(working));
+}
+
+TEST_CASE_METHOD(Contract, "a forced destroy that meets a pause kills the commands",
+                 "[processes][unix][pause]") {
+  const auto process = must(box.spawn({.argv = {"sleep", "100"}}));
+  auto waiting = process.wait_async();
+  auto pausing = box.pause_async();
+  if (GENERATE(true, false)) {
+    REQUIRE(eventually([&] { return must(box.status()) == Status::paused; }));
+  }
+  must(box.destroy({.force = true}));
+  CHECK(must(waiting.get()).ending == Ending::killed);
+  const auto paused = pausing.get();
+  CHECK(
+      (paused || paused.error().code == Errc::cancelled || paused.error().code == Errc::destroyed));
+}
+
 TEST_CASE_METHOD(Contract, "a wait that is given up leaves the process running",
                  "[processes][unix]") {
   const auto process = must(box.spawn({.argv = {"sleep", "100"}}));

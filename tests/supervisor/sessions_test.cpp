@@ -235,7 +235,7 @@ TEST_CASE_METHOD(Scripted, "lost files stay news across a restart, until a start
   spec.on_start = [](const HookContext& /*hook*/) { throw std::runtime_error{"no luck"}; };
   start_runtime(5min, directory / "state");
   CHECK(error_of(open().start()).code == Errc::hook_failed);
-  spec.on_start = nullptr;
+  spec.on_start = {};
   start_runtime(5min, directory / "state");
   CHECK(must(open().start()).replaced);
   start_runtime(5min, directory / "state");

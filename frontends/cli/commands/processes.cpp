@@ -287,7 +287,7 @@ const Registration logs_command{[] {
   return on_server(
       {.name = "logs",
        .summary = "Print a command's output",
-       .examples = {{"hutch logs chat-42 3 --follow"}},
+       .examples = {{"hutch logs chat-42 5000003 --follow"}},
        .positionals = {name_positional(), pid_positional()},
        .options = {{"--follow", "", "Go on until it ends, and exit with its status", false, "-f"}}},
       logs);
@@ -297,7 +297,7 @@ const Registration kill_command{[] {
   return on_server(
       {.name = "kill",
        .summary = "End a command and all that it started",
-       .examples = {{"hutch kill chat-42 3"}},
+       .examples = {{"hutch kill chat-42 5000003"}},
        .positionals = {name_positional(), pid_positional()},
        .options = {{"--signal", "SIGNAL", "Only send it this signal, such as TERM or 15"}}},
       kill);

@@ -8,6 +8,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/limits/delegation.hpp>
+#include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/mounts/template_root.hpp>
@@ -71,7 +72,8 @@ Result<std::string> check_storage() {
 }
 
 Result<std::string> check_bubblewrap(const Trial& host) {
-  HUTCH_LET(result, host.exec({.argv = {"bwrap", "--version"}}));
+  HUTCH_LET(program, local::find_bubblewrap());
+  HUTCH_LET(result, host.exec({.argv = {program, "--version"}}));
   if (!result.ok()) {
     return fail(Errc::isolation_unavailable,
                 "Cannot run bwrap ({}); install bubblewrap: apt install bubblewrap",

@@ -282,8 +282,10 @@ void Custodian::admit(const HoldingPtr& holding, Arrival arrival,
       end_load(holding, sandbox);
     });
   };
-  custody_.admit({arrival, {.record = holding->latest()}, checkpoint.name, checkpoint.created_at},
-                 estate_.parts.inbox.expect<SandboxRef>(admitted));
+  Admission admission{
+      .arrival = arrival, .checkpoint = checkpoint.name, .checkpoint_time = checkpoint.created_at};
+  admission.luggage.record = holding->latest();
+  custody_.admit(std::move(admission), estate_.parts.inbox.expect<SandboxRef>(admitted));
 }
 
 void Custodian::end_load(const HoldingPtr& holding, Result<SandboxRef> loaded) {

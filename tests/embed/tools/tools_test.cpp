@@ -62,7 +62,7 @@ TEST_CASE_METHOD(Toolbox, "only the provider's tools are listed, and another is 
     CHECK(Json::parse(tool.input_schema)["type"] == "object");
   }
   CHECK(names == "read_file write_file edit_file list_files checkpoint restore ");
-  const auto error = error_of(limited.call("kill_process", R"({"pid": 1})"));
+  const auto error = error_of(limited.call("kill_process", R"({"pid": 5000001})"));
   CHECK(error.code == Errc::feature_not_supported);
   CHECK(error.message == "Sandbox does not support processes");
   CHECK(error_of(tools.call("computer_screenshot", "")).feature == "computer");
@@ -81,8 +81,8 @@ TEST_CASE_METHOD(Toolbox, "long output is cut, and the note leads to the rest") 
   const auto cut = facts("execute_command", R"({"command": "seq 1000"})");
   CHECK(cut["stdout"].get<std::string>().starts_with("801\n"));
   CHECK_THAT(cut["note"].get<std::string>(),
-             Contains("last 200 of 1000 lines") && Contains("get_process_output with pid 1"));
-  const auto whole = facts("get_process_output", R"({"pid": 1, "tail": 0})");
+             Contains("last 200 of 1000 lines") && Contains("get_process_output with pid 5000001"));
+  const auto whole = facts("get_process_output", R"({"pid": 5000001, "tail": 0})");
   CHECK(whole["stdout"].get<std::string>().starts_with("1\n2\n"));
   CHECK(!whole.contains("note"));
 
@@ -95,26 +95,27 @@ TEST_CASE_METHOD(Toolbox, "long output is cut, and the note leads to the rest") 
 
 TEST_CASE_METHOD(Toolbox, "a kill reports the command and its last 50 lines") {
   CHECK(facts("execute_command",
-              R"({"command": "seq 60; sleep 600", "background": true})")["pid"] == 1);
+              R"({"command": "seq 60; sleep 600", "background": true})")["pid"] == 5000001);
   CHECK(eventually([&] {
-    return text("get_process_output", R"({"pid": "1", "tail": 1})").starts_with("60\n");
+    return text("get_process_output", R"({"pid": "5000001", "tail": 1})").starts_with("60\n");
   }));
-  CHECK(facts("get_process_output", R"({"pid": 1, "wait": 0.01})")["running"] == true);
-  CHECK(text("list_processes", "") == "pid 1, running: seq 60; sleep 600\n");
+  CHECK(facts("get_process_output", R"({"pid": 5000001, "wait": 0.01})")["running"] == true);
+  CHECK(text("list_processes", "") == "pid 5000001, running: seq 60; sleep 600\n");
 
-  const auto killed = facts("kill_process", R"({"pid": 1})");
+  const auto killed = facts("kill_process", R"({"pid": 5000001})");
   CHECK(killed["killed"] == true);
   CHECK(killed["command"] == "seq 60; sleep 600");
   CHECK(killed["stdout"].get<std::string>().starts_with("11\n"));
-  CHECK(facts("kill_process", R"({"pid": 1})")["killed"] == false);
-  CHECK(facts("get_process_output", R"({"pid": 1, "wait": true})")["ending"] == "killed");
+  CHECK(facts("kill_process", R"({"pid": 5000001})")["killed"] == false);
+  CHECK(facts("get_process_output", R"({"pid": 5000001, "wait": true})")["ending"] == "killed");
 }
 
 TEST_CASE_METHOD(Toolbox, "a running command that has printed nothing is said to buffer, maybe") {
   text("execute_command", R"({"command": "sleep 600", "background": true})");
-  CHECK_THAT(facts("get_process_output", R"({"pid": 1})").value("note", ""), Contains("python -u"));
-  CHECK_THAT(text("get_process_output", R"({"pid": 1})"), Contains("python -u"));
-  CHECK(!facts("kill_process", R"({"pid": 1})").contains("note"));
+  CHECK_THAT(facts("get_process_output", R"({"pid": 5000001})").value("note", ""),
+             Contains("python -u"));
+  CHECK_THAT(text("get_process_output", R"({"pid": 5000001})"), Contains("python -u"));
+  CHECK(!facts("kill_process", R"({"pid": 5000001})").contains("note"));
 }
 
 TEST_CASE_METHOD(Toolbox, "an unknown pid is a plain answer, and starts nothing") {
@@ -171,7 +172,7 @@ TEST_CASE_METHOD(Toolbox, "cancelling a call that was answered kills nothing") {
     stop.request_stop();
     tools.cancel(id);
   }
-  CHECK(facts("get_process_output", R"({"pid": 1, "wait": 0.1})")["running"] == true);
+  CHECK(facts("get_process_output", R"({"pid": 5000001, "wait": 0.1})")["running"] == true);
   CHECK(running() == rounds);
 }
 

@@ -28,6 +28,7 @@ class Script {
   /// Waits until its stdout holds `text`.
   void await_output(const std::string& text) const;
 
+  pid_t pid() const { return pid_; }
   void signal(int number) const;
   Finished finish();
 

@@ -157,7 +157,7 @@ TEST_CASE("a client that reads nothing delays no other command, and a cut upload
   CHECK_THAT(cut.read_to_end(), StartsWith("HTTP/1.1 400"));
   CHECK(must(served.call("POST", "s/exec", R"({"argv":["cat","f"]})"))["stdout"] == "old");
   CHECK(must(served.call("GET", "s/processes"))["processes"][0]["running"] == true);
-  must(served.call("DELETE", "s/processes/1"));
+  must(served.call("DELETE", "s/processes/5000001"));
 }
 
 TEST_CASE("sessions, files, variables and tokens outlast the server, and its streams do not") {

@@ -161,13 +161,13 @@ TEST_CASE("an interrupted exec ends its command, and a killed one leaves it to b
   interrupted.await_output("up");
   interrupted.signal(SIGINT);
   CHECK(interrupted.finish().status == 128 + SIGINT);
-  CHECK(must(served.call("GET", "s/processes/1"))["ending"] == "killed");
+  CHECK(must(served.call("GET", "s/processes/5000001"))["ending"] == "killed");
 
   Script killed{exec};
   killed.await_output("up");
   killed.signal(SIGKILL);
   killed.finish();
-  const auto followed = served.sh("hutch exec s -- touch go; hutch logs s 2 --follow");
+  const auto followed = served.sh("hutch exec s -- touch go; hutch logs s 5000002 --follow");
   CHECK(followed.out == "up\non\n");
   CHECK(followed.status == 3);
 
@@ -203,12 +203,13 @@ TEST_CASE("exec fails when a broken connection may have lost some of its stdin")
 
 TEST_CASE("a detached command can be listed, read and killed") {
   const Served served;
-  CHECK(served.sh("hutch exec s -d --json -- sh -c 'echo up; sleep 100'").out == "{\"pid\":1}\n");
-  CHECK(eventually([&] { return served.sh("hutch logs s 1").out == "up\n"; }));
+  CHECK(served.sh("hutch exec s -d --json -- sh -c 'echo up; sleep 100'").out ==
+        "{\"pid\":5000001}\n");
+  CHECK(eventually([&] { return served.sh("hutch logs s 5000001").out == "up\n"; }));
   CHECK_THAT(served.sh("hutch ps s").out,
-             Matches("PID .*\n1 +running .*sh -c echo up; sleep 100\n"));
-  CHECK(served.sh("hutch kill s 1; hutch kill s 1").out ==
-        "Process 1 was killed\nProcess 1 is not running\n");
+             Matches("PID .*\n5000001 +running .*sh -c echo up; sleep 100\n"));
+  CHECK(served.sh("hutch kill s 5000001; hutch kill s 5000001").out ==
+        "Process 5000001 was killed\nProcess 5000001 is not running\n");
   CHECK(Json::parse(served.sh("hutch ps s --json").out)[0]["exit_code"] == 137);
 }
 
@@ -219,7 +220,7 @@ TEST_CASE("kill takes a signal by its name or its number") {
       hutch logs s $pid --follow; echo $?
     done)sh");
   CHECK(run.out == "143\n137\n138\n143\n");
-  CHECK_THAT(served.sh("hutch kill s 1 --signal SIG").err, Contains("a name such as TERM"));
+  CHECK_THAT(served.sh("hutch kill s 5000001 --signal SIG").err, Contains("a name such as TERM"));
 }
 
 TEST_CASE("exec obeys a monty profile's timeout, unless it is given its own") {

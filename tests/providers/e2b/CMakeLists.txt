@@ -2,5 +2,3 @@ hutch_test(e2b_provider LINK hutch::e2b hutch::e2b_wire hutch::hutch hutch_mock_
 
 hutch_contract_test(e2b SOURCES contract/subject.cpp LINK hutch::e2b hutch_served
                     LACKS mounts checkpoints networking limits)
-# Its subject configures Catch2's header.
-set_source_files_properties(contract/subject.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

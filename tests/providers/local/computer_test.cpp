@@ -53,6 +53,12 @@ print(zlib.decompress(chunks[b"IDAT"])[100 * 961 + 1 + 160 * 3:][:3].hex(), end=
   Computer computer = box.computer();
 };
 
+TEST_CASE_METHOD(WithScreen, "a screen that nothing draws on does not keep a sandbox awake") {
+  const auto idle = must(runtime.sandbox("idle", {.expiry = {.idle = std::chrono::seconds{1}}}));
+  must(idle.computer().move({50, 50}));
+  CHECK(eventually([&] { return must(idle.status()) == Status::stopped; }));
+}
+
 TEST_CASE("a sandbox has no screen unless it is asked for", "[computer]") {
   const WithScreen plain{{}};
   CHECK_FALSE(plain.box.capabilities().computer);

@@ -1,5 +1,3 @@
-#define CATCH_CONFIG_EXTERNAL_INTERFACES
-
 #include <cstdlib>
 #include <frontends/server/fixture/served.hpp>
 #include <optional>
