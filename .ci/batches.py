@@ -1,13 +1,11 @@
-"""Divides C++ sources into batches that can be included into one file: batches.py FILE...
+"""Divides C++ sources into batches that can be included into one file, for clang-tidy.
 
-Most of a file's cost, to a compiler or to clang-tidy, is the headers and templates that it shares
-with its neighbours. Two files that define the same private name cannot share a batch. The names
-are found by their place in formatted code, so a clash can be missed: rename one of the two, or put
-the comment "// Compiled alone" into its file.
+Most of a file's cost is the headers and templates that it shares with its neighbours. Two files
+that define the same private name cannot share a batch. The names are found by their place in
+formatted code, so a clash can be missed; `tidy` then splits the batch.
 """
 
 import re
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -21,7 +19,7 @@ DECLARATION = re.compile(
 PARAMETER_NAME = re.compile(r"\s*\w+\s*(=[^,]*)?(?=,|$)|\bconst\b|[&\s]")
 
 # A macro defined before an #include may configure a header, which only its first reader would see.
-ALONE = re.compile(r"// Compiled alone|^#define .*\n(#.*\n|\n)*#include", re.MULTILINE)
+ALONE = re.compile(r"^#define .*\n(#.*\n|\n)*#include", re.MULTILINE)
 
 
 class Batch:
@@ -56,10 +54,3 @@ def batches_of(files, most, renamed=()):
             batches.append(batch := Batch())
         batch.add(file, names)
     return [batch.files for batch in batches] + alone
-
-
-if __name__ == "__main__":
-    # A CMake list that gives each file's batch by number.
-    numbers = {file: number for number, batch in enumerate(batches_of(sys.argv[1:], most=30))
-               for file in batch}
-    print(*(numbers[file] for file in sys.argv[1:]), sep=";", end="")

@@ -1,4 +1,4 @@
-// Compiled alone, so that only a program that exports or imports loads libarchive.
+// This is compiled alone, so that only a program that exports or imports loads libarchive.
 
 #include <hutch/embed/checkpoints.hpp>
 #include <hutch/embed/link.hpp>

@@ -5,12 +5,13 @@ set(completion ${CMAKE_CURRENT_BINARY_DIR}/hutch)
 add_custom_command(OUTPUT ${man_page} ${completion}
   COMMAND hutch-manual ${man_page} ${completion} DEPENDS hutch-manual)
 add_custom_target(hutch_manual ALL DEPENDS ${man_page} ${completion})
+add_dependencies(hutch_installable hutch_manual)
 
 install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES hutch.service DESTINATION lib/systemd/system)
 install(FILES hutch.sysusers DESTINATION lib/sysusers.d RENAME hutch.conf)
-install(FILES ../README.md TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 
 file(READ ../LICENSE hutch_licence)

@@ -21,16 +21,20 @@ uses_apt() {
 
 # Whether a line of a package list is satisfied, given the names of the installed Debian packages.
 is_present() {
-  local package=$1 sign=$2 installed=$3
-  if [[ $installed == *" $package "* ]]; then
-    return 0
-  elif [[ $sign != '<'* ]]; then
-    has "$sign"
-  else
+  local packages=$1 signs=$2 installed=$3 package sign
+  for package in ${packages//|/ }; do
+    [[ $installed != *" $package "* ]] || return 0
+  done
+  for sign in ${signs//|/ }; do
+    if [[ $sign != '<'* ]]; then
+      ! has "$sign" || return 0
     # With apt, a header may belong to another version, so only the package itself will do.
-    ! uses_apt && printf '#if !__has_include(%s)\n#error\n#endif\n' "$sign" |
-      "${CXX:-c++}" -x c++ -E - &>/dev/null
-  fi
+    elif ! uses_apt && printf '#if !__has_include(%s)\n#error\n#endif\n' "$sign" |
+      "${CXX:-c++}" -x c++ -E - &>/dev/null; then
+      return 0
+    fi
+  done
+  return 1
 }
 
 # Prints the packages of the named lists in scripts/packages/ that this machine lacks.
@@ -56,10 +60,11 @@ install_packages() {
     say "install what these Debian packages hold, and run this again: ${missing[*]}"
     return 1
   fi
+  local by_hand="As root, run: apt-get update && apt-get satisfy ${missing[*]@Q}"
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then
     if ! has sudo; then
-      say "packages are missing. As root, run: apt-get install ${missing[*]}"
+      say "packages are missing. $by_hand"
       return 1
     fi
     apt=(sudo "${apt[@]}")
@@ -67,8 +72,8 @@ install_packages() {
   say "installing ${missing[*]}"
   # One unreachable source fails the update, though the others may have all that is needed.
   "${apt[@]}" update >&2 </dev/null || true
-  if ! "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 </dev/null; then
-    say "could not install packages. As root, run: apt-get install ${missing[*]}"
+  if ! "${apt[@]}" satisfy -y --no-install-recommends "${missing[@]}" >&2 </dev/null; then
+    say "could not install packages. $by_hand"
     return 1
   fi
 }

@@ -1,4 +1,4 @@
-find_package(Boost 1.75 REQUIRED)
+find_package(Boost 1.75 CONFIG REQUIRED)
 
 hutch_library(protocol PUBLIC hutch::messages CAF::core)
 # Only Boost.PFR's headers, and only to build: users of the installed library need no Boost.

@@ -65,6 +65,17 @@ Result<Arguments> template_layout(Services& services, const SandboxDirectory& di
   return arguments;
 }
 
+// Root may have unpacked the archive where the sandbox's identity cannot go. Its bubblewrap needs
+// the libraries too, so the whole prefix is staged.
+std::string reachable(const fs::path& program, Stage& stage) {
+  const auto folder = program.parent_path();
+  if (folder.filename() != "hutch" || folder != own_programs_directory()) {
+    return program;
+  }
+  const auto prefix = folder.parent_path().parent_path();
+  return stage.add(prefix) / program.lexically_relative(prefix);
+}
+
 }  // namespace
 
 // The system's own comes first, since AppArmor may allow user namespaces to that one alone.
@@ -104,7 +115,7 @@ Result<guest::Wrapper> bubblewrap(Services& services, const fs::path& program,
   HUTCH_LET(layout, image != nullptr ? template_layout(services, directory, *image, stage)
                                      : system_layout(services, directory, tree, stage));
 
-  Arguments arguments{path};
+  Arguments arguments{reachable(path, stage)};
   append(arguments, namespaces());
   append(arguments, layout);
   append(arguments, {"--bind", tree / "tmp", "/tmp", "--proc", "/proc", "--dev", "/dev"});

@@ -167,7 +167,7 @@ TEST_CASE_METHOD(Scripted,
   must(box.exec({.shell = "x"}));
   must(box.stop());
   world->set_exists("s", false);
-  CHECK(error_of(box.exec({.shell = "x"})).cause == Errc::hook_failed);
+  CHECK(error_of(box.exec({.shell = "x"})).code == Errc::not_ready);
   CHECK(error_of(box.exec({.shell = "x"})).code == Errc::files_lost);
   must(box.exec({.shell = "x"}));
   must(box.stop());

@@ -43,10 +43,10 @@ TEST_CASE_METHOD(Contract, "a sandbox is idle only once its processes use no CPU
   const auto resting = must(runtime.sandbox("resting", {.expiry = {.idle = 3s}}));
   // The job works for at most a minute, in case the test does not get to end it.
   output_of(working,
-            "nohup sh -c 'end=$(($(date +%s) + 60)); "
+            "sh -c 'end=$(($(date +%s) + 60)); "
             "while [ ! -e done ] && [ $(date +%s) -lt $end ]; do :; done; exec sleep 100' "
             ">/dev/null 2>&1 &");
-  output_of(resting, "nohup sleep 100 >/dev/null 2>&1 &");
+  output_of(resting, "sleep 100 >/dev/null 2>&1 &");
   const auto stops = [](const Sandbox& sandbox) {
     return eventually([&] { return must(sandbox.status()) == Status::stopped; }, 30s);
   };

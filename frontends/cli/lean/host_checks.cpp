@@ -76,7 +76,7 @@ Result<std::string> check_bubblewrap(const Trial& host) {
   HUTCH_LET(result, host.exec({.argv = {program, "--version"}}));
   if (!result.ok()) {
     return fail(Errc::isolation_unavailable,
-                "Cannot run bwrap ({}); install bubblewrap: apt install bubblewrap",
+                "Cannot run {} ({}). Install bubblewrap: apt-get install bubblewrap", program,
                 trimmed(result.err));
   }
   return trimmed(result.out);

@@ -26,7 +26,14 @@ Reply serve_unary(Api api, UnaryMethod method, Exchange& exchange) {
 }
 
 Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
-  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  const auto visit = co_await admit(api, exchange);
+  // Of a stream that is refused with a status, the SDKs show only that status.
+  if (!visit && !exchange.refusal_status && !is_absence(visit.error())) {
+    begin_stream(exchange);
+    Result<std::string> refusal = Failure{visit.error()};
+    co_return co_await end_stream(exchange, std::move(refusal));
+  }
+  HUTCH_CO_TRY(visit);
   HUTCH_CO_TRY(expect_type(exchange, stream_content_type));
   RequestMessages messages{exchange, false};
   HUTCH_AWAIT_LET(request, messages.next());
@@ -34,7 +41,7 @@ Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
   if (!request || another) {
     co_return fail(Errc::invalid_argument, "This method takes exactly one message");
   }
-  co_return co_await method(exchange, visit, *request);
+  co_return co_await method(exchange, *visit, *request);
 }
 
 std::string error_frame(const Error& error) {

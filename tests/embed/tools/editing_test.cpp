@@ -27,9 +27,10 @@ const std::string bom = "\xEF\xBB\xBF";
 /// The tools of a sandbox that works in a directory of the host.
 struct Editor {
   explicit Editor(const fs::path& directory)
-      : runtime{{.sandbox = [directory](const SessionContext& /*session*/) {
-          return local_sandbox({.working_directory = "/work", .mounts = {{directory, "/work"}}});
-        }}} {}
+      : Editor{local_sandbox({.working_directory = "/work", .mounts = {{directory, "/work"}}})} {}
+
+  explicit Editor(const std::shared_ptr<Provider>& provider)
+      : runtime{{.sandbox = [provider](const SessionContext& /*session*/) { return provider; }}} {}
 
   Result<ToolResult> read() const { return tools.call("read_file", R"({"path": "file"})"); }
 
@@ -167,7 +168,9 @@ TEST_CASE_METHOD(Project, "a changed file of another user keeps its owner") {
     return;
   }
   host_shell(host.path(), "printf old >file; chown 1234:99 file; chmod 666 file");
-  must(editor.change(GENERATE(false, true), "new"));
+  // In a `local` sandbox, the kernel lets nobody write to the file of a user who is not mapped.
+  const Editor on_host{host_sandbox({.working_directory = host.path()})};
+  must(on_host.change(GENERATE(false, true), "new"));
   CHECK(host_shell(host.path(), "stat -c %u:%g file; cat file") == "1234:99\nnew");
 }
 

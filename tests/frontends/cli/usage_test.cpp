@@ -149,7 +149,7 @@ TEST_CASE("without bubblewrap, run and doctor say how to get it") {
 
   const auto doctor = sh(hutch + "doctor");
   CHECK(doctor.status == 1);
-  CHECK_THAT(doctor.out, Contains("failed   bubblewrap") && Contains("apt install bubblewrap"));
+  CHECK_THAT(doctor.out, Contains("failed   bubblewrap") && Contains("apt-get install bubblewrap"));
 }
 
 TEST_CASE("with user namespaces denied, run and doctor name the cause") {

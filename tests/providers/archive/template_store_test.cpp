@@ -116,9 +116,10 @@ TEST_CASE_METHOD(Shelf, "of an index's variants, the first that this machine run
                        R"("annotations":{{"org.opencontainers.image.ref.name":"{}"}}}})",
                        base.read(name + ".digest").substr(0, 71), variant, tag);
   };
+  int imports = 0;
   const auto import_index = [&](const std::string& first, const std::string& second) {
     base.write("image/index.json", fmt::format(R"({{"manifests":[{},{}]}})", first, second));
-    return import("image", std::to_string(first.size()));
+    return import("image", std::to_string(++imports));
   };
   CHECK(read(must(import_index(entry("a", "", ""), entry("b", "v2", ""))), "which") == "a\n");
   CHECK(read(must(import_index(entry("a", "v99", ""), entry("b", "", ""))), "which") == "b\n");

@@ -180,7 +180,7 @@ TEST_CASE("a failed pull is reported in the engine's words, and a full disk as s
     request.method == "POST" ? peer.reply(200, line) : peer.reply(404, "{}");
   }};
   const auto error = start_error({.host = "tcp" + mock.url().substr(4)});
-  CHECK(error.cause == cause);
+  CHECK(error.cause.value_or(error.code) == cause);
   CHECK_THAT(error.message, Contains("says: layer: "));
 }
 

@@ -43,7 +43,7 @@ struct HostDirectory {
   std::string refusal() const {
     const auto before = describe();
     const auto error = start_error(options);
-    CHECK(error.cause == Errc::mount_failed);
+    CHECK(error.code == Errc::mount_failed);
     CHECK(describe() == before);
     return error.message;
   }

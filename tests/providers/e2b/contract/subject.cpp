@@ -12,7 +12,8 @@ std::optional<Served> server;
 
 /// Gives each test case a server of its own.
 struct ServerPerCase : Catch::TestEventListenerBase {
-  using TestEventListenerBase::TestEventListenerBase;
+  using Base = Catch::TestEventListenerBase;
+  using Base::Base;
 
   void sectionStarting(const Catch::SectionInfo& /*section*/) override { ++depth; }
 
