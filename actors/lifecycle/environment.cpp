@@ -91,7 +91,9 @@ Result<void> Environment::save(const Step& step, const std::filesystem::path& di
                                bool pause) {
   HUTCH_LET(found, exists(step));
   if (!found) {
-    return fail(Errc::sandbox_lost, "The sandbox's files are gone, so there is nothing to save");
+    return fail(Errc::files_lost,
+                "The sandbox's files were lost, so there is nothing to save. It now holds none, "
+                "and its next start makes it anew");
   }
   auto saved = guarded("The provider", [&]() -> Result<void> {
     if (pause) {

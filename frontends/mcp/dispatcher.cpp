@@ -113,16 +113,28 @@ void Dispatcher::call(const Message& message, const Client& client, const Outlet
 
 void Dispatcher::cancel(const Message& message, const Client& client) {
   const auto key = key_of(client, message.cancelled_id);
+  if (!stop_call(key) && !client.id.empty()) {
+    // Another node may be serving the call.
+    Tools{client.sandbox}.cancel(key);
+  }
+}
+
+void Dispatcher::call_off(const Packet& packet, const Client& client) {
+  for (const auto& message : packet.messages) {
+    if (message.wants_answer()) {
+      stop_call(key_of(client, message.id));
+    }
+  }
+}
+
+// Says whether such a call was under way here.
+bool Dispatcher::stop_call(const std::string& key) {
   std::unique_lock lock{mutex_};
   const auto found = calls_.find(key);
   auto stop = found == calls_.end() ? std::stop_source{std::nostopstate} : found->second;
   lock.unlock();
-  if (stop.stop_possible()) {
-    stop.request_stop();
-  } else if (!client.id.empty()) {
-    // Another node may be serving the call.
-    Tools{client.sandbox}.cancel(key);
-  }
+  stop.request_stop();
+  return stop.stop_possible();
 }
 
 std::optional<Fault> Dispatcher::admit(const std::string& key, const std::stop_source& stop) {

@@ -38,6 +38,9 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
 
   void dispatch(const Packet& packet, const Client& client, const Outlet& outlet);
 
+  /// Cancels those of a packet's calls that are still under way.
+  void call_off(const Packet& packet, const Client& client);
+
   /// Waits up to this long until every message has been answered.
   void await_answers(Duration limit);
 
@@ -48,6 +51,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void dispatch(const Message& message, const Client& client, const Outlet& outlet);
   void call(const Message& message, const Client& client, const Outlet& outlet);
   void cancel(const Message& message, const Client& client);
+  bool stop_call(const std::string& key);
   std::optional<Fault> admit(const std::string& key, const std::stop_source& stop);
   void dismiss(const std::string& key);
 

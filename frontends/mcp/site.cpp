@@ -149,11 +149,17 @@ class Endpoint {
       co_return http::json_response(400, fault_reply(first.id, *first.fault));
     }
     HUTCH_AWAIT_LET(sandbox, open(exchange.request.parameter("name")));
+    const bool wants_answer = std::ranges::any_of(packet.messages, &Message::wants_answer);
+    if (wants_answer && exchange.left().stop_requested()) {
+      co_return fail(Errc::cancelled, "The client left before its request began");
+    }
+    const Client client{sandbox, client_id, port_url_};
     const auto mail = std::make_shared<Mail>();
-    dispatcher_->dispatch(packet, {sandbox, client_id, port_url_}, outlet_to(mail));
-    if (std::ranges::none_of(packet.messages, &Message::wants_answer)) {
+    dispatcher_->dispatch(packet, client, outlet_to(mail));
+    if (!wants_answer) {
       co_return http::Response{.status = 202};
     }
+    const std::stop_callback on_leaving{exchange.left(), [&] { drop_if_waiting(packet, client); }};
     http::Headers headers;
     if (first.method == Method::initialize) {
       headers.emplace_back("Mcp-Session-Id", make_uid());
@@ -162,7 +168,18 @@ class Endpoint {
     co_return co_await delivery;
   }
 
-  // A client that goes away cancels nothing, as the specification says.
+  // Calls that still wait for the sandbox to start are dropped when their client leaves. One of
+  // them could otherwise use up the report of lost files, which the client's retry must get.
+  void drop_if_waiting(const Packet& packet, const Client& client) const {
+    client.sandbox.status_async().then(
+        [dispatcher = dispatcher_, packet, client](const Result<Status>& status) {
+          if (status == Status::starting) {
+            dispatcher->call_off(packet, client);
+          }
+        });
+  }
+
+  // A client that goes away cancels no call that has begun, as the specification says.
   Reply deliver(Exchange& exchange, std::shared_ptr<Mail> mail, http::Headers headers) const {
     const bool may_stream = takes_events(exchange.request);
     const http::Timer timer{keep_alive_, [mail] {

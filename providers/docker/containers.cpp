@@ -110,11 +110,16 @@ Result<Containers> Containers::open_with_mounts(const Step& step, const DockerOp
   HUTCH_LET(containers, open(step, options));
   HUTCH_LET(mounts, plan_mounts(step, containers.engine_.address()));
   containers.mounts_ = std::move(mounts);
+  if (options.user.empty()) {
+    HUTCH_LET(owner, owner_of_mounted_home(containers.engine_, containers.mounts_));
+    containers.user_ = std::move(owner);
+  }
   return std::move(containers);
 }
 
 Containers::Containers(const Step& step, const DockerOptions& options, Engine engine)
     : options_(options),
+      user_(options.user),
       engine_(std::move(engine)),
       services_(step.services),
       state_(step.services.state()),
@@ -161,7 +166,7 @@ Result<std::optional<Container>> Containers::find() const {
 }
 
 std::string Containers::settings() const {
-  return json::array({options_.user, host_config(options_, mounts_)})
+  return json::array({user_, host_config(options_, mounts_)})
       .dump(-1, ' ', true, json::error_handler_t::replace);
 }
 
@@ -206,8 +211,8 @@ Result<Container> Containers::make(json config, Container container) const {
                    {base_label, container.base},
                    {settings_label, container.settings},
                    {owns_image_label, container.owns_image ? "true" : "false"}}}});
-  if (!options_.user.empty()) {
-    config["User"] = options_.user;
+  if (!user_.empty()) {
+    config["User"] = user_;
   }
   if (const auto marker = state_.path() / used_marker; !std::filesystem::exists(marker)) {
     HUTCH_TRY(store(marker, "contexts\n"));

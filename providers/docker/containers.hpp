@@ -72,6 +72,8 @@ class Containers {
   Result<Container> make(nlohmann::json config, Container container) const;
 
   const DockerOptions& options_;
+  /// Empty for the image's own.
+  std::string user_;
   Engine engine_;
   Services& services_;
   StateDirectory& state_;

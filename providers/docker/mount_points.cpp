@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <filesystem>
 
 #include <nlohmann/json.hpp>
@@ -78,6 +81,23 @@ Result<void> check_mount_points(const Engine& engine, const std::string& contain
     }
   }
   return {};
+}
+
+Result<std::string> owner_of_mounted_home(const Engine& engine,
+                                          const std::vector<PlannedMount>& mounts) {
+  const auto home = std::find_if(mounts.begin(), mounts.end(), [](const PlannedMount& planned) {
+    return normal_path(planned.state.mount.guest) == home_path;
+  });
+  struct stat status {};
+  if (home == mounts.end() || engine.address().unix_socket.empty() ||
+      ::stat(home->source.c_str(), &status) != 0 || status.st_uid == 0) {
+    return "";
+  }
+  HUTCH_LET(info, engine.call("GET", "/info"));
+  const auto security = info.value("SecurityOptions", nlohmann::json{}).dump();
+  const bool maps_users = security.find("name=rootless") != std::string::npos ||
+                          security.find("name=userns") != std::string::npos;
+  return maps_users ? "" : fmt::format("{}:{}", status.st_uid, status.st_gid);
 }
 
 Result<void> install_programs(const Engine& engine, const std::string& container,

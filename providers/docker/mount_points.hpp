@@ -15,6 +15,11 @@ namespace hutch::docker {
 Result<void> check_mount_points(const Engine& engine, const std::string& container,
                                 const std::vector<PlannedMount>& mounts);
 
+/// "UID:GID" of the owner of a directory that is mounted as the home, since no other user may be
+/// able to work in it. Empty if there is none, if that is root, or if the engine maps users.
+Result<std::string> owner_of_mounted_home(const Engine& engine,
+                                          const std::vector<PlannedMount>& mounts);
+
 /// Copies the agent and the guest into the container, and makes the home directory if that is
 /// wanted and no mount covers it. Fails if a mount is where the programs go.
 Result<void> install_programs(const Engine& engine, const std::string& container,

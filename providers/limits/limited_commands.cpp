@@ -45,6 +45,8 @@ class LimitedEvents final : public CommandEvents {
   void finished(Result<Exit> exit) override {
     if (exit && ended_by_sigkill(*exit)) {
       blame_limit(*exit);
+    } else if (exit && exit->ending == Ending::exited && exit->exit_code != 0) {
+      mention_memory_kills();
     }
     if (!disk_) {
       events_->finished(std::move(exit));
@@ -55,6 +57,18 @@ class LimitedEvents final : public CommandEvents {
   }
 
  private:
+  // A parent such as `make` may fail without saying that its child was killed, or why.
+  void mention_memory_kills() {
+    if (const auto now = oom_kills_->count(); now > memory_kills_) {
+      const auto kills = now - memory_kills_;
+      events_->output(notices_,
+                      Bytes{fmt::format("hutch: memory ran out while this command ran, and the "
+                                        "kernel killed {} process{}\n",
+                                        kills, kills == 1 ? "" : "es")},
+                      {});
+    }
+  }
+
   void blame_limit(Exit& exit) {
     if (oom_kills_->count() > memory_kills_) {
       exit.ending = Ending::out_of_memory;

@@ -205,11 +205,12 @@ class LocalProvider final : public Provider {
     return site;
   }
 
-  // Files in /dev/shm hold memory that no kill frees, so they must leave room for `rm` to run.
+  // Files in /dev/shm hold memory that no kill frees, so they must leave room for `rm` to run,
+  // even when several sandboxes have filled theirs.
   std::uint64_t shared_memory(const Step& step) const {
     const auto host = step.services.shared<HostMemory>().size;
     return options_.shared_memory.value_or(
-        std::min(options_.limits.memory.value_or(host) / 2, host / 4));
+        std::min(options_.limits.memory.value_or(host) / 2, host / 16));
   }
 
   Result<void> start_guest(const Step& step) {

@@ -35,7 +35,7 @@ struct LocalOptions {
   /// Whether it has a screen, a mouse and a keyboard. They need Xvfb and xdotool in the sandbox.
   bool computer = false;
   ScreenSize screen{};
-  /// The size of /dev/shm in bytes. By default half of `limits.memory`, and at most a quarter of
+  /// The size of /dev/shm in bytes. By default half of `limits.memory`, and at most a sixteenth of
   /// the memory that the runtime may use.
   std::optional<std::uint64_t> shared_memory{};
 };

@@ -21,6 +21,9 @@ std::optional<sockaddr_in> address_of(const Fd& socket, decltype(::getsockname)*
   return address;
 }
 
+// With this, a socket that is bound to the loopback device is found as well as one that is not.
+constexpr unsigned loopback_index = 1;
+
 // Asks the kernel for the TCP socket that has these two ends. See sock_diag(7).
 std::optional<inet_diag_msg> find_socket(const sockaddr_in& local, const sockaddr_in& remote) {
   struct {
@@ -36,7 +39,7 @@ std::optional<inet_diag_msg> find_socket(const sockaddr_in& local, const sockadd
                        .idiag_dport = remote.sin_port,
                        .idiag_src = {local.sin_addr.s_addr},
                        .idiag_dst = {remote.sin_addr.s_addr},
-                       .idiag_if = 0,
+                       .idiag_if = loopback_index,
                        .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
   struct {
     nlmsghdr header;

@@ -45,7 +45,13 @@ Result<bool> SandboxDirectory::exists() const {
     return fail(Errc::already_exists, "{} holds a sandbox whose id has the same hash; pick another",
                 path_.string());
   }
-  return true;
+  // A label can outlive its tree if a destroy on a full disk was cut short, or by the user's hand.
+  return ::access(tree().c_str(), F_OK) == 0 || errno != ENOENT;
+}
+
+void SandboxDirectory::remove_bare_label() const {
+  ::unlink((path_ / "label").c_str());
+  ::rmdir(path_.c_str());
 }
 
 Result<void> SandboxDirectory::create() const {
@@ -88,6 +94,7 @@ Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mo
 Result<void> SandboxDirectory::destroy() const {
   HUTCH_LET(found, exists());
   if (!found) {
+    remove_bare_label();
     return {};
   }
   const auto scratch = step_.services.state().scratch();
@@ -146,6 +153,10 @@ Result<void> SandboxDirectory::hand_over(const std::filesystem::path& directory,
 }
 
 Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {
+  HUTCH_LET(found, exists());
+  if (!found) {
+    remove_bare_label();
+  }
   if (::symlink(label_of(step_.id).c_str(), (built / "label").c_str()) != 0 ||
       (::mkdir(path_.parent_path().c_str(), 0700) != 0 && errno != EEXIST) ||
       std::rename(built.c_str(), path_.c_str()) != 0) {

@@ -41,6 +41,7 @@ class SandboxDirectory {
 
  private:
   Result<void> hand_over(const std::filesystem::path& directory, mode_t mode) const;
+  void remove_bare_label() const;
   Result<void> publish(const std::filesystem::path& built) const;
 
   const Step& step_;

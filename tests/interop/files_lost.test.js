@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { rm, writeFile } from 'node:fs/promises'
+import { readdir, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { test } from 'node:test'
 
@@ -88,4 +88,18 @@ test('a model is told by whichever tool it calls first', async (t) => {
     assert.match(content.at(-1).text, lostWithCode)
     assert.equal((await agent.run('ls')).stdout, '')
   }
+})
+
+test('a snapshot is refused as files_lost, and so is a sandbox with only its label', async () => {
+  await server.sh('saved', 'touch earlier')
+  await server.end('SIGTERM')
+  const sandboxes = join(server.directory, 'state/local')
+  for (const name of await readdir(sandboxes)) {
+    await rm(join(sandboxes, name, 'tree'), { recursive: true })
+  }
+  await server.start()
+  for (const [route, body] of [['snapshot', {}], ['exec', { shell: 'touch ran' }]]) {
+    assert.equal((await server.ask('POST', `saved/${route}`, body)).body.error.code, 'files_lost')
+  }
+  assert.equal(await server.sh('saved', 'ls'), '')
 })

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { mkdir, mkdtemp, readdir, symlink } from 'node:fs/promises'
+import { mkdir, mkdtemp, readdir, symlink, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { test } from 'node:test'
 
@@ -105,4 +105,12 @@ test('--temporary keeps nothing, and tells the model so', async (t) => {
   const both = rawStdio(t, ['--temporary', '--session', 's'], env)
   assert.deepEqual(await both.exit, [125, null])
   assert.match(await both.stderr, /--temporary keeps nothing/)
+})
+
+test('the model is told when its profile will delete the kept files', async (t) => {
+  const { open } = await newUser(t)
+  const config = join(await mkdtemp(join(directory, 'config-')), 'hutch.toml')
+  await writeFile(config, '[profiles.local]\nlifetime = "2h"\nidle = "5m"\non_idle = "destroy"\n')
+  const instructions = (await open('--config', config)).client.getInstructions()
+  assert.match(instructions, /deleted once the sandbox is 2h old.*idle for 5m/)
 })

@@ -10,6 +10,7 @@
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/mcp/stdio.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
 #include <hutch/providers/provider.hpp>
 #include <hutch/providers/storage/state_directory.hpp>
 
@@ -55,8 +56,17 @@ SessionCallback with_keeping(std::shared_ptr<KeptSession> kept, SessionCallback 
       kept->mark_used();
       return next(context);
     };
-    spec.instructions = [kept, next = std::move(spec.instructions)](std::string text) {
+    spec.instructions = [kept, expiry = spec.expiry,
+                         next = std::move(spec.instructions)](std::string text) {
       text += "\nWhen the client leaves, processes end, and files and checkpoints are kept.";
+      if (expiry.lifetime && expiry.on_lifetime == ExpiryAction::destroy) {
+        text += fmt::format(" The files are deleted once the sandbox is {} old.",
+                            format_duration(*expiry.lifetime));
+      }
+      if (expiry.idle && expiry.on_idle == ExpiryAction::destroy) {
+        text += fmt::format(" The files are deleted once the sandbox has been idle for {}.",
+                            format_duration(*expiry.idle));
+      }
       if (kept->is_second_choice()) {
         text +=
             " Another window is using the usual sandbox, so this is a separate one: the two "

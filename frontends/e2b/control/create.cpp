@@ -108,8 +108,10 @@ Reply create(Api api, Exchange& exchange) {
   co_return http::json_response(201, handle_json(api.context, info));
 }
 
-Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout, const Profile& profile) {
-  HUTCH_AWAIT_LET(box, source.fork_async("e2b-" + make_uid()));
+Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout, const Profile& profile,
+                                    std::stop_token left) {
+  const CallOptions until_left{.stop = std::move(left)};
+  HUTCH_AWAIT_LET(box, source.fork_async("e2b-" + make_uid(), until_left));
   HUTCH_AWAIT_LET(info, box.info_async());
   const auto action = terms_of(info).value_or(Terms{}).on_timeout;
   HUTCH_AWAIT(box.set_lifetime_async(lifetime_until_started(timeout, profile), action));
@@ -129,7 +131,8 @@ Reply fork_all(Api api, Exchange& exchange) {
   HUTCH_CO_LET(timeout, read_timeout(body, *profile));
   std::vector<Result<SandboxInfo>> forks;
   while (std::ssize(forks) < count && !exchange.left().stop_requested()) {
-    auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)), *profile);
+    auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)), *profile,
+                          exchange.left());
     auto forked = co_await std::move(next);
     forks.push_back(std::move(forked));
   }

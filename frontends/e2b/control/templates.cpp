@@ -45,7 +45,8 @@ Reply take_snapshot(Api api, Exchange& exchange) {
     co_return fail(Errc::already_exists, "A profile, template or snapshot is already named {}",
                    name);
   }
-  HUTCH_AWAIT_LET(snapshot, found.box.snapshot_async(name));
+  const CallOptions until_left{.stop = exchange.left()};
+  HUTCH_AWAIT_LET(snapshot, found.box.snapshot_async(name, until_left));
   if (!snapshot.checkpoint) {
     co_return unsupported("checkpoints");
   }

@@ -49,6 +49,15 @@ Task<Result<Subscription>> begin(Call call, Sandbox sandbox, Command command) {
   co_return co_await std::move(begun);
 }
 
+/// As `begin`, for a command whose output nobody follows yet.
+Task<Result<Process>> begin_detached(Call call, Sandbox sandbox, Command command) {
+  std::stop_source waiting;
+  const std::stop_callback call_off{call.exchange.left(), [&waiting] { waiting.request_stop(); }};
+  const ExecOptions options{.stop = waiting.get_token(), .wake = call.wake};
+  auto begun = sandbox.spawn_async(std::move(command), options);
+  co_return co_await std::move(begun);
+}
+
 Reply await_result(Call call, Subscription subscription, Encoding encoding) {
   const auto left = call.exchange.left();
   while (true) {
@@ -80,9 +89,7 @@ Reply spawn(Call call) {
   HUTCH_AWAIT_LET(fields, call.body());
   HUTCH_CO_LET(command, read_command(fields));
   HUTCH_AWAIT_LET(sandbox, call.open());
-  ExecOptions options;
-  options.wake = call.wake;
-  HUTCH_AWAIT_LET(process, sandbox.spawn_async(std::move(command), options));
+  HUTCH_AWAIT_LET(process, begin_detached(call, sandbox, std::move(command)));
   auto response = ok("pid", process.pid());
   response.status = 201;
   co_return response;

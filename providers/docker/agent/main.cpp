@@ -64,7 +64,7 @@ std::string default_directory(const std::string& of_image, const std::vector<std
 }
 
 // The image's variables reach this process as its own.
-guest::CommandDefaults defaults_from(const Command& wanted, const std::string& image_directory) {
+guest::CommandDefaults defaults_from(const Command& wanted, const std::string& directory) {
   Env env = wanted.env;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -75,8 +75,7 @@ guest::CommandDefaults defaults_from(const Command& wanted, const std::string& i
   }
   env.insert({{"HOME", home_path}, {"LANG", "C.UTF-8"}});
   return {.env = std::move(env),
-          .working_directory = guest::resolve_directory(
-              default_directory(image_directory, wanted.argv), wanted.cwd)};
+          .working_directory = guest::resolve_directory(directory, wanted.cwd)};
 }
 
 Result<pid_t> spawn_guest(const char* program, const Fd& socket) {
@@ -118,9 +117,11 @@ Result<void> serve(char* guest_program, const std::string& image_directory) {
   FrameReader reader;
   HUTCH_LET(first, read_frame(reader));
   const auto wanted = launch_in(first).command;
-  const auto defaults = defaults_from(wanted, image_directory);
+  // These defaults name no program, so their `argv` carries where host directories are mounted.
+  const auto& mounts = wanted.argv;
+  const auto defaults = defaults_from(wanted, default_directory(image_directory, mounts));
   // If it is not made, each command says that its directory is missing.
-  if (std::error_code ignored; !is_mounted(defaults.working_directory, wanted.argv)) {
+  if (std::error_code ignored; !is_mounted(defaults.working_directory, mounts)) {
     fs::create_directories(defaults.working_directory, ignored);
   }
 

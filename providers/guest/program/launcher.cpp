@@ -110,7 +110,7 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limit
   if (!submit_to(limits, plan)) {
     return Failed{.step = Failed::Step::limits, .error = errno};
   }
-  // Here and not in the parent: a child that gets past this was there for the freezer to find.
+  // The parent's look is not enough: a child that gets past this was there for the freezer to find.
   if (limits.fence != nullptr && limits.fence->has_passed()) {
     return Failed{.step = Failed::Step::fence};
   }
@@ -194,6 +194,10 @@ std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
   const std::string long_text = text.empty() ? read_whole(attached.back()) : std::string{};
   if (!split_text(text.empty() ? long_text : text, run, plan)) {
     return Failed{.error = EINVAL};
+  }
+  // The child looks too, but the freezer could kill it as untraceable before it has said why.
+  if (limits.fence != nullptr && limits.fence->has_passed()) {
+    return Failed{.step = Failed::Step::fence};
   }
 
   Launched launched;

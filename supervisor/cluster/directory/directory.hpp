@@ -110,7 +110,7 @@ struct SessionQuery {
 };
 
 struct SessionPage {
-  /// A few, in the order of their ids. A page that is not the last may be empty.
+  /// At most 128, in the order of their ids. A page that is not the last may be empty.
   std::vector<SessionEntry> sessions{};
   /// Empty on the last page.
   std::string next{};

@@ -41,7 +41,10 @@ Errc from_grpc_code(std::int64_t code) {
 
 Result<Fields> interpret(const Result<http_client::Reply>& reply) {
   if (!reply) {
-    return fail(Errc::node_unavailable, "{}", reply.error().message);
+    // No other member's reply would be any smaller.
+    const bool is_too_large = reply.error().message.starts_with("The reply is larger");
+    return fail(is_too_large ? Errc::internal : Errc::node_unavailable, "{}",
+                reply.error().message);
   }
   HUTCH_LET(document,
             Fields::parse(reply->body).or_else([](const Error&) { return Fields::parse("{}"); }));

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/messages/fail.hpp>
 #include <hutch/supervisor/cluster/directory/layout.hpp>
 #include <hutch/supervisor/cluster/directory/sessions.hpp>
@@ -11,8 +13,23 @@ constexpr std::chrono::minutes tombstone_time{10};
 constexpr std::chrono::minutes tombstone_lease_use{1};
 
 /// A record can take 2 MiB in JSON. A page of the largest must fit the HTTP client's 64 MiB, and
-/// arrive within one member's share of a call's patience.
-constexpr std::size_t page_size = 8;
+/// arrive within one member's share of a call's patience. So a page is short unless the one before
+/// it had only small records, and a long one that fails is read again as a short one.
+constexpr std::size_t short_page = 8;
+/// etcd's default for `--max-txn-ops`.
+constexpr std::size_t long_page = 128;
+constexpr std::size_t max_small_record_bytes = std::size_t{32} << 10;
+
+/// A page's `next` is one of these letters, for the next page's size, and then the last id.
+constexpr char short_mark = 's';
+constexpr char long_mark = 'l';
+
+std::string next_after(const std::string& last_id, const etcd::Outcome& records) {
+  const bool are_small = std::ranges::all_of(records.pairs, [](const etcd::Pair& pair) {
+    return pair.value.size() <= max_small_record_bytes;
+  });
+  return last_id.empty() ? "" : (are_small ? long_mark : short_mark) + last_id;
+}
 
 }  // namespace
 
@@ -26,8 +43,8 @@ Result<Found> SessionLedger::entry_at(const etcd::Outcome& outcome, std::string_
 }
 
 Result<SessionPage> SessionLedger::to_page(const etcd::Outcome& outcome, std::string_view node,
-                                           std::string next) const {
-  SessionPage page{.next = std::move(next)};
+                                           const std::string& last_id) const {
+  SessionPage page{.next = next_after(last_id, outcome)};
   for (const etcd::Pair& pair : outcome.pairs) {
     HUTCH_LET(entry, layout::decode_entry(pair, secrets_));
     // It may have changed hands since the index was read.
@@ -72,19 +89,32 @@ void SessionLedger::find_uid(const std::string& uid, const Done<Found>& done) {
 }
 
 void SessionLedger::list(const SessionQuery& query, const Done<SessionPage>& done) {
-  const auto folder =
-      query.node.empty() ? std::string{layout::sessions} : layout::owned_by(query.node);
+  const auto after = query.after.empty() ? "" : query.after.substr(1);
+  if (!query.after.starts_with(long_mark)) {
+    list_page(query.node, after, short_page, done);
+    return;
+  }
+  list_page(query.node, after, long_page,
+            [this, node = query.node, after, done](Result<SessionPage> page) {
+              page ? done(std::move(page)) : list_page(node, after, short_page, done);
+            });
+}
+
+void SessionLedger::list_page(const std::string& node, const std::string& after, std::size_t size,
+                              const Done<SessionPage>& done) {
+  const auto folder = node.empty() ? std::string{layout::sessions} : layout::owned_by(node);
   etcd::Keys keys = etcd::with_prefix(folder);
-  keys.key += query.after + '\0';
-  const auto on_read = [this, folder, node = query.node, done](Result<etcd::Outcome> outcome) {
+  keys.key += after + '\0';
+  const auto on_read = [this, folder, node, done](Result<etcd::Outcome> outcome) {
     if (!outcome) {
       done(Failure{outcome.error()});
       return;
     }
     const auto& pairs = outcome->pairs;
-    const auto next = outcome->more && !pairs.empty() ? pairs.back().key.substr(folder.size()) : "";
+    const auto last_id =
+        outcome->more && !pairs.empty() ? pairs.back().key.substr(folder.size()) : "";
     if (node.empty() || pairs.empty()) {
-      done(to_page(*outcome, node, next));
+      done(to_page(*outcome, node, last_id));
       return;
     }
     std::vector<etcd::Operation> reads;
@@ -92,15 +122,15 @@ void SessionLedger::list(const SessionQuery& query, const Done<SessionPage>& don
     for (const etcd::Pair& pair : pairs) {
       reads.push_back(etcd::get({key(layout::sessions, pair.key.substr(folder.size()))}));
     }
-    read_page(reads, node, next, done);
+    read_page(reads, node, last_id, done);
   };
-  gateway_.transact({.then = {etcd::get(keys, page_size)}}, on_read);
+  gateway_.transact({.then = {etcd::get(keys, size)}}, on_read);
 }
 
 void SessionLedger::read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
-                              const std::string& next, const Done<SessionPage>& done) {
-  gateway_.transact({.then = reads}, [this, node, next, done](Result<etcd::Outcome> outcome) {
-    done(outcome.and_then([&](const etcd::Outcome& read) { return to_page(read, node, next); }));
+                              const std::string& last_id, const Done<SessionPage>& done) {
+  gateway_.transact({.then = reads}, [this, node, last_id, done](Result<etcd::Outcome> outcome) {
+    done(outcome.and_then([&](const etcd::Outcome& read) { return to_page(read, node, last_id); }));
   });
 }
 

@@ -33,10 +33,12 @@ class SessionLedger {
  private:
   Result<Found> entry_at(const etcd::Outcome& outcome, std::string_view name) const;
   Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node,
-                              std::string next) const;
+                              const std::string& last_id) const;
+  void list_page(const std::string& node, const std::string& after, std::size_t size,
+                 const Done<SessionPage>& done);
   void find_key(const std::string& key, const Done<Found>& done);
   void read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
-                 const std::string& next, const Done<SessionPage>& done);
+                 const std::string& last_id, const Done<SessionPage>& done);
   void transfer(const SessionEntry& seen, const std::string& node,
                 std::vector<etcd::Condition> when, const Done<Swap>& done);
   void bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done);

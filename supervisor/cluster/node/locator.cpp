@@ -134,7 +134,7 @@ class Search : public std::enable_shared_from_this<Search> {
       return on_entry(**found);
     }
     if (wanted_.session.empty()) {
-      return finish(Failure{forgotten()});
+      return finish(Failure{unknown_uid()});
     }
     if (!wanted_.create) {
       return finish(fail(Errc::not_found, "There is no sandbox or session '{}'", wanted_.session));
@@ -194,7 +194,7 @@ class Search : public std::enable_shared_from_this<Search> {
 
 }  // namespace
 
-Error forgotten() {
+Error unknown_uid() {
   return {Errc::destroyed, "The sandbox was destroyed, and its uid has been forgotten"};
 }
 

@@ -22,7 +22,7 @@ struct Place {
 };
 
 /// What a search by uid alone gets if etcd has no record of it. No node ever answers this.
-Error forgotten();
+Error unknown_uid();
 
 /// Finds the node that serves a session, and has one take the session if it is new or its owner is
 /// dead. `hint`, if not empty, is asked first, and if it has the session etcd is not.

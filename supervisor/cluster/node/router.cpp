@@ -164,7 +164,7 @@ void Router::on_waiting(const NamePtr& name, const Error& reason) {
 
 void Router::on_located(const NamePtr& name, Result<Place> place) {
   // A uid that was handed out, and that etcd has forgotten, was destroyed long ago.
-  if (!place && place.error() == forgotten()) {
+  if (!place && place.error() == unknown_uid()) {
     place = Place{.sandbox = {.session = name->session, .uid = name->uid},
                   .remains = std::make_shared<const SessionRecord>(
                       SessionRecord{.id = name->session, .uid = name->uid})};

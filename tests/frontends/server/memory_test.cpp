@@ -64,13 +64,26 @@ TEST_CASE_METHOD(SmallMachine, "when memory runs out, commands die though each i
   check_nothing_else_was_harmed();
 }
 
+TEST_CASE_METHOD(SmallMachine, "a command that fails after losing a worker is told of the memory") {
+  if (!start()) {
+    return;
+  }
+  const auto failed = run("agent", "dd if=/dev/zero of=/dev/null bs=512M count=1 || exit 2");
+  CHECK(failed["exit_code"] == 2);
+  CHECK_THAT(failed["stderr"].get<std::string>(), Catch::Contains("memory ran out"));
+  CHECK(run("agent", "exit 2")["stderr"] == "");
+}
+
 TEST_CASE_METHOD(SmallMachine, "/dev/shm fills up before memory does, and can be emptied") {
   if (!start()) {
     return;
   }
   const auto filled = run("agent", "dd if=/dev/zero of=/dev/shm/big bs=1M count=512");
   CHECK_THAT(filled["stderr"].get<std::string>(), Catch::Contains("No space left"));
-  CHECK(run("agent", "stat -c %s /dev/shm/big")["stdout"] == fmt::format("{}\n", 64 << 20));
+  CHECK(run("agent", "stat -c %s /dev/shm/big")["stdout"] == fmt::format("{}\n", 16 << 20));
+  for (const auto* other : {"second", "third", "fourth", "fifth"}) {
+    CHECK(run(other, "dd if=/dev/zero of=/dev/shm/big bs=1M count=20")["exit_code"] == 1);
+  }
   CHECK(run("agent", "echo x >/dev/elsewhere")["exit_code"] == 1);
   CHECK(run("agent", "rm /dev/shm/big && echo again >/dev/shm/small")["exit_code"] == 0);
   check_nothing_else_was_harmed();

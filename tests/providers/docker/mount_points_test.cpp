@@ -55,9 +55,8 @@ struct HostDirectory {
 
 TEST_CASE_METHOD(HostDirectory, "a directory mounted as the home keeps its owner and mode") {
   host_shell(dir, "chmod 700 .");
-  options.user = "1000:1000";
   options.mounts = {{dir, GENERATE("/home/user", "/home//user/"), GENERATE(false, true)}};
-  CHECK(output_of("pwd; ls") == "/home/user\nf\n");
+  CHECK(output_of("pwd; ls; id -u") == "/home/user\nf\n1000\n");
 }
 
 TEST_CASE_METHOD(HostDirectory, "a directory mounted above the home gains no folder") {

@@ -71,6 +71,12 @@ TEST_CASE_METHOD(TwoNodes, "records that together pass the HTTP client's limit a
     REQUIRE(must(a.change(&Directory::claim, "a", record)).applied);
   }
   CHECK(b.list("a").size() == 56);
+
+  // A first page of small records promises more of the same, wrongly.
+  for (int n = 0; n < 8; ++n) {
+    REQUIRE(must(a.change(&Directory::claim, "a", new_session(fmt::format("first{}", n)))).applied);
+  }
+  CHECK(b.list("a").size() == 64);
 }
 
 TEST_CASE_METHOD(TwoNodes, "variables that cannot be decrypted survive changes to their record") {
