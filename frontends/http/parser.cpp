@@ -72,6 +72,10 @@ class BeastParser final : public Parser, private beast::http::basic_parser<IsReq
     }
   }
 
+  // Boost 1.90 passes trailers here. Earlier ones have no such function to override.
+  void on_trailer_field_impl(beast::http::field /*field*/, Text /*name*/, Text /*value*/,
+                             error_code& /*error*/) {}
+
   void on_header_impl(error_code& error) override {
     message.has_head = true;
     message.keep_alive = this->keep_alive();

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdio>
+#include <tuple>
 #include <vector>
 
 #include <hutch/providers/files/server/changing.hpp>
@@ -194,7 +195,7 @@ Outcome<void> copy_into_place(const Root& root, const Place& from, bool regular,
     copied = checked(::renameat(directory, to.name.c_str(), directory, name.c_str()));
   }
   if (!copied) {
-    remove_at(to, [] { return true; });
+    std::ignore = remove_at(to, [] { return true; });
   }
   return copied;
 }
