@@ -40,7 +40,7 @@ Result<std::string> host_of(const std::string& name, const fs::path& contexts) {
   HUTCH_LET(folders, storage::list_directory(contexts / "meta"));
   for (const auto& folder : folders) {
     const auto context = read_settings(contexts / "meta" / folder / "meta.json");
-    const auto host = context ? text_at(*context, "/Endpoints/docker/Host") : "";
+    auto host = context ? text_at(*context, "/Endpoints/docker/Host") : "";
     if (host.empty() || text_at(*context, "/Name") != name) {
       continue;
     }
