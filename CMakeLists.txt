@@ -30,14 +30,14 @@ include(Batch)
 
 if(NOT HUTCH_BUILD_REMOTE_PROVIDERS AND NOT HUTCH_BUILD_PROGRAM)
   set(HUTCH_SKIPPED_FOLDERS
-    providers/docker providers/e2b providers/http_client supervisor/cluster embed/cluster)
+    providers/docker providers/e2b platform/http_client supervisor/cluster embed/cluster)
 endif()
 
 # Each folder includes only from those before it.
-foreach(folder IN ITEMS messages providers actors supervisor embed frontends)
+foreach(folder IN ITEMS messages platform storage providers actors supervisor embed frontends)
   hutch_expose_headers(${folder})
 endforeach()
-hutch_add_folders(messages providers actors supervisor embed)
+hutch_add_folders(messages platform storage providers actors supervisor embed)
 get_property(embeddable_libraries GLOBAL PROPERTY HUTCH_LIBRARIES)
 # All that `cmake --install` needs, without the tests.
 add_custom_target(hutch_installable DEPENDS ${embeddable_libraries})

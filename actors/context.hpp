@@ -5,7 +5,7 @@
 
 #include <hutch/actors/registrar.hpp>
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include <hutch/actors/luggage.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 /// What the supervisor asks of a sandbox for a cluster. `Custody` says what each does.
 namespace hutch::sandbox_control {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <hutch/actors/inbox.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
 
 namespace hutch {
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/channel.hpp>
-#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/platform/channel.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 
 namespace hutch {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include <hutch/messages/requests.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
 

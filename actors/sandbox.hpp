@@ -6,7 +6,7 @@
 
 #include <hutch/actors/definition.hpp>
 #include <hutch/messages/protocol/wire.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch {
 

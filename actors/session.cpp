@@ -6,7 +6,7 @@
 
 #include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
-#include <hutch/providers/net/host_rules.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch {
 namespace {

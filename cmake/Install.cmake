@@ -17,8 +17,6 @@ set(HUTCH_PUBLIC_HEADERS
   embed/profiles/profiles.hpp
   embed/tools/tools.hpp
   embed/templates/templates.hpp)
-# Helpers that match a pattern, and are not for applications.
-set(HUTCH_PRIVATE_HEADERS messages/base64.hpp messages/json_shape.hpp messages/number.hpp)
 
 # hutch_install(LIBRARY...)
 function(hutch_install)
@@ -33,7 +31,6 @@ function(hutch_install)
     set(source \"${HUTCH_INCLUDE_DIR}/hutch\")
     set(destination \"${CMAKE_INSTALL_INCLUDEDIR}/hutch\")
     set(patterns \"${HUTCH_PUBLIC_HEADERS}\")
-    set(exceptions \"${HUTCH_PRIVATE_HEADERS}\")
     include(\"${CMAKE_CURRENT_FUNCTION_LIST_DIR}/InstallHeaders.cmake\")")
 
   set(package ${CMAKE_INSTALL_LIBDIR}/cmake/hutch)

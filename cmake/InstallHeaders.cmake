@@ -1,11 +1,10 @@
-# Runs at installation. Copies the headers in `source` that match `patterns` and are no
-# `exceptions`, and those that they include, to `destination`.
+# Runs at installation. Copies the headers in `source` that match `patterns`, and those that they
+# include, to `destination`.
 cmake_policy(VERSION 3.25)
 
 cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
 list(TRANSFORM patterns PREPEND "${source}/")
 file(GLOB waiting RELATIVE "${source}" ${patterns})
-list(REMOVE_ITEM waiting ${exceptions})
 set(installed "")
 while(waiting)
   list(POP_FRONT waiting header)

@@ -2,7 +2,7 @@
 
 #include <hutch/embed/checkpoints.hpp>
 #include <hutch/embed/link.hpp>
-#include <hutch/providers/archive/checkpoint_archive.hpp>
+#include <hutch/storage/archive/checkpoint_archive.hpp>
 
 namespace hutch {
 namespace {
@@ -26,7 +26,7 @@ Pending<void> Checkpoints::export_to_async(std::string name, std::filesystem::pa
                                            TransferOptions options) const {
   return link_->run_blocking<void>([=](Services& services, const std::stop_token& ending) {
     return watched("Exporting", options, ending, [&](const storage::Watch& watch) {
-      return export_checkpoint(services.shared<CheckpointStore>(), name, file, watch);
+      return export_checkpoint(services.checkpoints(), name, file, watch);
     });
   });
 }
@@ -36,8 +36,7 @@ Pending<CheckpointInfo> Checkpoints::import_from_async(std::filesystem::path fil
   return link_->run_blocking<CheckpointInfo>(
       [=](Services& services, const std::stop_token& ending) {
         return watched("Importing", options, ending, [&](const storage::Watch& watch) {
-          return import_checkpoint(services.shared<CheckpointStore>(), file, name, watch,
-                                   options.max_bytes);
+          return import_checkpoint(services.checkpoints(), file, name, watch, options.max_bytes);
         });
       });
 }

@@ -11,7 +11,7 @@
 
 #include <hutch/embed/pending.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace caf {

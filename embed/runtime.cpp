@@ -9,7 +9,7 @@
 #include <hutch/embed/hook_bridge.hpp>
 #include <hutch/embed/membership.hpp>
 #include <hutch/embed/runtime.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 #include <hutch/supervisor/supervisor.hpp>
 
 namespace hutch {

@@ -1,5 +1,3 @@
-hutch_library(providers FOLDERS . posix storage PUBLIC hutch::messages Threads::Threads)
+hutch_library(providers FOLDERS . parts PUBLIC hutch::storage)
 
-hutch_add_folders(*)
-set_property(SOURCE posix/own_programs.cpp PROPERTY COMPILE_DEFINITIONS
-  HUTCH_LIBEXEC="${CMAKE_INSTALL_LIBEXECDIR}/hutch")
+hutch_add_folders(parts/* *)

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include <hutch/messages/command.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <hutch/messages/files.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
 

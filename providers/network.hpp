@@ -7,7 +7,7 @@
 #include <string>
 
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
 

@@ -1,6 +1,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/services.hpp>
-#include <hutch/providers/storage/shared_checkpoints.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
+#include <hutch/storage/shared_checkpoints.hpp>
 
 namespace hutch {
 
@@ -29,6 +30,16 @@ Services::~Services() {
   pool_.drain();
   reactor_->stop();
   pool_.drain();
+}
+
+CheckpointStore& Services::checkpoints() {
+  struct Shared {
+    explicit Shared(Services& services)
+        : store{services.state(), services.checkpoint_directory(),
+                [&services](std::string_view text) { services.log(LogLevel::warning, text); }} {}
+    CheckpointStore store;
+  };
+  return shared<Shared>().store;
 }
 
 void Services::log(LogLevel level, std::string_view message, std::string_view session) const {

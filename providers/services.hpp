@@ -3,16 +3,19 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <type_traits>
 #include <typeindex>
 #include <utility>
 #include <vector>
 
 #include <hutch/messages/log.hpp>
-#include <hutch/providers/posix/reactor.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/platform/posix/reactor.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch {
+
+class CheckpointStore;
 
 struct ServiceOptions {
   /// Where files outlive the program. If empty, a temporary directory that goes with the runtime.
@@ -42,8 +45,11 @@ class Services {
 
   void log(LogLevel level, std::string_view message, std::string_view session = {}) const;
 
-  /// The runtime's one `T`, such as a pool of workers. It is built from `Services&` on first use
-  /// and destroyed, newest first, while the reactor and the pool still run.
+  CheckpointStore& checkpoints();
+
+  /// The runtime's one `T`, such as a pool of workers. It is built on first use, from `Services&`
+  /// or else from `Reactor&`, and destroyed, newest first, while the reactor and the pool still
+  /// run.
   template <class T>
   T& shared() {
     const std::scoped_lock lock{mutex_};
@@ -52,7 +58,12 @@ class Services {
         return *static_cast<T*>(object.get());
       }
     }
-    auto object = std::make_shared<T>(*this);
+    std::shared_ptr<T> object;
+    if constexpr (std::is_constructible_v<T, Services&>) {
+      object = std::make_shared<T>(*this);
+    } else {
+      object = std::make_shared<T>(*reactor_);
+    }
     shared_.emplace_back(typeid(T), object);
     return *object;
   }

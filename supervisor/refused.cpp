@@ -1,7 +1,7 @@
 // Stored sessions that the session callback now refuses, as when their profile has been removed.
 // They can be described, and destroyed by force. The callback is asked anew for each request.
 #include <hutch/actors/session.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/supervisor/stand_in.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 

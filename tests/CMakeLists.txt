@@ -30,6 +30,7 @@ endfunction()
 add_custom_target(thread_tests)
 
 add_subdirectory(contract)
-foreach(folder IN ITEMS messages providers actors supervisor embed frontends interop fuzz project)
+foreach(folder IN ITEMS messages platform storage providers providers/parts actors supervisor embed
+                        frontends interop fuzz project)
   hutch_add_folders(${folder} ${folder}/*)
 endforeach()

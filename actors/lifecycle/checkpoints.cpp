@@ -1,6 +1,6 @@
 #include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/lifecycle.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 
 namespace hutch {
 namespace {
@@ -58,7 +58,7 @@ void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
   const auto info = describe_checkpoint(name.empty() ? make_uid() : std::move(name));
   save<CheckpointInfo>(
       [info](Environment& environment, const Step& step, bool pause) {
-        return step.services.shared<CheckpointStore>().create(
+        return step.services.checkpoints().create(
             info, [&](const auto& directory) { return environment.save(step, directory, pause); });
       },
       std::move(done));
@@ -78,7 +78,7 @@ void Lifecycle::save_for_fork(Done<Scratch> done) {
 Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
   return [name = std::move(name), provider = session_.provider(), services = context_.services](
              Environment& /*environment*/, const Step& step) -> Result<Held> {
-    HUTCH_LET(held, step.services.shared<CheckpointStore>().hold(name));
+    HUTCH_LET(held, step.services.checkpoints().hold(name));
     HUTCH_TRY(check_fits(held->info, provider));
     return drop_on_pool(services, std::move(held));
   };

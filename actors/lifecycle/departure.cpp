@@ -1,6 +1,6 @@
 #include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/lifecycle.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 
 namespace hutch {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 Result<void> keep_as(const CheckpointInfo& info, Environment& environment, const Step& step) {
   HUTCH_LET(found, environment.exists(step));
   if (found) {
-    HUTCH_TRY(step.services.shared<CheckpointStore>().create(
+    HUTCH_TRY(step.services.checkpoints().create(
         info, [&](const auto& directory) { return environment.save(step, directory, false); }));
   }
   return {};

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include <hutch/messages/command.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
 

@@ -8,10 +8,10 @@
 #include <harness/local.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/hutch.hpp>
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
-#include <hutch/providers/posix/reactor.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/posix/reactor.hpp>
+#include <hutch/storage/state_directory.hpp>
 #include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 
 namespace hutch::bench {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <harness/bench.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <peer/protocol.hpp>
 
 namespace hutch::bench {

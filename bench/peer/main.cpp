@@ -11,7 +11,7 @@
 #include <cstring>
 #include <vector>
 
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 #include "protocol.hpp"
 

@@ -15,7 +15,7 @@
 #include <hutch/frontends/client/client.hpp>
 #include <hutch/frontends/http/parser.hpp>
 #include <hutch/hutch.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::bench {
 namespace {

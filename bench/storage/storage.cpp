@@ -4,8 +4,8 @@
 #include <harness/peer.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/hutch.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
-#include <hutch/providers/storage/tree.hpp>
+#include <hutch/storage/state_directory.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch::bench {
 namespace {

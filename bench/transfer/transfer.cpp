@@ -9,7 +9,7 @@
 #include <harness/peer.hpp>
 #include <hutch/embed/runtime.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/net/loopback.hpp>
+#include <hutch/providers/parts/network/loopback.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::bench {

@@ -3,7 +3,7 @@
 #include <hutch/embed/call.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/embed/membership.hpp>
-#include <hutch/providers/posix/fence.hpp>
+#include <hutch/providers/parts/fence.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 

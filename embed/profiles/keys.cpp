@@ -4,7 +4,7 @@
 #include <hutch/embed/profiles/keys.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/messages/units.hpp>
-#include <hutch/providers/net/proxy.hpp>
+#include <hutch/providers/parts/network/proxy.hpp>
 
 namespace hutch::config {
 namespace {

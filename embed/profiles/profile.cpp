@@ -1,7 +1,7 @@
 #include <hutch/embed/profiles/keys.hpp>
-#include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/net/host_rules.hpp>
+#include <hutch/providers/parts/limits/process_cap.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch {
 namespace {

@@ -8,8 +8,8 @@
 #include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/posix/fd.hpp>
 
 namespace hutch {
 namespace {

@@ -8,9 +8,9 @@
 
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/embed/profiles/values.hpp>
-#include <hutch/messages/number.hpp>
 #include <hutch/messages/units.hpp>
-#include <hutch/providers/net/host_rules.hpp>
+#include <hutch/platform/text/number.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch::config {
 namespace {

@@ -5,8 +5,8 @@
 #include <hutch/messages/utf8.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/services.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
-#include <hutch/providers/templates/template_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
+#include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch {
 namespace {
@@ -53,7 +53,7 @@ Result<void> run_commands(const LocalOptions& sandbox, const fs::path& state_dir
 
 Result<fs::path> find_changes(const fs::path& state_directory) {
   HUTCH_LET(services, Services::open({.state_directory = state_directory}));
-  HUTCH_LET(checkpoint, services->shared<CheckpointStore>().hold(setup_name));
+  HUTCH_LET(checkpoint, services->checkpoints().hold(setup_name));
   return checkpoint->directory / private_layer_name;
 }
 

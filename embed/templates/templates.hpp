@@ -11,7 +11,7 @@
 #include <hutch/embed/pending.hpp>
 #include <hutch/messages/progress.hpp>
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/storage/template.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch {
 

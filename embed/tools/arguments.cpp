@@ -8,7 +8,7 @@
 #include <hutch/embed/tools/arguments.hpp>
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/number.hpp>
 
 namespace hutch::tools {
 namespace {

@@ -7,11 +7,11 @@
 #include <string_view>
 #include <utility>
 
-#include <hutch/embed/await.hpp>
 #include <hutch/embed/internals.hpp>
 #include <hutch/embed/tools/arguments.hpp>
 #include <hutch/embed/tools/tools.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/task.hpp>
 
 // A function that takes a `Call` first, by value, and returns a `Pending` may be a coroutine. It
 // can wait for any call of the library, holds no thread meanwhile, and goes on on a callback

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <hutch/embed/tools/tools.hpp>
-#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 
 namespace hutch::tools {
 

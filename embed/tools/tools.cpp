@@ -8,7 +8,7 @@
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/embed/tools/timers.hpp>
 #include <hutch/messages/utf8.hpp>
-#include <hutch/providers/storage/name_hash.hpp>
+#include <hutch/storage/name_hash.hpp>
 
 namespace hutch {
 namespace tools {

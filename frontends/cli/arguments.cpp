@@ -2,8 +2,8 @@
 
 #include <hutch/frontends/cli/arguments.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/text/number.hpp>
 
 namespace hutch::cli {
 namespace {

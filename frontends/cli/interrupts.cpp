@@ -8,8 +8,8 @@
 #include <csignal>
 
 #include <hutch/frontends/cli/interrupts.hpp>
-#include <hutch/providers/posix/fd.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 
 namespace hutch::cli {
 namespace {

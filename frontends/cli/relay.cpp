@@ -15,7 +15,7 @@
 #include <hutch/frontends/cli/relay.hpp>
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 
 namespace hutch::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <hutch/frontends/client/client.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/http_client/unsent.hpp>
+#include <hutch/platform/http_client/unsent.hpp>
 
 namespace hutch::client {
 namespace {

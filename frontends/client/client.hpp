@@ -8,8 +8,8 @@
 
 #include <hutch/frontends/client/discovery.hpp>
 #include <hutch/frontends/json/write.hpp>
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 
 namespace hutch::client {
 

@@ -7,7 +7,7 @@
 #include <hutch/frontends/client/discovery.hpp>
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::client {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 // How a client finds its server.
 namespace hutch::client {

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/client/remote_process.hpp>
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::client {
 namespace {

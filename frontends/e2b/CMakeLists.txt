@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED GLOBAL)
 
 hutch_library(e2b_codecs FOLDERS codecs
   PUBLIC hutch::e2b_wire hutch::http
-  PRIVATE hutch::net OpenSSL::Crypto ZLIB::ZLIB)
+  PRIVATE hutch::network OpenSSL::Crypto ZLIB::ZLIB)
 
 hutch_library(e2b_api FOLDERS . control envd
   PUBLIC hutch::http hutch::profiles

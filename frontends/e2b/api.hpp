@@ -18,7 +18,6 @@ namespace hutch::e2b {
 
 using http::Exchange;
 using http::Reply;
-using http::Task;
 
 struct Api {
   const http::Context& context;

@@ -8,8 +8,8 @@
 #include <hutch/frontends/e2b/api.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/timestamp.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {

@@ -12,7 +12,7 @@
 
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::http {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <hutch/frontends/http/message.hpp>
-#include <hutch/frontends/http/task.hpp>
+#include <hutch/frontends/http/waiting.hpp>
 #include <hutch/messages/bytes.hpp>
 
 namespace hutch::http {

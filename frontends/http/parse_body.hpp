@@ -2,10 +2,10 @@
 
 #include <cstddef>
 
-#include <hutch/frontends/http/task.hpp>
+#include <hutch/frontends/http/waiting.hpp>
 #include <hutch/messages/bytes.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/json_shape.hpp>
+#include <hutch/platform/text/json_shape.hpp>
 
 namespace hutch::http {
 

@@ -8,7 +8,7 @@
 #include <hutch/frontends/http/server.hpp>
 #include <hutch/frontends/http/transport.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 
 namespace hutch::http {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include <hutch/frontends/http/task.hpp>
-#include <hutch/providers/storage/template.hpp>
+#include <hutch/frontends/http/waiting.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch::http {
 

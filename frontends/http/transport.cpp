@@ -14,7 +14,7 @@
 
 #include <hutch/frontends/http/transport.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
 
 namespace hutch::http {
 namespace {

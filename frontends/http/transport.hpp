@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <hutch/frontends/http/server.hpp>
-#include <hutch/frontends/http/task.hpp>
+#include <hutch/frontends/http/waiting.hpp>
 
 namespace hutch::http {
 

@@ -6,8 +6,8 @@
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/frontends/mcp/message.hpp>
-#include <hutch/messages/json_shape.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/text/json_shape.hpp>
 
 namespace hutch::mcp {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/frontends/mcp/replies.hpp>
-#include <hutch/messages/base64.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::mcp {
 namespace {

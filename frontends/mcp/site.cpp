@@ -17,7 +17,6 @@ namespace {
 
 using http::Exchange;
 using http::Reply;
-using http::Task;
 
 constexpr std::size_t max_http_calls = 4096;
 constexpr std::size_t max_unsent_notifications = 16;

@@ -8,7 +8,7 @@
 #include <hutch/frontends/mcp/dispatcher.hpp>
 #include <hutch/frontends/mcp/stdio.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::mcp {
 namespace {

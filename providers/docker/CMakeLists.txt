@@ -4,10 +4,10 @@ find_package(LibArchive REQUIRED GLOBAL)
 # The agent runs in any image, so it is static, whatever flags the build was given. It drives the
 # guest with the very code that the `local` provider uses.
 set(borrowed
-  messages/error messages/fail providers/posix/fd_channel providers/posix/reactor
-  providers/guest/buffer_pool providers/guest/execution providers/guest/input_pipe
-  providers/guest/link providers/guest/output_pipe providers/guest/packets
-  providers/guest/protocol providers/guest/request providers/guest/image providers/guest/sockets
+  buffer_pool execution image input_pipe link output_pipe packets protocol request sockets)
+list(TRANSFORM borrowed PREPEND providers/parts/guest/)
+list(APPEND borrowed
+  messages/error messages/fail platform/posix/fd_channel platform/posix/reactor
   providers/docker/wire/bridge providers/docker/wire/frames)
 list(TRANSFORM borrowed REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 add_library(hutch_agent_parts STATIC ${borrowed})
@@ -30,7 +30,7 @@ add_custom_command(OUTPUT ${image}
   DEPENDS hutch_agent_program)
 
 hutch_library(docker FOLDERS . wire PUBLIC hutch::providers
-  PRIVATE hutch::files hutch::guest hutch::http_client hutch::limits hutch::mounts
+  PRIVATE hutch::file_service hutch::guest hutch::http_client hutch::limits hutch::mounts
           LibArchive::LibArchive $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_sources(hutch_docker PRIVATE agent_bytes.s ${image})
 set_source_files_properties(agent_bytes.s PROPERTIES

@@ -1,10 +1,10 @@
 #include <sys/socket.h>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/awaited.hpp>
+#include <hutch/platform/posix/fd_channel.hpp>
+#include <hutch/platform/text/number.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
-#include <hutch/providers/posix/awaited.hpp>
-#include <hutch/providers/posix/fd_channel.hpp>
 
 namespace hutch::docker {
 namespace {

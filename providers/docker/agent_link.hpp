@@ -7,10 +7,10 @@
 #include <memory>
 #include <stop_token>
 
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/providers/docker/demux.hpp>
 #include <hutch/providers/docker/wire/bridge.hpp>
-#include <hutch/providers/posix/fd.hpp>
-#include <hutch/providers/posix/reactor.hpp>
 
 namespace hutch::docker {
 

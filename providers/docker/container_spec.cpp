@@ -6,11 +6,11 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/docker/container_spec.hpp>
-#include <hutch/providers/limits/process_cap.hpp>
-#include <hutch/providers/mounts/private_directories.hpp>
-#include <hutch/providers/mounts/setuid_scan.hpp>
-#include <hutch/providers/posix/mount_table.hpp>
+#include <hutch/providers/parts/limits/process_cap.hpp>
+#include <hutch/providers/parts/mounts/private_directories.hpp>
+#include <hutch/providers/parts/mounts/setuid_scan.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::docker {

@@ -10,8 +10,8 @@
 #include <hutch/providers/docker/mount_points.hpp>
 #include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/services.hpp>
-#include <hutch/providers/storage/disk.hpp>
-#include <hutch/providers/storage/name_hash.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/name_hash.hpp>
 
 namespace hutch::docker {
 namespace {

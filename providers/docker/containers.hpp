@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <hutch/providers/docker/container_spec.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::docker {
 

@@ -5,7 +5,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/context.hpp>
 #include <hutch/providers/docker/engine_address.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 
 namespace hutch::docker {
 namespace {

@@ -1,11 +1,11 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/fd_channel.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
 #include <hutch/providers/docker/containers.hpp>
-#include <hutch/providers/files/client.hpp>
-#include <hutch/providers/limits/validate.hpp>
-#include <hutch/providers/posix/fd_channel.hpp>
+#include <hutch/providers/parts/file_service/client.hpp>
+#include <hutch/providers/parts/limits/validate.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::docker {

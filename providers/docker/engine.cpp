@@ -7,11 +7,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/docker/engine.hpp>
 #include <hutch/providers/services.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 
 namespace hutch::docker {
 namespace {

@@ -6,9 +6,9 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <hutch/messages/progress.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/docker/engine_address.hpp>
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/fd.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch::docker {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::docker {
 

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/docker/mount_points.hpp>
 #include <hutch/providers/docker/programs.hpp>
-#include <hutch/providers/posix/mount_table.hpp>
 
 namespace hutch::docker {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/programs.hpp>
-#include <hutch/providers/guest/image.hpp>
+#include <hutch/providers/parts/guest/image.hpp>
 
 extern "C" const char hutch_agent_begin[];
 extern "C" const char hutch_agent_end[];

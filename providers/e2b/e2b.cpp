@@ -9,7 +9,7 @@
 #include <hutch/providers/e2b/files.hpp>
 #include <hutch/providers/e2b/helper_commands.hpp>
 #include <hutch/providers/e2b/lease.hpp>
-#include <hutch/providers/net/host_rules.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::e2b_client {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/providers/e2b/file_streams.hpp>
 #include <hutch/providers/e2b/files.hpp>
 #include <hutch/providers/e2b/helper_commands.hpp>
-#include <hutch/providers/posix/awaited.hpp>
 
 namespace hutch::e2b_client {
 namespace {

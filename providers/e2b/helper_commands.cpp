@@ -1,7 +1,7 @@
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/awaited.hpp>
+#include <hutch/platform/text/number.hpp>
 #include <hutch/providers/e2b/helper_commands.hpp>
-#include <hutch/providers/posix/awaited.hpp>
 
 namespace hutch::e2b_client {
 namespace {

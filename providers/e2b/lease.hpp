@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/providers/e2b/control_plane.hpp>
-#include <hutch/providers/posix/reactor.hpp>
 
 namespace hutch::e2b_client {
 

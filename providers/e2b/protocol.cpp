@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/timestamp.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/e2b/protocol.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 

@@ -8,10 +8,10 @@
 
 #include <hutch/messages/files.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
 #include <hutch/providers/commands.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
-#include <hutch/providers/http_client/http_client.hpp>
 
 // What the provider says to a server, and what it makes of the answers. JSON carries only UTF-8,
 // so a body that would hold any other text is `invalid_argument`.

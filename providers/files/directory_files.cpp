@@ -2,12 +2,12 @@
 
 #include <mutex>
 
-#include <hutch/providers/files/answers.hpp>
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/files/directory_streams.hpp>
-#include <hutch/providers/files/server/changing.hpp>
-#include <hutch/providers/files/server/rewriting.hpp>
-#include <hutch/providers/posix/open_streams.hpp>
+#include <hutch/providers/parts/file_service/answers.hpp>
+#include <hutch/providers/parts/file_service/server/changing.hpp>
+#include <hutch/providers/parts/file_service/server/rewriting.hpp>
+#include <hutch/providers/parts/open_streams.hpp>
 
 namespace hutch {
 namespace {

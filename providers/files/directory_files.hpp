@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include <hutch/providers/files/client.hpp>
+#include <hutch/providers/parts/file_service/client.hpp>
 
 namespace hutch {
 

@@ -3,10 +3,10 @@
 
 #include <mutex>
 
-#include <hutch/providers/files/answers.hpp>
 #include <hutch/providers/files/directory_streams.hpp>
-#include <hutch/providers/files/one_way.hpp>
-#include <hutch/providers/posix/open_streams.hpp>
+#include <hutch/providers/parts/file_service/answers.hpp>
+#include <hutch/providers/parts/file_service/one_way.hpp>
+#include <hutch/providers/parts/open_streams.hpp>
 
 namespace hutch::file_server {
 namespace {

@@ -5,10 +5,10 @@
 #include <stop_token>
 
 #include <hutch/providers/file_system.hpp>
-#include <hutch/providers/files/server/change_watcher.hpp>
-#include <hutch/providers/files/server/pending_file.hpp>
-#include <hutch/providers/files/server/reading.hpp>
-#include <hutch/providers/files/server/wire.hpp>
+#include <hutch/providers/parts/file_service/server/change_watcher.hpp>
+#include <hutch/providers/parts/file_service/server/pending_file.hpp>
+#include <hutch/providers/parts/file_service/server/reading.hpp>
+#include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::file_server {

@@ -1,7 +1,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/files/files.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
 
 namespace hutch {
 namespace {

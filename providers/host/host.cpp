@@ -1,9 +1,9 @@
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/guest/guest.hpp>
 #include <hutch/providers/host/host.hpp>
-#include <hutch/providers/limits/limited_commands.hpp>
+#include <hutch/providers/parts/guest/guest.hpp>
+#include <hutch/providers/parts/limits/limited_commands.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/providers/services.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
 
 namespace hutch {
 namespace {

@@ -7,10 +7,10 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/limits/cgroup.hpp>
-#include <hutch/providers/limits/cgroup_parent.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/providers/limits/delegation.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/providers/parts/limits/cgroup.hpp>
+#include <hutch/providers/parts/limits/cgroup_parent.hpp>
 
 namespace hutch {
 namespace {

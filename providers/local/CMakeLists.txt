@@ -1,3 +1,3 @@
 hutch_library(local
   PUBLIC hutch::providers
-  PRIVATE hutch::guest hutch::limits hutch::mounts hutch::net hutch::x11)
+  PRIVATE hutch::guest hutch::limits hutch::mounts hutch::network hutch::screen)

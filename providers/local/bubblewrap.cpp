@@ -2,11 +2,11 @@
 #include <cstdlib>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/own_programs.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/diagnosis.hpp>
 #include <hutch/providers/local/system_root.hpp>
-#include <hutch/providers/mounts/template_root.hpp>
-#include <hutch/providers/posix/own_programs.hpp>
+#include <hutch/providers/parts/mounts/template_root.hpp>
 
 namespace hutch::local {
 namespace {

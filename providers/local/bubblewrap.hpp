@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <string>
 
-#include <hutch/providers/guest/guest.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
-#include <hutch/providers/storage/template.hpp>
+#include <hutch/providers/parts/guest/guest.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch::local {
 

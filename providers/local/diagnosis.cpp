@@ -3,9 +3,9 @@
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/providers/local/diagnosis.hpp>
-#include <hutch/providers/mounts/template_root.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/providers/parts/mounts/template_root.hpp>
 
 namespace hutch::local {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/guest/child_process.hpp>
+#include <hutch/providers/parts/guest/child_process.hpp>
 
 // Bubblewrap's failures, put in words that name the cause and the cure.
 

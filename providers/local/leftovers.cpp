@@ -3,9 +3,9 @@
 
 #include <tuple>
 
-#include <hutch/providers/files/server/pending_file.hpp>
 #include <hutch/providers/local/leftovers.hpp>
-#include <hutch/providers/storage/tree_walk.hpp>
+#include <hutch/providers/parts/file_service/server/pending_file.hpp>
+#include <hutch/storage/tree_walk.hpp>
 
 namespace hutch::local {
 namespace {

@@ -3,20 +3,20 @@
 #include <algorithm>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/guest/guest.hpp>
-#include <hutch/providers/limits/host_memory.hpp>
-#include <hutch/providers/limits/limiter.hpp>
-#include <hutch/providers/limits/process_cap.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/instructions.hpp>
 #include <hutch/providers/local/leftovers.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/local/system_root.hpp>
-#include <hutch/providers/mounts/mounts.hpp>
-#include <hutch/providers/net/loopback.hpp>
-#include <hutch/providers/net/proxy.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
-#include <hutch/providers/x11/x11.hpp>
+#include <hutch/providers/parts/guest/guest.hpp>
+#include <hutch/providers/parts/limits/host_memory.hpp>
+#include <hutch/providers/parts/limits/limiter.hpp>
+#include <hutch/providers/parts/limits/process_cap.hpp>
+#include <hutch/providers/parts/mounts/mounts.hpp>
+#include <hutch/providers/parts/network/loopback.hpp>
+#include <hutch/providers/parts/network/proxy.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
+#include <hutch/providers/parts/screen/x11.hpp>
 
 namespace hutch::local {
 namespace {

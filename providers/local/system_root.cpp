@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/local/system_root.hpp>
-#include <hutch/providers/posix/fd.hpp>
 
 namespace hutch::local {
 namespace {

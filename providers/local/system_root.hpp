@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <hutch/providers/mounts/stage.hpp>
+#include <hutch/providers/parts/mounts/stage.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::local {

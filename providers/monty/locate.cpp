@@ -4,8 +4,8 @@
 #include <vector>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/own_programs.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/posix/own_programs.hpp>
 
 // monty.hpp defines it in a program that is built against an installed Hutch.
 extern "C" [[gnu::weak]] const char* const hutch_installed_monty_worker;

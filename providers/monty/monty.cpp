@@ -1,12 +1,12 @@
 #include <optional>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/limits/limited_commands.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/providers/monty/monty.hpp>
 #include <hutch/providers/monty/pool.hpp>
 #include <hutch/providers/monty/source.hpp>
-#include <hutch/providers/posix/awaited.hpp>
-#include <hutch/providers/storage/sandbox_directory.hpp>
+#include <hutch/providers/parts/limits/limited_commands.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
 
 namespace hutch {
 namespace monty {

@@ -10,9 +10,9 @@
 #include <tuple>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/posix/signal_reset.hpp>
 #include <hutch/providers/monty/process.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
-#include <hutch/providers/posix/signal_reset.hpp>
 
 namespace hutch::monty {
 namespace {

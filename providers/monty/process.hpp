@@ -5,7 +5,7 @@
 #include <string>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::monty {
 

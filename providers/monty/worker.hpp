@@ -7,10 +7,10 @@
 #include <string>
 #include <variant>
 
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/providers/monty/process.hpp>
 #include <hutch/providers/monty/protocol.hpp>
 #include <hutch/providers/monty/run.hpp>
-#include <hutch/providers/posix/reactor.hpp>
 
 namespace hutch::monty {
 

@@ -1,7 +1,7 @@
 #include <bit>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/storage/record.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
 namespace hutch::storage {

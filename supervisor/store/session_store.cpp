@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 #include <hutch/supervisor/store/session_store.hpp>
 

@@ -1,7 +1,7 @@
 #include <scripted/scripted_provider.hpp>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
 
 using namespace hutch;
 using namespace hutch::test;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include <contract/subject.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::test {
 namespace {

@@ -1,13 +1,14 @@
 # libFuzzer steers by coverage, so the parsers are compiled again, with its counters.
 set(parsers
-  messages/base64 messages/error messages/fail messages/json_shape messages/timestamp
-  messages/units messages/utf8
-  providers/docker/wire/frames providers/e2b/wire/frames providers/files/server/wire
-  providers/guest/protocol providers/monty/protocol providers/monty/traceback providers/monty/value
-  providers/net/address providers/net/framing providers/net/host_rules providers/net/http_head
-  providers/storage/checkpoint_record providers/storage/path_text providers/storage/record
-  providers/templates/accounts providers/x11/picture embed/tools/line_window embed/tools/text
-  frontends/e2b/codecs/multipart frontends/http/message frontends/mcp/message frontends/mcp/outline)
+  platform/text/base64 messages/error messages/fail platform/text/json_shape messages/timestamp
+  messages/units messages/utf8 providers/docker/wire/frames providers/e2b/wire/frames
+  providers/parts/file_service/server/wire providers/parts/guest/protocol providers/monty/protocol
+  providers/monty/traceback providers/monty/value providers/parts/network/address
+  providers/parts/network/framing providers/parts/network/host_rules
+  providers/parts/network/http_head storage/checkpoint_record storage/path_text storage/record
+  storage/templates/accounts providers/parts/screen/picture embed/tools/line_window
+  embed/tools/text frontends/e2b/codecs/multipart frontends/http/message frontends/mcp/message
+  frontends/mcp/outline)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 
 hutch_sources(feeders parsers)

@@ -1,7 +1,7 @@
 #include <hutch/actors/context.hpp>
 #include <hutch/actors/custody_requests.hpp>
 #include <hutch/providers/files/files.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/custody.hpp>
 #include <support/temporary_directory.hpp>
 
@@ -76,7 +76,7 @@ class Keeper {
     return test_.ask(local_.supervisor, std::move(request)).get();
   }
   std::vector<CheckpointInfo> checkpoints() const {
-    return must(local_.context->services->shared<CheckpointStore>().list());
+    return must(local_.context->services->checkpoints().list());
   }
 
   std::shared_ptr<Register> registrar = std::make_shared<Register>();

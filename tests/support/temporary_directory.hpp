@@ -8,7 +8,7 @@
 #include <string_view>
 #include <tuple>
 
-#include <hutch/providers/storage/tree.hpp>
+#include <hutch/storage/tree.hpp>
 #include <support/catch.hpp>
 
 namespace hutch::test {

@@ -1,6 +1,6 @@
 #include <hutch/frontends/cli/commands/cluster_options.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 
 namespace hutch::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include <hutch/frontends/cli/commands/kept_session.hpp>
 #include <hutch/frontends/http/message.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
-#include <hutch/providers/storage/name_hash.hpp>
+#include <hutch/platform/text/number.hpp>
+#include <hutch/storage/name_hash.hpp>
 
 namespace hutch::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <hutch/embed/profiles/profile.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 
 namespace hutch::cli {
 

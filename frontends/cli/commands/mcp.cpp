@@ -12,7 +12,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/providers/provider.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
 namespace {

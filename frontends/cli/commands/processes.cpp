@@ -15,9 +15,9 @@
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/relay.hpp>
 #include <hutch/frontends/client/remote_process.hpp>
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::cli {
 namespace {

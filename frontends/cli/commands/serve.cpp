@@ -17,9 +17,9 @@
 #include <hutch/frontends/mcp/site.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/number.hpp>
 #include <hutch/providers/limits/delegation.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
 namespace {

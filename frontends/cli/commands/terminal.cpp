@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include <hutch/frontends/cli/commands/terminal.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 
 namespace hutch::cli {
 namespace {

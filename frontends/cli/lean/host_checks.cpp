@@ -11,8 +11,8 @@
 #include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/mounts/template_root.hpp>
-#include <hutch/providers/storage/state_directory.hpp>
+#include <hutch/providers/parts/mounts/template_root.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
 namespace {

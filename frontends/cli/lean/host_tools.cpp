@@ -6,8 +6,8 @@
 
 #include <hutch/frontends/cli/lean/host_tools.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/local/system_root.hpp>
-#include <hutch/providers/posix/mount_table.hpp>
 
 namespace hutch::cli {
 namespace {

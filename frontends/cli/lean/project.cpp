@@ -13,8 +13,8 @@
 #include <hutch/frontends/cli/lean/project.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/fd.hpp>
-#include <hutch/providers/posix/mount_table.hpp>
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/platform/posix/mount_table.hpp>
 
 namespace hutch::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/docker/docker.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 
 namespace hutch::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
-#include <hutch/providers/net/host_rules.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch::e2b {
 namespace {

@@ -1,9 +1,9 @@
 #include <charconv>
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/base64.hpp>
+#include <hutch/platform/text/number.hpp>
 
 namespace hutch::e2b {
 namespace {

@@ -2,7 +2,7 @@
 #include <openssl/sha.h>
 
 #include <hutch/frontends/e2b/codecs/signature.hpp>
-#include <hutch/messages/base64.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::e2b {
 

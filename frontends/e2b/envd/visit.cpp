@@ -1,7 +1,7 @@
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/visit.hpp>
 #include <hutch/frontends/http/templates.hpp>
-#include <hutch/messages/base64.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::e2b {
 namespace {

@@ -4,8 +4,8 @@
 #include <hutch/frontends/http/templates.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/number.hpp>
 
 namespace hutch::http::v1 {
 

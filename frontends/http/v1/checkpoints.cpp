@@ -6,7 +6,7 @@
 
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/path_text.hpp>
+#include <hutch/storage/path_text.hpp>
 
 namespace hutch::http::v1 {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <hutch/frontends/http/v1/fields.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/json_shape.hpp>
+#include <hutch/platform/text/json_shape.hpp>
 
 namespace hutch::http::v1 {
 namespace {

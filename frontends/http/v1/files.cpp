@@ -2,7 +2,7 @@
 
 #include <hutch/frontends/http/v1/output.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/number.hpp>
 
 namespace hutch::http::v1 {
 namespace {

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/v1/output.hpp>
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::http::v1 {
 namespace {

@@ -18,7 +18,7 @@
 
 #include <hutch/frontends/http/v1/telemetry.hpp>
 #include <hutch/frontends/json/write.hpp>
-#include <hutch/providers/posix/signal_block.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 
 namespace hutch::http::v1 {
 namespace {

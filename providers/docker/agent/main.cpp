@@ -16,10 +16,10 @@
 #include <filesystem>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/signal_reset.hpp>
 #include <hutch/providers/docker/agent/server.hpp>
 #include <hutch/providers/docker/programs.hpp>
-#include <hutch/providers/guest/sockets.hpp>
-#include <hutch/providers/posix/signal_reset.hpp>
+#include <hutch/providers/parts/guest/sockets.hpp>
 
 namespace hutch::docker {
 namespace {

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/fd_channel.hpp>
 #include <hutch/providers/docker/agent/server.hpp>
-#include <hutch/providers/posix/fd_channel.hpp>
 
 namespace hutch::docker {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include <hutch/providers/docker/wire/bridge.hpp>
-#include <hutch/providers/guest/link.hpp>
+#include <hutch/providers/parts/guest/link.hpp>
 
 namespace hutch::docker {
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <memory>
 
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 #include <hutch/providers/docker/wire/frames.hpp>
 
 namespace hutch::docker {

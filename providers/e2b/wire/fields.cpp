@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/json_shape.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/base64.hpp>
+#include <hutch/platform/text/json_shape.hpp>
+#include <hutch/platform/text/number.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
 
 namespace hutch::e2b {

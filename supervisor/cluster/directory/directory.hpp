@@ -12,7 +12,7 @@
 
 #include <hutch/messages/log.hpp>
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch::cluster {
 

@@ -8,8 +8,8 @@
 #include <set>
 #include <string>
 
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 #include <hutch/supervisor/cluster/directory/transaction.hpp>
 

@@ -1,5 +1,5 @@
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/storage/record.hpp>
 #include <hutch/supervisor/cluster/directory/encryption.hpp>
 #include <hutch/supervisor/cluster/directory/layout.hpp>
 #include <hutch/supervisor/store/session_record.hpp>

@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/supervisor/cluster/directory/node_lease.hpp>
 
 namespace hutch::cluster {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <limits>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/supervisor/cluster/directory/transaction.hpp>
 
 namespace hutch::cluster::etcd {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/storage/record.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 #include <hutch/supervisor/cluster/node/parts.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>

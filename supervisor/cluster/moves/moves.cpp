@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/moves/moves.hpp>
 #include <hutch/supervisor/cluster/moves/remote_checkpoints.hpp>
 
@@ -27,12 +27,12 @@ Moves::Moves(Parts& parts, Ownership& ownership)
       drain_(parts, ownership, parcels_),
       reception_(parts, ownership) {
   if (parts.services.checkpoint_directory().empty()) {
-    parts.services.shared<CheckpointStore>().set_remote(std::make_shared<RemoteCheckpoints>(parts));
+    parts.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(parts));
   }
 }
 
 Moves::~Moves() {
-  parts_.services.shared<CheckpointStore>().set_remote(nullptr);
+  parts_.services.checkpoints().set_remote(nullptr);
 }
 
 void Moves::drain(std::string node, Done<std::size_t> moved) {

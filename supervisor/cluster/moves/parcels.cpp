@@ -3,8 +3,8 @@
 #include <deque>
 #include <limits>
 
-#include <hutch/providers/archive/checkpoint_archive.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/archive/checkpoint_archive.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/moves/parcels.hpp>
 
 namespace hutch::cluster {
@@ -21,7 +21,7 @@ constexpr Duration max_idle_time = std::chrono::minutes{10};
 /// A shared object, so that its jobs end after the node's actor and before the services.
 struct ServingPool {
   // The jobs use the store, and what is made first is destroyed last.
-  explicit ServingPool(Services& services) { services.shared<CheckpointStore>(); }
+  explicit ServingPool(Services& services) { services.checkpoints(); }
 
   WorkerPool pool{"hutch-parcels"};
 };

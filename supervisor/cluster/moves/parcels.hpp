@@ -4,7 +4,7 @@
 #include <map>
 #include <stop_token>
 
-#include <hutch/providers/storage/checkpoint_shelf.hpp>
+#include <hutch/storage/checkpoint_shelf.hpp>
 #include <hutch/supervisor/cluster/moves/calls.hpp>
 
 // A parcel is a tree that one node has packed for another, which fetches it a chunk at a time.

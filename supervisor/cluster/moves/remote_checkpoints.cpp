@@ -1,5 +1,5 @@
-#include <hutch/providers/storage/checkpoint_record.hpp>
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_record.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/moves/remote_checkpoints.hpp>
 
 namespace hutch::cluster {
@@ -113,7 +113,7 @@ Result<void> RemoteCheckpoints::remove(const std::string& name) {
 
 void serve_checkpoint_call(Parts& parts, Parcels& parcels, const std::string& peer,
                            const Record& call, const Done<std::string>& done) {
-  CheckpointShelf& own = parts.services.shared<CheckpointStore>().own();
+  CheckpointShelf& own = parts.services.checkpoints().own();
   if (call.text("verb") == verb::pack_checkpoint) {
     return parcels.pack(
         peer, [&own, name = call.text("name")] { return own.hold(name); },

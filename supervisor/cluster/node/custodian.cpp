@@ -1,4 +1,4 @@
-#include <hutch/providers/storage/checkpoint_store.hpp>
+#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/cluster/node/custodian.hpp>
 #include <hutch/supervisor/cluster/node/envelope.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
@@ -264,7 +264,7 @@ void Custodian::find_checkpoint(const std::string& uid, std::uint64_t epoch,
   auto& services = estate_.parts.services;
   services.pool().post(
       [&services, uid, epoch, found = estate_.parts.inbox.expect(std::move(done))] {
-        found(services.shared<CheckpointStore>().newest_for_takeover(uid, epoch));
+        found(services.checkpoints().newest_for_takeover(uid, epoch));
       });
 }
 

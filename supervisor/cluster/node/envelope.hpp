@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <hutch/messages/protocol/wire.hpp>
-#include <hutch/providers/channel.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch::cluster {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <hutch/providers/posix/fence.hpp>
+#include <hutch/providers/parts/fence.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>
 #include <hutch/supervisor/cluster/node/reconciler.hpp>
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <hutch/messages/sandbox.hpp>
-#include <hutch/providers/posix/fence_page.hpp>
+#include <hutch/providers/parts/fence_page.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 
 // Who may serve a session, and who is to get one. Nothing here has an effect.

@@ -1,5 +1,5 @@
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/supervisor/cluster/peers/greeting.hpp>
 
 namespace hutch::cluster {

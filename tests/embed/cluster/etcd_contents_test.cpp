@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <hutch/messages/base64.hpp>
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/platform/text/base64.hpp>
+#include <hutch/storage/record.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
 #include "joined.hpp"

@@ -9,8 +9,8 @@
 
 #include <fmt/core.h>
 
-#include <hutch/providers/posix/fd.hpp>
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/storage/record.hpp>
 #include <support/cgroups.hpp>
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>

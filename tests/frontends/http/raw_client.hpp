@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 namespace hutch::test {
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include <hutch/messages/session.hpp>
-#include <hutch/providers/limits/cgroup.hpp>
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/providers/parts/limits/cgroup.hpp>
 #include <support/cgroups.hpp>
 
 #include "fixture/served.hpp"

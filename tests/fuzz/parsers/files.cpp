@@ -1,6 +1,6 @@
 #include <fuzz/parser.hpp>
 
-#include <hutch/providers/files/server/wire.hpp>
+#include <hutch/providers/parts/file_service/server/wire.hpp>
 
 namespace hutch::fuzz {
 namespace {

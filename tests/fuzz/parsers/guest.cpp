@@ -1,6 +1,6 @@
 #include <fuzz/parser.hpp>
 
-#include <hutch/providers/guest/protocol.hpp>
+#include <hutch/providers/parts/guest/protocol.hpp>
 
 namespace hutch::fuzz {
 namespace {

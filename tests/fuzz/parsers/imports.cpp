@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include <hutch/providers/storage/checkpoint_record.hpp>
-#include <hutch/providers/templates/accounts.hpp>
+#include <hutch/storage/checkpoint_record.hpp>
+#include <hutch/storage/templates/accounts.hpp>
 
 // What Hutch itself reads of an imported archive: a checkpoint's record and an image's accounts.
 namespace hutch::fuzz {

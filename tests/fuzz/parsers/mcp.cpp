@@ -2,8 +2,8 @@
 
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/frontends/mcp/message.hpp>
-#include <hutch/messages/json_shape.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/json_shape.hpp>
 
 // The real table of tools would bring the whole runtime into this program.
 bool hutch::tools::exists(std::string_view name) {

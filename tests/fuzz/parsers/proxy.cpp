@@ -1,6 +1,6 @@
 #include <fuzz/parser.hpp>
 
-#include <hutch/providers/net/http_head.hpp>
+#include <hutch/providers/parts/network/http_head.hpp>
 
 namespace hutch::fuzz {
 namespace {

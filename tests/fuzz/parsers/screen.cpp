@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <fuzz/parser.hpp>
 
-#include <hutch/providers/x11/picture.hpp>
+#include <hutch/providers/parts/screen/picture.hpp>
 
 namespace hutch::fuzz {
 namespace {

@@ -1,9 +1,9 @@
 #include <fuzz/parser.hpp>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::fuzz {
 namespace {

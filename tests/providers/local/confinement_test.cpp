@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include <contract/watching.hpp>
-#include <hutch/providers/net/loopback.hpp>
+#include <hutch/providers/parts/network/loopback.hpp>
 #include <support/temporary_directory.hpp>
 
 #include "host_view.hpp"

@@ -13,7 +13,7 @@
 #include <hutch/embed/runtime.hpp>
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/posix/fence.hpp>
+#include <hutch/providers/parts/fence.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>
 

@@ -11,9 +11,9 @@
 #include <csignal>
 
 #include <contract/subject.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/posix/fd.hpp>
 #include <support/temporary_directory.hpp>
 
 #include "host_view.hpp"

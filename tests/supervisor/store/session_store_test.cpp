@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <hutch/providers/storage/record.hpp>
+#include <hutch/storage/record.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 #include <hutch/supervisor/store/session_store.hpp>
 #include <support/checks.hpp>

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/number.hpp>
+#include <hutch/platform/text/number.hpp>
 #include <hutch/supervisor/cluster/peers/tls/address.hpp>
 
 namespace hutch::cluster {

@@ -10,7 +10,7 @@
 #include <openssl/x509v3.h>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/storage/disk.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 #include <hutch/supervisor/cluster/peers/tls/openssl.hpp>
 

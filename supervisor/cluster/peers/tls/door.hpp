@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include <hutch/providers/posix/reactor.hpp>
-#include <hutch/providers/posix/worker_pool.hpp>
+#include <hutch/platform/posix/reactor.hpp>
+#include <hutch/platform/posix/worker_pool.hpp>
 #include <hutch/supervisor/cluster/peers/tls/address.hpp>
 #include <hutch/supervisor/cluster/peers/tls/tls_stream.hpp>
 

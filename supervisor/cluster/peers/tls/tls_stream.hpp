@@ -8,7 +8,7 @@
 #include <string>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 struct ssl_ctx_st;
 struct ssl_st;

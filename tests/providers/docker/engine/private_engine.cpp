@@ -6,7 +6,7 @@
 #include <engine/private_engine.hpp>
 #include <stdexcept>
 
-#include <hutch/providers/storage/tree.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch::test {
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <string>
 
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/docker/docker.hpp>
-#include <hutch/providers/posix/fd.hpp>
 
 namespace hutch::test {
 

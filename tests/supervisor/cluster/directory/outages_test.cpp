@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/fence_page.hpp>
-#include <hutch/providers/posix/reactor.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/reactor.hpp>
+#include <hutch/providers/parts/fence_page.hpp>
 
 #include "member.hpp"
 

@@ -16,12 +16,12 @@
 
 #include <fmt/core.h>
 
-#include <hutch/messages/base64.hpp>
 #include <hutch/messages/time.hpp>
-#include <hutch/providers/http_client/http_client.hpp>
-#include <hutch/providers/posix/fd.hpp>
-#include <hutch/providers/posix/reactor.hpp>
-#include <hutch/providers/storage/tree.hpp>
+#include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/platform/posix/reactor.hpp>
+#include <hutch/platform/text/base64.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch::test {
 namespace {

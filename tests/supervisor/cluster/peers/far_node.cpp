@@ -1,6 +1,6 @@
 #include "far_node.hpp"
 
-#include <hutch/providers/posix/kernel_file.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
 
 using namespace hutch;
 using namespace hutch::test;

@@ -8,7 +8,7 @@
 #include <array>
 #include <csignal>
 
-#include <hutch/providers/posix/fd.hpp>
+#include <hutch/platform/posix/fd.hpp>
 
 #include "node.hpp"
 

@@ -1,3 +1,0 @@
-find_package(CURL 7.85 REQUIRED GLOBAL)
-
-hutch_library(http_client PUBLIC hutch::providers PRIVATE CURL::libcurl)

@@ -1,1 +1,0 @@
-hutch_library(limits PUBLIC hutch::providers)

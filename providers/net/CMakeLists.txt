@@ -1,1 +1,0 @@
-hutch_library(net PUBLIC hutch::providers)

@@ -1,0 +1,265 @@
+#include <atomic>
+#include <mutex>
+
+#include <hutch/providers/parts/file_service/answers.hpp>
+#include <hutch/providers/parts/file_service/client_streams.hpp>
+#include <hutch/providers/parts/file_service/one_way.hpp>
+#include <hutch/providers/parts/open_streams.hpp>
+
+namespace hutch::file_server {
+namespace {
+
+// All that had arrived. An empty one is the end.
+struct Batch {
+  std::string data{};
+  std::vector<FileEvent> events{};
+};
+
+// What a server sends after accepting a request. One `next` is under way at a time.
+class Feed : public std::enable_shared_from_this<Feed> {
+ public:
+  explicit Feed(Accepted accepted) : accepted_(std::move(accepted)) {}
+
+  Channel& socket() const { return *accepted_.socket; }
+
+  Failure broken() const {
+    return closed_ ? stream_closed() : file_failure(accepted_.request, EPIPE);
+  }
+
+  void next(Done<Batch> done) {
+    if (closed_) {
+      return done(stream_closed());
+    }
+    if (busy_.exchange(true)) {
+      return done(stream_busy());
+    }
+    proceed(std::move(done));
+  }
+
+  void close() {
+    closed_ = true;
+    socket().close();
+  }
+
+ private:
+  void proceed(Done<Batch> done) {
+    auto batch = take();
+    if (!batch.data.empty() || !batch.events.empty()) {
+      return answer(done, std::move(batch));
+    }
+    if (ending_) {
+      socket().close();
+      return answer(done, answer_to(accepted_.request, *ending_).map([] { return Batch{}; }));
+    }
+    socket().read([self = shared_from_this(), done = std::move(done)](Result<Bytes> bytes) {
+      if (!bytes || bytes->empty()) {
+        return self->answer(done, self->broken());
+      }
+      self->accepted_.received.append(bytes->view());
+      self->proceed(done);
+    });
+  }
+
+  void answer(const Done<Batch>& done, Result<Batch> result) {
+    busy_ = false;
+    done(std::move(result));
+  }
+
+  Batch take() {
+    Batch batch;
+    while (!ending_) {
+      const auto frame = accepted_.received.next();
+      if (frame && !*frame) {
+        break;
+      }
+      if (const auto added = frame ? add(**frame, batch) : fault(frame.error()); !added) {
+        ending_ = added;
+      }
+    }
+    return batch;
+  }
+
+  Outcome<void> add(const Frame& frame, Batch& batch) {
+    const auto verb = accepted_.request.verb;
+    if (frame.kind == Kind::data && verb == Verb::read) {
+      batch.data.append(frame.payload);
+    } else if (frame.kind == Kind::event && verb == Verb::watch) {
+      auto event = parse_event(frame.payload);
+      HUTCH_PASS(event);
+      batch.events.push_back(std::move(*event));
+    } else if ((frame.kind == Kind::end && verb == Verb::read) ||
+               (frame.kind == Kind::done && verb == Verb::write)) {
+      ending_.emplace();
+    } else {
+      return fault(frame.kind == Kind::failed ? parse_failed(frame.payload).fault : malformed);
+    }
+    return {};
+  }
+
+  Accepted accepted_;
+  std::optional<Outcome<void>> ending_;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> closed_ = false;
+};
+
+class RemoteReader final : public ReadingChannel {
+ public:
+  explicit RemoteReader(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
+  ~RemoteReader() override { close(); }
+
+  void read(Done<Bytes> done) override {
+    feed_->next([done = std::move(done)](Result<Batch> batch) {
+      done(batch.map([](Batch& taken) { return Bytes{std::move(taken.data)}; }));
+    });
+  }
+
+  void close() override { feed_->close(); }
+
+ private:
+  std::shared_ptr<Feed> feed_;
+};
+
+class RemoteWatcher final : public FileWatcher {
+ public:
+  explicit RemoteWatcher(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
+  ~RemoteWatcher() override { close(); }
+
+  void next(Done<std::vector<FileEvent>> done) override {
+    feed_->next([done = std::move(done)](Result<Batch> batch) {
+      done(batch.map([](Batch& taken) { return std::move(taken.events); }));
+    });
+  }
+
+  void close() override { feed_->close(); }
+
+ private:
+  std::shared_ptr<Feed> feed_;
+};
+
+// Sends a file's content while it listens for the server's verdict, which a full disk brings early.
+class Upload : public std::enable_shared_from_this<Upload> {
+ public:
+  explicit Upload(Accepted accepted) : feed_(std::make_shared<Feed>(std::move(accepted))) {}
+
+  void listen() {
+    feed_->next([self = shared_from_this()](Result<Batch> end) {
+      std::unique_lock lock{self->mutex_};
+      const auto verdict = self->verdict_.emplace(end.map([](const Batch&) {}));
+      const auto waiter = std::exchange(self->waiter_, nullptr);
+      lock.unlock();
+      if (waiter) {
+        waiter(verdict);
+      }
+    });
+  }
+
+  // Refuses a call that is out of turn.
+  bool begin(const Done<void>& done, bool last) {
+    std::unique_lock lock{mutex_};
+    if (!busy_ && !finished_) {
+      busy_ = true;
+      finished_ = last;
+      return true;
+    }
+    const auto refused = finished_ ? stream_closed() : stream_busy();
+    lock.unlock();
+    done(refused);
+    return false;
+  }
+
+  void send(const Bytes& data, Done<void> done) {
+    std::string frame;
+    const auto part = data.view().substr(0, max_payload_bytes);
+    put_frame(frame, Kind::data, part);
+    auto then = [self = shared_from_this(), rest = data.slice(part.size()),
+                 done = std::move(done)](const Result<void>& sent) {
+      if (sent && !rest.empty()) {
+        return self->send(rest, done);
+      }
+      std::unique_lock lock{self->mutex_};
+      self->busy_ = false;
+      lock.unlock();
+      return sent ? done({}) : self->await_verdict(done);
+    };
+    feed_->socket().write(Bytes{std::move(frame)}, std::move(then));
+  }
+
+  void commit(Done<void> done) {
+    std::string frames;
+    put_frame(frames, Kind::end);
+    put_frame(frames, Kind::ping);
+    feed_->socket().write(Bytes{std::move(frames)},
+                          [self = shared_from_this(), done = std::move(done)](const Result<void>&) {
+                            self->await_verdict(done);
+                          });
+  }
+
+  void close() { feed_->close(); }
+
+ private:
+  void await_verdict(Done<void> done) {
+    std::unique_lock lock{mutex_};
+    if (!verdict_) {
+      busy_ = true;
+      waiter_ = [self = shared_from_this(), done = std::move(done)](Result<void> verdict) {
+        std::unique_lock relock{self->mutex_};
+        self->busy_ = false;
+        relock.unlock();
+        done(std::move(verdict));
+      };
+      return;
+    }
+    const auto verdict = *verdict_;
+    lock.unlock();
+    done(verdict);
+  }
+
+  std::shared_ptr<Feed> feed_;
+  std::mutex mutex_;
+  bool busy_ = false;
+  bool finished_ = false;
+  std::optional<Result<void>> verdict_;
+  Done<void> waiter_;
+};
+
+class RemoteWriter final : public WritingChannel {
+ public:
+  explicit RemoteWriter(Accepted accepted)
+      : upload_(std::make_shared<Upload>(std::move(accepted))) {
+    upload_->listen();
+  }
+  ~RemoteWriter() override { close(); }
+
+  void write(Bytes data, Done<void> done) override {
+    if (upload_->begin(done, false)) {
+      upload_->send(data, std::move(done));
+    }
+  }
+
+  void finish(Done<void> done) override {
+    if (upload_->begin(done, true)) {
+      upload_->commit(std::move(done));
+    }
+  }
+
+  void close() override { upload_->close(); }
+
+ private:
+  std::shared_ptr<Upload> upload_;
+};
+
+}  // namespace
+
+std::shared_ptr<Channel> reading_channel(Accepted accepted) {
+  return std::make_shared<RemoteReader>(std::move(accepted));
+}
+
+std::shared_ptr<Channel> writing_channel(Accepted accepted) {
+  return std::make_shared<RemoteWriter>(std::move(accepted));
+}
+
+std::shared_ptr<FileWatcher> watcher_of(Accepted accepted) {
+  return std::make_shared<RemoteWatcher>(std::move(accepted));
+}
+
+}  // namespace hutch::file_server

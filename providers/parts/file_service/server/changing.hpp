@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include <hutch/providers/parts/file_service/server/root.hpp>
+
+namespace hutch::file_server {
+
+/// Makes missing parents too. Says whether the directory is new.
+Outcome<bool> make_directory(const Root& root, const std::string& path);
+
+/// Removes a file, a symlink or a tree of any depth, but nothing under a mount within that tree.
+/// Says whether there was one.
+Outcome<bool> remove(const Root& root, const std::string& path, const KeepGoing& keep_going);
+
+/// Renames, or between mounts copies and then removes. Makes the missing parents of `to`.
+Outcome<void> move(const Root& root, const std::string& from, const std::string& to,
+                   const KeepGoing& keep_going);
+
+}  // namespace hutch::file_server

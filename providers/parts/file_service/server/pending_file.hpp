@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/providers/parts/file_service/server/root.hpp>
+
+namespace hutch::file_server {
+
+/// How the names start that new content has for a moment. Listings and watches leave them out.
+inline constexpr std::string_view temporary_prefix = ".hutch-write-";
+
+std::string temporary_name();
+
+/// Where a write goes, and the regular file that is there now, if any.
+struct WriteTarget {
+  Place place{};
+  std::optional<struct stat> old{};
+};
+
+/// Follows symlinks and makes missing parents.
+Outcome<WriteTarget> find_write_target(const Root& root, std::string path);
+
+/// New content for a regular file. It has no name until `commit`, so whatever ends it sooner,
+/// SIGKILL too, leaves the old content and nothing else. It must not outlive its root.
+class PendingFile {
+ public:
+  /// Follows symlinks and makes missing parents. Only the nine permission bits of a mode count.
+  static Outcome<PendingFile> open(const Root& root, std::string path,
+                                   std::optional<std::uint32_t> mode);
+
+  /// Replaces whatever is at the place, a symlink too.
+  static Outcome<PendingFile> open(const Root& root, Place place, std::uint32_t mode);
+
+  PendingFile(PendingFile&& other) noexcept = default;
+  ~PendingFile();
+
+  /// Takes the owner and group of an open file, and says whether the two then differ in nothing
+  /// but content, extended attributes and access control lists included.
+  bool can_stand_in_for(const Fd& old);
+
+  Outcome<void> append(std::string_view data);
+  Outcome<void> commit(timespec modified_at = {.tv_sec = 0, .tv_nsec = UTIME_NOW});
+
+ private:
+  PendingFile(const Root& root, Place place);
+
+  Outcome<void> link_as(int directory, const std::string& name) const;
+  Outcome<void> publish();
+
+  Place place_;
+  int staging_;
+  Fd file_;
+  std::string temporary_;
+};
+
+}  // namespace hutch::file_server

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/files.hpp>
+#include <hutch/providers/parts/file_service/server/fault.hpp>
+
+// The file protocol. A frame is a version byte, a kind byte, a 32-bit length and that many bytes.
+// Numbers are little-endian. After a request, the frames are:
+//
+//   read             <- done(size) data* end
+//   write            -> data* end        No answer, so that many files cost one round trip.
+//   rewrite          -> data* end        A write with `FileWrite::preserve`.
+//   stat, list       <- entry* done
+//   watch            <- done event*
+//   any other        <- done(whether it changed anything)
+//
+// A ping, also in the middle of a write, is answered with done. The server may send working
+// between frames, and failed in place of the rest. After a failed write it discards all input.
+namespace hutch::file_server {
+
+inline constexpr std::uint8_t protocol_version = 1;
+inline constexpr std::size_t frame_header_bytes = 6;
+inline constexpr std::size_t max_payload_bytes = std::size_t{256} << 10;
+
+/// The longest path, which is also Linux's.
+inline constexpr std::size_t max_path_bytes = 4095;
+
+/// The most that the names and targets in one listing may take.
+inline constexpr std::size_t max_listing_bytes = std::size_t{64} << 20;
+
+enum class Kind : std::uint8_t { request, data, end, ping, done, failed, entry, event, working };
+
+enum class Verb : std::uint8_t {
+  read,
+  write,
+  stat,
+  list,
+  make_directory,
+  move,
+  remove,
+  watch,
+  rewrite
+};
+
+struct Frame {
+  Kind kind = Kind::end;
+  std::string_view payload{};
+};
+
+struct Request {
+  Verb verb = Verb::stat;
+  std::string path{};
+  /// Where `move` moves to.
+  std::string destination{};
+  /// The offset to read from, the mode to write with, the depth to list, or 1 to watch subfolders.
+  std::optional<std::uint64_t> number{};
+};
+
+struct Failed {
+  Fault fault = malformed;
+  /// How many writes succeeded since the last ping.
+  std::uint64_t written = 0;
+};
+
+/// Each appends one frame to `out`.
+void put_frame(std::string& out, Kind kind, std::string_view payload = {});
+void put_request(std::string& out, const Request& request);
+void put_done(std::string& out, std::uint64_t number);
+void put_failed(std::string& out, const Failed& failed);
+void put_entry(std::string& out, const FileInfo& entry);
+void put_event(std::string& out, const FileEvent& event);
+
+/// The frame that `bytes` start with, or none if it is not all there yet.
+Outcome<std::optional<Frame>> parse_frame(std::string_view bytes);
+
+/// Each reads one payload. The name in an entry or an event is relative and never leads upwards.
+Outcome<Request> parse_request(std::string_view payload);
+Outcome<std::uint64_t> parse_done(std::string_view payload);
+Failed parse_failed(std::string_view payload);
+Outcome<FileInfo> parse_entry(std::string_view payload);
+Outcome<FileEvent> parse_event(std::string_view payload);
+
+/// Cuts a byte stream into frames. A frame's payload lasts until the next `append`.
+class FrameBuffer {
+ public:
+  void append(std::string_view bytes);
+  Outcome<std::optional<Frame>> next();
+  bool empty() const { return taken_ == bytes_.size(); }
+
+ private:
+  std::string bytes_;
+  std::size_t taken_ = 0;
+};
+
+}  // namespace hutch::file_server

@@ -1,0 +1,138 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <memory>
+#include <optional>
+
+#include <hutch/platform/posix/dumpable_keeper.hpp>
+#include <hutch/platform/posix/signal_reset.hpp>
+#include <hutch/providers/parts/guest/child_process.hpp>
+
+// The C library's clone, under the name that sanitizers do not take for a fork.
+extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
+
+namespace hutch::guest {
+namespace {
+
+constexpr std::size_t stack_bytes = std::size_t{128} << 10;
+
+// P_PIDFD, which older C libraries lack.
+constexpr auto by_pidfd = static_cast<idtype_t>(3);
+
+struct Plan {
+  const SpawnOptions& options;
+  std::vector<char*> arguments{};
+  std::vector<int> descriptors{};
+  /// Set by the child.
+  std::optional<SpawnFailure> failure{};
+};
+
+// The child makes raw system calls, as the wrappers of sanitizers would note its doings as the
+// parent's.
+
+void set_signal_mask(std::uint64_t mask, std::uint64_t* previous = nullptr) {
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, previous, sizeof mask);
+}
+
+bool arrange_descriptors(std::vector<int>& descriptors) {
+  const auto count = static_cast<int>(descriptors.size());
+  // One may sit where another belongs, if the host program has closed its standard streams.
+  for (int& descriptor : descriptors) {
+    if (descriptor < count) {
+      descriptor = static_cast<int>(::syscall(SYS_fcntl, descriptor, F_DUPFD, count));
+    }
+    if (descriptor < 0) {
+      return false;
+    }
+  }
+  for (int target = 0; target < count; ++target) {
+    if (::syscall(SYS_dup3, descriptors[target], target, 0) < 0) {
+      return false;
+    }
+  }
+  return ::syscall(SYS_close_range, count, ~0U, 0) == 0;
+}
+
+int run_child(void* argument) {
+  auto& plan = *static_cast<Plan*>(argument);
+  // Out of reach of the terminal's Ctrl-C, which is the host program's to interpret.
+  ::syscall(SYS_setsid);
+  if (const int error = plan.options.prepare ? plan.options.prepare() : 0; error != 0) {
+    plan.failure = SpawnFailure{.step = SpawnFailure::Step::prepare, .error = error};
+    return 1;
+  }
+  if (!arrange_descriptors(plan.descriptors) || ::syscall(SYS_chdir, "/") != 0) {
+    plan.failure = SpawnFailure{.step = SpawnFailure::Step::create, .error = errno};
+    return 1;
+  }
+  reset_signal_actions();
+  set_signal_mask(0);
+  const std::array<char*, 1> no_variables{};
+  ::syscall(SYS_execve, plan.options.program.c_str(), plan.arguments.data(), no_variables.data());
+  plan.failure = SpawnFailure{.step = SpawnFailure::Step::execute, .error = errno};
+  return 1;
+}
+
+}  // namespace
+
+tl::expected<ChildProcess, SpawnFailure> ChildProcess::spawn(const SpawnOptions& options) {
+  Plan plan{.options = options, .descriptors = options.descriptors};
+  for (const auto& argument : options.arguments) {
+    plan.arguments.push_back(const_cast<char*>(argument.c_str()));
+  }
+  plan.arguments.push_back(nullptr);
+  const std::unique_ptr<char[]> stack{new char[stack_bytes]};
+  const DumpableKeeper keeper;
+
+  // No handler of the host program's may run in the child.
+  std::uint64_t mask = 0;
+  set_signal_mask(~std::uint64_t{0}, &mask);
+  int pidfd = -1;
+  if (::__clone(run_child, stack.get() + stack_bytes,
+                CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &plan, &pidfd) < 0) {
+    plan.failure = SpawnFailure{.step = SpawnFailure::Step::create, .error = errno};
+    pidfd = -1;
+  }
+  set_signal_mask(mask);
+
+  ChildProcess child{Fd{pidfd}};
+  if (plan.failure) {
+    return tl::unexpected{*plan.failure};
+  }
+  return child;
+}
+
+ChildProcess::~ChildProcess() {
+  if (pidfd_) {
+    signal(SIGKILL);
+    reap();
+  }
+}
+
+void ChildProcess::signal(int number) const {
+  if (pidfd_) {
+    ::syscall(SYS_pidfd_send_signal, pidfd_.get(), number, nullptr, 0);
+  }
+}
+
+bool ChildProcess::wait_for(Duration limit) {
+  pollfd ended{.fd = pidfd_.get(), .events = POLLIN, .revents = 0};
+  if (pidfd_ && ::poll(&ended, 1, static_cast<int>(limit.count())) > 0) {
+    reap();
+  }
+  return !pidfd_;
+}
+
+void ChildProcess::reap() {
+  siginfo_t status{};
+  // ECHILD means that the kernel or the host program has done it.
+  retry_interrupted([&] { return ::waitid(by_pidfd, pidfd_.get(), &status, WEXITED); });
+  pidfd_.reset();
+}
+
+}  // namespace hutch::guest

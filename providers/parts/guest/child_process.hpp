@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <hutch/messages/error.hpp>
+#include <hutch/messages/time.hpp>
+#include <hutch/platform/posix/fd.hpp>
+
+namespace hutch::guest {
+
+struct SpawnOptions {
+  std::string program{};
+  std::vector<std::string> arguments{};
+  /// They become 0, 1, 2 and so on. The child gets no other.
+  std::vector<int> descriptors{};
+  /// Runs first in the child, in the parent's memory, and may change its identity. It makes system
+  /// calls only, and returns zero or an errno.
+  std::function<int()> prepare{};
+};
+
+struct SpawnFailure {
+  enum class Step : std::uint8_t { create, prepare, execute };
+
+  Step step = Step::create;
+  int error = 0;
+};
+
+/// A child of this program, with a session of its own, no variables and default signal handling.
+/// It is held by a pidfd, so the host program may ignore SIGCHLD or reap whatever it finds.
+class ChildProcess {
+ public:
+  /// Takes the same time however large this program is.
+  static tl::expected<ChildProcess, SpawnFailure> spawn(const SpawnOptions& options);
+
+  ChildProcess(ChildProcess&&) noexcept = default;
+  ChildProcess& operator=(ChildProcess&&) = delete;
+
+  /// Kills and reaps a child that is still there.
+  ~ChildProcess();
+
+  void signal(int number) const;
+
+  /// Reaps the child if it ends within `limit`. Says whether it is gone.
+  bool wait_for(Duration limit);
+
+ private:
+  explicit ChildProcess(Fd pidfd) : pidfd_(std::move(pidfd)) {}
+
+  void reap();
+
+  Fd pidfd_;
+};
+
+}  // namespace hutch::guest

@@ -1,0 +1,224 @@
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <optional>
+#include <string>
+
+#include <hutch/providers/parts/guest/program/launcher.hpp>
+
+namespace hutch::guest {
+namespace {
+
+// All that the child needs, worked out beforehand because it borrows this process's memory.
+struct Plan {
+  const char* directory = nullptr;
+  std::vector<char*> arguments{};
+  std::vector<char*> variables{};
+  std::string_view search_path = "/usr/local/bin:/usr/bin:/bin";
+  /// Stdin, stdout and stderr. Without one, the subreaper's /dev/null stays in place.
+  std::array<int, 3> streams{-1, -1, -1};
+  bool on_terminal = false;
+  std::uint64_t max_file_size = no_limit;
+  /// Set by the child.
+  std::optional<Failed> failure{};
+};
+
+bool split_text(std::string_view text, const Run& run, Plan& plan) {
+  if (!text.ends_with('\0')) {
+    return false;
+  }
+  plan.directory = text.data();
+  plan.arguments.reserve(run.arguments + 1);
+  plan.variables.reserve(run.variables + 1);
+  for (auto at = text.find('\0') + 1; at < text.size(); at = text.find('\0', at) + 1) {
+    auto* word = const_cast<char*>(&text[at]);
+    if (plan.arguments.size() < run.arguments) {
+      plan.arguments.push_back(word);
+      continue;
+    }
+    plan.variables.push_back(word);
+    if (constexpr std::string_view name = "PATH="; text.substr(at).starts_with(name)) {
+      plan.search_path = word + name.size();
+    }
+  }
+  plan.arguments.push_back(nullptr);
+  plan.variables.push_back(nullptr);
+  return plan.arguments.front() != nullptr;
+}
+
+std::string read_whole(const Fd& file) {
+  struct stat status {};
+  std::string text(::fstat(file.get(), &status) == 0 ? status.st_size : 0, '\0');
+  const bool whole = ::pread(file.get(), text.data(), text.size(), 0) == status.st_size;
+  return whole ? text : std::string{};
+}
+
+bool open_terminal(const Run& run, Fd& master, Fd& slave) {
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  const int locked = 0;
+  master.reset(::open("/dev/ptmx", flags));
+  if (!master || ::ioctl(master.get(), TIOCSPTLCK, &locked) != 0) {
+    return false;
+  }
+  slave.reset(::ioctl(master.get(), TIOCGPTPEER, flags));
+  termios modes{};
+  if (!slave || ::tcgetattr(slave.get(), &modes) != 0) {
+    return false;
+  }
+  modes.c_iflag |= IUTF8;
+  const winsize size{.ws_row = run.rows, .ws_col = run.columns, .ws_xpixel = 0, .ws_ypixel = 0};
+  return ::tcsetattr(slave.get(), TCSANOW, &modes) == 0 &&
+         ::ioctl(slave.get(), TIOCSWINSZ, &size) == 0;
+}
+
+bool lower_limit(int resource, std::uint64_t value) {
+  const rlimit limit{.rlim_cur = value, .rlim_max = value};
+  // EPERM says that the inherited limit is lower already.
+  return value == no_limit || ::setrlimit(resource, &limit) == 0 || errno == EPERM;
+}
+
+bool submit_to(const CommandLimits& limits, const Plan& plan) {
+  const auto join = [](const Fd& group) { return ::write(group.get(), "0", 1) == 1; };
+  return std::ranges::all_of(limits.cgroups, join) &&
+         lower_limit(RLIMIT_NPROC, limits.max_processes) &&
+         lower_limit(RLIMIT_FSIZE, plan.max_file_size);
+}
+
+std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limits) {
+  ::setsid();
+  if (plan.on_terminal && ::ioctl(plan.streams[0], TIOCSCTTY, 0) != 0) {
+    return Failed{.step = Failed::Step::terminal, .error = errno};
+  }
+  for (int target = 0; target < 3; ++target) {
+    if (plan.streams[target] >= 0 && ::dup2(plan.streams[target], target) < 0) {
+      return Failed{.step = Failed::Step::process, .error = errno};
+    }
+  }
+  if (::chdir(plan.directory) != 0) {
+    return Failed{.step = Failed::Step::directory, .error = errno};
+  }
+  if (!submit_to(limits, plan)) {
+    return Failed{.step = Failed::Step::limits, .error = errno};
+  }
+  // The parent's look is not enough: a child that gets past this was there for the freezer to find.
+  if (limits.fence != nullptr && limits.fence->has_passed()) {
+    return Failed{.step = Failed::Step::fence};
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  return std::nullopt;
+}
+
+// As execvpe, but with the command's own PATH and no falling back to a shell. Returns an errno.
+int execute(const Plan& plan) {
+  const std::string_view program = plan.arguments.front();
+  if (program.find('/') != std::string_view::npos) {
+    ::execve(program.data(), plan.arguments.data(), plan.variables.data());
+    return errno;
+  }
+  int error = ENOENT;
+  std::array<char, PATH_MAX> path;
+  for (std::size_t at = 0; at <= plan.search_path.size();) {
+    const auto entry = plan.search_path.substr(at, plan.search_path.find(':', at) - at);
+    at += entry.size() + 1;
+    const auto directory = entry.empty() ? "." : entry;
+    if (directory.size() + 1 + program.size() >= path.size()) {
+      continue;
+    }
+    char* end = std::ranges::copy(directory, path.data()).out;
+    *end++ = '/';
+    *std::ranges::copy(program, end).out = '\0';
+    ::execve(path.data(), plan.arguments.data(), plan.variables.data());
+    if (errno == EACCES) {
+      error = ::access(path.data(), F_OK) == 0 ? EACCES : error;
+    } else if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) {
+      return errno;
+    }
+  }
+  return error;
+}
+
+int report_unrunnable(const char* program, int error) {
+  const bool missing = error == ENOENT || error == ENOTDIR;
+  std::array<char, 512> line;
+  const int size = std::snprintf(line.data(), line.size(), "hutch: %.300s: %s\n", program,
+                                 missing ? "command not found" : ::strerrordesc_np(error));
+  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), size);
+  return missing ? 127 : 126;
+}
+
+[[noreturn]] void become_command(Plan& plan, const CommandLimits& limits) {
+  plan.failure = prepare_child(plan, limits);
+  if (plan.failure) {
+    ::_exit(1);
+  }
+  const int error = execute(plan);
+  if (error == E2BIG || error == ENOMEM) {
+    plan.failure = Failed{.step = Failed::Step::process, .error = error};
+    ::_exit(1);
+  }
+  ::_exit(report_unrunnable(plan.arguments.front(), error));
+}
+
+// Opaque to the optimizer, which cannot know that the child writes to `plan`.
+[[gnu::noinline]] pid_t start_child(Plan& plan, const CommandLimits& limits) {
+  const pid_t pid = ::vfork();
+  if (pid == 0) {
+    become_command(plan, limits);
+  }
+  asm volatile("" : : "r"(&plan) : "memory");
+  return pid;
+}
+
+}  // namespace
+
+std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
+                                      std::vector<Fd> attached, const CommandLimits& limits) {
+  Plan plan{.on_terminal = (run.flags & Run::on_terminal) != 0, .max_file_size = run.max_file_size};
+  const bool has_stdin = (run.flags & Run::has_stdin) != 0;
+  const std::size_t pipes = plan.on_terminal ? 0 : (has_stdin ? 3 : 2);
+  if (attached.size() != pipes + (text.empty() ? 1 : 0)) {
+    return Failed{.error = EMFILE};
+  }
+  const std::string long_text = text.empty() ? read_whole(attached.back()) : std::string{};
+  if (!split_text(text.empty() ? long_text : text, run, plan)) {
+    return Failed{.error = EINVAL};
+  }
+  // The child looks too, but the freezer could kill it as untraceable before it has said why.
+  if (limits.fence != nullptr && limits.fence->has_passed()) {
+    return Failed{.step = Failed::Step::fence};
+  }
+
+  Launched launched;
+  Fd slave;
+  if (!plan.on_terminal) {
+    plan.streams = {has_stdin ? attached[2].get() : -1, attached[0].get(), attached[1].get()};
+  } else if (open_terminal(run, launched.terminal, slave)) {
+    plan.streams.fill(slave.get());
+  } else {
+    return Failed{.step = Failed::Step::terminal, .error = errno};
+  }
+
+  launched.pid = start_child(plan, limits);
+  if (launched.pid < 0) {
+    return Failed{.error = errno};
+  }
+  if (plan.failure) {
+    ::waitpid(launched.pid, nullptr, 0);
+    return *plan.failure;
+  }
+  return launched;
+}
+
+}  // namespace hutch::guest

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/fence_page.hpp>
+#include <hutch/providers/parts/guest/protocol.hpp>
+
+namespace hutch::guest {
+
+/// What binds every command, and neither the guest nor a subreaper.
+struct CommandLimits {
+  std::uint64_t max_processes = no_limit;
+  /// A process joins a cgroup by writing 0 to one of these.
+  std::vector<Fd> cgroups{};
+  /// No command starts while it has passed.
+  const FencePage* fence = nullptr;
+};
+
+struct Launched {
+  pid_t pid = 0;
+  /// The master side, if it runs on a terminal.
+  Fd terminal{};
+};
+
+/// Starts a command as a child, in a session of its own. A program that is missing or cannot be
+/// executed still makes a child, which says so on its stderr and exits with 127 or 126.
+std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
+                                      std::vector<Fd> attached, const CommandLimits& limits);
+
+}  // namespace hutch::guest

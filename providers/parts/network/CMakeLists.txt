@@ -1,0 +1,1 @@
+hutch_library(network PUBLIC hutch::providers)

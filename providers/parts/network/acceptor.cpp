@@ -1,0 +1,156 @@
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <vector>
+
+#include <hutch/providers/parts/network/acceptor.hpp>
+#include <hutch/providers/parts/network/relay.hpp>
+#include <hutch/providers/parts/open_streams.hpp>
+
+namespace hutch::net {
+namespace {
+
+constexpr std::uint32_t one_connection = EPOLLIN | EPOLLONESHOT;
+constexpr std::size_t max_errands = 4;
+
+// A relay holds up to six descriptors: two sockets and two pipes.
+std::size_t affordable_relays() {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::max<std::size_t>(descriptors.rlim_cur / 16, 1);
+}
+
+}  // namespace
+
+Acceptor::Acceptor(Services& services, std::size_t max_relays)
+    : services_(services), max_relays_(std::min(max_relays, affordable_relays())) {}
+
+Result<void> Acceptor::listen(Fd listener, Factory factory, Filter admits) {
+  ::fcntl(listener.get(), F_SETFL, O_NONBLOCK);
+  std::list<Listener> added;
+  added.push_back({.socket = std::move(listener), .factory = std::move(factory), .admits = admits});
+  auto on_ready = [weak = weak_from_this(), ready = &added.back()](std::uint32_t) {
+    if (const auto self = weak.lock()) {
+      self->accept_from(ready);
+    }
+  };
+  const std::scoped_lock lock{mutex_};
+  if (closed_) {
+    return run_ended();
+  }
+  HUTCH_LET(watch, services_.reactor().watch(added.back().socket.get(), one_connection, on_ready));
+  added.back().watch = std::move(watch);
+  listeners_.splice(listeners_.end(), added);
+  return {};
+}
+
+void Acceptor::post(Reactor::Task task) {
+  const std::scoped_lock lock{mutex_};
+  if (!closed_) {
+    services_.reactor().post(std::move(task));
+  }
+}
+
+void Acceptor::review_all() {
+  post([self = shared_from_this()] {
+    for (const auto& relay : std::vector(self->relays_.begin(), self->relays_.end())) {
+      relay->review();
+    }
+  });
+}
+
+void Acceptor::close() {
+  closing_.request_stop();
+  const std::scoped_lock lock{mutex_};
+  if (std::exchange(closed_, true) || listeners_.empty()) {
+    return;
+  }
+  for (const auto& listener : listeners_) {
+    // This frees the port even while a child of the host program holds a copy of the socket.
+    ::shutdown(listener.socket.get(), SHUT_RDWR);
+  }
+  listeners_.clear();
+  services_.reactor().post([self = shared_from_this()] { self->end_everything(); });
+}
+
+void Acceptor::forget(const std::shared_ptr<Relay>& relay) {
+  const bool was_full = relays_.size() >= max_relays_;
+  relays_.erase(relay);
+  if (was_full) {
+    resume_accepting();
+  }
+}
+
+void Acceptor::send_on(std::weak_ptr<Relay> owner, Errand errand) {
+  std::erase_if(waiting_, [](const Waiting& waiting) { return waiting.owner.expired(); });
+  waiting_.push_back({.owner = std::move(owner), .errand = std::move(errand)});
+  start_errands();
+}
+
+void Acceptor::accept_from(const Listener* listener) {
+  std::unique_lock lock{mutex_};
+  if (closed_ || relays_.size() >= max_relays_) {
+    return;
+  }
+  Fd client{::accept4(listener->socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+  if (!client && errno != EAGAIN && errno != ECONNABORTED) {
+    // Out of descriptors, most likely. The listener stays readable, so trying at once would spin.
+    retry_ = services_.reactor().after(std::chrono::milliseconds{100}, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) {
+        self->resume_accepting();
+      }
+    });
+    return;
+  }
+  listener->watch.modify(one_connection);
+  const bool admitted = client && (listener->admits == nullptr || listener->admits(client));
+  const auto relay = admitted ? listener->factory(*this) : nullptr;
+  lock.unlock();
+  if (relay) {
+    relays_.insert(relay);
+    relay->start(std::move(client));
+  }
+}
+
+void Acceptor::resume_accepting() {
+  const std::scoped_lock lock{mutex_};
+  for (const auto& listener : listeners_) {
+    listener.watch.modify(one_connection);
+  }
+}
+
+void Acceptor::start_errands() {
+  while (running_.size() < max_errands && !waiting_.empty()) {
+    auto next = std::move(waiting_.front());
+    waiting_.pop_front();
+    const auto running = running_.emplace(running_.end());
+    running->job = services_.pool().post([self = shared_from_this(), running, next] {
+      auto then = next.owner.expired() ? nullptr : next.errand(self->closing());
+      self->post([self, running, owner = next.owner, then = std::move(then)] {
+        self->running_.erase(running);
+        if (const auto held = owner.lock()) {
+          then();
+        }
+        self->start_errands();
+      });
+    });
+    // A look-up cannot be interrupted, and a slow one must not take threads from other sandboxes.
+    running->patience = services_.reactor().after(std::chrono::milliseconds{500},
+                                                  [job = running->job] { job.abandon(); });
+  }
+}
+
+void Acceptor::end_everything() {
+  relays_.clear();
+  waiting_.clear();
+  retry_.reset();
+  for (const auto& running : running_) {
+    running.job.abandon();
+  }
+  running_.clear();
+}
+
+}  // namespace hutch::net

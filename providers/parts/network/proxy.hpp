@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/providers/parts/network/address.hpp>
+#include <hutch/providers/parts/network/ports.hpp>
+
+namespace hutch {
+
+/// Where the proxy listens on a sandbox's 127.0.0.1: above the ports that Linux hands out.
+inline constexpr std::uint16_t proxy_port = 63128;
+
+struct ProxyBounds {
+  /// Further connections wait to be accepted.
+  std::size_t connections = 256;
+  /// For a request's head to arrive, and again for its server to be found and reached.
+  Duration setup_time = std::chrono::seconds{30};
+  /// A connection that carries nothing for this long is closed.
+  Duration idle_time = std::chrono::minutes{15};
+};
+
+struct ProxyOptions {
+  HostRules allow{};
+  /// The session's narrowing, as for `Egress::narrow`.
+  std::optional<HostRules> narrowed{};
+  /// An `http://[USER:PASSWORD@]HOST:PORT` proxy that allowed connections go on through.
+  std::string upstream{};
+  /// Serves requests for loopback ports that no rule lists, which are the sandbox's own.
+  Dialer dial{};
+  /// Names the sandbox in the log.
+  std::string session{};
+  ProxyBounds bounds{};
+  /// Looks a name up on a pool thread. The system's resolver if empty.
+  std::function<Result<std::vector<IpAddress>>(const std::string& name)> resolve{};
+};
+
+/// Refuses a malformed rule or upstream proxy, as `start_proxy` does.
+Result<void> validate(const ProxyOptions& options);
+
+/// An `Egress` that ends with its sandbox's run.
+class Proxy : public Egress {
+ public:
+  /// Stops listening, and ends every connection without waiting. So does destruction.
+  virtual void close() = 0;
+};
+
+/// Serves HTTP and CONNECT requests on a listening socket, on the reactor.
+Result<std::shared_ptr<Proxy>> start_proxy(Services& services, Fd listener, ProxyOptions options);
+
+/// The variables that send curl, git, pip, npm, apt and Node's `fetch` to the proxy.
+/// `own_name` is the sandbox's host name.
+Env proxy_environment(const HostRules& allow, std::string_view own_name);
+
+}  // namespace hutch

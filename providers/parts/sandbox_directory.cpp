@@ -1,0 +1,168 @@
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/hex.hpp>
+#include <hutch/providers/parts/sandbox_directory.hpp>
+#include <hutch/providers/services.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/name_hash.hpp>
+#include <hutch/storage/tree.hpp>
+
+namespace hutch {
+namespace {
+
+constexpr std::string_view format_prefix = "hutch-sandbox-1-";
+
+// It is kept as the text of a symlink, which unlike a file is never seen without its content.
+std::string label_of(std::string_view id) {
+  return std::string{format_prefix} + storage::to_hex(id);
+}
+
+}  // namespace
+
+SandboxDirectory::SandboxDirectory(const Step& step, std::string_view provider,
+                                   std::optional<Owner> owner)
+    : step_(step),
+      owner_(owner),
+      path_(step.services.state().path() / provider / storage::name_hash(step.id)) {}
+
+Result<bool> SandboxDirectory::exists() const {
+  std::array<char, 1024> text{};
+  const auto size = ::readlink((path_ / "label").c_str(), text.data(), text.size());
+  if (size < 0) {
+    return errno == ENOENT ? Result<bool>{false}
+                           : system_failure(errno, "Cannot read the label in " + path_.string());
+  }
+  const std::string_view label{text.data(), static_cast<std::size_t>(size)};
+  if (!label.starts_with(format_prefix)) {
+    return fail(Errc::invalid_config, "{} was made by another version of Hutch; use that version",
+                path_.string());
+  }
+  if (label != label_of(step_.id)) {
+    return fail(Errc::already_exists, "{} holds a sandbox whose id has the same hash; pick another",
+                path_.string());
+  }
+  // A label can outlive its tree if a destroy on a full disk was cut short, or by the user's hand.
+  return ::access(tree().c_str(), F_OK) == 0 || errno != ENOENT;
+}
+
+void SandboxDirectory::remove_bare_label() const {
+  ::unlink((path_ / "label").c_str());
+  ::rmdir(path_.c_str());
+}
+
+Result<void> SandboxDirectory::create() const {
+  HUTCH_LET(scratch, step_.services.state().scratch());
+  const auto fresh = scratch->path() / "tree";
+  if (::mkdir(fresh.c_str(), 0700) != 0) {
+    return system_failure(errno, "Cannot make the sandbox's directory");
+  }
+  HUTCH_TRY(hand_over(fresh, 0755));
+  return publish(scratch->path());
+}
+
+Result<Connection> SandboxDirectory::create_for(Provider& provider) const {
+  HUTCH_TRY(create());
+  auto connection = provider.connect(step_);
+  // The next start must say `created` too, for a hook that sets a new sandbox up.
+  if (!connection) {
+    (void)provider.destroy(step_);
+  }
+  return connection;
+}
+
+Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mode_t mode) const {
+  auto path = tree() / name;
+  struct stat status {};
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
+    return system_failure(errno, "Cannot make " + path.string());
+  }
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
+    return fail(Errc::invalid_argument,
+                "The sandbox's files are damaged: '{}' is not a directory. Restore another "
+                "checkpoint, or destroy the sandbox",
+                name);
+  }
+  // Every time, so that neither a crash nor a command's chmod keeps the sandbox from starting.
+  HUTCH_TRY(hand_over(path, mode));
+  return path;
+}
+
+Result<void> SandboxDirectory::destroy() const {
+  HUTCH_LET(found, exists());
+  if (!found) {
+    remove_bare_label();
+    return {};
+  }
+  const auto scratch = step_.services.state().scratch();
+  if (!scratch) {
+    // A full disk has no room for a scratch directory, and destroying is how to make some.
+    HUTCH_TRY(remove_tree(tree(), step_.stop));
+    return remove_tree(path_, step_.stop);
+  }
+  if (std::rename(path_.c_str(), (*scratch)->path().c_str()) != 0) {
+    return system_failure(errno, "Cannot remove " + path_.string());
+  }
+  return remove_tree((*scratch)->path(), step_.stop);
+}
+
+Result<void> SandboxDirectory::save(const std::filesystem::path& directory) const {
+  return copy_tree(tree(), directory, {.stop = step_.stop});
+}
+
+Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
+  HUTCH_LET(found, exists());
+  HUTCH_LET(scratch, step_.services.state().scratch());
+  const auto fresh = scratch->path() / "tree";
+  // A tree that this provider saved has the right owner throughout; an imported one has not.
+  struct stat status {};
+  const bool movable = saved.disposable && ::lstat(saved.directory.c_str(), &status) == 0 &&
+                       (!owner_ || status.st_uid == owner_->user);
+  if (!movable || std::rename(saved.directory.c_str(), fresh.c_str()) != 0) {
+    HUTCH_TRY(copy_tree(saved.directory, fresh, {.owner = owner_, .stop = step_.stop}));
+  }
+  HUTCH_TRY(hand_over(fresh, 0755));
+
+  const bool durable = step_.services.state().durable();
+  if (found) {
+    return swap_tree(fresh, tree(), durable);
+  }
+  if (durable) {
+    HUTCH_TRY(storage::sync_file_system(scratch->path()));
+  }
+  return publish(scratch->path());
+}
+
+Result<void> SandboxDirectory::hand_over(const std::filesystem::path& directory,
+                                         mode_t mode) const {
+  const bool owned = !owner_ || ::lchown(directory.c_str(), owner_->user, owner_->group) == 0;
+  if (!owned && (errno == EINVAL || errno == EPERM)) {
+    return fail(Errc::isolation_unavailable,
+                "Root's sandboxes run as user {}, to whom root cannot give files here: its user "
+                "namespace lacks that id, or it lacks CAP_CHOWN. Run Hutch as an ordinary user, or "
+                "map 65,536 ids",
+                owner_->user);
+  }
+  if (!owned || ::chmod(directory.c_str(), mode) != 0) {
+    return system_failure(errno, "Cannot hand " + directory.string() + " to the sandbox");
+  }
+  return {};
+}
+
+Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {
+  HUTCH_LET(found, exists());
+  if (!found) {
+    remove_bare_label();
+  }
+  if (::symlink(label_of(step_.id).c_str(), (built / "label").c_str()) != 0 ||
+      (::mkdir(path_.parent_path().c_str(), 0700) != 0 && errno != EEXIST) ||
+      std::rename(built.c_str(), path_.c_str()) != 0) {
+    return system_failure(errno, "Cannot make " + path_.string());
+  }
+  return {};
+}
+
+}  // namespace hutch

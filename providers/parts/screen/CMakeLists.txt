@@ -1,0 +1,3 @@
+find_package(ZLIB REQUIRED GLOBAL)
+
+hutch_library(screen PUBLIC hutch::providers hutch::network PRIVATE ZLIB::ZLIB)

@@ -1,0 +1,3 @@
+hutch_library(storage PUBLIC hutch::platform)
+
+hutch_add_folders(*)

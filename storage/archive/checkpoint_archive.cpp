@@ -1,0 +1,150 @@
+#include <fcntl.h>
+
+#include <cstdio>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/session.hpp>
+#include <hutch/storage/archive/checkpoint_archive.hpp>
+#include <hutch/storage/archive/extract.hpp>
+#include <hutch/storage/archive/pack.hpp>
+#include <hutch/storage/checkpoint_record.hpp>
+#include <hutch/storage/directory_cursor.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/path_text.hpp>
+
+namespace hutch::storage {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* record_name = "hutch-checkpoint";
+constexpr const char* tree_name = "tree";
+constexpr off_t max_record_bytes = 65536;
+
+/// A file that takes its name only once it is complete. Where the file system allows, it has no
+/// name at all until then, so that a crash leaves nothing.
+class DraftFile {
+ public:
+  explicit DraftFile(const fs::path& target)
+      : target_(target),
+        directory_(target.has_parent_path() ? target.parent_path() : "."),
+        draft_(directory_ / (".hutch-" + make_uid())) {}
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile() { ::unlink(draft_.c_str()); }
+
+  Result<int> open() {
+    // A rename would replace a device or a FIFO, where the caller means to write to it.
+    if (struct stat status{}; ::stat(target_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+      return fail(Errc::invalid_argument, "{} is no regular file", quoted_path(target_.native()));
+    }
+    file_.reset(::open(directory_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+    named_ = !file_;
+    if (named_) {
+      file_.reset(::open(draft_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600));
+    }
+    if (!file_) {
+      return path_failure("write", target_);
+    }
+    return file_.get();
+  }
+
+  Result<void> publish() const {
+    const auto give_name = [&] {
+      const std::string open_file = descriptor_path(file_.get());
+      return ::linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) ==
+             0;
+    };
+    if (::fsync(file_.get()) != 0 || !(named_ || give_name()) ||
+        ::rename(draft_.c_str(), target_.c_str()) != 0) {
+      return path_failure("write", target_);
+    }
+    return sync_directory(directory_);
+  }
+
+ private:
+  fs::path target_;
+  fs::path directory_;
+  fs::path draft_;
+  Fd file_;
+  bool named_ = false;
+};
+
+Result<void> write_record(TarWriter& writer, const CheckpointInfo& info) {
+  const std::string record = encode_checkpoint(info);
+  HUTCH_TRY(
+      writer.add({.path = record_name,
+                  .mode = S_IFREG | 0644,
+                  .size = static_cast<off_t>(record.size()),
+                  .modified = {.tv_sec = Time::clock::to_time_t(info.created_at), .tv_nsec = 0}}));
+  return writer.write(record);
+}
+
+}  // namespace
+
+Result<void> write_checkpoint(const HeldCheckpoint& checkpoint, int file, const Watch& watch) {
+  TarWriter writer{file};
+  HUTCH_TRY(write_record(writer, checkpoint.info));
+  HUTCH_TRY(pack_tree(writer, checkpoint.directory, tree_name, watch, checkpoint.info.size));
+  return writer.finish();
+}
+
+CheckpointReader::CheckpointReader(ByteSource source, std::uint64_t max_bytes, std::stop_token stop)
+    : limit_(max_bytes), reader_(decompressed(std::move(source), limit_, std::move(stop))) {}
+
+Result<CheckpointInfo> CheckpointReader::read_info() {
+  HUTCH_LET(first, reader_.next());
+  if (!first || first->path != record_name || first->size > max_record_bytes) {
+    return fail(Errc::invalid_argument, "It is not a checkpoint that Hutch exported");
+  }
+  std::string record;
+  while (record.size() <= max_record_bytes) {
+    HUTCH_LET(block, reader_.read());
+    if (!block) {
+      break;
+    }
+    record += block->bytes;
+  }
+  auto info = decode_checkpoint(record, "It");
+  if (!info) {
+    info.error().code = Errc::invalid_argument;
+  }
+  return info;
+}
+
+Result<void> CheckpointReader::extract_to(const fs::path& empty_directory) {
+  return extract(reader_, empty_directory, limit_,
+                 {.whiteouts = Whiteouts::overlay, .folder = tree_name});
+}
+
+Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
+                               const fs::path& file, const Watch& watch) {
+  HUTCH_LET(held, store.hold(name));
+  DraftFile draft{file};
+  HUTCH_LET(fd, draft.open());
+  HUTCH_TRY(write_checkpoint(*held, fd, watch));
+  return draft.publish();
+}
+
+Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path& file,
+                                         const std::string& name, const Watch& watch,
+                                         std::uint64_t max_bytes) {
+  HUTCH_LET(source, open_source(file, watch));
+  CheckpointReader reader{std::move(source), max_bytes, watch.stop};
+  auto info = reader.read_info().and_then([&](CheckpointInfo found) {
+    if (!name.empty()) {
+      found.name = name;
+    }
+    // Whatever sandbox it claims to be of, it must not become what a takeover starts from.
+    found.epoch = 0;
+    return store.create(std::move(found),
+                        [&](const fs::path& tree) { return reader.extract_to(tree); });
+  });
+  if (!info) {
+    return fail(info.error().code, "Cannot import {}: {}", quoted_path(file.native()),
+                info.error().message);
+  }
+  return info;
+}
+
+}  // namespace hutch::storage

@@ -1,0 +1,45 @@
+#include <hutch/messages/fail.hpp>
+#include <hutch/storage/checkpoint_record.hpp>
+#include <hutch/storage/record.hpp>
+
+namespace hutch::storage {
+namespace {
+
+constexpr RecordFormat checkpoint_format{.kind = "checkpoint", .version = 1};
+
+}  // namespace
+
+std::string encode_checkpoint(const CheckpointInfo& info) {
+  Record record;
+  record.add("name", info.name);
+  record.add("provider", info.provider);
+  record.add("template", info.template_name);
+  record.add("session", info.session);
+  record.add("uid", info.uid);
+  record.add("profile", info.profile);
+  record.add_time("created", info.created_at);
+  record.add_number("size", static_cast<std::int64_t>(info.size));
+  if (info.epoch != 0) {
+    record.add_number("epoch", static_cast<std::int64_t>(info.epoch));
+  }
+  if (info.superseded) {
+    record.add("superseded", {});
+  }
+  return record.encode(checkpoint_format);
+}
+
+Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_view what) {
+  HUTCH_LET(record, Record::decode(bytes, checkpoint_format, what));
+  return CheckpointInfo{.name = record.text("name"),
+                        .provider = record.text("provider"),
+                        .template_name = record.text("template"),
+                        .session = record.text("session"),
+                        .uid = record.text("uid"),
+                        .profile = record.text("profile"),
+                        .created_at = record.time("created").value_or(Time{}),
+                        .size = static_cast<std::uint64_t>(record.number("size").value_or(0)),
+                        .epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0)),
+                        .superseded = record.has("superseded")};
+}
+
+}  // namespace hutch::storage

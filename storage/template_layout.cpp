@@ -1,0 +1,89 @@
+#include <system_error>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/hex.hpp>
+#include <hutch/storage/path_text.hpp>
+#include <hutch/storage/record.hpp>
+#include <hutch/storage/template_layout.hpp>
+
+namespace hutch::storage {
+namespace {
+
+constexpr RecordFormat template_format{.kind = "template", .version = 1};
+
+}  // namespace
+
+Result<TemplateLayout> TemplateLayout::at(const std::filesystem::path& directory) {
+  HUTCH_LET(chosen, directory.empty() ? default_template_directory() : directory);
+  std::error_code error;
+  auto root = std::filesystem::absolute(chosen, error);
+  if (!error) {
+    root = std::filesystem::weakly_canonical(root, error);
+  }
+  if (error) {
+    return system_failure(error.value(),
+                          fmt::format("Cannot reach the templates in '{}'", chosen.native()));
+  }
+  return TemplateLayout{std::move(root)};
+}
+
+Result<std::filesystem::path> TemplateLayout::manifest(std::string_view name) const {
+  if (name.empty() || name.size() > max_template_name_bytes ||
+      name.find('\0') != std::string_view::npos) {
+    return fail(Errc::invalid_argument, "A template's name must be 1 to {} bytes long, without NUL",
+                max_template_name_bytes);
+  }
+  return manifests() / to_hex(name);
+}
+
+std::string TemplateLayout::encode(const Manifest& manifest) {
+  const TemplateInfo& info = manifest.info;
+  Record record;
+  record.add("name", info.name);
+  record.add("source", info.source);
+  record.add_time("created", info.created_at);
+  record.add_number("size", static_cast<std::int64_t>(info.size));
+  for (const auto& layer : info.layers) {
+    record.add("layer", layer.filename().native());
+  }
+  record.add_map("env", info.env);
+  record.add("workdir", info.working_directory);
+  record.add("user", info.user.name);
+  record.add_number("uid", info.user.uid);
+  record.add_number("gid", info.user.gid);
+  record.add("home", info.user.home);
+  if (manifest.provisional) {
+    record.add("provisional", "");
+  }
+  return record.encode(template_format);
+}
+
+Result<Manifest> TemplateLayout::decode(std::string_view bytes,
+                                        const std::filesystem::path& file) const {
+  const auto what = fmt::format("The template manifest {}", quoted_path(file.native()));
+  HUTCH_LET(record, Record::decode(bytes, template_format, what));
+  Manifest manifest{.provisional = record.has("provisional")};
+  TemplateInfo& info = manifest.info;
+  info.name = record.text("name");
+  info.source = record.text("source");
+  info.created_at = record.time("created").value_or(Time{});
+  info.size = static_cast<std::uint64_t>(record.number("size").value_or(0));
+  for (const std::string& layer : record.list("layer")) {
+    info.layers.push_back(layers() / layer);
+  }
+  info.env = record.map("env");
+  info.working_directory = record.text("workdir");
+  info.user.name = record.text("user");
+  info.user.uid = static_cast<std::uint32_t>(record.number("uid").value_or(0));
+  info.user.gid = static_cast<std::uint32_t>(record.number("gid").value_or(0));
+  info.user.home = record.text("home");
+  return manifest;
+}
+
+Failure TemplateLayout::missing(std::string_view name) const {
+  return fail(Errc::not_found,
+              "There is no template named '{}' in {}; add one with `hutch template import`", name,
+              quoted_path(root_.native()));
+}
+
+}  // namespace hutch::storage

@@ -1,0 +1,250 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+#include <system_error>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/session.hpp>
+#include <hutch/storage/path_text.hpp>
+#include <hutch/storage/templates/accounts.hpp>
+#include <hutch/storage/templates/essentials.hpp>
+#include <hutch/storage/templates/layered_root.hpp>
+#include <hutch/storage/templates/template_source.hpp>
+#include <hutch/storage/templates/template_store.hpp>
+#include <hutch/storage/tree.hpp>
+
+namespace hutch::storage {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<Manifest> read_manifest(const TemplateLayout& layout, const fs::path& file) {
+  HUTCH_LET(bytes, read_small_file(file));
+  return layout.decode(bytes, file);
+}
+
+/// Shares the directory's lock for one import or removal. The last to let go clears away what no
+/// template needs, which is also how a crashed import is cleaned up.
+class Change {
+ public:
+  explicit Change(const TemplateLayout& layout) : layout_(layout) {}
+  Change(const Change&) = delete;
+  Change& operator=(const Change&) = delete;
+
+  ~Change() {
+    if (!lock_) {
+      return;
+    }
+    lock_->release();
+    if (lock_->acquire(LOCK_EX | LOCK_NB)) {
+      std::ignore = discard_unused_layers();
+      std::ignore = remove_tree(layout_.drafts());
+    }
+  }
+
+  Result<void> begin() {
+    HUTCH_TRY(check_is_ours());
+    HUTCH_TRY(claim_directory(layout_.root(), "template directory"));
+    constexpr int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+    FileLock lock{Fd{::open(layout_.lock().c_str(), flags, S_IRUSR | S_IWUSR)}};
+    if (!lock.acquire(LOCK_SH)) {
+      return path_failure("lock", layout_.lock());
+    }
+    lock_.emplace(std::move(lock));
+    return make_directory(layout_.manifests());
+  }
+
+ private:
+  Result<void> check_is_ours() const {
+    const auto exists = [](const fs::path& path) { return ::access(path.c_str(), F_OK) == 0; };
+    if ((exists(layout_.layers()) || exists(layout_.drafts())) && !exists(layout_.lock())) {
+      return fail(Errc::invalid_config,
+                  "{} is not a directory of templates, and Hutch would remove files from it; "
+                  "choose another",
+                  quoted_path(layout_.root().native()));
+    }
+    return {};
+  }
+
+  /// Keeps every layer if there is a manifest that it cannot read.
+  Result<void> discard_unused_layers() const {
+    std::set<fs::path> used;
+    HUTCH_LET(manifests, list_directory(layout_.manifests()));
+    for (const std::string& name : manifests) {
+      const fs::path file = layout_.manifests() / name;
+      HUTCH_LET(manifest, read_manifest(layout_, file));
+      if (!manifest.provisional || ::unlink(file.c_str()) != 0) {
+        used.insert(manifest.info.layers.begin(), manifest.info.layers.end());
+      }
+    }
+    HUTCH_LET(layers, list_directory(layout_.layers()));
+    for (const std::string& name : layers) {
+      if (const fs::path layer = layout_.layers() / name; !used.contains(layer)) {
+        // Renaming it first means that no half-removed layer ever lies under its digest.
+        const ScratchDirectory aside{layout_.layers() / make_uid()};
+        HUTCH_TRY(swap_tree(layer, aside.path(), false));
+      }
+    }
+    return {};
+  }
+
+  const TemplateLayout& layout_;
+  std::optional<FileLock> lock_;
+};
+
+Failure taken(const std::string& name) {
+  return fail(Errc::already_exists,
+              "A template named '{}' exists already; remove it or choose another name", name);
+}
+
+class Import {
+ public:
+  Import(const TemplateLayout& layout, const ImportOptions& options)
+      : layout_(layout), shelf_(layout), options_(options) {}
+
+  Result<TemplateInfo> run(const std::string& name, const fs::path& source) {
+    HUTCH_LET(content, read_source(source, shelf_, options_));
+    std::error_code ignored;
+    TemplateInfo info{.name = name,
+                      .source = fs::absolute(source, ignored).lexically_normal(),
+                      .layers = content.layers,
+                      .env = options_.env};
+    info.env.insert(content.env.begin(), content.env.end());
+    HUTCH_TRY(validate(info.env));
+    const auto choose = [](const std::string& given, const std::string& own) {
+      return given.empty() ? own : given;
+    };
+    const std::string workdir = choose(options_.working_directory, content.working_directory);
+    if (options_.set_up) {
+      HUTCH_TRY(set_up(info, workdir));
+    }
+    HUTCH_TRY(complete(info, choose(options_.user, content.user), workdir));
+    for (const fs::path& layer : info.layers) {
+      HUTCH_LET(size, measure_tree(layer, options_.stop));
+      info.size += size.bytes;
+    }
+    info.created_at = Time::clock::now();
+    HUTCH_TRY(publish({.info = info}));
+    return info;
+  }
+
+ private:
+  /// Settles the user and the working directory, and adds what the layers lack.
+  Result<void> complete(TemplateInfo& info, const std::string& user,
+                        const std::string& workdir) const {
+    const LayeredRoot root{info.layers};
+    const auto text_of = [&](std::string_view path) {
+      const auto file = root.find_file(path);
+      return file ? read_small_file(*file).value_or("") : "";
+    };
+    HUTCH_LET(account, resolve_user(user, text_of("/etc/passwd"), text_of("/etc/group")));
+    info.user = account;
+    info.working_directory = workdir.empty() ? account.home : (fs::path{"/"} / workdir).native();
+    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(needed, write_essentials(info, draft->path()));
+    return needed ? add_layer(info, draft->path()) : Result<void>{};
+  }
+
+  Result<void> add_layer(TemplateInfo& info, const fs::path& tree) const {
+    HUTCH_LET(layer, shelf_.add_tree(tree, options_.stop));
+    push_layer(info.layers, layer);
+    return {};
+  }
+
+  /// Runs as root, before the user is looked up, since the commands may add that very account.
+  Result<void> set_up(TemplateInfo& info, const std::string& workdir) const {
+    HUTCH_TRY(complete(info, "", workdir));
+    Manifest provisional{.info = info, .provisional = true};
+    provisional.info.name = "set-up-" + make_uid();
+    HUTCH_TRY(publish(provisional));
+    HUTCH_LET(workspace, shelf_.draft());
+    HUTCH_LET(changes, options_.set_up(provisional.info.name, workspace->path()));
+    return add_layer(info, changes);
+  }
+
+  Result<void> publish(const Manifest& manifest) const {
+    HUTCH_LET(file, layout_.manifest(manifest.info.name));
+    HUTCH_LET(draft, shelf_.draft());
+    const fs::path written = draft->path() / "manifest";
+    HUTCH_TRY(write_small_file(written, TemplateLayout::encode(manifest), true));
+    if (::renameat2(AT_FDCWD, written.c_str(), AT_FDCWD, file.c_str(), RENAME_NOREPLACE) != 0) {
+      return errno == EEXIST ? taken(manifest.info.name) : path_failure("write", file);
+    }
+    return sync_directory(layout_.manifests());
+  }
+
+  const TemplateLayout& layout_;
+  LayerShelf shelf_;
+  const ImportOptions& options_;
+};
+
+}  // namespace
+
+Result<TemplateInfo> import_template(const fs::path& directory, const std::string& name,
+                                     const fs::path& source, const ImportOptions& options) {
+  HUTCH_LET(layout, TemplateLayout::at(directory));
+  HUTCH_LET(file, layout.manifest(name));
+  HUTCH_TRY(validate(options.env));
+  if (::access(file.c_str(), F_OK) == 0) {
+    return taken(name);
+  }
+  if (::access(source.c_str(), F_OK) != 0) {
+    return path_failure("import", source);
+  }
+  Change change{layout};
+  HUTCH_TRY(change.begin());
+  auto info = guarded("The import", [&] { return Import{layout, options}.run(name, source); });
+  if (!info) {
+    std::string& message = info.error().message;
+    message = fmt::format("Cannot import {}: {}", quoted_path(source.native()), message);
+  }
+  return info;
+}
+
+Result<std::vector<TemplateInfo>> list_templates(const fs::path& directory) {
+  HUTCH_LET(layout, TemplateLayout::at(directory));
+  HUTCH_LET(files, list_directory(layout.manifests()));
+  // Hexadecimal sorts as the names themselves do.
+  std::sort(files.begin(), files.end());
+  std::vector<TemplateInfo> templates;
+  for (const std::string& file : files) {
+    auto manifest = read_manifest(layout, layout.manifests() / file);
+    if (manifest && !manifest->provisional) {
+      templates.push_back(std::move(manifest->info));
+    }
+  }
+  return templates;
+}
+
+Result<void> remove_template(const fs::path& directory, const std::string& name) {
+  HUTCH_LET(layout, TemplateLayout::at(directory));
+  HUTCH_LET(file, layout.manifest(name));
+  if (::access(file.c_str(), F_OK) != 0 && errno == ENOENT) {
+    return layout.missing(name);
+  }
+  Change change{layout};
+  HUTCH_TRY(change.begin());
+  const FileLock lock{Fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)}};
+  struct stat status {};
+  if (!lock.acquire(LOCK_EX | LOCK_NB) || ::fstat(lock.fd(), &status) != 0) {
+    if (errno == EWOULDBLOCK) {
+      return fail(Errc::permission_denied,
+                  "The template '{}' is in use; destroy its sandboxes first", name);
+    }
+    return errno == ENOENT ? layout.missing(name) : path_failure("remove", file);
+  }
+  // Another process has removed it since, and the name may already be a new template's.
+  if (status.st_nlink == 0) {
+    return layout.missing(name);
+  }
+  if (::unlink(file.c_str()) != 0) {
+    return path_failure("remove", file);
+  }
+  return sync_directory(layout.manifests());
+}
+
+}  // namespace hutch::storage

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include <hutch/messages/error.hpp>
+#include <hutch/storage/entry_access.hpp>
+
+namespace hutch::storage {
+
+/// What a walk has come to. It lasts for the visitor's call.
+struct TreeEntry {
+  /// The directory that holds it, and its name there. For the root: `AT_FDCWD` and its path.
+  int parent = -1;
+  const char* name = "";
+  /// The way from the root, which is empty for the root itself. It may exceed `PATH_MAX`.
+  std::string_view path{};
+  EntryStatus status{};
+  /// Open for reading: a directory, and a regular file under `WalkOptions::open_files`.
+  int fd = -1;
+
+  bool is_root() const { return path.empty(); }
+};
+
+class TreeVisitor {
+ public:
+  virtual ~TreeVisitor() = default;
+
+  /// A directory, before and after its entries.
+  virtual Result<void> enter(const TreeEntry& /*directory*/) { return {}; }
+  virtual Result<void> leave(const TreeEntry& /*directory*/) { return {}; }
+
+  /// Anything else, and every mount point.
+  virtual Result<void> visit(const TreeEntry& /*entry*/) { return {}; }
+};
+
+struct WalkOptions {
+  std::stop_token stop{};
+  bool open_files = false;
+  /// Visits entries by name. Otherwise by inode, which is the fastest order on most disks.
+  bool by_name = false;
+  /// Leaves each directory open to its owner, writing included, instead of restoring its mode.
+  bool unlock = false;
+};
+
+/// Walks a hostile tree depth first, passing over entries that vanish meanwhile. It holds a dozen
+/// descriptors at most, and the names in the directories on its way.
+Result<void> walk_tree(const std::filesystem::path& root, TreeVisitor& visitor,
+                       const WalkOptions& options);
+
+/// "Cannot `verb` 'path': the system's words for errno".
+Failure entry_failure(std::string_view verb, const TreeEntry& entry);
+
+}  // namespace hutch::storage

@@ -1,0 +1,1 @@
+hutch_test(platform_text LINK hutch::platform)

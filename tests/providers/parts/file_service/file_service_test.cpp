@@ -1,0 +1,334 @@
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <random>
+#include <semaphore>
+
+#include <hutch/providers/files/directory_files.hpp>
+#include <hutch/providers/parts/file_service/server/server.hpp>
+#include <hutch/providers/parts/file_service/server/wire.hpp>
+#include <hutch/providers/services.hpp>
+#include <support/checks.hpp>
+#include <support/temporary_directory.hpp>
+
+namespace hutch::test {
+namespace {
+
+using namespace file_server;
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+template <class T>
+Result<T> wait_for(const std::function<void(Done<T>)>& call) {
+  const auto ready = std::make_shared<std::binary_semaphore>(0);
+  std::optional<Result<T>> result;
+  call([&result, ready](Result<T> outcome) {
+    result = std::move(outcome);
+    ready->release();
+  });
+  ready->acquire();
+  return std::move(*result);
+}
+
+Result<void> write(Channel& channel, std::string data) {
+  return wait_for<void>([&](Done<void> done) { channel.write(Bytes{data}, std::move(done)); });
+}
+
+Result<void> finish(Channel& channel) {
+  return wait_for<void>([&](Done<void> done) { channel.finish(std::move(done)); });
+}
+
+Result<std::vector<FileEvent>> next(FileWatcher& watcher) {
+  return wait_for<std::vector<FileEvent>>([&](auto done) { watcher.next(std::move(done)); });
+}
+
+std::pair<Fd, Fd> socket_pair() {
+  std::array<int, 2> ends{};
+  REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
+  return {Fd{ends[0]}, Fd{ends[1]}};
+}
+
+auto count_in(const fs::path& directory) {
+  return std::distance(fs::directory_iterator{directory}, {});
+}
+
+// A client of real server processes, which see this machine's files.
+struct Served {
+  TemporaryDirectory directory;
+  std::shared_ptr<Services> services = must(Services::open({}));
+  std::vector<pid_t> servers;
+  rlim_t file_size_limit = RLIM_INFINITY;
+  std::shared_ptr<ClosableFileSystem> files = client({.idle_time = 1h});
+  std::string file = directory.write("file", "old");
+
+  ~Served() {
+    files->close();
+    for (const pid_t server : servers) {
+      ::kill(server, SIGKILL);
+      ::waitpid(server, nullptr, 0);
+    }
+  }
+
+  std::shared_ptr<ClosableFileSystem> client(FileClientOptions options) {
+    options.open = [this](const std::stop_token&) -> Result<Fd> {
+      auto [ours, theirs] = socket_pair();
+      const pid_t server = ::fork();
+      if (server == 0) {
+        const rlimit limit{file_size_limit, file_size_limit};
+        ::setrlimit(RLIMIT_FSIZE, &limit);
+        ::dup2(theirs.get(), 3);
+        ::close_range(4, ~0U, 0);
+        ::_exit(serve(3));
+      }
+      REQUIRE(server > 0);
+      servers.push_back(server);
+      return std::move(ours);
+    };
+    return file_client(*services, std::move(options));
+  }
+
+  // Waits until the last server has ended or stopped, and leaves it to be reaped.
+  void await_server() const {
+    siginfo_t info{};
+    REQUIRE(::waitid(P_PID, servers.back(), &info, WEXITED | WSTOPPED | WNOWAIT) == 0);
+  }
+
+  void signal_server(int number) const {
+    ::kill(servers.back(), number);
+    await_server();
+  }
+};
+
+// A client whose server has sent `script` before it is asked.
+struct Scripted {
+  std::shared_ptr<Services> services = must(Services::open({}));
+  Fd server;
+
+  std::shared_ptr<ClosableFileSystem> client(std::string script) {
+    return file_client(*services, {.open = [=, this](const std::stop_token&) -> Result<Fd> {
+      auto [ours, theirs] = socket_pair();
+      server = std::move(theirs);
+      // The script must follow the request, or it would be out of turn.
+      replier = std::jthread{[fd = server.get(), script] {
+        std::array<char, 4096> request{};
+        ::recv(fd, request.data(), request.size(), 0);
+        ::send(fd, script.data(), script.size(), MSG_NOSIGNAL);
+        ::shutdown(fd, SHUT_WR);
+      }};
+      return std::move(ours);
+    }});
+  }
+
+  std::jthread replier;
+};
+
+struct Confined {
+  TemporaryDirectory outside;
+  std::shared_ptr<Services> services = must(Services::open({}));
+  std::shared_ptr<ScratchDirectory> root = must(services->state().scratch());
+  std::shared_ptr<ClosableFileSystem> files = must(directory_files(*services, root->path()));
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Served, "one server answers call after call, failed ones too") {
+  CHECK(must(files->read(file, {})) == "old");
+  CHECK(error_of(files->stat(file + "2", {})).code == Errc::not_found);
+  must(files->write({{.path = file, .content = std::string(1'000'000, 'x')}}, {}));
+  CHECK(must(files->read(file, {})).size() == 1'000'000);
+  CHECK(must(files->list(directory.path(), 1, {})).at(0).path == file);
+  CHECK(servers.size() == 1);
+}
+
+TEST_CASE_METHOD(Served, "an idle server is let go") {
+  const auto brief = client({.idle_time = 1ms});
+  must(brief->stat(file, {}));
+  await_server();
+  must(brief->stat(file, {}));
+  CHECK(servers.size() == 2);
+}
+
+TEST_CASE_METHOD(Served, "a killed idle server costs no call") {
+  must(files->stat(file, {}));
+  signal_server(SIGKILL);
+  CHECK(must(files->read(file, {})) == "old");
+}
+
+TEST_CASE_METHOD(Served, "a server killed in a write leaves the old content and nothing else") {
+  const auto channel = must(files->open_write(file, {}, {}));
+  must(write(*channel, std::string(1'000'000, 'x')));
+  signal_server(SIGKILL);
+  CHECK(error_of(finish(*channel)).code == Errc::sandbox_lost);
+  CHECK(directory.read("file") == "old");
+  CHECK(count_in(directory.path()) == 1);
+}
+
+TEST_CASE_METHOD(Served, "a write that does not fit fails clearly and leaves the old content") {
+  file_size_limit = 4096;
+  const std::string large(4'000'000, 'x');
+  const auto whole = error_of(files->write({{.path = file, .content = large}}, {}));
+  CHECK(whole.code == Errc::resource_exhausted);
+  CHECK_THAT(whole.message, Catch::Contains(file));
+
+  const auto channel = must(files->open_write(file, {}, {}));
+  CHECK(eventually([&] { return !write(*channel, large); }));
+  CHECK(error_of(finish(*channel)) == whole);
+  CHECK(directory.read("file") == "old");
+  CHECK(count_in(directory.path()) == 1);
+}
+
+TEST_CASE_METHOD(Served, "a stopped server holds a call only until its limit, a stop or a close") {
+  const auto impatient = client({.silence_limit = 2s, .idle_time = 1h});
+  must(impatient->stat(file, {}));
+  signal_server(SIGSTOP);
+  std::stop_source stop;
+  const auto later = [](std::function<void()> action) {
+    return std::jthread{[action] {
+      std::this_thread::sleep_for(10ms);
+      action();
+    }};
+  };
+  SECTION("limit") {
+    CHECK(error_of(impatient->stat(file, {})).code == Errc::timeout);
+  }
+  SECTION("stop") {
+    const auto stopper = later([&] { stop.request_stop(); });
+    CHECK(error_of(impatient->stat(file, stop.get_token())).code == Errc::cancelled);
+  }
+  SECTION("close") {
+    const auto closer = later([&] { impatient->close(); });
+    CHECK(error_of(impatient->stat(file, {})).code == Errc::not_ready);
+  }
+}
+
+TEST_CASE_METHOD(Served, "a watch that falls behind says that it lost changes") {
+  const auto watcher = must(files->watch(directory.path(), false, {}));
+  signal_server(SIGSTOP);
+  int queue_size = 0;
+  std::ifstream{"/proc/sys/fs/inotify/max_queued_events"} >> queue_size;
+  const Fd changed{::open(file.c_str(), O_WRONLY | O_CLOEXEC)};
+  for (int count = 0; count <= queue_size; count += 2) {
+    // The kernel merges like events in a row.
+    std::ignore = ::pwrite(changed.get(), "x", 1, 0);
+    ::fchmod(changed.get(), 0644);
+  }
+  ::kill(servers.back(), SIGCONT);
+  auto events = next(*watcher);
+  while (events) {
+    events = next(*watcher);
+  }
+  CHECK(events.error().code == Errc::resource_exhausted);
+}
+
+TEST_CASE_METHOD(Scripted, "a listing with a name that leads upwards is refused") {
+  std::string script;
+  put_entry(script, {.path = GENERATE("../up", "a/../../up", "/absolute", "a//b", ".")});
+  put_done(script, 0);
+  CHECK(error_of(client(script)->list("/", 1, {})).code == Errc::internal);
+}
+
+TEST_CASE_METHOD(Scripted, "a server that breaks the protocol gets a typed error") {
+  std::string script;
+  const auto read_error = [&] { return error_of(client(script)->read("/file", {})); };
+  SECTION("a frame of 4 GiB") {
+    script = "\x01\x01\xff\xff\xff\xff";
+    CHECK(read_error().code == Errc::internal);
+  }
+  SECTION("another version") {
+    put_done(script, 0);
+    ++script[0];
+    CHECK_THAT(read_error().message, Catch::Contains("another version"));
+  }
+  SECTION("a vast file") {
+    put_done(script, UINT64_MAX);
+    CHECK(read_error().code == Errc::resource_exhausted);
+  }
+  SECTION("a file that is cut short") {
+    put_done(script, 10);
+    put_frame(script, Kind::data, "half");
+    CHECK(read_error().code == Errc::sandbox_lost);
+  }
+}
+
+TEST_CASE("damaged frames never yield a name that leads upwards") {
+  std::string whole;
+  put_entry(whole, {.path = "a/.b/c./d", .owner = "user", .symlink_target = "target"});
+  std::mt19937 random{1};
+  int accepted = 0;
+  int refused = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    auto bytes = whole;
+    bytes[random() % bytes.size()] = static_cast<char>(round % 2 == 0 ? random() : '.');
+    bytes[random() % bytes.size()] = '/';
+    const auto frame = parse_frame(bytes).value_or(std::nullopt);
+    const auto entry = frame ? parse_entry(frame->payload) : fault(malformed);
+    ++(entry ? accepted : refused);
+    if (entry &&
+        !(fs::path{"/top"} / entry->path).lexically_normal().native().starts_with("/top/")) {
+      FAIL(entry->path);
+    }
+  }
+  CHECK(accepted > 0);
+  CHECK(refused > 0);
+}
+
+TEST_CASE_METHOD(Confined, "no path or symlink leads out of a directory") {
+  const auto secret = outside.write("secret", "host");
+  const auto climb = fs::relative(outside.path(), root->path());
+  fs::create_symlink(outside.path(), root->path() / "absolute");
+  fs::create_symlink(climb, root->path() / "relative");
+  fs::create_symlink(secret, root->path() / "direct");
+  const std::array<std::string, 4> paths{"/absolute/secret", "/relative/secret", "/direct",
+                                         "/" + (climb / "secret").string()};
+  const auto& path = paths.at(GENERATE(0, 1, 2, 3));
+  INFO(path);
+  CHECK(error_of(files->read(path, {})).code == Errc::not_found);
+  std::ignore = files->write({{.path = path, .content = "sandbox"}}, {});
+  std::ignore = files->move(path, "/taken", {});
+  std::ignore = files->make_directory(path + ".d", {});
+  std::ignore = files->remove(path, {});
+  CHECK(error_of(files->remove("/..", {})).code == Errc::invalid_argument);
+  CHECK(must(files->remove("/absolute", {})));
+  CHECK(outside.read("secret") == "host");
+  CHECK(count_in(outside.path()) == 1);
+}
+
+TEST_CASE_METHOD(Confined, "a tree deeper than any path can be removed") {
+  Fd level{::open(root->path().c_str(), O_PATH | O_CLOEXEC)};
+  for (int depth = 0; depth < 3000; ++depth) {
+    ::mkdirat(level.get(), "d", 0700);
+    level.reset(::openat(level.get(), "d", O_PATH | O_CLOEXEC));
+  }
+  REQUIRE(level);
+  CHECK(error_of(files->list("/", 5000, {})).code == Errc::invalid_argument);
+  CHECK(must(files->remove("/d", {})));
+  CHECK(fs::is_empty(root->path()));
+}
+
+TEST_CASE_METHOD(Confined, "a watch ends when its directory is removed") {
+  must(files->make_directory("/gone", {}));
+  const auto watcher = must(files->watch("/gone", true, {}));
+  must(files->remove("/gone", {}));
+  CHECK(error_of(next(*watcher)).code == Errc::not_found);
+}
+
+TEST_CASE_METHOD(Confined, "open streams are bounded, and end with the file system") {
+  std::vector<std::shared_ptr<Channel>> streams;
+  while (streams.size() < max_file_streams) {
+    streams.push_back(must(files->open_write("/file", {}, {})));
+  }
+  CHECK(error_of(files->open_write("/file", {}, {})).code == Errc::resource_exhausted);
+  streams.pop_back();
+  must(files->open_write("/file", {}, {}));
+  files->close();
+  CHECK(error_of(finish(*streams.front())).code == Errc::cancelled);
+  CHECK(error_of(files->stat("/", {})).code == Errc::not_ready);
+  CHECK(fs::is_empty(root->path()));
+}
+
+}  // namespace hutch::test
