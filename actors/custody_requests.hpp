@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include <hutch/actors/luggage.hpp>
+#include <hutch/actors/session_transfer.hpp>
 #include <hutch/platform/channel.hpp>
 
-/// What the supervisor asks of a sandbox for a cluster. `Custody` says what each does.
+/// What the supervisor asks of a sandbox for a cluster. `LocalSessions` says what each does.
 namespace hutch::sandbox_control {
 
 /// The sandbox stays here, with this epoch.
@@ -27,7 +27,7 @@ struct Hold {
   using Reply = Ok;
   static constexpr bool local_only = true;
   Duration grace{};
-  Done<Luggage> done{};
+  Done<SessionTransfer> done{};
 };
 
 struct Resume {

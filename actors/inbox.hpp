@@ -3,38 +3,19 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <unordered_set>
 #include <utility>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/channel.hpp>
+#include <hutch/platform/mailbox_handle.hpp>
 #include <hutch/platform/posix/reactor.hpp>
+#include <hutch/platform/task.hpp>
 
 namespace hutch {
 
 /// A `Done` for work that nobody waits for.
 inline void ignore_result(const Result<void>& /*result*/) {}
-
-/// The way into an actor's mailbox for other threads. It may outlive the actor and its system.
-class Slot {
- public:
-  using Task = std::function<void()>;
-  using Sender = std::function<void(Task)>;
-
-  explicit Slot(Sender sender) : sender_(std::move(sender)) {}
-
-  /// Has the actor run `task` in its turn, unless it has ended.
-  void post(Task task);
-  void close();
-
- private:
-  // It guards no actor's state, only that nothing is sent into a system that is gone. It is
-  // recursive because sending may drop the actor's last reference, which closes the slot.
-  std::recursive_mutex mutex_;
-  bool open_ = true;
-  Sender sender_;
-};
 
 /// A task that the actor runs at a set time. Once this is dropped, it never runs.
 class Alarm {
@@ -44,7 +25,7 @@ class Alarm {
 
  private:
   friend class Inbox;
-  std::shared_ptr<Slot::Task> task_;
+  std::shared_ptr<MailboxHandle::Job> task_;
   Reactor::Timer timer_;
 };
 
@@ -52,16 +33,16 @@ class Alarm {
 /// Continuations stay with it, so they may hold its state and its replies, and end when it does.
 class Inbox {
  public:
-  Inbox(Slot::Sender sender, Reactor& reactor)
-      : slot_(std::make_shared<Slot>(std::move(sender))), reactor_(reactor) {}
+  Inbox(MailboxHandle::Sender sender, Reactor& reactor)
+      : mailbox_(std::make_shared<MailboxHandle>(std::move(sender))), reactor_(reactor) {}
   Inbox(const Inbox&) = delete;
   Inbox& operator=(const Inbox&) = delete;
-  ~Inbox() { slot_->close(); }
+  ~Inbox() { mailbox_->close(); }
 
-  const std::shared_ptr<Slot>& slot() const { return slot_; }
+  const std::shared_ptr<MailboxHandle>& mailbox() const { return mailbox_; }
 
-  [[nodiscard]] Alarm at(Deadline due, Slot::Task task);
-  [[nodiscard]] Alarm after(Duration delay, Slot::Task task);
+  [[nodiscard]] Alarm at(Deadline due, MailboxHandle::Job task);
+  [[nodiscard]] Alarm after(Duration delay, MailboxHandle::Job task);
 
   /// A callback for any thread, whose result the actor passes to `then`. If the callback is
   /// dropped unused, `then` gets an error.
@@ -76,10 +57,18 @@ class Inbox {
     return relay<T>(held);
   }
 
+  /// As `expect`, for one of the actor's coroutines: calls `begin` with the callback.
+  template <class T, class Begin>
+  Later<Result<T>> wait_for(Begin begin) {
+    Later<Result<T>> later;
+    begin(expect<T>(later.setter()));
+    return later;
+  }
+
   /// As `expect`, for a continuation that the caller keeps, and calls off by dropping it.
   template <class T>
   Done<T> relay(const std::shared_ptr<Done<T>>& then) {
-    return [courier = std::make_shared<Courier<T>>(slot_, then)](Result<T> result) {
+    return [courier = std::make_shared<Courier<T>>(mailbox_, then)](Result<T> result) {
       courier->send(std::move(result));
     };
   }
@@ -88,8 +77,8 @@ class Inbox {
   template <class T>
   class Courier {
    public:
-    Courier(std::shared_ptr<Slot> slot, std::weak_ptr<Done<T>> then)
-        : slot_(std::move(slot)), then_(std::move(then)) {}
+    Courier(std::shared_ptr<MailboxHandle> mailbox, std::weak_ptr<Done<T>> then)
+        : mailbox_(std::move(mailbox)), then_(std::move(then)) {}
     ~Courier() {
       if (!sent_) {
         send(fail(Errc::sandbox_lost, "The sandbox went away before it could answer"));
@@ -100,7 +89,7 @@ class Inbox {
       if (sent_.exchange(true)) {
         return;
       }
-      slot_->post([then = then_, result = std::move(result)]() mutable {
+      mailbox_->post([then = then_, result = std::move(result)]() mutable {
         if (const auto alive = then.lock()) {
           (*alive)(std::move(result));
         }
@@ -108,12 +97,12 @@ class Inbox {
     }
 
    private:
-    std::shared_ptr<Slot> slot_;
+    std::shared_ptr<MailboxHandle> mailbox_;
     std::weak_ptr<Done<T>> then_;
     std::atomic<bool> sent_ = false;
   };
 
-  std::shared_ptr<Slot> slot_;
+  std::shared_ptr<MailboxHandle> mailbox_;
   Reactor& reactor_;
   std::unordered_set<std::shared_ptr<void>> held_;
 };

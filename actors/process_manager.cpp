@@ -4,7 +4,7 @@
 #include <hutch/actors/process_manager.hpp>
 #include <hutch/actors/processes/managed_process.hpp>
 #include <hutch/actors/stream_ids.hpp>
-#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/messages/protocol/state_actor.hpp>
 
 namespace hutch {
 namespace {
@@ -162,7 +162,7 @@ class ProcessManager {
     }
   }
 
-  void handle(control::Condemn /*condemn*/, const Reply<Ok>& /*reply*/) {
+  void handle(control::KillAll /*condemn*/, const Reply<Ok>& /*reply*/) {
     for (auto& [pid, entry] : entries_) {
       entry.process.condemn();
     }
@@ -202,27 +202,27 @@ class ProcessManager {
   class Events final : public CommandEvents {
    public:
     Events(ProcessManager& manager, Pid pid)
-        : slot_(manager.inbox_.slot()), manager_(&manager), pid_(pid) {}
+        : mailbox_(manager.inbox_.mailbox()), manager_(&manager), pid_(pid) {}
 
     void started() override {
-      slot_->post([manager = manager_, pid = pid_] { manager->on_started(pid); });
+      mailbox_->post([manager = manager_, pid = pid_] { manager->on_started(pid); });
     }
 
     void output(OutputStream stream, Bytes data, std::function<void()> taken) override {
-      slot_->post([manager = manager_, pid = pid_, chunk = OutputChunk{stream, std::move(data)},
-                   taken = std::move(taken)]() mutable {
+      mailbox_->post([manager = manager_, pid = pid_, chunk = OutputChunk{stream, std::move(data)},
+                      taken = std::move(taken)]() mutable {
         manager->on_output(pid, std::move(chunk), std::move(taken));
       });
     }
 
     void finished(Result<Exit> exit) override {
-      slot_->post([manager = manager_, pid = pid_, exit = std::move(exit)]() mutable {
+      mailbox_->post([manager = manager_, pid = pid_, exit = std::move(exit)]() mutable {
         manager->on_finished(pid, std::move(exit));
       });
     }
 
    private:
-    std::shared_ptr<Slot> slot_;
+    std::shared_ptr<MailboxHandle> mailbox_;
     ProcessManager* manager_;
     Pid pid_;
   };

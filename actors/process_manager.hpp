@@ -34,7 +34,7 @@ struct Hold {
 };
 
 /// The run is about to be torn down: every command is killed.
-struct Condemn {
+struct KillAll {
   using Reply = Ok;
   static constexpr bool local_only = true;
 };
@@ -63,7 +63,7 @@ struct Quit {
 
 using ProcessManagerRequests =
     Joined<ProcessRequests,
-           TypeList<process_control::Attach, process_control::Hold, process_control::Condemn,
+           TypeList<process_control::Attach, process_control::Hold, process_control::KillAll,
                     process_control::Detach, process_control::LastActive, process_control::Quit>>;
 
 /// Spawns and kills one sandbox's commands, and keeps their output and deadlines.

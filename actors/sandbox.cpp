@@ -5,7 +5,8 @@ namespace hutch {
 SandboxActor spawn_sandbox(caf::actor_system& system, SandboxArguments arguments) {
   using namespace sandbox_control;
   using Requests =
-      Joined<SandboxRequests, TypeList<Prepare, WindClocks, Report, GetOnStart, SetOnStart, Retire>,
+      Joined<SandboxRequests,
+             TypeList<Prepare, StartExpiryTimers, Report, GetOnStart, SetOnStart, Retire>,
              TypeList<Confirm, LossReported, Hold, Resume, Leave>>;
   return spawn_actor<SandboxActor, SandboxState, Requests>(system, std::move(arguments));
 }

@@ -20,7 +20,7 @@ template <>
 inline constexpr bool reports_loss<request::OpenPort> = false;
 
 /// A clone or a fork that needs a session of its own.
-struct Offspring {
+struct CloneRequest {
   /// The source's record, with the new session's id.
   SessionRecord record{};
   SandboxDefinition definition{};
@@ -40,7 +40,7 @@ class SandboxOwner {
   virtual void on_left(std::string /*uid*/) {}
   /// The actor has ended, for whatever reason, and its system may too.
   virtual void on_ended(caf::actor_id id) = 0;
-  virtual void adopt(Offspring offspring, Done<SandboxRef> done) = 0;
+  virtual void adopt(CloneRequest clone_request, Done<SandboxRef> done) = 0;
 };
 
 /// Requests to a sandbox that hold callbacks, and so come from its own process.
@@ -56,7 +56,7 @@ struct Prepare {
 };
 
 /// Starts the clocks of the idle and lifetime limits.
-struct WindClocks {
+struct StartExpiryTimers {
   using Reply = Ok;
   static constexpr bool local_only = true;
 };

@@ -32,12 +32,12 @@ void SandboxState::handle(sandbox_control::LossReported /*request*/, const Reply
 // could know of the loss then fail too, and one that is sent in answer to the reply does not.
 void SandboxState::before_reporting_loss() {
   if (!lifecycle_.is_registered()) {
-    inbox_.slot()->post([this] { session_.clear_loss(); });
+    inbox_.mailbox()->post([this] { session_.clear_loss(); });
   }
 }
 
 void SandboxState::handle(sandbox_control::Hold request, const Reply<Ok>& /*reply*/) {
-  if (const auto& closed = turnstile_.closed()) {
+  if (const auto& closed = queue_.closed()) {
     return request.done(Failure{*closed});
   }
   if (hold_) {
@@ -52,11 +52,11 @@ void SandboxState::handle(sandbox_control::Hold request, const Reply<Ok>& /*repl
     }
     turn ? pack_up(hold) : fail_hold(hold, std::move(turn.error()));
   };
-  turnstile_.insist({.intent = Intent::adjust, .done = on_turn});
+  queue_.enqueue_internal({.intent = Intent::adjust, .done = on_turn});
 }
 
 void SandboxState::pack_up(const HoldPtr& hold) {
-  turnstile_.hold();
+  queue_.hold();
   lifecycle_.pack(hold->grace, [this, hold](Result<Lifecycle::Scratch> tree) {
     if (hold != hold_) {
       tree = hold_ended();
@@ -65,7 +65,7 @@ void SandboxState::pack_up(const HoldPtr& hold) {
       return fail_hold(hold, std::move(tree.error()));
     }
     packed_ = true;
-    hold->done(Luggage{session_.record(), session_.overlay(), std::move(*tree)});
+    hold->done(SessionTransfer{session_.record(), session_.overlay(), std::move(*tree)});
   });
 }
 
@@ -79,7 +79,7 @@ void SandboxState::fail_hold(const HoldPtr& hold, Error reason) {
 void SandboxState::end_hold() {
   hold_.reset();
   packed_ = false;
-  turnstile_.reopen();
+  queue_.reopen();
 }
 
 void SandboxState::handle(const sandbox_control::Resume& request, const Reply<Ok>& /*reply*/) {
@@ -108,7 +108,7 @@ void SandboxState::handle(sandbox_control::Leave request, const Reply<Ok>& /*rep
   if (!std::exchange(departed_, true)) {
     hold_.reset();
     expiry_.stop();
-    turnstile_.close(moved_away());
+    queue_.close(moved_away());
     // A hook's commands may be frozen for good.
     if (lifecycle_.status() != Status::destroying) {
       lifecycle_.interrupt({Errc::node_unavailable, "The sandbox has left this node"});
@@ -121,12 +121,12 @@ void SandboxState::handle(sandbox_control::Leave request, const Reply<Ok>& /*rep
     if (turn) {
       lifecycle_.leave(request.keep_files, request.done);
     } else if (turn.error().code == Errc::destroyed || turn.error().code == Errc::destroy_failed) {
-      turnstile_.insist({.intent = Intent::destroy, .done = report});
+      queue_.enqueue_internal({.intent = Intent::destroy, .done = report});
     } else {
       report(turn);
     }
   };
-  turnstile_.insist({.intent = Intent::adjust, .done = on_turn});
+  queue_.enqueue_internal({.intent = Intent::adjust, .done = on_turn});
 }
 
 void SandboxState::on_left() {

@@ -149,9 +149,9 @@ Done<void> SandboxState::on_mounts_changed(const Reply<MountChange>& reply) cons
   };
 }
 
-Result<Offspring> SandboxState::offspring(std::string session) const {
+Result<CloneRequest> SandboxState::clone_request(std::string session) const {
   HUTCH_TRY(check_alive());
-  Offspring made{.record = session_.record(), .definition = definition_};
+  CloneRequest made{.record = session_.record(), .definition = definition_};
   made.record.id = session.empty() ? make_uid() : std::move(session);
   HUTCH_TRY(validate_id("session's id", made.record.id));
   HUTCH_LET(provider, guarded("The provider", [&]() -> Result<std::shared_ptr<Provider>> {
@@ -166,7 +166,7 @@ Result<Offspring> SandboxState::offspring(std::string session) const {
 }
 
 void SandboxState::handle(request::Clone request, const Reply<SandboxRef>& reply) {
-  auto made = offspring(std::move(request.session));
+  auto made = clone_request(std::move(request.session));
   if (!made) {
     return reply(Failure{std::move(made.error())});
   }

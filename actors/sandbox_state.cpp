@@ -51,10 +51,10 @@ void SandboxState::handle(request::Start request, const Reply<StartResult>& repl
       return StartResult{outcome, replaced, session_.mount_states(lifecycle_.connection())};
     }));
   };
-  turnstile_.admit({.intent = Intent::start,
-                    .terms = request.terms,
-                    .done = answer,
-                    .needs_files = request.fail_if_replaced});
+  queue_.admit({.intent = Intent::start,
+                .terms = request.terms,
+                .done = answer,
+                .needs_files = request.fail_if_replaced});
 }
 
 void SandboxState::handle(request::Pause request, const Reply<Ok>& reply) {
@@ -70,7 +70,7 @@ void SandboxState::handle(request::Stop request, const Reply<Ok>& reply) {
 
 void SandboxState::handle(request::Destroy request, const Reply<Ok>& reply) {
   const bool from_hook = lifecycle_.runner().is_running_hook(request.terms.hook);
-  if (request.force && !from_hook && !turnstile_.closed() && !turnstile_.held() && check_alive()) {
+  if (request.force && !from_hook && !queue_.closed() && !queue_.held() && check_alive()) {
     return lifecycle_.deregister([this, reply](const Result<void>& erased) {
       erased ? force_destroy(reply) : reply(erased);
     });
@@ -80,24 +80,25 @@ void SandboxState::handle(request::Destroy request, const Reply<Ok>& reply) {
 
 void SandboxState::force_destroy(const Reply<Ok>& reply) {
   // Either may have come about while the register was asked.
-  if (turnstile_.closed() || !check_alive()) {
+  if (queue_.closed() || !check_alive()) {
     return in_turn(Intent::destroy, {}, reply, [reply] { reply({}); });
   }
-  turnstile_.refuse_waiting({Errc::destroyed}, Intent::destroy);
+  queue_.refuse_waiting({Errc::destroyed}, Intent::destroy);
   if (lifecycle_.busy()) {
     // Cutting a pause or a resume short ends the run. Its commands must end as killed, not as lost.
     on_ending();
   }
   lifecycle_.interrupt({Errc::cancelled, "A forced destroy cancelled it"});
-  lifecycle_.if_still_stuck([this] { lifecycle_.write_off(); });
-  turnstile_.insist({.intent = Intent::destroy, .done = [reply](const Result<StartOutcome>& done) {
-                       reply(done.map([](StartOutcome /*outcome*/) {}));
-                     }});
+  lifecycle_.if_still_stuck([this] { lifecycle_.mark_destroyed(); });
+  queue_.enqueue_internal(
+      {.intent = Intent::destroy, .done = [reply](const Result<StartOutcome>& done) {
+         reply(done.map([](StartOutcome /*outcome*/) {}));
+       }});
 }
 
 void SandboxState::handle(request::Cancel request, const Reply<Ok>& reply) {
   if (request.ticket != 0) {
-    turnstile_.cancel(request.ticket);
+    queue_.cancel(request.ticket);
     jobs_.cancel(request.ticket);
     tell(processes_, request);
   }
@@ -109,7 +110,8 @@ void SandboxState::handle(sandbox_control::Prepare request, const Reply<Ok>& /*r
   lifecycle_.prepare(std::move(request.tree), std::move(request.done));
 }
 
-void SandboxState::handle(sandbox_control::WindClocks /*request*/, const Reply<Ok>& /*reply*/) {
+void SandboxState::handle(sandbox_control::StartExpiryTimers /*request*/,
+                          const Reply<Ok>& /*reply*/) {
   expiry_.touch();
   expiry_.watch_lifetime();
 }
@@ -124,7 +126,7 @@ void SandboxState::on_exit_request() {
   }
   const Error ending{Errc::cancelled, "The runtime is shutting down"};
   const auto status = lifecycle_.status();
-  turnstile_.close(departed_ ? moved_away() : ending);
+  queue_.close(departed_ ? moved_away() : ending);
   expiry_.stop();
   if (status == Status::destroyed || (!lifecycle_.touched() && !lifecycle_.busy())) {
     return quit();
@@ -134,8 +136,8 @@ void SandboxState::on_exit_request() {
     lifecycle_.if_still_stuck([this] { quit(); });
   }
   const auto teardown = context_->journal ? Intent::stop : Intent::destroy;
-  turnstile_.insist({.intent = departed_ ? Intent::adjust : teardown,
-                     .done = [this](const Result<StartOutcome>& /*done*/) { quit(); }});
+  queue_.enqueue_internal({.intent = departed_ ? Intent::adjust : teardown,
+                           .done = [this](const Result<StartOutcome>& /*done*/) { quit(); }});
 }
 
 void SandboxState::quit() {
@@ -150,12 +152,12 @@ void SandboxState::expire(ExpiryAction action) {
   const auto retry = [this] {
     lifecycle_.condition().destroy_failed ? expire(ExpiryAction::destroy) : expiry_.review();
   };
-  turnstile_.insist({.intent = intent_of(action),
-                     .done = [this, action, retry](const Result<StartOutcome>& done) {
-                       if (!done && action == ExpiryAction::destroy) {
-                         expiry_.back_off(retry);
-                       }
-                     }});
+  queue_.enqueue_internal({.intent = intent_of(action),
+                           .done = [this, action, retry](const Result<StartOutcome>& done) {
+                             if (!done && action == ExpiryAction::destroy) {
+                               expiry_.back_off(retry);
+                             }
+                           }});
 }
 
 void SandboxState::last_active(Done<Deadline> done) {
@@ -212,7 +214,7 @@ void SandboxState::handle(request::Restore request, const Reply<Ok>& reply) {
 
 void SandboxState::handle(request::Fork request, const Reply<SandboxRef>& reply) {
   auto made =
-      can().checkpoints ? offspring(std::move(request.session)) : unsupported("checkpoints");
+      can().checkpoints ? clone_request(std::move(request.session)) : unsupported("checkpoints");
   if (!made) {
     return reply(Failure{std::move(made.error())});
   }
@@ -330,7 +332,7 @@ void SandboxState::on_connected(const Connection& connection) {
 
 void SandboxState::on_ending() {
   const Error stopped{Errc::cancelled, "The sandbox was stopped"};
-  tell(processes_, process_control::Condemn{});
+  tell(processes_, process_control::KillAll{});
   jobs_.cancel_all(stopped);
   streams_.close_all(stopped);
 }

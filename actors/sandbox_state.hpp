@@ -5,12 +5,12 @@
 #include <hutch/actors/context.hpp>
 #include <hutch/actors/custody_requests.hpp>
 #include <hutch/actors/lifecycle/expiry_clock.hpp>
-#include <hutch/actors/lifecycle/turnstile.hpp>
+#include <hutch/actors/lifecycle/request_queue.hpp>
 #include <hutch/actors/process_manager.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/actors/workspace/job_queue.hpp>
 #include <hutch/actors/workspace/jobs.hpp>
-#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/messages/protocol/state_actor.hpp>
 
 namespace hutch {
 
@@ -40,7 +40,7 @@ class SandboxState final : LifecycleListener {
   void handle(request::NarrowNetwork request, const Reply<Ok>& reply);
   void handle(request::Cancel request, const Reply<Ok>& reply);
   void handle(sandbox_control::Prepare request, const Reply<Ok>& reply);
-  void handle(sandbox_control::WindClocks request, const Reply<Ok>& reply);
+  void handle(sandbox_control::StartExpiryTimers request, const Reply<Ok>& reply);
   void handle(sandbox_control::Retire request, const Reply<Ok>& reply);
 
   // Settings and information, at once (sandbox_settings.cpp)
@@ -138,16 +138,16 @@ class SandboxState final : LifecycleListener {
       }
       reply(Failure{std::move(turn.error())});
     };
-    turnstile_.admit({.intent = intent,
-                      .terms = terms,
-                      .done = std::move(done),
-                      .needs_files = intent == Intent::use || intent == Intent::save});
+    queue_.admit({.intent = intent,
+                  .terms = terms,
+                  .done = std::move(done),
+                  .needs_files = intent == Intent::use || intent == Intent::save});
   }
 
   /// Queues a change that would miss the luggage, and says whether it did.
   template <class Request>
   bool put_off(const Request& request, const Reply<typename Request::Reply>& reply) {
-    const bool packed = packed_ && turnstile_.held();
+    const bool packed = packed_ && queue_.held();
     if (packed) {
       in_turn(Intent::adjust, {}, reply, [this, request, reply] { handle(request, reply); });
     }
@@ -170,8 +170,8 @@ class SandboxState final : LifecycleListener {
   void on_paused(bool paused) override;
   void when_quiet(std::function<void()> task) override { jobs_.when_empty(std::move(task)); }
   void when_idle(Deadline limit, std::function<void()> task) override;
-  void on_settled() override { turnstile_.advance(); }
-  void on_stuck(const Error& reason) override { turnstile_.refuse_waiting(reason); }
+  void on_settled() override { queue_.advance(); }
+  void on_stuck(const Error& reason) override { queue_.refuse_waiting(reason); }
   void on_destroyed() override;
   void on_released() override;
   void on_left() override;
@@ -182,7 +182,7 @@ class SandboxState final : LifecycleListener {
   SandboxInfo info() const;
   Result<void> check_alive() const;
   Result<void> check_changeable() const;
-  Result<Offspring> offspring(std::string session) const;
+  Result<CloneRequest> clone_request(std::string session) const;
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
   void force_destroy(const Reply<Ok>& reply);
   void on_recorded(Session::Record record);
@@ -205,7 +205,7 @@ class SandboxState final : LifecycleListener {
   Inbox inbox_;
   Session session_;
   Lifecycle lifecycle_;
-  Turnstile turnstile_{lifecycle_};
+  RequestQueue queue_{lifecycle_};
   ExpiryClock expiry_;
   JobQueue jobs_;
   /// Measuring usage and writing instructions, which neither wait for files nor hold up a pause.

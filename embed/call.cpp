@@ -13,9 +13,9 @@ void Canceller::cancel() const {
   notify(*target_, request::Cancel{ticket_});
 }
 
-void send_message(const Link& link, const caf::strong_actor_ptr& receiver, caf::message request,
-                  const ReplyHandler& handler) {
-  auto sent = link.use([&](const Link::Parts& parts) {
+void send_message(const RuntimeLink& link, const caf::strong_actor_ptr& receiver,
+                  caf::message request, const ReplyHandler& handler) {
+  auto sent = link.use([&](const RuntimeLink::Parts& parts) {
     ask_message(parts.system, receiver, std::move(request), handler);
   });
   if (!sent) {
@@ -24,27 +24,28 @@ void send_message(const Link& link, const caf::strong_actor_ptr& receiver, caf::
 }
 
 void notify_message(const Target& target, caf::message request) {
-  std::ignore = target.link->use([&](const Link::Parts& /*parts*/) {
+  std::ignore = target.link->use([&](const RuntimeLink::Parts& /*parts*/) {
     tell_message(caf::actor_cast<caf::strong_actor_ptr>(target.ref.actor), std::move(request));
   });
 }
 
-std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms, Manner& manner) {
-  terms.wake = manner.options.wake;
+std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms,
+                                       CallSettings& settings) {
+  terms.wake = settings.options.wake;
   terms.hook = target->hook;
   // A hook that waits for its own sandbox through another handle has its request withdrawn.
   const auto& marks = CallbackScope::current();
   const bool in_own_hook = marks.hook_of != nullptr && *marks.hook_of == target->ref.uid;
-  const bool may_deadlock = manner.queued && in_own_hook && target->hook != marks.hook_pass;
-  if (terms.ticket == 0 && !may_deadlock && !manner.options.stop.stop_possible()) {
+  const bool may_deadlock = settings.queued && in_own_hook && target->hook != marks.hook_pass;
+  if (terms.ticket == 0 && !may_deadlock && !settings.options.stop.stop_possible()) {
     return nullptr;
   }
   if (terms.ticket == 0) {
     terms.ticket = new_ticket();
   }
   if (may_deadlock) {
-    manner.needs.queue_of = target->ref.uid;
-    manner.needs.withdraw = [target, ticket = terms.ticket] {
+    settings.needs.queue_of = target->ref.uid;
+    settings.needs.withdraw = [target, ticket = terms.ticket] {
       notify(*target, request::Cancel{ticket});
     };
   }

@@ -14,7 +14,7 @@ namespace hutch::detail {
 
 /// Where a handle's requests go.
 struct Target {
-  std::shared_ptr<Link> link{};
+  std::shared_ptr<RuntimeLink> link{};
   SandboxRef ref{};
   /// The pass of the hook that the handle was made for, or zero.
   std::uint64_t hook = 0;
@@ -44,8 +44,8 @@ class Canceller {
 };
 
 /// Sends a request unless the runtime is gone. `handler` is called once either way.
-void send_message(const Link& link, const caf::strong_actor_ptr& receiver, caf::message request,
-                  const ReplyHandler& handler);
+void send_message(const RuntimeLink& link, const caf::strong_actor_ptr& receiver,
+                  caf::message request, const ReplyHandler& handler);
 
 /// Sends a request whose reply nobody wants.
 void notify_message(const Target& target, caf::message request);
@@ -57,7 +57,7 @@ void notify(const Target& target, Request request) {
 
 /// Has `done` called with the answer, on the thread that gives it. It must not block.
 template <class Handle, class Request, class Handler>
-void send(const Link& link, const Handle& receiver, Request request, Handler done) {
+void send(const RuntimeLink& link, const Handle& receiver, Request request, Handler done) {
   send_message(link, caf::actor_cast<caf::strong_actor_ptr>(receiver), pack(std::move(request)),
                [done = std::move(done)](Result<caf::type_erased_tuple*> reply) {
                  done(answer_in<Request>(std::move(reply)));
@@ -65,29 +65,30 @@ void send(const Link& link, const Handle& receiver, Request request, Handler don
 }
 
 /// How one call is made.
-struct Manner {
+struct CallSettings {
   CallOptions options{};
   Needs needs{};
   /// Whether it takes its turn in the sandbox's queue.
   bool queued = false;
 };
 
-inline Manner in_turn(CallOptions options = {}) {
+inline CallSettings in_turn(CallOptions options = {}) {
   return {.options = std::move(options), .queued = true};
 }
 
 /// Fills in a request's terms and the call's needs. Returns what cancels it, if anything may.
-std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms, Manner& manner);
+std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms,
+                                       CallSettings& settings);
 
 /// Sends a request to a sandbox, and makes the call's result by `convert`ing the answer.
 template <class T, class Request, class Convert>
-Pending<T> call(const TargetPtr& target, Request request, Manner manner, Convert convert) {
+Pending<T> call(const TargetPtr& target, Request request, CallSettings settings, Convert convert) {
   std::shared_ptr<Canceller> canceller;
   if constexpr (requires { request.terms; }) {
-    canceller = agree_terms(target, request.terms, manner);
+    canceller = agree_terms(target, request.terms, settings);
   }
-  const auto outcome = std::make_shared<Outcome<T>>(target->link, std::move(manner.needs));
-  if (manner.options.stop.stop_requested()) {
+  const auto outcome = std::make_shared<Outcome<T>>(target->link, std::move(settings.needs));
+  if (settings.options.stop.stop_requested()) {
     outcome->set(fail(Errc::cancelled, "The request was cancelled"));
     return Pending<T>{outcome};
   }
@@ -96,15 +97,16 @@ Pending<T> call(const TargetPtr& target, Request request, Manner manner, Convert
          outcome->set(convert(std::move(answer), canceller));
        });
   if (canceller) {
-    canceller->arm(manner.options.stop);
+    canceller->arm(settings.options.stop);
   }
   return Pending<T>{outcome};
 }
 
 /// The same, where the answer is the result.
 template <class Request>
-Pending<AnswerTo<Request>> call(const TargetPtr& target, Request request, Manner manner = {}) {
-  return call<AnswerTo<Request>>(target, std::move(request), std::move(manner),
+Pending<AnswerTo<Request>> call(const TargetPtr& target, Request request,
+                                CallSettings settings = {}) {
+  return call<AnswerTo<Request>>(target, std::move(request), std::move(settings),
                                  [](auto answer, const auto& /*canceller*/) { return answer; });
 }
 

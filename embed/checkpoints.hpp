@@ -24,7 +24,7 @@ struct TransferOptions {
 /// A runtime's checkpoints, which `Sandbox::snapshot` makes. Copyable and thread-safe.
 class Checkpoints {
  public:
-  explicit Checkpoints(std::shared_ptr<detail::Link> link) : link_(std::move(link)) {}
+  explicit Checkpoints(std::shared_ptr<detail::RuntimeLink> link) : link_(std::move(link)) {}
 
   /// Oldest first.
   Result<std::vector<CheckpointInfo>> list() const { return list_async().get(); }
@@ -53,7 +53,7 @@ class Checkpoints {
                                             TransferOptions options = {}) const;
 
  private:
-  std::shared_ptr<detail::Link> link_;
+  std::shared_ptr<detail::RuntimeLink> link_;
 };
 
 }  // namespace hutch

@@ -4,7 +4,7 @@
 namespace hutch::detail {
 namespace {
 
-Result<void> check_may_wait(const Link& link, const Needs& needs) {
+Result<void> check_may_wait(const RuntimeLink& link, const Needs& needs) {
   const auto& marks = CallbackScope::current();
   if (marks.hook_of != nullptr && *marks.hook_of == needs.queue_of) {
     return fail(Errc::invalid_argument,

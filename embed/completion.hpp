@@ -17,7 +17,7 @@ using Executor = std::function<void(std::function<void()>)>;
 
 namespace detail {
 
-class Link;
+class RuntimeLink;
 
 /// What must be free to run for a call to finish. A thread that holds it up may not wait.
 struct Needs {
@@ -33,7 +33,7 @@ struct Needs {
 /// The part of a `Pending` that does not depend on its type.
 class Completion {
  public:
-  Completion(std::shared_ptr<Link> link, Needs needs)
+  Completion(std::shared_ptr<RuntimeLink> link, Needs needs)
       : link_(std::move(link)), needs_(std::move(needs)) {}
 
   const Needs& needs() const { return needs_; }
@@ -54,7 +54,7 @@ class Completion {
   void complete();
 
  private:
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<RuntimeLink> link_;
   Needs needs_;
   mutable std::mutex mutex_;
   std::condition_variable completed_;

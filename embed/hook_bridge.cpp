@@ -5,7 +5,7 @@ namespace hutch::detail {
 namespace {
 
 struct Bridge {
-  std::shared_ptr<Link> link;
+  std::shared_ptr<RuntimeLink> link;
   // Shared, so that a hook's own state lasts from one call to the next.
   std::shared_ptr<const Hook> hook;
 
@@ -18,7 +18,7 @@ struct Bridge {
 
 }  // namespace
 
-ActorHook to_actor_hook(const std::shared_ptr<Link>& link, Hook hook) {
+ActorHook to_actor_hook(const std::shared_ptr<RuntimeLink>& link, Hook hook) {
   if (!hook) {
     return nullptr;
   }

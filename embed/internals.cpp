@@ -3,7 +3,7 @@
 
 namespace hutch::detail {
 
-const std::shared_ptr<Link>& link_of(const Sandbox& box) {
+const std::shared_ptr<RuntimeLink>& link_of(const Sandbox& box) {
   return target_of(box)->link;
 }
 

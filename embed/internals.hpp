@@ -9,7 +9,7 @@
 // What the libraries beside `hutch::hutch` need of a sandbox's handle, free of CAF.
 namespace hutch::detail {
 
-const std::shared_ptr<Link>& link_of(const Sandbox& box);
+const std::shared_ptr<RuntimeLink>& link_of(const Sandbox& box);
 
 /// `Sandbox::ensure_running` and `Process::wait`, under a ticket that the caller chooses.
 Pending<void> ensure_running_under(const Sandbox& box, std::uint64_t ticket,

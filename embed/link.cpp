@@ -8,23 +8,23 @@ namespace {
 thread_local CallbackScope::Marks current_marks;
 
 // A reply that comes at once may use the link again, and a shared lock is not recursive.
-thread_local const Link* link_in_use = nullptr;
+thread_local const RuntimeLink* link_in_use = nullptr;
 
 }  // namespace
 
-void Link::open(Parts parts) {
+void RuntimeLink::open(Parts parts) {
   const std::unique_lock lock{mutex_};
   parts_.emplace(std::move(parts));
 }
 
-void Link::close(Error reason) {
+void RuntimeLink::close(Error reason) {
   ending_.request_stop();
   const std::unique_lock lock{mutex_};
   refusal_ = std::move(reason);
   parts_.reset();
 }
 
-Result<void> Link::use(const std::function<void(const Parts&)>& action) const {
+Result<void> RuntimeLink::use(const std::function<void(const Parts&)>& action) const {
   std::shared_lock lock{mutex_, std::defer_lock};
   if (link_in_use != this) {
     lock.lock();
@@ -41,7 +41,8 @@ Result<void> Link::use(const std::function<void(const Parts&)>& action) const {
   return result;
 }
 
-void Link::call_guarded(std::string_view source, const std::function<void()>& callback) const {
+void RuntimeLink::call_guarded(std::string_view source,
+                               const std::function<void()>& callback) const {
   const auto called = guarded(source, [&]() -> Result<void> {
     callback();
     return {};
@@ -52,7 +53,7 @@ void Link::call_guarded(std::string_view source, const std::function<void()>& ca
   }
 }
 
-void Link::post(std::function<void()> callback) {
+void RuntimeLink::post(std::function<void()> callback) {
   callbacks_.post([self = shared_from_this(), callback = std::move(callback)] {
     self->call_guarded("A callback", callback);
   });

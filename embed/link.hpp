@@ -21,7 +21,7 @@ class actor_system;
 namespace hutch::detail {
 
 /// What handles share with their runtime. They may outlive it, and then find this closed.
-class Link : public std::enable_shared_from_this<Link> {
+class RuntimeLink : public std::enable_shared_from_this<RuntimeLink> {
  public:
   struct Parts {
     caf::actor_system& system;

@@ -17,7 +17,7 @@ class Membership {
 
   /// Takes the place of `spawn_supervisor`.
   virtual Result<Supervision> join(caf::actor_system& system, SupervisorOptions options,
-                                   std::shared_ptr<Link> link) = 0;
+                                   std::shared_ptr<RuntimeLink> link) = 0;
 };
 
 }  // namespace hutch::detail

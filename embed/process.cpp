@@ -14,9 +14,9 @@ Pending<ProcessInfo> Process::info_async() const {
 Pending<ExecResult> Process::wait_async(const WaitOptions& options) const {
   const detail::Needs needs{.callback_thread = delivery_ != nullptr,
                             .output_read = !options.timeout};
-  detail::Manner manner{.needs = needs};
-  manner.options.stop = options.stop;
-  auto ended = call(target_, request::Wait{pid_, options.timeout}, std::move(manner));
+  detail::CallSettings settings{.needs = needs};
+  settings.options.stop = options.stop;
+  auto ended = call(target_, request::Wait{pid_, options.timeout}, std::move(settings));
   if (!delivery_) {
     return ended;
   }

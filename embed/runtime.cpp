@@ -15,7 +15,7 @@
 namespace hutch {
 namespace {
 
-using LinkPtr = std::shared_ptr<detail::Link>;
+using LinkPtr = std::shared_ptr<detail::RuntimeLink>;
 
 // Handlers are short and never block, so a few threads serve any number of cores.
 constexpr unsigned max_scheduler_threads = 8;
@@ -120,7 +120,7 @@ class Runtime::Engine {
 };
 
 Runtime::Runtime(RuntimeOptions options)
-    : link_(std::make_shared<detail::Link>()),
+    : link_(std::make_shared<detail::RuntimeLink>()),
       engine_(std::make_unique<Engine>(std::move(options), link_)) {}
 
 Runtime::Runtime(Runtime&& other) noexcept = default;
@@ -128,7 +128,7 @@ Runtime& Runtime::operator=(Runtime&& other) noexcept = default;
 Runtime::~Runtime() = default;
 
 Result<void> Runtime::health() const {
-  return link_->use([](const detail::Link::Parts& /*parts*/) {});
+  return link_->use([](const detail::RuntimeLink::Parts& /*parts*/) {});
 }
 
 Pending<Sandbox> Runtime::sandbox_async(std::string session, SessionOptions options) const {

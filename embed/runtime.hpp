@@ -72,7 +72,7 @@ class Runtime {
 
  private:
   class Engine;
-  std::shared_ptr<detail::Link> link_;
+  std::shared_ptr<detail::RuntimeLink> link_;
   std::unique_ptr<Engine> engine_;
 };
 

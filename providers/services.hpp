@@ -47,9 +47,8 @@ class Services {
 
   CheckpointStore& checkpoints();
 
-  /// The runtime's one `T`, such as a pool of workers. It is built on first use, from `Services&`
-  /// or else from `Reactor&`, and destroyed, newest first, while the reactor and the pool still
-  /// run.
+  /// The runtime's one `T`, such as a pool of workers. It is built on first use, from `Services&`,
+  /// `Reactor&` or nothing, and destroyed, newest first, while the reactor and the pool still run.
   template <class T>
   T& shared() {
     const std::scoped_lock lock{mutex_};
@@ -61,8 +60,10 @@ class Services {
     std::shared_ptr<T> object;
     if constexpr (std::is_constructible_v<T, Services&>) {
       object = std::make_shared<T>(*this);
-    } else {
+    } else if constexpr (std::is_constructible_v<T, Reactor&>) {
       object = std::make_shared<T>(*reactor_);
+    } else {
+      object = std::make_shared<T>();
     }
     shared_.emplace_back(typeid(T), object);
     return *object;

@@ -8,7 +8,7 @@ namespace hutch::storage {
 
 Result<CheckpointInfo> fill_checkpoint_folder(const std::filesystem::path& folder,
                                               CheckpointInfo info,
-                                              const CheckpointShelf::Fill& fill) {
+                                              const CheckpointBackend::Fill& fill) {
   const auto tree = folder / checkpoint_tree_name;
   HUTCH_TRY(make_directory(tree));
   HUTCH_TRY(guarded("Saving a checkpoint", [&] { return fill(tree); }));

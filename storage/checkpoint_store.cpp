@@ -11,31 +11,31 @@
 
 namespace hutch {
 
-class CheckpointStore::Shelves {
+class CheckpointStore::Backends {
  public:
-  Shelves(StateDirectory& state, const std::filesystem::path& shared_directory, const Warn& warn)
+  Backends(StateDirectory& state, const std::filesystem::path& shared_directory, const Warn& warn)
       : own(std::make_shared<storage::OwnCheckpoints>(state, warn)),
         shared(shared_directory.empty()
                    ? nullptr
                    : std::make_shared<storage::SharedCheckpoints>(shared_directory, warn)) {}
 
-  void set_remote(std::shared_ptr<CheckpointShelf> remote) {
+  void set_remote(std::shared_ptr<CheckpointBackend> remote) {
     const std::scoped_lock lock{mutex_};
     remote_.swap(remote);
   }
 
-  std::vector<std::shared_ptr<CheckpointShelf>> all() {
+  std::vector<std::shared_ptr<CheckpointBackend>> all() {
     const std::scoped_lock lock{mutex_};
-    std::vector<std::shared_ptr<CheckpointShelf>> shelves{own, shared, remote_};
-    std::erase(shelves, nullptr);
-    return shelves;
+    std::vector<std::shared_ptr<CheckpointBackend>> backends{own, shared, remote_};
+    std::erase(backends, nullptr);
+    return backends;
   }
 
   /// What the first shelf that has the name answers.
   template <class T>
-  Result<T> ask(Result<T> (CheckpointShelf::*call)(const std::string&), const std::string& name) {
-    for (const auto& shelf : all()) {
-      auto answer = ((*shelf).*call)(name);
+  Result<T> ask(Result<T> (CheckpointBackend::*call)(const std::string&), const std::string& name) {
+    for (const auto& backend : all()) {
+      auto answer = ((*backend).*call)(name);
       if (answer || answer.error().code != Errc::not_found) {
         return answer;
       }
@@ -48,12 +48,12 @@ class CheckpointStore::Shelves {
 
  private:
   std::mutex mutex_;
-  std::shared_ptr<CheckpointShelf> remote_;
+  std::shared_ptr<CheckpointBackend> remote_;
 };
 
 CheckpointStore::CheckpointStore(StateDirectory& state,
                                  const std::filesystem::path& shared_directory, const Warn& warn)
-    : shelves_(std::make_unique<Shelves>(state, shared_directory, warn)) {}
+    : backends_(std::make_unique<Backends>(state, shared_directory, warn)) {}
 
 CheckpointStore::~CheckpointStore() = default;
 
@@ -66,22 +66,22 @@ Result<CheckpointInfo> CheckpointStore::create(CheckpointInfo info, const Fill& 
   if (info.created_at == Time{}) {
     info.created_at = Time::clock::now();
   }
-  return shelves_->shared ? shelves_->shared->create(std::move(info), fill)
-                          : shelves_->own->create(std::move(info), fill);
+  return backends_->shared ? backends_->shared->create(std::move(info), fill)
+                           : backends_->own->create(std::move(info), fill);
 }
 
 Result<CheckpointInfo> CheckpointStore::info(const std::string& name) {
-  return shelves_->ask(&CheckpointShelf::info, name);
+  return backends_->ask(&CheckpointBackend::info, name);
 }
 
 Result<std::shared_ptr<const HeldCheckpoint>> CheckpointStore::hold(const std::string& name) {
-  return shelves_->ask(&CheckpointShelf::hold, name);
+  return backends_->ask(&CheckpointBackend::hold, name);
 }
 
 Result<std::vector<CheckpointInfo>> CheckpointStore::list() {
   std::vector<CheckpointInfo> all;
-  for (const auto& shelf : shelves_->all()) {
-    HUTCH_LET(some, shelf->list());
+  for (const auto& backend : backends_->all()) {
+    HUTCH_LET(some, backend->list());
     std::move(some.begin(), some.end(), std::back_inserter(all));
   }
   std::sort(all.begin(), all.end(), [](const CheckpointInfo& left, const CheckpointInfo& right) {
@@ -91,23 +91,23 @@ Result<std::vector<CheckpointInfo>> CheckpointStore::list() {
 }
 
 Result<void> CheckpointStore::remove(const std::string& name) {
-  return shelves_->ask(&CheckpointShelf::remove, name);
+  return backends_->ask(&CheckpointBackend::remove, name);
 }
 
 Result<std::optional<CheckpointInfo>> CheckpointStore::newest_for_takeover(const std::string& uid,
                                                                            std::uint64_t epoch) {
-  if (!shelves_->shared) {
+  if (!backends_->shared) {
     return std::nullopt;
   }
-  return shelves_->shared->newest_for_takeover(uid, epoch);
+  return backends_->shared->newest_for_takeover(uid, epoch);
 }
 
-CheckpointShelf& CheckpointStore::own() {
-  return *shelves_->own;
+CheckpointBackend& CheckpointStore::own() {
+  return *backends_->own;
 }
 
-void CheckpointStore::set_remote(std::shared_ptr<CheckpointShelf> remote) {
-  shelves_->set_remote(std::move(remote));
+void CheckpointStore::set_remote(std::shared_ptr<CheckpointBackend> remote) {
+  backends_->set_remote(std::move(remote));
 }
 
 }  // namespace hutch

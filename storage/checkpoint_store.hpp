@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <hutch/storage/checkpoint_shelf.hpp>
+#include <hutch/storage/checkpoint_backend.hpp>
 
 namespace hutch {
 
@@ -17,7 +17,7 @@ class StateDirectory;
 /// block. It never removes one unasked.
 class CheckpointStore {
  public:
-  using Fill = CheckpointShelf::Fill;
+  using Fill = CheckpointBackend::Fill;
 
   /// `shared_directory` may be empty.
   CheckpointStore(StateDirectory& state, const std::filesystem::path& shared_directory,
@@ -44,14 +44,14 @@ class CheckpointStore {
                                                             std::uint64_t epoch);
 
   /// The checkpoints in the state directory, which other nodes cannot read by themselves.
-  CheckpointShelf& own();
+  CheckpointBackend& own();
 
   /// Adds the other nodes' own checkpoints, or with null takes them away.
-  void set_remote(std::shared_ptr<CheckpointShelf> remote);
+  void set_remote(std::shared_ptr<CheckpointBackend> remote);
 
  private:
-  class Shelves;
-  std::unique_ptr<Shelves> shelves_;
+  class Backends;
+  std::unique_ptr<Backends> backends_;
 };
 
 }  // namespace hutch

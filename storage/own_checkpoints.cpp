@@ -76,7 +76,7 @@ Result<CheckpointInfo> OwnCheckpoints::info(const std::string& name) {
   return stored->info;
 }
 
-Result<CheckpointShelf::Held> OwnCheckpoints::hold(const std::string& name) {
+Result<CheckpointBackend::Held> OwnCheckpoints::hold(const std::string& name) {
   const std::scoped_lock lock{mutex_};
   HUTCH_LET(stored, find(name));
   return Held{std::move(stored)};

@@ -3,13 +3,13 @@
 #include <map>
 #include <mutex>
 
-#include <hutch/storage/checkpoint_shelf.hpp>
+#include <hutch/storage/checkpoint_backend.hpp>
 #include <hutch/storage/state_directory.hpp>
 
 namespace hutch::storage {
 
 /// The checkpoints in the state directory, which no other runtime touches.
-class OwnCheckpoints final : public CheckpointShelf {
+class OwnCheckpoints final : public CheckpointBackend {
  public:
   OwnCheckpoints(StateDirectory& state, Warn warn);
 

@@ -105,14 +105,14 @@ void collect(const fs::path& folder) {
 }
 
 /// A share of a folder's lock.
-class Visit : public HeldCheckpoint {
+class OpenCheckpoint : public HeldCheckpoint {
  public:
-  explicit Visit(const fs::path& folder)
+  explicit OpenCheckpoint(const fs::path& folder)
       : HeldCheckpoint{.directory = folder / checkpoint_tree_name}, lock_(open_lock(folder)) {}
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
+  OpenCheckpoint(const OpenCheckpoint&) = delete;
+  OpenCheckpoint& operator=(const OpenCheckpoint&) = delete;
 
-  ~Visit() {
+  ~OpenCheckpoint() {
     lock_.reset();
     collect(directory.parent_path());
   }
@@ -241,7 +241,7 @@ Result<CheckpointInfo> SharedCheckpoints::create(CheckpointInfo info, const Fill
     info.superseded = true;
   }
   HUTCH_LET(folder, make_folder(group));
-  const Visit visit{folder};
+  const OpenCheckpoint visit{folder};
   HUTCH_TRY(visit.enter());
   HUTCH_LET(filled, fill_checkpoint_folder(folder, std::move(info), fill));
   HUTCH_TRY(give_name(folder, filled.name));
@@ -284,9 +284,9 @@ Result<CheckpointInfo> SharedCheckpoints::info(const std::string& name) {
   return std::move(found.info);
 }
 
-Result<CheckpointShelf::Held> SharedCheckpoints::hold(const std::string& name) {
+Result<CheckpointBackend::Held> SharedCheckpoints::hold(const std::string& name) {
   HUTCH_LET(found, find(root_, name));
-  const auto visit = std::make_shared<Visit>(found.folder);
+  const auto visit = std::make_shared<OpenCheckpoint>(found.folder);
   const auto entered = visit->enter();
   HUTCH_LET(published, published_in(found.folder));
   if (!published) {

@@ -5,13 +5,13 @@
 #include <mutex>
 #include <optional>
 
-#include <hutch/storage/checkpoint_shelf.hpp>
+#include <hutch/storage/checkpoint_backend.hpp>
 
 namespace hutch::storage {
 
 /// The checkpoints in a directory that several runtimes, on several machines, use at once. None
 /// ever waits for another, so one that is stopped or dead holds up no other.
-class SharedCheckpoints final : public CheckpointShelf {
+class SharedCheckpoints final : public CheckpointBackend {
  public:
   /// Makes the directory, or checks its format. Returns its path, free of symlinks.
   static Result<std::filesystem::path> prepare(const std::filesystem::path& directory);

@@ -108,23 +108,23 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
   return std::move(blueprint);
 }
 
-Result<Blueprint> plan_offspring(Offspring offspring) {
-  auto provider = offspring.definition.provider->describe();
-  provider.id = offspring.record.id;
-  auto& record = offspring.record;
+Result<Blueprint> plan_clone(CloneRequest clone_request) {
+  auto provider = clone_request.definition.provider->describe();
+  provider.id = clone_request.record.id;
+  auto& record = clone_request.record;
   const bool registered = record.epoch != 0;
   record.epoch = registered ? 1 : 0;
   record.replaced = record.replaced_for_hook = false;
   record.pid_block = 0;
-  return give_identity({.record = std::move(offspring.record),
-                        .definition = std::move(offspring.definition),
+  return give_identity({.record = std::move(clone_request.record),
+                        .definition = std::move(clone_request.definition),
                         .provider = std::move(provider),
-                        .tree = std::move(offspring.tree),
+                        .tree = std::move(clone_request.tree),
                         .unclaimed = registered});
 }
 
 Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission) {
-  auto& [given, overlay, tree] = admission.luggage;
+  auto& [given, overlay, tree] = admission.transfer;
   const bool taken_over = admission.arrival == Arrival::taken_over;
   // A session that never had files loses none, and still starts from the checkpoint that it names.
   const bool loses_files = taken_over && given.created;

@@ -5,7 +5,7 @@
 
 #include <hutch/actors/context.hpp>
 #include <hutch/actors/sandbox.hpp>
-#include <hutch/supervisor/custody.hpp>
+#include <hutch/supervisor/local_sessions.hpp>
 #include <hutch/supervisor/supervisor.hpp>
 
 namespace hutch {
@@ -33,7 +33,7 @@ Result<Blueprint> plan_new(const SandboxFactory& factory, std::string session,
 Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord record);
 
 /// For a clone or a fork.
-Result<Blueprint> plan_offspring(Offspring offspring);
+Result<Blueprint> plan_clone(CloneRequest clone_request);
 
 /// For a session that a cluster brings to this node.
 Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission);

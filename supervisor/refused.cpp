@@ -55,7 +55,7 @@ const SessionRecord* SupervisorState::refused(const std::string& name, const Err
   // These say that there was no answer. A forced destroy must not give up the provider for them.
   const bool passing = error.code == Errc::timeout || error.code == Errc::resource_exhausted ||
                        error.code == Errc::cancelled || error.code == Errc::node_unavailable;
-  const auto* entry = roster_.with_name(name);
+  const auto* entry = index_.with_name(name);
   if (passing || !check_open() || entry == nullptr || entry->actor || entry->destroyed) {
     return nullptr;
   }
@@ -67,8 +67,9 @@ Result<SandboxRef> SupervisorState::stand_in_if_refused(const std::string& name,
   if (record == nullptr) {
     return Failure{std::move(error)};
   }
-  auto sink = [this, uid = record->uid, slot = inbox_.slot()](caf::message request, auto promise) {
-    slot->post([this, uid, request = std::move(request), promise] {
+  auto sink = [this, uid = record->uid, mailbox = inbox_.mailbox()](caf::message request,
+                                                                    auto promise) {
+    mailbox->post([this, uid, request = std::move(request), promise] {
       serve_refused(uid, request, promise);
     });
   };
@@ -94,9 +95,10 @@ void SupervisorState::serve_refused(const std::string& uid, const caf::message& 
     if (destroy == nullptr || !destroy->force) {
       return promise->refuse(destroy == nullptr ? error : needs_force(error));
     }
-    load_without_provider(*record, error, [=, this](const Result<const Roster::Entry*>& loaded) {
-      loaded ? serve_refused(uid, request, promise) : promise->refuse(loaded.error());
-    });
+    load_without_provider(
+        *record, error, [=, this](const Result<const SandboxIndex::Entry*>& loaded) {
+          loaded ? serve_refused(uid, request, promise) : promise->refuse(loaded.error());
+        });
   });
 }
 

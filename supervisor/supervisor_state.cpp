@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr Duration first_sweep = 5s;
 constexpr Duration rarest_sweep = 10min;
 
-bool must_look_again(const Result<const Roster::Entry*>& opened) {
+bool must_look_again(const Result<const SandboxIndex::Entry*>& opened) {
   return opened.has_value() && opened.value() == nullptr;
 }
 
@@ -45,39 +45,40 @@ class Listing {
 
 class SupervisorState::Owner final : public SandboxOwner {
  public:
-  explicit Owner(SupervisorState& state) : slot_(state.inbox_.slot()), state_(&state) {}
+  explicit Owner(SupervisorState& state) : mailbox_(state.inbox_.mailbox()), state_(&state) {}
 
   void on_recorded(std::shared_ptr<const SessionRecord> record) override {
-    slot_->post([state = state_, record = std::move(record)] {
-      if (auto* entry = state->roster_.with_uid(record->uid)) {
+    mailbox_->post([state = state_, record = std::move(record)] {
+      if (auto* entry = state->index_.with_uid(record->uid)) {
         entry->record = record;
       }
     });
   }
 
   void on_destroyed(std::string uid) override {
-    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.mark_destroyed(uid); });
+    mailbox_->post([state = state_, uid = std::move(uid)] { state->index_.mark_destroyed(uid); });
   }
 
   void on_released(std::string uid) override {
-    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.release(uid); });
+    mailbox_->post([state = state_, uid = std::move(uid)] { state->index_.release(uid); });
   }
 
   void on_left(std::string uid) override {
-    slot_->post([state = state_, uid = std::move(uid)] { state->roster_.forget(uid); });
+    mailbox_->post([state = state_, uid = std::move(uid)] { state->index_.forget(uid); });
   }
 
   void on_ended(caf::actor_id id) override {
-    slot_->post([state = state_, id] { state->on_ended(id); });
+    mailbox_->post([state = state_, id] { state->on_ended(id); });
   }
 
-  void adopt(Offspring offspring, Done<SandboxRef> done) override {
-    slot_->post([state = state_, offspring = std::move(offspring),
-                 done = std::move(done)]() mutable { state->adopt(std::move(offspring), done); });
+  void adopt(CloneRequest clone_request, Done<SandboxRef> done) override {
+    mailbox_->post(
+        [state = state_, clone_request = std::move(clone_request),
+         done = std::move(done)]() mutable { state->adopt(std::move(clone_request), done); });
   }
 
  private:
-  std::shared_ptr<Slot> slot_;
+  std::shared_ptr<MailboxHandle> mailbox_;
   SupervisorState* state_;
 };
 
@@ -97,7 +98,7 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
   }
   for (auto& record : arguments.stored) {
     const auto stored = std::make_shared<const SessionRecord>(std::move(record));
-    if (const auto added = roster_.put({.record = stored})) {
+    if (const auto added = index_.put({.record = stored})) {
       watch_stored_expiry(*stored, first_sweep);
     } else {
       context_->services->log(LogLevel::error, added.error().message, stored->id);
@@ -126,12 +127,12 @@ void SupervisorState::handle(request::Open request, const Reply<SandboxRef>& rep
   if (!valid) {
     return reply(Failure{std::move(valid.error())});
   }
-  const auto* entry = roster_.with_session(request.session);
+  const auto* entry = index_.with_session(request.session);
   if (entry != nullptr && entry->actor && !openings_.contains(request.session)) {
     return reply(entry->ref());
   }
-  const Waiter waiter = [this, request, reply](const Result<const Roster::Entry*>& opened) {
-    must_look_again(opened) ? handle(request, reply) : reply(opened.map(&Roster::Entry::ref));
+  const Waiter waiter = [this, request, reply](const Result<const SandboxIndex::Entry*>& opened) {
+    must_look_again(opened) ? handle(request, reply) : reply(opened.map(&SandboxIndex::Entry::ref));
   };
   if (entry != nullptr) {
     return load(*entry->record, waiter);
@@ -154,28 +155,28 @@ void SupervisorState::find(const std::string& name, const Done<SandboxRef>& done
   if (auto open = check_open(); !open) {
     return done(Failure{std::move(open.error())});
   }
-  if (const auto* tombstone = roster_.tombstone(name)) {
+  if (const auto* tombstone = index_.tombstone(name)) {
     auto ref = tombstone->ref();
     ref.actor =
         spawn({.record = tombstone->record, .provider = {.capabilities = ref.capabilities}});
     return done(std::move(ref));
   }
-  const auto* entry = roster_.with_name(name);
+  const auto* entry = index_.with_name(name);
   if (entry == nullptr) {
     return done(fail(Errc::not_found, "There is no sandbox or session '{}'", name));
   }
   if (entry->actor && (entry->destroyed || !openings_.contains(entry->record->id))) {
     return done(entry->ref());
   }
-  load(*entry->record, [this, name, done](const Result<const Roster::Entry*>& opened) {
-    must_look_again(opened) ? find(name, done) : done(opened.map(&Roster::Entry::ref));
+  load(*entry->record, [this, name, done](const Result<const SandboxIndex::Entry*>& opened) {
+    must_look_again(opened) ? find(name, done) : done(opened.map(&SandboxIndex::Entry::ref));
   });
 }
 
 void SupervisorState::handle(request::List /*request*/,
                              const Reply<std::vector<SandboxInfo>>& reply) {
   const auto listing = std::make_shared<Listing>(reply);
-  for (const auto& [uid, entry] : roster_.entries()) {
+  for (const auto& [uid, entry] : index_.entries()) {
     if (entry.actor) {
       auto add = [listing](Result<SandboxInfo> info) { listing->add(std::move(info)); };
       tell(entry.actor, sandbox_control::Report{inbox_.expect<SandboxInfo>(std::move(add))});
@@ -187,24 +188,24 @@ void SupervisorState::handle(request::List /*request*/,
 
 // Building
 
-void SupervisorState::adopt(Offspring offspring, const Done<SandboxRef>& done) {
-  const auto session = offspring.record.id;
+void SupervisorState::adopt(CloneRequest clone_request, const Done<SandboxRef>& done) {
+  const auto session = clone_request.record.id;
   if (auto open = check_open(); !open) {
     return done(Failure{std::move(open.error())});
   }
-  if (roster_.with_session(session) != nullptr || openings_.contains(session)) {
+  if (index_.with_session(session) != nullptr || openings_.contains(session)) {
     return done(fail(Errc::already_exists, "The session '{}' exists already", session));
   }
   // With its parent's epoch, it would pass for a lost session when the node rejoins its cluster.
   if (!context_->registrar) {
-    offspring.record.epoch = 0;
+    clone_request.record.epoch = 0;
   }
   open(
       session,
-      [offspring = std::move(offspring)](const auto& /*stop*/) {
-        return plan_offspring(offspring);
+      [clone_request = std::move(clone_request)](const auto& /*stop*/) {
+        return plan_clone(clone_request);
       },
-      [done](const auto& opened) { done(opened.map(&Roster::Entry::ref)); });
+      [done](const auto& opened) { done(opened.map(&SandboxIndex::Entry::ref)); });
 }
 
 void SupervisorState::load(const SessionRecord& record, Waiter waiter) {
@@ -225,7 +226,7 @@ void SupervisorState::open(const std::string& session, Job<Blueprint> plan, Wait
                        max_opening_waiters));
   }
   opening.waiters.push_back(std::move(waiter));
-  if (opening.errand) {
+  if (opening.pool_job) {
     return;
   }
   opening.alarm = inbox_.after(context_->step_timeout, [this, session] {
@@ -239,8 +240,8 @@ void SupervisorState::open(const std::string& session, Job<Blueprint> plan, Wait
     blueprint->unclaimed && context_->registrar ? claim(session, std::move(*blueprint))
                                                 : build(session, std::move(*blueprint));
   };
-  opening.errand = std::make_unique<Errand>(inbox_, context_->session_callbacks,
-                                            "The session callback", std::move(plan), planned);
+  opening.pool_job = std::make_unique<PoolJob>(inbox_, context_->session_callbacks,
+                                               "The session callback", std::move(plan), planned);
 }
 
 void SupervisorState::claim(const std::string& session, Blueprint blueprint) {
@@ -265,7 +266,7 @@ void SupervisorState::claim(const std::string& session, Blueprint blueprint) {
 void SupervisorState::build(const std::string& session, Blueprint blueprint) {
   const auto record = std::make_shared<const SessionRecord>(std::move(blueprint.record));
   const auto added =
-      roster_.put({.record = record, .capabilities = blueprint.provider.capabilities});
+      index_.put({.record = record, .capabilities = blueprint.provider.capabilities});
   if (!added) {
     return end_opening(session, Failure{added.error()});
   }
@@ -277,20 +278,20 @@ void SupervisorState::build(const std::string& session, Blueprint blueprint) {
 
   const auto ready = [this, record, actor](const Result<void>& prepared) {
     if (!prepared) {
-      roster_.mark_destroyed(record->uid);
+      index_.mark_destroyed(record->uid);
       return end_opening(record->id, Failure{prepared.error()});
     }
     if (record->expires_at || record->options.expiry.idle) {
-      tell(actor, sandbox_control::WindClocks{});
+      tell(actor, sandbox_control::StartExpiryTimers{});
     }
-    const auto* entry = roster_.with_uid(record->uid);
-    end_opening(record->id, entry != nullptr ? Result<const Roster::Entry*>{entry}
+    const auto* entry = index_.with_uid(record->uid);
+    end_opening(record->id, entry != nullptr ? Result<const SandboxIndex::Entry*>{entry}
                                              : fail(Errc::destroyed, "The sandbox was destroyed"));
   };
   if (!blueprint.is_new && is_due_for_destruction(*record)) {
     // Whatever came of it, those who wait look again: at no session, or at one that says why not.
     const auto over = inbox_.expect<void>([this, session, actor](const Result<void>& /*ended*/) {
-      tell(actor, sandbox_control::WindClocks{});
+      tell(actor, sandbox_control::StartExpiryTimers{});
       end_opening(session, nullptr);
     });
     ask_message(self_.system(), caf::actor_cast<caf::strong_actor_ptr>(actor),
@@ -304,7 +305,8 @@ void SupervisorState::build(const std::string& session, Blueprint blueprint) {
   }
 }
 
-void SupervisorState::end_opening(const std::string& session, Result<const Roster::Entry*> result) {
+void SupervisorState::end_opening(const std::string& session,
+                                  Result<const SandboxIndex::Entry*> result) {
   if (const auto opening = openings_.extract(session)) {
     for (const auto& waiter : opening.mapped().waiters) {
       waiter(result);
@@ -335,14 +337,14 @@ void SupervisorState::watch_stored_expiry(const SessionRecord& record, Duration 
     return;
   }
   const Waiter retry_if_failed = [this, uid = record.uid, earliest](const auto& /*loaded*/) {
-    if (const auto* entry = roster_.with_uid(uid);
+    if (const auto* entry = index_.with_uid(uid);
         entry != nullptr && !entry->actor && !shutting_down_) {
       watch_stored_expiry(*entry->record, std::min(2 * earliest, rarest_sweep));
     }
   };
   stored_expiries_[record.uid] =
       inbox_.after(std::max(*delay, earliest), [this, uid = record.uid, retry_if_failed] {
-        load(*roster_.with_uid(uid)->record, retry_if_failed);
+        load(*index_.with_uid(uid)->record, retry_if_failed);
       });
 }
 
@@ -351,13 +353,13 @@ void SupervisorState::watch_stored_expiry(const SessionRecord& record, Duration 
 // The session keeps its uid and its files, and gets a new actor when it is next asked for.
 void SupervisorState::on_ended(caf::actor_id id) {
   const auto ended = spawned_.extract(id);
-  auto* entry = ended ? roster_.with_uid(ended.mapped().uid) : nullptr;
+  auto* entry = ended ? index_.with_uid(ended.mapped().uid) : nullptr;
   // A sandbox that left this node may have come back, with another actor.
   if (entry != nullptr && (!entry->actor || entry->actor.id() != id)) {
     entry = nullptr;
   }
   if (entry != nullptr && entry->destroyed) {
-    roster_.release(ended.mapped().uid);
+    index_.release(ended.mapped().uid);
   } else if (entry != nullptr) {
     entry->actor = nullptr;
     if (!shutting_down_) {

@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include <hutch/actors/errand.hpp>
-#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/actors/pool_job.hpp>
+#include <hutch/messages/protocol/state_actor.hpp>
 #include <hutch/supervisor/factory.hpp>
-#include <hutch/supervisor/roster.hpp>
+#include <hutch/supervisor/sandbox_index.hpp>
 
 namespace hutch {
 
@@ -26,7 +26,7 @@ class SupervisorState {
     std::vector<SessionRecord> stored{};
   };
 
-  /// How `Custody` gets into the actor.
+  /// How `LocalSessions` gets into the actor.
   struct Visit {
     using Reply = Ok;
     static constexpr bool local_only = true;
@@ -42,7 +42,7 @@ class SupervisorState {
   void handle(request::Shutdown request, const Reply<Ok>& reply);
   void handle(const Visit& visit, const Reply<Ok>& /*reply*/) { visit.run(*this); }
 
-  // For `Custody` (custody.cpp)
+  // For `LocalSessions` (custody.cpp)
 
   std::vector<SessionRecord> records() const;
   void admit(const Admission& admission, const Done<SandboxRef>& done);
@@ -58,11 +58,11 @@ class SupervisorState {
 
   /// Is called when a session's opening has ended, with its sandbox, or with none if the session
   /// turned out to be over and the caller should look again.
-  using Waiter = Done<const Roster::Entry*>;
+  using Waiter = Done<const SandboxIndex::Entry*>;
 
   struct Opening {
     std::vector<Waiter> waiters{};
-    std::unique_ptr<Errand> errand{};
+    std::unique_ptr<PoolJob> pool_job{};
     Alarm alarm{};
   };
 
@@ -73,14 +73,14 @@ class SupervisorState {
 
   Result<void> check_open() const;
   void find(const std::string& name, const Done<SandboxRef>& done);
-  void adopt(Offspring offspring, const Done<SandboxRef>& done);
+  void adopt(CloneRequest clone_request, const Done<SandboxRef>& done);
   void load(const SessionRecord& record, Waiter waiter);
   void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
-  void admit_over(const Roster::Entry& present, const Admission& admission,
+  void admit_over(const SandboxIndex::Entry& present, const Admission& admission,
                   const Done<SandboxRef>& done);
   void claim(const std::string& session, Blueprint blueprint);
   void build(const std::string& session, Blueprint blueprint);
-  void end_opening(const std::string& session, Result<const Roster::Entry*> result);
+  void end_opening(const std::string& session, Result<const SandboxIndex::Entry*> result);
   SandboxActor spawn(SandboxArguments arguments);
   void watch_stored_expiry(const SessionRecord& record, Duration earliest);
   void on_ended(caf::actor_id id);
@@ -102,7 +102,7 @@ class SupervisorState {
   Inbox inbox_;
   std::shared_ptr<SandboxOwner> owner_;
 
-  Roster roster_;
+  SandboxIndex index_;
   std::unordered_map<std::string, Opening> openings_;
   /// Every sandbox actor that has not ended, destroyed ones included.
   std::unordered_map<caf::actor_id, Spawn> spawned_;

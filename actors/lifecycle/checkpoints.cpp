@@ -22,7 +22,7 @@ Result<void> check_fits(const CheckpointInfo& checkpoint, const ProviderInfo& pr
 }  // namespace
 
 template <class T>
-void Lifecycle::save(std::function<Result<T>(Environment&, const Step&, bool pause)> job,
+void Lifecycle::save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job,
                      Done<T> done) {
   quieten([this, job = std::move(job), finish = begin(std::move(done))](Result<void> quiet) {
     if (!quiet) {
@@ -32,7 +32,7 @@ void Lifecycle::save(std::function<Result<T>(Environment&, const Step&, bool pau
     if (pause) {
       listener_.on_paused(true);
     }
-    step<T>([job, pause](auto& environment, auto& step) { return job(environment, step, pause); },
+    step<T>([job, pause](auto& driver, auto& step) { return job(driver, step, pause); },
             [this, finish, pause](Result<T> saved) {
               if (pause) {
                 listener_.on_paused(false);
@@ -57,19 +57,19 @@ CheckpointInfo Lifecycle::describe_checkpoint(std::string name) const {
 void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
   const auto info = describe_checkpoint(name.empty() ? make_uid() : std::move(name));
   save<CheckpointInfo>(
-      [info](Environment& environment, const Step& step, bool pause) {
+      [info](ProviderDriver& driver, const Step& step, bool pause) {
         return step.services.checkpoints().create(
-            info, [&](const auto& directory) { return environment.save(step, directory, pause); });
+            info, [&](const auto& directory) { return driver.save(step, directory, pause); });
       },
       std::move(done));
 }
 
 void Lifecycle::save_for_fork(Done<Scratch> done) {
   save<Scratch>(
-      [services = context_.services](Environment& environment, const Step& step,
+      [services = context_.services](ProviderDriver& driver, const Step& step,
                                      bool pause) -> Result<Scratch> {
         HUTCH_LET(scratch, step.services.state().scratch());
-        HUTCH_TRY(environment.save(step, scratch->path(), pause));
+        HUTCH_TRY(driver.save(step, scratch->path(), pause));
         return drop_on_pool(services, std::move(scratch));
       },
       std::move(done));
@@ -77,7 +77,7 @@ void Lifecycle::save_for_fork(Done<Scratch> done) {
 
 Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
   return [name = std::move(name), provider = session_.provider(), services = context_.services](
-             Environment& /*environment*/, const Step& step) -> Result<Held> {
+             ProviderDriver& /*driver*/, const Step& step) -> Result<Held> {
     HUTCH_LET(held, step.services.checkpoints().hold(name));
     HUTCH_TRY(check_fits(held->info, provider));
     return drop_on_pool(services, std::move(held));
@@ -97,8 +97,8 @@ void Lifecycle::restore(std::string checkpoint, Done<void> done) {
         return finish(stopped);
       }
       step<void>(
-          [held](auto& environment, auto& step) {
-            return environment.restore(step, {.directory = held->directory});
+          [held](auto& driver, auto& step) {
+            return driver.restore(step, {.directory = held->directory});
           },
           [this, finish](const Result<void>& restored) {
             if (!restored) {
@@ -142,12 +142,12 @@ void Lifecycle::prepare(Scratch tree, Done<void> done) {
     return session_.update([](SessionRecord& /*record*/) {}, finish);
   }
   const auto look = [hold = tree ? nullptr : hold_checkpoint(checkpoint)](
-                        Environment& environment, const Step& step) -> Result<Held> {
-    HUTCH_LET(found, environment.provider().find(step));
+                        ProviderDriver& driver, const Step& step) -> Result<Held> {
+    HUTCH_LET(found, driver.provider().find(step));
     if (found) {
       return fail(Errc::already_exists, "There are files under the id '{}' already", step.id);
     }
-    return hold ? hold(environment, step) : nullptr;
+    return hold ? hold(driver, step) : nullptr;
   };
   step<Held>(look, [this, tree = std::move(tree), finish](Result<Held> held) {
     if (runner_.was_cut()) {
@@ -159,15 +159,15 @@ void Lifecycle::prepare(Scratch tree, Done<void> done) {
 
 // The session is stored as doomed until its files are whole, so a crash leaves none half-made.
 void Lifecycle::seed(Scratch tree, Held checkpoint, Done<void> then) {
-  const auto job = [tree, checkpoint](Environment& environment, const Step& step) {
-    return environment.restore(step, {.directory = tree ? tree->path() : checkpoint->directory,
-                                      .disposable = tree != nullptr});
+  const auto job = [tree, checkpoint](ProviderDriver& driver, const Step& step) {
+    return driver.restore(step, {.directory = tree ? tree->path() : checkpoint->directory,
+                                 .disposable = tree != nullptr});
   };
   const auto undo_if_failed = [this, then = std::move(then)](const Result<void>& result) {
     if (result) {
       return then({});
     }
-    step<void>(&Environment::destroy, [then, result](const auto& /*removed*/) { then(result); });
+    step<void>(&ProviderDriver::destroy, [then, result](const auto& /*removed*/) { then(result); });
   };
   session_.store_as_due([this, job, undo_if_failed](const Result<void>& /*doomed*/) {
     step<void>(job, [this, undo_if_failed](Result<void> seeded) {

@@ -5,11 +5,11 @@
 namespace hutch {
 namespace {
 
-Result<void> keep_as(const CheckpointInfo& info, Environment& environment, const Step& step) {
-  HUTCH_LET(found, environment.exists(step));
+Result<void> keep_as(const CheckpointInfo& info, ProviderDriver& driver, const Step& step) {
+  HUTCH_LET(found, driver.exists(step));
   if (found) {
     HUTCH_TRY(step.services.checkpoints().create(
-        info, [&](const auto& directory) { return environment.save(step, directory, false); }));
+        info, [&](const auto& directory) { return driver.save(step, directory, false); }));
   }
   return {};
 }
@@ -19,14 +19,14 @@ Result<void> keep_as(const CheckpointInfo& info, Environment& environment, const
 void Lifecycle::pack(Duration grace, Done<Scratch> done) {
   const auto finish = begin(std::move(done));
   // Without files the record still says `created`, so the next node reports them as lost.
-  const auto copy = [services = context_.services](Environment& environment,
+  const auto copy = [services = context_.services](ProviderDriver& driver,
                                                    const Step& step) -> Result<Scratch> {
-    HUTCH_LET(found, environment.exists(step));
+    HUTCH_LET(found, driver.exists(step));
     if (!found) {
       return nullptr;
     }
     HUTCH_LET(scratch, step.services.state().scratch());
-    HUTCH_TRY(environment.save(step, scratch->path(), false));
+    HUTCH_TRY(driver.save(step, scratch->path(), false));
     return drop_on_pool(services, std::move(scratch));
   };
   const auto on_stopped = [this, finish, copy](const Result<void>& stopped) {
@@ -48,7 +48,7 @@ void Lifecycle::pack(Duration grace, Done<Scratch> done) {
 }
 
 void Lifecycle::leave(bool keep_files, Done<void> done) {
-  if (!environment_) {
+  if (!driver_) {
     return done({});
   }
   const auto finish = begin(std::move(done));
@@ -57,15 +57,15 @@ void Lifecycle::leave(bool keep_files, Done<void> done) {
   auto info = describe_checkpoint("superseded-" + make_uid());
   info.superseded = true;
   const bool can_save = session_.provider().capabilities.checkpoints;
-  const auto job = [=](Environment& environment, const Step& step) -> Result<void> {
-    HUTCH_TRY(environment.stop(step));
+  const auto job = [=](ProviderDriver& driver, const Step& step) -> Result<void> {
+    HUTCH_TRY(driver.stop(step));
     if (keep_files && !can_save) {
       return {};
     }
     if (keep_files) {
-      HUTCH_TRY(keep_as(info, environment, step));
+      HUTCH_TRY(keep_as(info, driver, step));
     }
-    return environment.destroy(step);
+    return driver.destroy(step);
   };
   tear_down(job, [this, finish](const Result<void>& removed) {
     status_ = removed ? Status::stopped : Status::error;
@@ -76,7 +76,7 @@ void Lifecycle::leave(bool keep_files, Done<void> done) {
     session_.erase([this, finish](const Result<void>& erased) {
       if (erased) {
         log(LogLevel::info, "Left the node");
-        drop_environment();
+        drop_driver();
         listener_.on_left();
       }
       finish(erased);

@@ -35,7 +35,7 @@ Lifecycle::Lifecycle(Inbox& inbox, ActorContext& context, Session& session,
       status_(session.record().created ? Status::stopped : Status::pending),
       inherited_(session.record().created) {
   if (provider) {
-    environment_ = std::make_shared<Environment>(context.services, std::move(provider), inherited_);
+    driver_ = std::make_shared<ProviderDriver>(context.services, std::move(provider), inherited_);
   } else {
     status_ = Status::destroyed;
   }
@@ -61,7 +61,7 @@ void Lifecycle::narrow_network(std::optional<HostRules> allow, Done<void> done) 
     return store({});
   }
   step<void>([egress = connection_->egress, allow](
-                 auto& /*environment*/, auto& /*step*/) { return egress->narrow(allow); },
+                 auto& /*driver*/, auto& /*step*/) { return egress->narrow(allow); },
              store);
 }
 
@@ -86,8 +86,8 @@ Step Lifecycle::make_step() {
           .id = session_.record().provider_id,
           .mounts = session_.mounts(),
           .allow = session_.record().options.allow,
-          .report_lost = [slot = inbox_.slot(), this, run = run_](std::string reason) {
-            slot->post([this, run, reason = std::move(reason)] { on_lost(run, reason); });
+          .report_lost = [mailbox = inbox_.mailbox(), this, run = run_](std::string reason) {
+            mailbox->post([this, run, reason = std::move(reason)] { on_lost(run, reason); });
           }};
 }
 
@@ -100,7 +100,7 @@ bool Lifecycle::end_operation() {
 void Lifecycle::settle() {
   if (loss_ && !busy_) {
     status_ = Status::error;
-    tear_down(&Environment::stop, begin<void>(ignore_result));
+    tear_down(&ProviderDriver::stop, begin<void>(ignore_result));
   }
   listener_.on_settled();
 }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include <hutch/actors/lifecycle/environment.hpp>
+#include <hutch/actors/lifecycle/provider_driver.hpp>
 #include <hutch/actors/lifecycle/step_runner.hpp>
 #include <hutch/actors/lifecycle/table.hpp>
 #include <hutch/actors/session.hpp>
@@ -54,7 +54,7 @@ class LifecycleListener {
   virtual void on_left() = 0;
 };
 
-/// A sandbox's status, and the operations that change it. One runs at a time: `Turnstile` begins
+/// A sandbox's status, and the operations that change it. One runs at a time: `RequestQueue` begins
 /// the next only when this is no longer `busy`.
 class Lifecycle {
  public:
@@ -81,7 +81,7 @@ class Lifecycle {
   const Connection* connection() const { return connection_.get(); }
 
   const StepRunner& runner() const { return runner_; }
-  Provider& provider() const { return environment_->provider(); }
+  Provider& provider() const { return driver_->provider(); }
 
   // The actions of the table (starting.cpp, teardown.cpp)
 
@@ -95,7 +95,7 @@ class Lifecycle {
   void deregister(Done<void> done);
 
   /// Declares the sandbox destroyed in spite of a stuck step, and destroys it once that returns.
-  void write_off();
+  void mark_destroyed();
 
   /// For an actor that is about to end: a step that is stuck is followed by the teardown.
   void abandon();
@@ -133,7 +133,7 @@ class Lifecycle {
   using Held = std::shared_ptr<const HeldCheckpoint>;
 
   template <class T>
-  using StepJob = std::function<Result<T>(Environment&, const Step&)>;
+  using StepJob = std::function<Result<T>(ProviderDriver&, const Step&)>;
 
   /// Begins an operation, and returns what ends it. An overrun may answer `done` before that.
   template <class T>
@@ -154,9 +154,9 @@ class Lifecycle {
     touched_ = true;
     runner_.step<T>(
         make_step(),
-        [environment = environment_, job = std::move(job)](const Step& step) -> Result<T> {
-          HUTCH_TRY(environment->lock(step));
-          return job(*environment, step);
+        [driver = driver_, job = std::move(job)](const Step& step) -> Result<T> {
+          HUTCH_TRY(driver->lock(step));
+          return job(*driver, step);
         },
         std::move(then));
   }
@@ -174,21 +174,21 @@ class Lifecycle {
   Done<void> bring_up_after(Duration limit, const Done<StartOutcome>& finish, bool known_missing);
   void on_acquired(Acquired acquired, const Done<StartOutcome>& finish);
   void fail_start(Error reason, const Done<StartOutcome>& finish,
-                  StepJob<void> undo = &Environment::stop);
+                  StepJob<void> undo = &ProviderDriver::stop);
   void run_hook(HookKind kind, HookCall call, Done<void> then);
   void shut_down(Done<void> then);
   void tear_down(StepJob<void> job, Done<void> then);
   void destroy_deregistered(const Done<void>& finish);
   void remove_for_good(Done<void> then);
-  void remove_written_off(std::size_t attempt);
+  void remove_marked_destroyed(std::size_t attempt);
   void disconnect(const Error& reason);
   void quieten(Done<void> then);
   void release();
-  void drop_environment();
+  void drop_driver();
   void log(LogLevel level, std::string_view message) const;
 
   template <class T>
-  void save(std::function<Result<T>(Environment&, const Step&, bool pause)> job, Done<T> done);
+  void save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job, Done<T> done);
   CheckpointInfo describe_checkpoint(std::string name) const;
   StepJob<Held> hold_checkpoint(std::string name) const;
   void seed(Scratch tree, Held checkpoint, Done<void> then);
@@ -198,7 +198,7 @@ class Lifecycle {
   ActorContext& context_;
   Session& session_;
   LifecycleListener& listener_;
-  std::shared_ptr<Environment> environment_;
+  std::shared_ptr<ProviderDriver> driver_;
   std::unique_ptr<Connection> connection_;
   StepRunner runner_;
 

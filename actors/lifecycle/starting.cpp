@@ -76,10 +76,8 @@ void Lifecycle::bring_up(const Done<StartOutcome>& finish, bool known_missing) {
   inherited_ = false;
   // This attempt's own, since a step that is cut short may never have begun.
   creating_ = std::make_shared<bool>(false);
-  const auto job = [creating = creating_, known_missing](Environment& environment,
-                                                         const Step& step) {
-    return known_missing ? environment.create(step, *creating)
-                         : environment.acquire(step, *creating);
+  const auto job = [creating = creating_, known_missing](ProviderDriver& driver, const Step& step) {
+    return known_missing ? driver.create(step, *creating) : driver.acquire(step, *creating);
   };
   step<Acquired>(job, [this, finish](Result<Acquired> acquired) {
     const bool creating = *std::exchange(creating_, nullptr);
@@ -88,7 +86,7 @@ void Lifecycle::bring_up(const Done<StartOutcome>& finish, bool known_missing) {
     }
     if (runner_.was_cut()) {
       return fail_start({Errc::cancelled, "The start was cut short"}, finish,
-                        creating ? &Environment::destroy : &Environment::stop);
+                        creating ? &ProviderDriver::destroy : &ProviderDriver::stop);
     }
     if (!acquired) {
       status_ = Status::error;
@@ -164,15 +162,14 @@ void Lifecycle::pause(Done<void> done) {
     if (!quiet) {
       return finish(std::move(quiet));
     }
-    step<void>([](auto& environment, auto& step) { return environment.provider().pause(step); },
-               paused);
+    step<void>([](auto& driver, auto& step) { return driver.provider().pause(step); }, paused);
   });
 }
 
 void Lifecycle::resume(Done<void> done) {
   const auto finish = begin(std::move(done));
   status_ = Status::starting;
-  step<void>([](auto& environment, auto& step) { return environment.provider().resume(step); },
+  step<void>([](auto& driver, auto& step) { return driver.provider().resume(step); },
              [this, finish](const Result<void>& resumed) {
                if (!resumed) {
                  on_lost(run_, "It could not be resumed: " + resumed.error().message);

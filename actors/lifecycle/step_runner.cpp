@@ -24,13 +24,13 @@ void StepRunner::end_phase() {
   current_pass_ = 0;
   on_cut_ = nullptr;
   alarm_ = {};
-  errand_.reset();
+  pool_job_.reset();
 }
 
 Deadline StepRunner::begin_step() {
   begin_phase("The provider", [this](const Error& reason) {
     was_cut_ = true;
-    errand_->call_off();
+    pool_job_->call_off();
     on_overrun_(reason);
   });
   return deadline_after(context_.step_timeout);
@@ -54,7 +54,7 @@ void StepRunner::hook(BoundHook hook, HookCall call, Done<void> then) {
     call.stop = stop;
     return hook(call);
   };
-  errand_ = std::make_unique<Errand>(inbox_, context_.hooks, "The hook", bound, returned);
+  pool_job_ = std::make_unique<PoolJob>(inbox_, context_.hooks, "The hook", bound, returned);
 }
 
 std::function<void()> StepRunner::wait(Duration limit, Done<void> then) {

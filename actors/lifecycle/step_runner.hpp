@@ -7,7 +7,7 @@
 
 #include <hutch/actors/context.hpp>
 #include <hutch/actors/definition.hpp>
-#include <hutch/actors/errand.hpp>
+#include <hutch/actors/pool_job.hpp>
 
 namespace hutch {
 
@@ -33,7 +33,7 @@ class StepRunner {
       end_phase();
       instead_ ? std::exchange(instead_, {})() : then(std::move(result));
     };
-    errand_ = std::make_unique<Errand>(inbox_, context_.steps, "The provider", bound, returned);
+    pool_job_ = std::make_unique<PoolJob>(inbox_, context_.steps, "The provider", bound, returned);
   }
 
   /// A hook that is cut short is left behind: `then` fails at once, and its pass is revoked.
@@ -47,7 +47,7 @@ class StepRunner {
 
   /// Whether the latest step was cut short, and whether it has yet to return.
   bool was_cut() const { return was_cut_; }
-  bool stuck() const { return was_cut_ && errand_ != nullptr; }
+  bool stuck() const { return was_cut_ && pool_job_ != nullptr; }
 
   /// Has `task` run when the stuck step returns, in place of its `then`.
   void divert(std::function<void()> task) { instead_ = std::move(task); }
@@ -64,7 +64,7 @@ class StepRunner {
   ActorContext& context_;
   std::function<void(Error)> on_overrun_;
 
-  std::unique_ptr<Errand> errand_;
+  std::unique_ptr<PoolJob> pool_job_;
   Alarm alarm_;
   std::function<void(const Error&)> on_cut_;
   std::function<void()> instead_;

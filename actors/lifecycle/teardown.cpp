@@ -12,7 +12,7 @@ void Lifecycle::shut_down(Done<void> then) {
   }
   status_ = Status::stopping;
   run_hook(HookKind::on_stop, {}, [this, then = std::move(then)](const Result<void>& hooked) {
-    tear_down(&Environment::stop, [this, then, hooked](const Result<void>& stopped) {
+    tear_down(&ProviderDriver::stop, [this, then, hooked](const Result<void>& stopped) {
       if (!stopped) {
         status_ = Status::error;
         log(LogLevel::error, "Stop failed: " + stopped.error().message);
@@ -70,7 +70,7 @@ void Lifecycle::destroy_deregistered(const Done<void>& finish) {
 // A journal that cannot be written, as on a full disk, must not prevent what frees that disk.
 void Lifecycle::remove_for_good(Done<void> then) {
   session_.doom([this, then = std::move(then)](const Result<void>& /*doomed*/) {
-    tear_down(&Environment::destroy, [this, then](const Result<void>& removed) {
+    tear_down(&ProviderDriver::destroy, [this, then](const Result<void>& removed) {
       if (!removed) {
         log(LogLevel::error, "Destroy failed: " + removed.error().message);
         return then(removed);
@@ -81,7 +81,7 @@ void Lifecycle::remove_for_good(Done<void> then) {
   });
 }
 
-void Lifecycle::write_off() {
+void Lifecycle::mark_destroyed() {
   end_operation();
   ++run_;  // A loss must begin no teardown beside the stuck step.
   status_ = Status::destroyed;
@@ -89,48 +89,48 @@ void Lifecycle::write_off() {
   disconnect({Errc::destroyed, "The sandbox was destroyed"});
   session_.doom(ignore_result);
   listener_.on_destroyed();
-  runner_.divert([this] { remove_written_off(1); });
+  runner_.divert([this] { remove_marked_destroyed(1); });
   listener_.on_settled();
 }
 
 // No caller is left to try again, and the id's next sandbox must not start on these files.
-void Lifecycle::remove_written_off(std::size_t attempt) {
+void Lifecycle::remove_marked_destroyed(std::size_t attempt) {
   remove_for_good([this, attempt](const Result<void>& removed) {
     if (removed) {
       return release();
     }
     runner_.wait(restart_delay(attempt), [this, attempt](const Result<void>& /*waited*/) {
-      remove_written_off(attempt + 1);
+      remove_marked_destroyed(attempt + 1);
     });
   });
 }
 
 void Lifecycle::abandon() {
-  if (!environment_ || !runner_.stuck()) {
+  if (!driver_ || !runner_.stuck()) {
     return;
   }
   const bool remove = !context_.journal || status_ == Status::destroyed;
-  environment_->bequeath([remove, creating = creating_, limit = context_.step_timeout,
-                          step = make_step()](Environment& environment) mutable {
+  driver_->run_after_step([remove, creating = creating_, limit = context_.step_timeout,
+                           step = make_step()](ProviderDriver& driver) mutable {
     step.deadline = deadline_after(limit);
     const auto ended = guarded("The provider", [&] {
-      return remove || (creating && *creating) ? environment.destroy(step) : environment.stop(step);
+      return remove || (creating && *creating) ? driver.destroy(step) : driver.stop(step);
     });
     if (!ended) {
       step.services.log(LogLevel::error, "A late teardown failed: " + ended.error().message);
     }
   });
-  drop_environment();
+  drop_driver();
 }
 
 void Lifecycle::release() {
-  drop_environment();
+  drop_driver();
   listener_.on_released();
 }
 
 // The provider's destructor may block.
-void Lifecycle::drop_environment() {
-  context_.steps.post([last = std::move(environment_)] {});
+void Lifecycle::drop_driver() {
+  context_.steps.post([last = std::move(driver_)] {});
 }
 
 void Lifecycle::tear_down(StepJob<void> job, Done<void> then) {

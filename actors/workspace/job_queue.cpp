@@ -41,7 +41,7 @@ void JobQueue::call_off(Entries::iterator entry, const Error& reason) {
     return;
   }
   entry->called_off = reason;
-  entry->errand->call_off();
+  entry->pool_job->call_off();
   entry->alarm = inbox_.after(grace, [this, entry] {
     entry->refuse(*entry->called_off);
     retire(entry);

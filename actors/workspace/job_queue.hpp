@@ -8,7 +8,7 @@
 #include <optional>
 
 #include <hutch/actors/context.hpp>
-#include <hutch/actors/errand.hpp>
+#include <hutch/actors/pool_job.hpp>
 
 namespace hutch {
 
@@ -31,8 +31,8 @@ class JobQueue {
         done(!result && self->called_off ? Failure{*self->called_off} : std::move(result));
         retire(self);
       };
-      self->errand = std::make_unique<Errand>(inbox_, context_.services->pool(), "The provider",
-                                              std::move(job), returned);
+      self->pool_job = std::make_unique<PoolJob>(inbox_, context_.services->pool(), "The provider",
+                                                 std::move(job), returned);
     };
     enqueue(std::move(entry));
   }
@@ -55,7 +55,7 @@ class JobQueue {
     std::uint64_t ticket = 0;
     std::function<void(Entries::iterator)> begin{};
     std::function<void(Error)> refuse{};
-    std::unique_ptr<Errand> errand{};
+    std::unique_ptr<PoolJob> pool_job{};
     Alarm alarm{};
     std::optional<Error> called_off{};
   };

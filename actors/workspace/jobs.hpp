@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <hutch/actors/errand.hpp>
+#include <hutch/actors/pool_job.hpp>
 #include <hutch/actors/workspace/stream_table.hpp>
 #include <hutch/providers/provider.hpp>
 

@@ -50,7 +50,7 @@ class Cluster::Member final : public detail::Membership {
   void configure(caf::actor_system_config& config) override { cluster::Peers::configure(config); }
 
   Result<Supervision> join(caf::actor_system& system, SupervisorOptions options,
-                           std::shared_ptr<detail::Link> link) override {
+                           std::shared_ptr<detail::RuntimeLink> link) override {
     const std::scoped_lock one_at_a_time{joining_};
     if (joined().link->use([](const auto& /*parts*/) {})) {
       return fail(Errc::invalid_config, "The Cluster is another runtime's; make one for each");
@@ -67,7 +67,7 @@ class Cluster::Member final : public detail::Membership {
     const auto joining = joined();
     bool fenced = false;
     Result<void> space;
-    HUTCH_TRY(joining.link->use([&](const detail::Link::Parts& parts) {
+    HUTCH_TRY(joining.link->use([&](const detail::RuntimeLink::Parts& parts) {
       // A client holds no lease, so its fence never opens.
       fenced = !joining.id.empty() && parts.services->shared<Fence>().has_passed();
       if (const auto directory = joining.directory.lock(); directory && !joining.id.empty()) {
@@ -92,7 +92,7 @@ class Cluster::Member final : public detail::Membership {
 
  private:
   struct Joining {
-    std::shared_ptr<detail::Link> link = std::make_shared<detail::Link>();
+    std::shared_ptr<detail::RuntimeLink> link = std::make_shared<detail::RuntimeLink>();
     SupervisorActor actor{};
     std::string id{};
     std::weak_ptr<const cluster::Directory> directory{};

@@ -7,7 +7,7 @@ namespace {
 /// What a runtime would lend, if templates belonged to one.
 struct Background {
   /// It is never opened, and only runs the callbacks of `Pending::then`.
-  std::shared_ptr<detail::Link> link = std::make_shared<detail::Link>();
+  std::shared_ptr<detail::RuntimeLink> link = std::make_shared<detail::RuntimeLink>();
   WorkerPool pool{"hutch-template"};
 
   ~Background() {

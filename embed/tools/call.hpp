@@ -42,14 +42,15 @@ std::shared_ptr<detail::Outcome<T>> new_outcome(const Sandbox& box) {
 
 /// A call whose coroutine goes on on the thread that answers it, which saves a wake-up at each
 /// wait. That may be the scheduler's, so it must do next to nothing.
-struct Hurried {
+struct InlineResume {
   const Call& call;
 };
 
 template <class T>
 class Awaiter {
  public:
-  Awaiter(Pending<T> pending, bool hurried) : pending_(std::move(pending)), hurried_(hurried) {}
+  Awaiter(Pending<T> pending, bool resumes_inline)
+      : pending_(std::move(pending)), resumes_inline_(resumes_inline) {}
 
   bool await_ready() const { return pending_.ready(); }
 
@@ -60,14 +61,14 @@ class Awaiter {
       result_.emplace(std::move(result));
       waiter.resume();
     };
-    hurried_ ? pending.then([](const auto& task) { task(); }, resume) : pending.then(resume);
+    resumes_inline_ ? pending.then([](const auto& task) { task(); }, resume) : pending.then(resume);
   }
 
   Result<T> await_resume() { return result_ ? std::move(*result_) : pending_.get(); }
 
  private:
   Pending<T> pending_;
-  bool hurried_;
+  bool resumes_inline_;
   std::optional<Result<T>> result_;
 };
 
@@ -79,8 +80,8 @@ class Promise {
       : outcome_(new_outcome<T>(call.box)) {}
 
   template <class... Rest>
-  explicit Promise(const Hurried& hurried, const Rest&... /*rest*/)
-      : outcome_(new_outcome<T>(hurried.call.box)), hurried_(true) {}
+  explicit Promise(const InlineResume& resumes_inline, const Rest&... /*rest*/)
+      : outcome_(new_outcome<T>(resumes_inline.call.box)), resumes_inline_(true) {}
 
   Pending<T> get_return_object() const { return Pending<T>{outcome_}; }
   std::suspend_never initial_suspend() const noexcept { return {}; }
@@ -95,12 +96,12 @@ class Promise {
 
   template <class Other>
   Awaiter<Other> await_transform(Pending<Other>&& pending) const {
-    return Awaiter<Other>{std::move(pending), hurried_};
+    return Awaiter<Other>{std::move(pending), resumes_inline_};
   }
 
  private:
   std::shared_ptr<detail::Outcome<T>> outcome_;
-  bool hurried_ = false;
+  bool resumes_inline_ = false;
   Result<T> result_;
 };
 
@@ -112,6 +113,6 @@ struct std::coroutine_traits<hutch::Pending<T>, hutch::tools::Call, Rest...> {
 };
 
 template <class T, class... Rest>
-struct std::coroutine_traits<hutch::Pending<T>, hutch::tools::Hurried, Rest...> {
+struct std::coroutine_traits<hutch::Pending<T>, hutch::tools::InlineResume, Rest...> {
   using promise_type = hutch::tools::Promise<T>;
 };

@@ -19,7 +19,7 @@ Reactor::Timer after(const Sandbox& box, Duration delay, std::function<void()> t
   const auto& link = detail::link_of(box);
   Reactor::Timer timer;
   // Without a runtime, whatever the timer would cut short fails by itself.
-  std::ignore = link->use([&](const detail::Link::Parts& parts) {
+  std::ignore = link->use([&](const detail::RuntimeLink::Parts& parts) {
     timer = parts.services->reactor().after(delay, [link, task] { link->post(task); });
   });
   return timer;

@@ -248,7 +248,7 @@ class LocalProvider final : public Provider {
         step.services,
         {.commands = connection.commands,
          .files = connection.files,
-         .open_socket = std::bind_front(&guest::Link::open_tcp_socket, guest_->link()),
+         .open_socket = std::bind_front(&guest::GuestLink::open_tcp_socket, guest_->link()),
          .screen = options_.screen},
         step.stop);
   }

@@ -27,7 +27,7 @@ ByteSource hashed(ByteSource source, Sha256& hash) {
 
 class SourceReader {
  public:
-  SourceReader(const LayerShelf& shelf, const ImportOptions& options)
+  SourceReader(const LayerStore& shelf, const ImportOptions& options)
       : shelf_(shelf), options_(options), limit_(options.max_bytes) {}
 
   Result<SourceContent> read(const fs::path& source) {
@@ -142,14 +142,14 @@ class SourceReader {
     return shelf_.add(draft->path(), digest);
   }
 
-  const LayerShelf& shelf_;
+  const LayerStore& shelf_;
   const ImportOptions& options_;
   SizeLimit limit_;
 };
 
 }  // namespace
 
-Result<SourceContent> read_source(const fs::path& source, const LayerShelf& shelf,
+Result<SourceContent> read_source(const fs::path& source, const LayerStore& shelf,
                                   const ImportOptions& options) {
   return SourceReader{shelf, options}.read(source);
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <hutch/storage/templates/layer_shelf.hpp>
+#include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch::storage {
@@ -19,7 +19,7 @@ struct SourceContent {
 };
 
 /// Tells the kind of a source by its content, and puts its layers on the shelf.
-Result<SourceContent> read_source(const std::filesystem::path& source, const LayerShelf& shelf,
+Result<SourceContent> read_source(const std::filesystem::path& source, const LayerStore& shelf,
                                   const ImportOptions& options);
 
 /// Puts a layer on top. An overlay takes none twice, and the higher of two hides the lower.

@@ -178,7 +178,7 @@ class Import {
   }
 
   const TemplateLayout& layout_;
-  LayerShelf shelf_;
+  LayerStore shelf_;
   const ImportOptions& options_;
 };
 

@@ -2,7 +2,7 @@
 #include <scripted/scripted_provider.hpp>
 
 #include <hutch/actors/drop_on_pool.hpp>
-#include <hutch/actors/lifecycle/turnstile.hpp>
+#include <hutch/actors/lifecycle/request_queue.hpp>
 
 using namespace hutch;
 using namespace hutch::test;

@@ -6,7 +6,7 @@ using namespace hutch::test;
 
 TEST_CASE("a session records each block of pids once, well before it is used") {
   const auto reactor = must(Reactor::start());
-  Inbox inbox{[](const Slot::Task& task) { task(); }, *reactor};
+  Inbox inbox{[](const MailboxHandle::Job& task) { task(); }, *reactor};
   int changes = 0;
   const auto record = std::make_shared<const SessionRecord>();
   Session session{inbox, nullptr, record, {}, {}, [&](const auto& /*record*/) { ++changes; }};

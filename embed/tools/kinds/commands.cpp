@@ -64,8 +64,9 @@ struct Run {
 };
 
 // Unlike a wait by pid, a subscription cannot miss the end of a command that is soon forgotten.
-Pending<Run> run_command(Hurried hurried, Command command, std::optional<Duration> patience) {
-  const Call& call = hurried.call;
+Pending<Run> run_command(InlineResume resumes_inline, Command command,
+                         std::optional<Duration> patience) {
+  const Call& call = resumes_inline.call;
   const bool named = !call.options.id.empty();
   if (named) {
     HUTCH_AWAIT(
@@ -122,7 +123,7 @@ Answer execute_command(Call call) {
     command.timeout = Duration::zero();
     patience = usual_wait;
   }
-  HUTCH_AWAIT_LET(run, run_command(Hurried{call}, std::move(command), patience));
+  HUTCH_AWAIT_LET(run, run_command(InlineResume{call}, std::move(command), patience));
   if (background) {
     co_return report({.process = {.pid = run.pid}}, call,
                      fmt::format("started in the background as pid {}", run.pid));

@@ -145,7 +145,7 @@ Result<void> serve(char* guest_program, const std::string& image_directory) {
   }
   const auto buffers = std::make_shared<guest::BufferPool>();
   const auto link =
-      std::make_shared<guest::Link>(*reactor, *buffers, std::move(sockets.first), defaults);
+      std::make_shared<guest::GuestLink>(*reactor, *buffers, std::move(sockets.first), defaults);
   HUTCH_TRY(link->prepare());
   HUTCH_TRY(link->listen([](const std::string& /*reason*/) { std::_Exit(1); }));
   send_frame({.kind = Kind::answer, .id = first.id, .data = Bytes{defaults.working_directory}});

@@ -15,7 +15,7 @@ void send_frame(const Frame& frame);
 /// Does what the runtime's frames ask, through the guest.
 class Server {
  public:
-  Server(Reactor& reactor, std::shared_ptr<guest::Link> link)
+  Server(Reactor& reactor, std::shared_ptr<guest::GuestLink> link)
       : reactor_(reactor), link_(std::move(link)), bridges_(send_frame) {}
 
   /// Is called on the thread that reads the frames, which some of them block for a moment.
@@ -31,7 +31,7 @@ class Server {
   void control(const Frame& frame);
 
   Reactor& reactor_;
-  std::shared_ptr<guest::Link> link_;
+  std::shared_ptr<guest::GuestLink> link_;
   Bridges bridges_;
   std::map<std::uint64_t, std::shared_ptr<Job>> jobs_;
 };

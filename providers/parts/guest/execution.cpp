@@ -55,7 +55,7 @@ bool is_terminal_master(const Fd& descriptor) {
 
 }  // namespace
 
-Execution::Execution(std::shared_ptr<Link> link, const Launch& launch,
+Execution::Execution(std::shared_ptr<GuestLink> link, const Launch& launch,
                      std::shared_ptr<CommandEvents> events)
     : link_(std::move(link)),
       on_terminal_(launch.command.terminal.has_value()),

@@ -15,14 +15,14 @@
 
 namespace hutch::guest {
 
-class Link;
+class GuestLink;
 struct Subreaper;
 
 /// The runtime's side of one command. Once it is sent, its state belongs to the reactor's thread,
 /// to which the calls of `RunningCommand` are posted.
 class Execution final : public RunningCommand, public std::enable_shared_from_this<Execution> {
  public:
-  Execution(std::shared_ptr<Link> link, const Launch& launch,
+  Execution(std::shared_ptr<GuestLink> link, const Launch& launch,
             std::shared_ptr<CommandEvents> events);
 
   /// Takes the runtime's ends of the request's pipes. It comes before the request is sent.
@@ -61,7 +61,7 @@ class Execution final : public RunningCommand, public std::enable_shared_from_th
   Exit killed() const;
   void finish(Result<Exit> result);
 
-  const std::shared_ptr<Link> link_;
+  const std::shared_ptr<GuestLink> link_;
   const bool on_terminal_;
   bool owes_start_;
   std::shared_ptr<CommandEvents> events_;

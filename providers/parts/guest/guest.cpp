@@ -113,8 +113,9 @@ Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions optio
   // The first requests wait in the socket, so the guest need not wait for them.
   const int control = sockets.first.get();
   HUTCH_TRY(configure(control, options, step.services.shared<Fence>()));
-  auto link = std::make_shared<Link>(step.services.reactor(), step.services.shared<BufferPool>(),
-                                     std::move(sockets.first), std::move(options.commands));
+  auto link =
+      std::make_shared<GuestLink>(step.services.reactor(), step.services.shared<BufferPool>(),
+                                  std::move(sockets.first), std::move(options.commands));
   HUTCH_TRY(link->prepare());
 
   learn_senders(control, true);
@@ -132,11 +133,12 @@ Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions optio
   return std::make_unique<Guest>(step.services, std::move(child), std::move(link), *pid);
 }
 
-Guest::Guest(Services& services, ChildProcess child, std::shared_ptr<Link> link, pid_t pid)
+Guest::Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link, pid_t pid)
     : child_(std::move(child)),
       link_(std::move(link)),
       pid_(pid),
-      files_(file_client(services, {.open = std::bind_front(&Link::open_file_service, link_)})),
+      files_(
+          file_client(services, {.open = std::bind_front(&GuestLink::open_file_service, link_)})),
       ports_(dialed_ports(services, dialer())) {}
 
 Guest::~Guest() {
@@ -148,11 +150,11 @@ Connection Guest::connection() const {
           .commands = link_,
           .files = files_,
           .ports = ports_,
-          .cpu_time = std::bind_front(&Link::cpu_time, link_)};
+          .cpu_time = std::bind_front(&GuestLink::cpu_time, link_)};
 }
 
 Dialer Guest::dialer() const {
-  return loopback_dialer(std::bind_front(&Link::open_tcp_socket, link_));
+  return loopback_dialer(std::bind_front(&GuestLink::open_tcp_socket, link_));
 }
 
 Result<void> Guest::stop(const std::stop_token& stop) {

@@ -42,12 +42,12 @@ class Guest {
   /// Returns once it is ready for commands.
   static Result<std::unique_ptr<Guest>> start(const Step& step, GuestOptions options);
 
-  Guest(Services& services, ChildProcess child, std::shared_ptr<Link> link, pid_t pid);
+  Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link, pid_t pid);
   Guest(const Guest&) = delete;
   Guest& operator=(const Guest&) = delete;
   ~Guest();
 
-  const std::shared_ptr<Link>& link() const { return link_; }
+  const std::shared_ptr<GuestLink>& link() const { return link_; }
 
   /// Its commands, files, ports and CPU time.
   Connection connection() const;
@@ -65,7 +65,7 @@ class Guest {
   bool wait_for(Duration limit);
 
   ChildProcess child_;
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<GuestLink> link_;
   pid_t pid_;
   std::shared_ptr<ClosableFileSystem> files_;
   std::shared_ptr<ClosablePorts> ports_;

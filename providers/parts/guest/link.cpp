@@ -22,20 +22,20 @@ constexpr std::string_view loss_reason = "The sandbox's guest process ended unex
 
 }  // namespace
 
-Link::Link(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults)
+GuestLink::GuestLink(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults)
     : reactor_(reactor),
       buffers_(buffers),
       defaults_(std::move(defaults)),
       control_(std::move(control)) {}
 
-Result<void> Link::prepare() {
+Result<void> GuestLink::prepare() {
   const Lock lock{mutex_};
   HUTCH_LET(subreaper, add_subreaper(lock));
   idle_.push_back(subreaper);
   return {};
 }
 
-Result<void> Link::listen(std::function<void(std::string)> report_lost) {
+Result<void> GuestLink::listen(std::function<void(std::string)> report_lost) {
   const Lock lock{mutex_};
   report_lost_ = std::move(report_lost);
   HUTCH_LET(watch, reactor_.watch(control_.get(), EPOLLIN | (awaits_room_ ? EPOLLOUT : 0U),
@@ -48,7 +48,7 @@ Result<void> Link::listen(std::function<void(std::string)> report_lost) {
   return {};
 }
 
-void Link::close() {
+void GuestLink::close() {
   const Lock lock{mutex_};
   if (!std::exchange(closing_, true) && control_) {
     ::shutdown(control_.get(), SHUT_WR);
@@ -56,23 +56,23 @@ void Link::close() {
   changed_.notify_all();
 }
 
-bool Link::wait_until_ended(Duration limit) {
+bool GuestLink::wait_until_ended(Duration limit) {
   Lock lock{mutex_};
   return changed_.wait_for(lock, limit, [&] { return ended_; });
 }
 
-bool Link::was_lost() const {
+bool GuestLink::was_lost() const {
   const Lock lock{mutex_};
   return lost_;
 }
 
-Failure Link::gone() const {
+Failure GuestLink::gone() const {
   return lost_ ? fail(Errc::sandbox_lost, "{}", loss_reason)
                : fail(Errc::not_ready, "The sandbox has been stopped");
 }
 
-Result<std::shared_ptr<RunningCommand>> Link::launch(Launch launch,
-                                                     std::shared_ptr<CommandEvents> events) {
+Result<std::shared_ptr<RunningCommand>> GuestLink::launch(Launch launch,
+                                                          std::shared_ptr<CommandEvents> events) {
   if (const Lock lock{mutex_}; closing_ || lost_) {
     return gone();
   }
@@ -95,7 +95,7 @@ Result<std::shared_ptr<RunningCommand>> Link::launch(Launch launch,
   return execution;
 }
 
-Result<std::shared_ptr<Subreaper>> Link::engage(const std::shared_ptr<Execution>& execution) {
+Result<std::shared_ptr<Subreaper>> GuestLink::engage(const std::shared_ptr<Execution>& execution) {
   const Lock lock{mutex_};
   if (closing_ || lost_) {
     return gone();
@@ -111,7 +111,7 @@ Result<std::shared_ptr<Subreaper>> Link::engage(const std::shared_ptr<Execution>
   return subreaper;
 }
 
-Result<std::shared_ptr<Subreaper>> Link::add_subreaper(const Lock& lock) {
+Result<std::shared_ptr<Subreaper>> GuestLink::add_subreaper(const Lock& lock) {
   if (subreapers_.size() >= max_commands) {
     return fail(Errc::resource_exhausted,
                 "The sandbox has {} commands under way; wait for some, or kill them", max_commands);
@@ -133,7 +133,7 @@ Result<std::shared_ptr<Subreaper>> Link::add_subreaper(const Lock& lock) {
   return subreaper;
 }
 
-void Link::release(Subreaper& subreaper, bool reusable) {
+void GuestLink::release(Subreaper& subreaper, bool reusable) {
   const Lock lock{mutex_};
   subreaper.execution.reset();
   const auto found = subreapers_.find(subreaper.id);
@@ -145,13 +145,13 @@ void Link::release(Subreaper& subreaper, bool reusable) {
   }
 }
 
-void Link::forget(const Lock& /*lock*/, Subreaper& subreaper) {
+void GuestLink::forget(const Lock& /*lock*/, Subreaper& subreaper) {
   subreaper.watch.reset();
   std::erase_if(idle_, [&](const auto& idle) { return idle.get() == &subreaper; });
   subreapers_.erase(subreaper.id);
 }
 
-void Link::kill_all() {
+void GuestLink::kill_all() {
   const Lock lock{mutex_};
   // The idle ones die too, and must not be given the next command.
   for (const auto& subreaper : std::exchange(idle_, {})) {
@@ -160,18 +160,18 @@ void Link::kill_all() {
   enqueue(lock, KillAll{}, {});
 }
 
-void Link::send(const Message& message, Fd attached) {
+void GuestLink::send(const Message& message, Fd attached) {
   enqueue(Lock{mutex_}, message, std::move(attached));
 }
 
-void Link::enqueue(const Lock& lock, const Message& message, Fd attached) {
+void GuestLink::enqueue(const Lock& lock, const Message& message, Fd attached) {
   if (!closing_ && !lost_) {
     outbox_.push_back({.packet = encode(message), .attached = std::move(attached)});
     flush_outbox(lock);
   }
 }
 
-void Link::flush_outbox(const Lock& /*lock*/) {
+void GuestLink::flush_outbox(const Lock& /*lock*/) {
   for (; !outbox_.empty(); outbox_.pop_front()) {
     const auto& [packet, attached] = outbox_.front();
     const int descriptor = attached.get();
@@ -195,8 +195,8 @@ void Link::flush_outbox(const Lock& /*lock*/) {
 }
 
 template <class Call>
-Result<Link::Answer> Link::call(Call message, Fd attached, std::string_view action,
-                                const std::stop_token& stop) {
+Result<GuestLink::Answer> GuestLink::call(Call message, Fd attached, std::string_view action,
+                                          const std::stop_token& stop) {
   Lock lock{mutex_};
   message.call = ++last_id_;
   const auto& pending = calls_[message.call];
@@ -212,7 +212,7 @@ Result<Link::Answer> Link::call(Call message, Fd attached, std::string_view acti
   return std::move(*answer);
 }
 
-Result<void> Link::pause(const std::stop_token& stop) {
+Result<void> GuestLink::pause(const std::stop_token& stop) {
   const auto paused = call(Pause{}, {}, "Cannot pause the sandbox", stop);
   if (!paused) {
     send(Resume{});
@@ -221,17 +221,17 @@ Result<void> Link::pause(const std::stop_token& stop) {
   return {};
 }
 
-Result<void> Link::resume(const std::stop_token& stop) {
+Result<void> GuestLink::resume(const std::stop_token& stop) {
   HUTCH_TRY(call(Resume{}, {}, "Cannot resume the sandbox", stop));
   return {};
 }
 
-Result<std::chrono::nanoseconds> Link::cpu_time(const std::stop_token& stop) {
+Result<std::chrono::nanoseconds> GuestLink::cpu_time(const std::stop_token& stop) {
   HUTCH_LET(answer, call(MeasureCpu{}, {}, "Cannot measure the sandbox's CPU time", stop));
   return std::chrono::nanoseconds{answer.value};
 }
 
-Result<Fd> Link::open_tcp_socket(int family, const std::stop_token& stop) {
+Result<Fd> GuestLink::open_tcp_socket(int family, const std::stop_token& stop) {
   constexpr std::string_view action = "Cannot open a socket in the sandbox";
   HUTCH_LET(answer, call(OpenSocket{.family = family}, {}, action, stop));
   Fd socket = std::move(answer.attached);
@@ -244,14 +244,14 @@ Result<Fd> Link::open_tcp_socket(int family, const std::stop_token& stop) {
   return socket;
 }
 
-Result<Fd> Link::open_file_service(const std::stop_token& stop) {
+Result<Fd> GuestLink::open_file_service(const std::stop_token& stop) {
   HUTCH_LET(sockets, make_stream_sockets());
   HUTCH_TRY(
       call(ServeFiles{}, std::move(sockets.second), "Cannot reach the sandbox's files", stop));
   return std::move(sockets.first);
 }
 
-void Link::on_control(std::uint32_t events) {
+void GuestLink::on_control(std::uint32_t events) {
   Lock lock{mutex_};
   if (!control_) {
     return;
@@ -275,7 +275,7 @@ void Link::on_control(std::uint32_t events) {
 }
 
 // Says whether there was a report.
-bool Link::take_report(const std::shared_ptr<Subreaper>& subreaper) {
+bool GuestLink::take_report(const std::shared_ptr<Subreaper>& subreaper) {
   std::array<char, max_bare_packet> buffer{};
   auto report = receive_packet(subreaper->socket.get(), buffer);
   Lock lock{mutex_};
@@ -291,7 +291,7 @@ bool Link::take_report(const std::shared_ptr<Subreaper>& subreaper) {
   return report.state == Received::State::message;
 }
 
-void Link::on_gone(const Gone& gone) {
+void GuestLink::on_gone(const Gone& gone) {
   Lock lock{mutex_};
   const auto found = subreapers_.find(gone.subreaper);
   if (found == subreapers_.end()) {
@@ -309,7 +309,7 @@ void Link::on_gone(const Gone& gone) {
   }
 }
 
-void Link::on_reply(const Reply& reply, std::vector<Fd> attached) {
+void GuestLink::on_reply(const Reply& reply, std::vector<Fd> attached) {
   attached.resize(1);
   const Lock lock{mutex_};
   if (const auto found = calls_.find(reply.call); found != calls_.end()) {
@@ -320,7 +320,7 @@ void Link::on_reply(const Reply& reply, std::vector<Fd> attached) {
   }
 }
 
-void Link::on_ended() {
+void GuestLink::on_ended() {
   Lock lock{mutex_};
   lost_ = !closing_;
   const auto loss = lost_ ? std::optional{gone().value()} : std::nullopt;

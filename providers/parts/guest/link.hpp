@@ -42,10 +42,10 @@ struct Subreaper {
 };
 
 /// The runtime's end of one guest. Every member is thread-safe, and fails once the guest is gone.
-class Link final : public CommandRunner, public std::enable_shared_from_this<Link> {
+class GuestLink final : public CommandRunner, public std::enable_shared_from_this<GuestLink> {
  public:
   /// `control` must not block.
-  Link(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults);
+  GuestLink(Reactor& reactor, BufferPool& buffers, Fd control, CommandDefaults defaults);
 
   /// Has a subreaper made ahead of the first command. The guest need not run yet.
   Result<void> prepare();

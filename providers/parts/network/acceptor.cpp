@@ -84,9 +84,9 @@ void Acceptor::forget(const std::shared_ptr<Relay>& relay) {
   }
 }
 
-void Acceptor::send_on(std::weak_ptr<Relay> owner, Errand errand) {
+void Acceptor::send_on(std::weak_ptr<Relay> owner, BlockingJob job) {
   std::erase_if(waiting_, [](const Waiting& waiting) { return waiting.owner.expired(); });
-  waiting_.push_back({.owner = std::move(owner), .errand = std::move(errand)});
+  waiting_.push_back({.owner = std::move(owner), .job = std::move(job)});
   start_errands();
 }
 
@@ -128,7 +128,7 @@ void Acceptor::start_errands() {
     waiting_.pop_front();
     const auto running = running_.emplace(running_.end());
     running->job = services_.pool().post([self = shared_from_this(), running, next] {
-      auto then = next.owner.expired() ? nullptr : next.errand(self->closing());
+      auto then = next.owner.expired() ? nullptr : next.job(self->closing());
       self->post([self, running, owner = next.owner, then = std::move(then)] {
         self->running_.erase(running);
         if (const auto held = owner.lock()) {

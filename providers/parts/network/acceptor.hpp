@@ -26,7 +26,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   using Filter = bool (*)(const Fd& connection);
 
   /// Runs on a pool thread, and gives what to do next on the reactor's.
-  using Errand = std::function<Reactor::Task(const std::stop_token&)>;
+  using BlockingJob = std::function<Reactor::Task(const std::stop_token&)>;
 
   /// It takes fewer than `max_relays` if those could use up most of the process's descriptors.
   Acceptor(Services& services, std::size_t max_relays);
@@ -43,7 +43,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   void forget(const std::shared_ptr<Relay>& relay);
 
   /// Runs at most four errands at once. Neither half runs once `owner` is gone.
-  void send_on(std::weak_ptr<Relay> owner, Errand errand);
+  void send_on(std::weak_ptr<Relay> owner, BlockingJob job);
 
  private:
   struct Listener {
@@ -55,7 +55,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   struct Waiting {
     std::weak_ptr<Relay> owner{};
-    Errand errand{};
+    BlockingJob job{};
   };
 
   struct Running {

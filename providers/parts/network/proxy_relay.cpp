@@ -144,7 +144,7 @@ class ProxyRelay final : public Relay {
     if (endpoint.address) {
       return (this->*then)(Addresses{*endpoint.address});
     }
-    auto errand = [this, then, settings = settings_, name = endpoint.host](const std::stop_token&) {
+    auto job = [this, then, settings = settings_, name = endpoint.host](const std::stop_token&) {
       return Reactor::Task{[this, then, found = settings->options.resolve(name)] {
         if (stage_ == Stage::finding) {
           (this->*then)(found);
@@ -152,7 +152,7 @@ class ProxyRelay final : public Relay {
         }
       }};
     };
-    acceptor_.send_on(weak_from_this(), std::move(errand));
+    acceptor_.send_on(weak_from_this(), std::move(job));
     return Next::wait;
   }
 

@@ -48,10 +48,10 @@ caf::message to_answer(std::string bytes) {
   return caf::make_message(std::move(bytes));
 }
 
-NodeEntry own_entry(const Parts& parts) {
-  const auto nodes = parts.directory.nodes();
+NodeEntry own_entry(const NodeContext& context) {
+  const auto nodes = context.directory.nodes();
   for (const NodeEntry& node : *nodes) {
-    if (node.record.id == parts.id) {
+    if (node.record.id == context.id) {
       return node;
     }
   }
@@ -62,11 +62,11 @@ Peer peer_of(const NodeEntry& node) {
   return {.id = node.record.id, .address = node.record.address};
 }
 
-void send_call(Parts& parts, Peer peer, const Record& call, Done<std::string> done) {
-  parts.peers.ask(std::move(peer), {}, caf::make_message(call_atom, to_bytes(call)),
-                  [done = std::move(done)](const Result<caf::message>& answer) {
-                    done(answer.and_then(bytes_in));
-                  });
+void send_call(NodeContext& context, Peer peer, const Record& call, Done<std::string> done) {
+  context.peers.ask(std::move(peer), {}, caf::make_message(call_atom, to_bytes(call)),
+                    [done = std::move(done)](const Result<caf::message>& answer) {
+                      done(answer.and_then(bytes_in));
+                    });
 }
 
 Alarm retry_soon(Inbox& inbox, std::function<void()> task) {
@@ -76,25 +76,26 @@ Alarm retry_soon(Inbox& inbox, std::function<void()> task) {
 }
 
 template <class T>
-Intercom::Awaited<T> Intercom::in_actor(std::function<void(Parts&, Done<T>)> task) const {
+BlockingNodeClient::Awaited<T> BlockingNodeClient::in_actor(
+    std::function<void(NodeContext&, Done<T>)> task) const {
   auto promise = std::make_shared<std::promise<Result<T>>>();
   Awaited<T> awaited{promise->get_future()};
-  slot_->post([parts = parts_, task = std::move(task), promise = std::move(promise)] {
-    task(*parts, [promise](Result<T> result) { promise->set_value(std::move(result)); });
+  mailbox_->post([context = context_, task = std::move(task), promise = std::move(promise)] {
+    task(*context, [promise](Result<T> result) { promise->set_value(std::move(result)); });
   });
   return awaited;
 }
 
-Intercom::Awaited<NodeTable> Intercom::nodes() const {
+BlockingNodeClient::Awaited<NodeTable> BlockingNodeClient::nodes() const {
   return in_actor<NodeTable>(
-      [](Parts& parts, const Done<NodeTable>& done) { done(parts.directory.nodes()); });
+      [](NodeContext& context, const Done<NodeTable>& done) { done(context.directory.nodes()); });
 }
 
-Intercom::Awaited<std::string> Intercom::call(Peer peer, Record call) const {
-  return in_actor<std::string>(
-      [peer = std::move(peer), call = std::move(call)](Parts& parts, Done<std::string> done) {
-        send_call(parts, peer, call, std::move(done));
-      });
+BlockingNodeClient::Awaited<std::string> BlockingNodeClient::call(Peer peer, Record call) const {
+  return in_actor<std::string>([peer = std::move(peer), call = std::move(call)](
+                                   NodeContext& context, Done<std::string> done) {
+    send_call(context, peer, call, std::move(done));
+  });
 }
 
 }  // namespace hutch::cluster

@@ -8,7 +8,7 @@
 
 #include <hutch/storage/record.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
-#include <hutch/supervisor/cluster/node/parts.hpp>
+#include <hutch/supervisor/cluster/node/node_context.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 
 // What nodes ask of each other to move files. A call is a record, and its answer is bytes.
@@ -39,15 +39,15 @@ Result<Record> call_in(const caf::message& request);
 caf::message to_answer(std::string bytes);
 
 /// This node, as it has last heard of itself.
-NodeEntry own_entry(const Parts& parts);
+NodeEntry own_entry(const NodeContext& context);
 
 Peer peer_of(const NodeEntry& node);
 
 /// Sends a call. `done` runs on any thread.
-void send_call(Parts& parts, Peer peer, const Record& call, Done<std::string> done);
+void send_call(NodeContext& context, Peer peer, const Record& call, Done<std::string> done);
 
 /// How a thread that may block reaches the node's actor, which it may outlive.
-class Intercom {
+class BlockingNodeClient {
  public:
   template <class T>
   class Awaited {
@@ -66,18 +66,19 @@ class Intercom {
     std::future<Result<T>> future_;
   };
 
-  explicit Intercom(Parts& parts) : slot_(parts.inbox.slot()), parts_(&parts) {}
+  explicit BlockingNodeClient(NodeContext& context)
+      : mailbox_(context.inbox.mailbox()), context_(&context) {}
 
   Awaited<NodeTable> nodes() const;
   Awaited<std::string> call(Peer peer, Record call) const;
 
  private:
   template <class T>
-  Awaited<T> in_actor(std::function<void(Parts&, Done<T>)> task) const;
+  Awaited<T> in_actor(std::function<void(NodeContext&, Done<T>)> task) const;
 
-  std::shared_ptr<Slot> slot_;
+  std::shared_ptr<MailboxHandle> mailbox_;
   /// Only for tasks that the actor runs.
-  Parts* parts_;
+  NodeContext* context_;
 };
 
 /// Runs `task` after a pause. The inbox keeps it, so it may hold the alarm's owner.

@@ -17,7 +17,7 @@ struct LuggageTree : HeldCheckpoint {
 
 template <class T, class Step>
 Done<T> Departure::then(Step step) {
-  return plan_.parts.inbox.expect<T>([self = shared_from_this(), step](Result<T> result) {
+  return plan_.context.inbox.expect<T>([self = shared_from_this(), step](Result<T> result) {
     result ? step(std::move(*result)) : self->back_out(std::move(result.error()));
   });
 }
@@ -33,8 +33,8 @@ void Departure::start() {
       hold_requests();
     });
   };
-  send_call(plan_.parts, plan_.target, new_call(verb::check_room),
-            plan_.parts.inbox.expect<std::string>(answered));
+  send_call(plan_.context, plan_.target, new_call(verb::check_room),
+            plan_.context.inbox.expect<std::string>(answered));
 }
 
 void Departure::hold_requests() {
@@ -47,27 +47,28 @@ void Departure::hold_requests() {
     const auto owned = plan_.ownership.owned();
     finish(std::find(owned.begin(), owned.end(), plan_.uid) != owned.end());
   };
-  plan_.ownership.hold(plan_.uid, grace_time, plan_.parts.inbox.expect<void>(held));
+  plan_.ownership.hold(plan_.uid, grace_time, plan_.context.inbox.expect<void>(held));
 }
 
 void Departure::hold_sandbox(Deadline grace) {
   const auto left = std::chrono::duration_cast<Duration>(grace - Deadline::clock::now());
-  custody_.hold(plan_.uid, std::max(left, Duration::zero()), then<Luggage>([this](Luggage luggage) {
-                  sandbox_held_ = true;
-                  pack(std::move(luggage));
-                }));
+  local_sessions_.hold(plan_.uid, std::max(left, Duration::zero()),
+                       then<SessionTransfer>([this](SessionTransfer transfer) {
+                         sandbox_held_ = true;
+                         pack(std::move(transfer));
+                       }));
 }
 
-void Departure::pack(Luggage luggage) {
-  offer_ = {.record = std::move(luggage.record), .overlay = std::move(luggage.overlay)};
-  if (!luggage.tree) {
+void Departure::pack(SessionTransfer transfer) {
+  offer_ = {.record = std::move(transfer.record), .overlay = std::move(transfer.overlay)};
+  if (!transfer.tree) {
     return read_entry();
   }
   auto tree = std::make_shared<LuggageTree>();
-  tree->directory = luggage.tree->path();
-  tree->scratch = std::move(luggage.tree);
+  tree->directory = transfer.tree->path();
+  tree->scratch = std::move(transfer.tree);
   plan_.parcels.pack(
-      plan_.target.id, [tree = std::move(tree)] { return CheckpointShelf::Held{tree}; },
+      plan_.target.id, [tree = std::move(tree)] { return CheckpointBackend::Held{tree}; },
       then<Record>([this](Record label) {
         offer_.files = std::move(label);
         read_entry();
@@ -75,9 +76,9 @@ void Departure::pack(Luggage luggage) {
 }
 
 void Departure::read_entry() {
-  plan_.parts.directory.find_session(
+  plan_.context.directory.find_session(
       plan_.session, then<Found>([this](const Found& entry) {
-        if (!entry || entry->node != plan_.parts.id || entry->record.uid != plan_.uid ||
+        if (!entry || entry->node != plan_.context.id || entry->record.uid != plan_.uid ||
             entry->record.epoch != offer_.record.epoch) {
           return back_out({Errc::node_unavailable, "It changed hands while it was being packed"});
         }
@@ -86,7 +87,7 @@ void Departure::read_entry() {
 }
 
 void Departure::make_offer(const SessionEntry& entry) {
-  const NodeEntry self_entry = own_entry(plan_.parts);
+  const NodeEntry self_entry = own_entry(plan_.context);
   offer_.source = peer_of(self_entry);
   offer_.incarnation = self_entry.incarnation;
   offer_.revision = entry.revision;
@@ -98,8 +99,8 @@ void Departure::make_offer(const SessionEntry& entry) {
     outcome_ = {.obstacle = taken.error(), .is_targets_fault = true};
     withdraw_offer(entry);
   };
-  send_call(plan_.parts, plan_.target, to_call(offer_),
-            plan_.parts.inbox.expect<std::string>(answered));
+  send_call(plan_.context, plan_.target, to_call(offer_),
+            plan_.context.inbox.expect<std::string>(answered));
 }
 
 // A target that has fallen silent may yet take the session, with files that are by then out of
@@ -109,9 +110,9 @@ void Departure::withdraw_offer(const SessionEntry& entry) {
     if (swap) {
       return settle();
     }
-    retry_ = retry_soon(plan_.parts.inbox, [this, self, entry] { withdraw_offer(entry); });
+    retry_ = retry_soon(plan_.context.inbox, [this, self, entry] { withdraw_offer(entry); });
   };
-  plan_.parts.directory.update(entry, entry.record, plan_.parts.inbox.expect<Swap>(answered));
+  plan_.context.directory.update(entry, entry.record, plan_.context.inbox.expect<Swap>(answered));
 }
 
 void Departure::back_out(Error reason) {
@@ -133,21 +134,21 @@ void Departure::clear_up(bool is_here) {
   if (!sandbox_held_) {
     return finish(is_here);
   }
-  const auto cleared = plan_.parts.inbox.expect<void>([this, self = shared_from_this(),
-                                                       is_here](const Result<void>& done) {
+  const auto cleared = plan_.context.inbox.expect<void>([this, self = shared_from_this(),
+                                                         is_here](const Result<void>& done) {
     if (!done && done.error().code != Errc::not_found) {
-      plan_.parts.services.log(
+      plan_.context.services.log(
           LogLevel::error, "Cannot clear up after a move: " + done.error().message, plan_.session);
     }
     finish(is_here);
   });
   if (is_here) {
-    custody_.resume(plan_.uid, cleared);
+    local_sessions_.resume(plan_.uid, cleared);
   } else if (outcome_.moved) {
-    custody_.release(plan_.uid, cleared);
+    local_sessions_.release(plan_.uid, cleared);
   } else {
     // Without the target's word it may have been a takeover, which brought no files.
-    custody_.give_up(plan_.uid, cleared);
+    local_sessions_.give_up(plan_.uid, cleared);
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include <hutch/supervisor/cluster/moves/offer.hpp>
 #include <hutch/supervisor/cluster/moves/parcels.hpp>
-#include <hutch/supervisor/custody.hpp>
+#include <hutch/supervisor/local_sessions.hpp>
 
 namespace hutch::cluster {
 
@@ -24,7 +24,7 @@ class Departure : public std::enable_shared_from_this<Departure> {
   };
 
   struct Plan {
-    Parts& parts;
+    NodeContext& context;
     Ownership& ownership;
     Parcels& parcels;
     Peer target{};
@@ -33,7 +33,7 @@ class Departure : public std::enable_shared_from_this<Departure> {
     std::function<void(Outcome)> done{};
   };
 
-  explicit Departure(Plan plan) : plan_(std::move(plan)), custody_(plan_.parts.local) {}
+  explicit Departure(Plan plan) : plan_(std::move(plan)), local_sessions_(plan_.context.local) {}
 
   void start();
 
@@ -44,7 +44,7 @@ class Departure : public std::enable_shared_from_this<Departure> {
 
   void hold_requests();
   void hold_sandbox(Deadline grace);
-  void pack(Luggage luggage);
+  void pack(SessionTransfer transfer);
   void read_entry();
   void make_offer(const SessionEntry& entry);
   void withdraw_offer(const SessionEntry& entry);
@@ -54,7 +54,7 @@ class Departure : public std::enable_shared_from_this<Departure> {
   void finish(bool is_here);
 
   Plan plan_;
-  Custody custody_;
+  LocalSessions local_sessions_;
   std::function<void()> leave_;
   Offer offer_;
   Outcome outcome_;

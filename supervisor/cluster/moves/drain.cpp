@@ -26,7 +26,7 @@ void Drain::run(Done<std::size_t> moved) {
   }
   run_.callers.push_back(std::move(moved));
   if (run_.callers.size() == 1) {
-    parts_.directory.read_nodes(parts_.inbox.expect<NodeTable>([this](Result<NodeTable> nodes) {
+    context_.directory.read_nodes(context_.inbox.expect<NodeTable>([this](Result<NodeTable> nodes) {
       nodes ? mark(*nodes) : finish(Failure{std::move(nodes.error())});
     }));
   }
@@ -35,30 +35,30 @@ void Drain::run(Done<std::size_t> moved) {
 // The last node that takes sessions is not marked, as that would only close the cluster.
 void Drain::mark(const NodeTable& nodes) {
   for (const NodeEntry& node : *nodes) {
-    if (takes_sessions(node, parts_.id)) {
+    if (takes_sessions(node, context_.id)) {
       run_.loads[node.record.id] = node.record.load.sessions;
     }
   }
   if (run_.loads.empty()) {
     return finish(no_target());
   }
-  run_.patience = deadline_after(parts_.takeover_time);
-  parts_.directory.set_draining(parts_.id, true,
-                                parts_.inbox.expect<void>([this](Result<void> marked) {
-                                  marked ? await_mark() : finish(Failure{marked.error()});
-                                }));
+  run_.patience = deadline_after(context_.takeover_time);
+  context_.directory.set_draining(context_.id, true,
+                                  context_.inbox.expect<void>([this](Result<void> marked) {
+                                    marked ? await_mark() : finish(Failure{marked.error()});
+                                  }));
 }
 
 // The node refuses new sessions once its own table shows the mark. By then the table also has
 // every target that `mark` saw.
 void Drain::await_mark() {
-  if (own_entry(parts_).draining) {
+  if (own_entry(context_).draining) {
     return read_page();
   }
   if (Deadline::clock::now() > run_.patience) {
     return finish(fail(Errc::node_unavailable, "etcd does not tell this node of changes"));
   }
-  run_.poll = parts_.inbox.after(poll_time, [this] { await_mark(); });
+  run_.poll = context_.inbox.after(poll_time, [this] { await_mark(); });
 }
 
 void Drain::read_page() {
@@ -77,8 +77,8 @@ void Drain::read_page() {
     run_.next_page = std::move(page->next);
     advance();
   };
-  parts_.directory.list({.node = parts_.id, .after = run_.next_page},
-                        parts_.inbox.expect<SessionPage>(read));
+  context_.directory.list({.node = context_.id, .after = run_.next_page},
+                          context_.inbox.expect<SessionPage>(read));
 }
 
 // The sessions are listed again until none is new, since a sandbox that waits its turn can fork.
@@ -96,7 +96,7 @@ void Drain::advance() {
     const auto done = [this, leaver, target = *target](Departure::Outcome outcome) {
       on_departure(leaver, target, std::move(outcome));
     };
-    std::make_shared<Departure>(Departure::Plan{.parts = parts_,
+    std::make_shared<Departure>(Departure::Plan{.context = context_,
                                                 .ownership = ownership_,
                                                 .parcels = parcels_,
 
@@ -119,10 +119,11 @@ Result<Peer> Drain::choose_target(const Leaver& leaver) {
   Result<Peer> chosen = leaver.obstacle       ? Failure{*leaver.obstacle}
                         : run_.silent.empty() ? no_target()
                                               : Failure{run_.silent.begin()->second};
-  const auto nodes = parts_.directory.nodes();
+  const auto nodes = context_.directory.nodes();
   for (const NodeEntry& node : *nodes) {
     const std::string& id = node.record.id;
-    if (!takes_sessions(node, parts_.id) || run_.silent.contains(id) || leaver.tried.contains(id)) {
+    if (!takes_sessions(node, context_.id) || run_.silent.contains(id) ||
+        leaver.tried.contains(id)) {
       continue;
     }
     const auto load = run_.loads.try_emplace(id, node.record.load.sessions).first->second;
@@ -158,7 +159,7 @@ void Drain::on_departure(Leaver leaver, const Peer& target, Departure::Outcome o
 }
 
 void Drain::keep(const Leaver& leaver, const Error& reason) {
-  parts_.services.log(LogLevel::warning, "Not moved: " + reason.message, leaver.session);
+  context_.services.log(LogLevel::warning, "Not moved: " + reason.message, leaver.session);
   run_.passed_over.insert(leaver.uid);
   if (++run_.stayed <= max_reasons_told) {
     run_.reasons.push_back(caused_by(reason.code, fmt::format("'{}'", leaver.session), reason));

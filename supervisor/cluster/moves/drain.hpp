@@ -14,8 +14,8 @@ namespace hutch::cluster {
 /// Moves all of this node's sessions to the others. It lives in the node's actor.
 class Drain {
  public:
-  Drain(Parts& parts, Ownership& ownership, Parcels& parcels)
-      : parts_(parts), ownership_(ownership), parcels_(parcels) {}
+  Drain(NodeContext& context, Ownership& ownership, Parcels& parcels)
+      : context_(context), ownership_(ownership), parcels_(parcels) {}
 
   /// Starts, or joins the run under way. It fails, once all else is moved, if any session stays.
   void run(Done<std::size_t> moved);
@@ -61,7 +61,7 @@ class Drain {
   Result<std::size_t> verdict() const;
   void finish(const Result<std::size_t>& result);
 
-  Parts& parts_;
+  NodeContext& context_;
   Ownership& ownership_;
   Parcels& parcels_;
   Run run_;

@@ -21,28 +21,28 @@ const NodeEntry* node_called(const NodeTable& nodes, const std::string& name) {
 
 }  // namespace
 
-Moves::Moves(Parts& parts, Ownership& ownership)
-    : parts_(parts),
-      parcels_(parts),
-      drain_(parts, ownership, parcels_),
-      reception_(parts, ownership) {
-  if (parts.services.checkpoint_directory().empty()) {
-    parts.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(parts));
+Moves::Moves(NodeContext& context, Ownership& ownership)
+    : context_(context),
+      parcels_(context),
+      drain_(context, ownership, parcels_),
+      receiver_(context, ownership) {
+  if (context.services.checkpoint_directory().empty()) {
+    context.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(context));
   }
 }
 
 Moves::~Moves() {
-  parts_.services.checkpoints().set_remote(nullptr);
+  context_.services.checkpoints().set_remote(nullptr);
 }
 
 void Moves::drain(std::string node, Done<std::size_t> moved) {
-  if (node.empty() && parts_.id.empty()) {
+  if (node.empty() && context_.id.empty()) {
     return moved(fail(Errc::invalid_argument, "A client owns no sessions; name the node to drain"));
   }
   if (node.empty()) {
     return drain_.run(std::move(moved));
   }
-  parts_.directory.read_nodes(parts_.inbox.expect<NodeTable>(
+  context_.directory.read_nodes(context_.inbox.expect<NodeTable>(
       [this, node = std::move(node), moved = std::move(moved)](const Result<NodeTable>& nodes) {
         nodes ? drain_among(*nodes, node, moved) : moved(Failure{nodes.error()});
       }));
@@ -54,7 +54,7 @@ void Moves::drain_among(const NodeTable& nodes, const std::string& name,
   if (node == nullptr) {
     return moved(fail(Errc::not_found, "No node has the id or address '{}'", name));
   }
-  if (node->record.id == parts_.id) {
+  if (node->record.id == context_.id) {
     return drain_.run(moved);
   }
   if (!node->alive) {
@@ -68,8 +68,8 @@ void Moves::drain_among(const NodeTable& nodes, const std::string& name,
       return std::strtoull(digits.c_str(), nullptr, 10);
     }));
   };
-  send_call(parts_, peer_of(*node), new_call(verb::drain),
-            parts_.inbox.expect<std::string>(answered));
+  send_call(context_, peer_of(*node), new_call(verb::drain),
+            context_.inbox.expect<std::string>(answered));
 }
 
 void Moves::serve(const std::string& peer, const caf::message& request, Done<caf::message> done) {
@@ -92,17 +92,17 @@ void Moves::answer(const std::string& peer, const Record& call, const Done<std::
       done(moved.map([](std::size_t count) { return std::to_string(count); }));
     });
   } else if (verb == verb::check_room) {
-    acknowledge(reception_.check_room());
+    acknowledge(receiver_.check_room());
   } else if (verb == verb::take_session) {
     auto offer = offer_in(call);
-    offer ? reception_.take(std::move(*offer), acknowledge) : done(Failure{offer.error()});
+    offer ? receiver_.take(std::move(*offer), acknowledge) : done(Failure{offer.error()});
   } else if (verb == verb::read_parcel) {
     parcels_.read(call, done);
   } else if (verb == verb::close_parcel) {
     parcels_.close(call);
     acknowledge({});
   } else {
-    serve_checkpoint_call(parts_, parcels_, peer, call, done);
+    serve_checkpoint_call(context_, parcels_, peer, call, done);
   }
 }
 

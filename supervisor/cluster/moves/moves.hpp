@@ -4,7 +4,7 @@
 #include <string>
 
 #include <hutch/supervisor/cluster/moves/drain.hpp>
-#include <hutch/supervisor/cluster/moves/reception.hpp>
+#include <hutch/supervisor/cluster/moves/move_receiver.hpp>
 
 namespace hutch::cluster {
 
@@ -12,7 +12,7 @@ namespace hutch::cluster {
 /// no directory. It lives in the node's actor.
 class Moves {
  public:
-  Moves(Parts& parts, Ownership& ownership);
+  Moves(NodeContext& context, Ownership& ownership);
   Moves(const Moves&) = delete;
   Moves& operator=(const Moves&) = delete;
   ~Moves();
@@ -29,10 +29,10 @@ class Moves {
   void drain_among(const NodeTable& nodes, const std::string& name, const Done<std::size_t>& moved);
   void answer(const std::string& peer, const Record& call, const Done<std::string>& done);
 
-  Parts& parts_;
+  NodeContext& context_;
   Parcels parcels_;
   Drain drain_;
-  Reception reception_;
+  MoveReceiver receiver_;
 };
 
 }  // namespace hutch::cluster

@@ -28,20 +28,20 @@ struct ServingPool {
 
 class Download {
  public:
-  Download(const Intercom& intercom, const Peer& peer, const Record& label)
-      : intercom_(intercom),
+  Download(const BlockingNodeClient& client, const Peer& peer, const Record& label)
+      : client_(client),
         peer_(peer),
         id_(label.text("parcel")),
         size_(label.number("size").value_or(0)) {}
   Download(const Download&) = delete;
   Download& operator=(const Download&) = delete;
-  ~Download() { intercom_.call(peer_, about_parcel(verb::close_parcel)); }
+  ~Download() { client_.call(peer_, about_parcel(verb::close_parcel)); }
 
   Result<std::string_view> next() {
     for (; asked_ < size_ && ahead_.size() < window_chunks; asked_ += chunk_bytes) {
       Record call = about_parcel(verb::read_parcel);
       call.add_number("offset", asked_);
-      ahead_.push_back(intercom_.call(peer_, std::move(call)));
+      ahead_.push_back(client_.call(peer_, std::move(call)));
     }
     if (ahead_.empty()) {
       return std::string_view{};
@@ -60,12 +60,12 @@ class Download {
     return call;
   }
 
-  const Intercom& intercom_;
+  const BlockingNodeClient& client_;
   const Peer& peer_;
   const std::string id_;
   const std::int64_t size_;
   std::int64_t asked_ = 0;
-  std::deque<Intercom::Awaited<std::string>> ahead_;
+  std::deque<BlockingNodeClient::Awaited<std::string>> ahead_;
   std::string chunk_;
 };
 
@@ -101,16 +101,17 @@ struct Parcels::Packed {
   }
 };
 
-Parcels::Parcels(Parts& parts) : parts_(parts), pool_(parts.services.shared<ServingPool>().pool) {}
+Parcels::Parcels(NodeContext& context)
+    : context_(context), pool_(context.services.shared<ServingPool>().pool) {}
 
 void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
   if (packing_ + parcels_.size() >= max_parcels) {
     return done(fail(Errc::resource_exhausted, "The node {} is sending {} trees already; try again",
-                     parts_.id, max_parcels));
+                     context_.id, max_parcels));
   }
   ++packing_;
   using PackedPtr = std::shared_ptr<Packed>;
-  const auto write = [&state = parts_.services.state(), source = std::move(source),
+  const auto write = [&state = context_.services.state(), source = std::move(source),
                       stop = ending_.get_token()]() -> Result<PackedPtr> {
     HUTCH_LET(held, source());
     auto packed = std::make_shared<Packed>();
@@ -129,18 +130,18 @@ void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
     label.add_number("size", (*packed)->size);
     done(std::move(label));
   };
-  run_on<PackedPtr>(pool_, parts_.inbox, write, written);
+  run_on<PackedPtr>(pool_, context_.inbox, write, written);
 }
 
 void Parcels::read(const Record& call, Done<std::string> done) {
   const auto found = parcels_.find(call.text("parcel"));
   if (found == parcels_.end()) {
     return done(fail(Errc::node_unavailable,
-                     "The node {} has given up sending the files; try again", parts_.id));
+                     "The node {} has given up sending the files; try again", context_.id));
   }
   keep(found->first, found->second);
   run_on<std::string>(
-      pool_, parts_.inbox,
+      pool_, context_.inbox,
       [packed = found->second.packed, offset = call.number("offset").value_or(0)] {
         return packed->read(offset);
       },
@@ -163,8 +164,8 @@ void Parcels::close_all_for(const std::string& peer) {
   }
 }
 
-void Parcels::keep(const std::string& id, Parcel& parcel) {
-  parcel.abandoned = parts_.inbox.after(max_idle_time, [this, id] { discard(id); });
+void Parcels::keep(const std::string& id, StoredArchive& parcel) {
+  parcel.abandoned = context_.inbox.after(max_idle_time, [this, id] { discard(id); });
 }
 
 // Closing a large file that has no name blocks.
@@ -174,9 +175,9 @@ void Parcels::discard(const std::string& id) {
   }
 }
 
-Result<Unpacked> fetch_parcel(const Intercom& intercom, const Peer& peer, const Record& label,
-                              StateDirectory& state) {
-  Download download{intercom, peer, label};
+Result<Unpacked> fetch_parcel(const BlockingNodeClient& client, const Peer& peer,
+                              const Record& label, StateDirectory& state) {
+  Download download{client, peer, label};
   HUTCH_LET(scratch, state.scratch());
   storage::CheckpointReader reader{[&] { return download.next(); },
                                    std::numeric_limits<std::uint64_t>::max()};

@@ -4,7 +4,7 @@
 #include <map>
 #include <stop_token>
 
-#include <hutch/storage/checkpoint_shelf.hpp>
+#include <hutch/storage/checkpoint_backend.hpp>
 #include <hutch/supervisor/cluster/moves/calls.hpp>
 
 // A parcel is a tree that one node has packed for another, which fetches it a chunk at a time.
@@ -18,9 +18,9 @@ inline constexpr std::size_t max_parcels = 24;
 class Parcels {
  public:
   /// Gives the tree to pack, on a pool thread, and keeps it in place while the result lives.
-  using Source = std::function<Result<CheckpointShelf::Held>()>;
+  using Source = std::function<Result<CheckpointBackend::Held>()>;
 
-  explicit Parcels(Parts& parts);
+  explicit Parcels(NodeContext& context);
   Parcels(const Parcels&) = delete;
   Parcels& operator=(const Parcels&) = delete;
   ~Parcels() { ending_.request_stop(); }
@@ -41,20 +41,20 @@ class Parcels {
  private:
   struct Packed;
 
-  struct Parcel {
+  struct StoredArchive {
     std::string peer{};
     std::shared_ptr<Packed> packed{};
     Alarm abandoned{};
   };
 
-  void keep(const std::string& id, Parcel& parcel);
+  void keep(const std::string& id, StoredArchive& parcel);
   void discard(const std::string& id);
 
-  Parts& parts_;
+  NodeContext& context_;
   WorkerPool& pool_;
   std::stop_source ending_;
   std::size_t packing_ = 0;
-  std::map<std::string, Parcel> parcels_;
+  std::map<std::string, StoredArchive> parcels_;
 };
 
 /// A parcel's tree, in a scratch directory of this node's.
@@ -64,7 +64,7 @@ struct Unpacked {
 };
 
 /// Fetches the parcel that `label` names, unpacks it and has `peer` close it. It blocks.
-Result<Unpacked> fetch_parcel(const Intercom& intercom, const Peer& peer, const Record& label,
-                              StateDirectory& state);
+Result<Unpacked> fetch_parcel(const BlockingNodeClient& client, const Peer& peer,
+                              const Record& label, StateDirectory& state);
 
 }  // namespace hutch::cluster

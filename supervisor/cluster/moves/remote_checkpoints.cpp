@@ -19,7 +19,7 @@ Result<CheckpointInfo> checkpoint_in(std::string_view bytes) {
   return storage::decode_checkpoint(bytes, "Another node's checkpoint");
 }
 
-Result<std::string> answer_from(CheckpointShelf& shelf, const Record& call) {
+Result<std::string> answer_from(CheckpointBackend& shelf, const Record& call) {
   const std::string verb = call.text("verb");
   if (verb == verb::find_checkpoint) {
     return shelf.info(call.text("name")).map(storage::encode_checkpoint);
@@ -42,11 +42,11 @@ Result<std::string> answer_from(CheckpointShelf& shelf, const Record& call) {
 }  // namespace
 
 Result<std::vector<RemoteCheckpoints::Asked>> RemoteCheckpoints::ask_all(const Record& call) const {
-  HUTCH_LET(nodes, intercom_.nodes().get());
+  HUTCH_LET(nodes, client_.nodes().get());
   std::vector<Asked> asked;
   for (const NodeEntry& node : *nodes) {
     if (node.alive && node.record.id != self_) {
-      asked.push_back({peer_of(node), intercom_.call(peer_of(node), call)});
+      asked.push_back({peer_of(node), client_.call(peer_of(node), call)});
     }
   }
   return asked;
@@ -74,12 +74,12 @@ Result<CheckpointInfo> RemoteCheckpoints::info(const std::string& name) {
   return std::move(located.info);
 }
 
-Result<CheckpointShelf::Held> RemoteCheckpoints::hold(const std::string& name) {
+Result<CheckpointBackend::Held> RemoteCheckpoints::hold(const std::string& name) {
   HUTCH_LET(located, locate(name));
   HUTCH_LET(
       label,
-      intercom_.call(located.peer, about(verb::pack_checkpoint, name)).get().and_then(to_record));
-  HUTCH_LET(unpacked, fetch_parcel(intercom_, located.peer, label, services_.state()));
+      client_.call(located.peer, about(verb::pack_checkpoint, name)).get().and_then(to_record));
+  HUTCH_LET(unpacked, fetch_parcel(client_, located.peer, label, services_.state()));
   const auto fetched = std::make_shared<FetchedCheckpoint>();
   fetched->info = std::move(unpacked.info);
   fetched->directory = unpacked.tree->path();
@@ -107,20 +107,20 @@ Result<std::vector<CheckpointInfo>> RemoteCheckpoints::list() {
 
 Result<void> RemoteCheckpoints::remove(const std::string& name) {
   HUTCH_LET(located, locate(name));
-  HUTCH_TRY(intercom_.call(located.peer, about(verb::remove_checkpoint, name)).get());
+  HUTCH_TRY(client_.call(located.peer, about(verb::remove_checkpoint, name)).get());
   return {};
 }
 
-void serve_checkpoint_call(Parts& parts, Parcels& parcels, const std::string& peer,
+void serve_checkpoint_call(NodeContext& context, Parcels& parcels, const std::string& peer,
                            const Record& call, const Done<std::string>& done) {
-  CheckpointShelf& own = parts.services.checkpoints().own();
+  CheckpointBackend& own = context.services.checkpoints().own();
   if (call.text("verb") == verb::pack_checkpoint) {
     return parcels.pack(
         peer, [&own, name = call.text("name")] { return own.hold(name); },
         [done](const Result<Record>& label) { done(label.map(to_bytes)); });
   }
   run_on<std::string>(
-      parcels.pool(), parts.inbox, [&own, call] { return answer_from(own, call); }, done);
+      parcels.pool(), context.inbox, [&own, call] { return answer_from(own, call); }, done);
 }
 
 }  // namespace hutch::cluster

@@ -6,10 +6,10 @@ namespace hutch::cluster {
 
 /// The checkpoints in the other nodes' state directories, for a cluster that shares no directory.
 /// One that is held is a copy, which goes with its holder.
-class RemoteCheckpoints final : public CheckpointShelf {
+class RemoteCheckpoints final : public CheckpointBackend {
  public:
-  explicit RemoteCheckpoints(Parts& parts)
-      : intercom_(parts), services_(parts.services), self_(parts.id) {}
+  explicit RemoteCheckpoints(NodeContext& context)
+      : client_(context), services_(context.services), self_(context.id) {}
 
   Result<CheckpointInfo> info(const std::string& name) override;
   Result<Held> hold(const std::string& name) override;
@@ -20,7 +20,7 @@ class RemoteCheckpoints final : public CheckpointShelf {
  private:
   struct Asked {
     Peer peer;
-    Intercom::Awaited<std::string> answer;
+    BlockingNodeClient::Awaited<std::string> answer;
   };
 
   struct Located {
@@ -31,13 +31,13 @@ class RemoteCheckpoints final : public CheckpointShelf {
   Result<std::vector<Asked>> ask_all(const Record& call) const;
   Result<Located> locate(const std::string& name) const;
 
-  Intercom intercom_;
+  BlockingNodeClient client_;
   Services& services_;
   std::string self_;
 };
 
 /// Answers another node's call about this one's checkpoints, in the node's actor.
-void serve_checkpoint_call(Parts& parts, Parcels& parcels, const std::string& peer,
+void serve_checkpoint_call(NodeContext& context, Parcels& parcels, const std::string& peer,
                            const Record& call, const Done<std::string>& done);
 
 }  // namespace hutch::cluster

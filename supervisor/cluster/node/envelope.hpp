@@ -53,7 +53,7 @@ void ask_actor(caf::actor_system& system, const caf::strong_actor_ptr& receiver,
 /// The answer of a node that is full or draining, to a session that it would have to take.
 Error no_room();
 
-/// The answer of a node that takes no session over yet. See `Standing::patient_until`.
+/// The answer of a node that takes no session over yet. See `LeaseState::patient_until`.
 Error owner_may_return();
 
 /// The answer for a session whose files only the dead `node` has.

@@ -5,78 +5,77 @@
 namespace hutch::cluster {
 namespace {
 
-void notify(const Holding& holding, caf::message request) {
-  tell_message(caf::actor_cast<caf::strong_actor_ptr>(holding.sandbox.actor), std::move(request));
+void notify(const OwnedSession& owned, caf::message request) {
+  tell_message(caf::actor_cast<caf::strong_actor_ptr>(owned.sandbox.actor), std::move(request));
 }
 
 }  // namespace
 
-Gate::Gate(Estate& estate, Custodian& custodian)
-    : estate_(estate), custodian_(custodian), last_id_(std::hash<std::string>{}(make_uid()) >> 1) {}
+Gate::Gate(OwnerContext& context, SessionClaimer& claimer)
+    : context_(context), claimer_(claimer), last_id_(std::hash<std::string>{}(make_uid()) >> 1) {}
 
-HoldingPtr Gate::addressee(const Envelope& envelope) const {
-  const auto holding = estate_.holdings.with_uid(envelope.uid);
-  return holding && holding->epoch() == envelope.epoch ? holding : nullptr;
+OwnedSessionPtr Gate::addressee(const Envelope& envelope) const {
+  const auto owned = context_.sessions.with_uid(envelope.uid);
+  return owned && owned->epoch() == envelope.epoch ? owned : nullptr;
 }
 
-Gate::Dock& Gate::dock_of(const HoldingPtr& holding) {
-  auto& dock = docks_[holding->uid()];
-  dock.holding = holding;
-  return dock;
+Gate::SandboxTraffic& Gate::dock_of(const OwnedSessionPtr& owned) {
+  auto& traffic = traffic_[owned->uid()];
+  traffic.owned = owned;
+  return traffic;
 }
 
 // Requests
 
 void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
-  const auto holding = addressee(envelope);
-  if (!holding) {
+  const auto owned = addressee(envelope);
+  if (!owned) {
     return answer(Failure{moved_away()});
   }
-  if (auto serving = estate_.check_serving(*holding); !serving) {
+  if (auto serving = context_.check_serving(*owned); !serving) {
     return answer(Failure{std::move(serving.error())});
   }
-  auto& dock = dock_of(holding);
-  if (dock.loans.is_recalled(envelope.body)) {
+  auto& traffic = dock_of(owned);
+  if (traffic.streams.is_recalled(envelope.body)) {
     return answer(fail(Errc::node_unavailable,
                        "The node {} lost touch with the caller or with etcd, and closed the stream",
-                       estate_.parts.id));
+                       context_.node.id));
   }
   Call call{peer, std::move(answer), std::move(envelope.body)};
-  if (dock.on_quiet && peek<request::Cancel>(call.request) != nullptr) {
-    notify(*holding, call.request);  // It waits too, since its request may be among the parked.
-  } else if (dock.on_quiet && continues_work(call.request)) {
-    return send(dock, std::move(call));
+  if (traffic.on_quiet && peek<request::Cancel>(call.request) != nullptr) {
+    notify(*owned, call.request);  // It waits too, since its request may be among the parked.
+  } else if (traffic.on_quiet && continues_work(call.request)) {
+    return send(traffic, std::move(call));
   }
-  if (dock.parked.size() >= max_parked_requests) {
+  if (traffic.parked.size() >= max_parked_requests) {
     return call.answer(fail(Errc::resource_exhausted, "{} requests wait for the sandbox already",
                             max_parked_requests));
   }
-  dock.parked.push_back(std::move(call));
+  traffic.parked.push_back(std::move(call));
   advance(envelope.uid);
 }
 
 // Does whatever the dock's state now allows.
 void Gate::advance(const std::string& uid) {
-  const auto found = docks_.find(uid);
-  if (found == docks_.end() || found->second.loading) {
+  const auto found = traffic_.find(uid);
+  if (found == traffic_.end() || found->second.loading) {
     return;
   }
-  auto& dock = found->second;
-  if (!dock.parked.empty() && !dock.holding->held) {
-    if (!Custodian::is_loaded(*dock.holding)) {
-      dock.loading = true;
-      const auto holding = dock.holding;
-      return custodian_.load(holding,
-                             [this, holding](const auto& loaded) { on_loaded(holding, loaded); });
+  auto& traffic = found->second;
+  if (!traffic.parked.empty() && !traffic.owned->held) {
+    if (!SessionClaimer::is_loaded(*traffic.owned)) {
+      traffic.loading = true;
+      const auto owned = traffic.owned;
+      return claimer_.load(owned, [this, owned](const auto& loaded) { on_loaded(owned, loaded); });
     }
-    for (; !dock.parked.empty(); dock.parked.pop_front()) {
-      send(dock, std::move(dock.parked.front()));
+    for (; !traffic.parked.empty(); traffic.parked.pop_front()) {
+      send(traffic, std::move(traffic.parked.front()));
     }
   }
-  if (dock.under_way.empty() && dock.loans.empty()) {
-    const auto on_quiet = std::exchange(dock.on_quiet, {});
-    if (dock.parked.empty() && !dock.loans.has_recalled()) {
-      docks_.erase(found);
+  if (traffic.under_way.empty() && traffic.streams.empty()) {
+    const auto on_quiet = std::exchange(traffic.on_quiet, {});
+    if (traffic.parked.empty() && !traffic.streams.has_recalled()) {
+      traffic_.erase(found);
     }
     if (on_quiet) {
       on_quiet({});
@@ -84,31 +83,32 @@ void Gate::advance(const std::string& uid) {
   }
 }
 
-void Gate::on_loaded(const HoldingPtr& holding, const Result<void>& loaded) {
-  if (holding->dropped) {
+void Gate::on_loaded(const OwnedSessionPtr& owned, const Result<void>& loaded) {
+  if (owned->dropped) {
     return;
   }
-  auto& dock = dock_of(holding);
-  dock.loading = false;
+  auto& traffic = dock_of(owned);
+  traffic.loading = false;
   if (!loaded) {
-    for (const auto& call : std::exchange(dock.parked, {})) {
+    for (const auto& call : std::exchange(traffic.parked, {})) {
       call.answer(Failure{loaded.error()});
     }
   }
-  advance(holding->uid());
+  advance(owned->uid());
 }
 
-void Gate::send(Dock& dock, Call call) {
+void Gate::send(SandboxTraffic& traffic, Call call) {
   const auto id = ++last_id_;
   call.trace = trace(call.request, id);
-  dock.loans.on_request(call.request);
+  traffic.streams.on_request(call.request);
   auto request = std::exchange(call.request, {});
-  dock.under_way.emplace(id, std::move(call));
-  ask_actor(estate_.parts.system,
-            caf::actor_cast<caf::strong_actor_ptr>(dock.holding->sandbox.actor), std::move(request),
-            [this, slot = estate_.parts.inbox.slot(), uid = dock.holding->uid(),
+  traffic.under_way.emplace(id, std::move(call));
+  ask_actor(context_.node.system,
+            caf::actor_cast<caf::strong_actor_ptr>(traffic.owned->sandbox.actor),
+            std::move(request),
+            [this, mailbox = context_.node.inbox.mailbox(), uid = traffic.owned->uid(),
              id](Result<caf::message> reply) {
-              slot->post([this, uid, id, reply = std::move(reply)]() mutable {
+              mailbox->post([this, uid, id, reply = std::move(reply)]() mutable {
                 on_reply(uid, id, std::move(reply));
               });
             });
@@ -117,38 +117,39 @@ void Gate::send(Dock& dock, Call call) {
 // Replies
 
 void Gate::on_reply(const std::string& uid, std::uint64_t id, Result<caf::message> reply) {
-  const auto found = docks_.find(uid);
-  if (found == docks_.end() || !found->second.under_way.contains(id)) {
+  const auto found = traffic_.find(uid);
+  if (found == traffic_.end() || !found->second.under_way.contains(id)) {
     return;
   }
-  auto& dock = found->second;
-  const auto call = std::move(dock.under_way.extract(id).mapped());
-  const auto serving = estate_.check_serving(*dock.holding);
+  auto& traffic = found->second;
+  const auto call = std::move(traffic.under_way.extract(id).mapped());
+  const auto serving = context_.check_serving(*traffic.owned);
   // What is opened for a caller who will not hear of it is lent to nobody, and recalled at once.
   const bool is_heard = call.answer && serving;
   if (reply) {
-    dock.loans.on_reply(is_heard ? call.peer : std::string{}, call.trace, *reply);
+    traffic.streams.on_reply(is_heard ? call.peer : std::string{}, call.trace, *reply);
   }
   if (!is_heard) {
-    for (auto& request : dock.loans.recall([](const auto& peer) { return peer.empty(); })) {
-      notify(*dock.holding, std::move(request));
+    for (auto& request :
+         traffic.streams.close_for_peer([](const auto& peer) { return peer.empty(); })) {
+      notify(*traffic.owned, std::move(request));
     }
   }
-  const auto holding = dock.holding;
+  const auto owned = traffic.owned;
   advance(uid);
   if (call.answer) {
     call.answer(serving.and_then([&] {
       return std::move(reply).and_then(
-          [&](caf::message content) { return stamp(*holding, std::move(content)); });
+          [&](caf::message content) { return stamp(*owned, std::move(content)); });
     }));
   }
 }
 
-Result<caf::message> Gate::stamp(const Holding& holding, caf::message reply) const {
+Result<caf::message> Gate::stamp(const OwnedSession& owned, caf::message reply) const {
   if (peek<SandboxInfo>(reply) != nullptr) {
     auto& info = reply.get_mutable_as<SandboxInfo>(0);
-    info.node = estate_.parts.id;
-    info.epoch = holding.epoch();
+    info.node = context_.node.id;
+    info.epoch = owned.epoch();
   } else if (peek<SandboxRef>(reply) != nullptr) {
     // A clone's own actor would be a way round the gate.
     reply.get_mutable_as<SandboxRef>(0).actor = nullptr;
@@ -157,74 +158,74 @@ Result<caf::message> Gate::stamp(const Holding& holding, caf::message reply) con
 }
 
 void Gate::on_told(const Envelope& envelope) {
-  if (const auto holding = addressee(envelope)) {
-    notify(*holding, pack(sandbox_control::LossReported{}));
+  if (const auto owned = addressee(envelope)) {
+    notify(*owned, pack(sandbox_control::LossReported{}));
   }
 }
 
 // Holding and closing
 
-void Gate::hold(const HoldingPtr& holding, Duration grace, Done<void> done) {
-  holding->held = true;
-  auto& dock = dock_of(holding);
-  dock.on_quiet = std::move(done);
-  dock.grace = estate_.parts.inbox.after(grace, [&dock] {
-    if (dock.on_quiet) {
-      std::exchange(dock.on_quiet, {})({});
+void Gate::hold(const OwnedSessionPtr& owned, Duration grace, Done<void> done) {
+  owned->held = true;
+  auto& traffic = dock_of(owned);
+  traffic.on_quiet = std::move(done);
+  traffic.grace = context_.node.inbox.after(grace, [&traffic] {
+    if (traffic.on_quiet) {
+      std::exchange(traffic.on_quiet, {})({});
     }
   });
-  advance(holding->uid());
+  advance(owned->uid());
 }
 
-void Gate::reopen(const HoldingPtr& holding) {
-  holding->held = false;
-  advance(holding->uid());
+void Gate::reopen(const OwnedSessionPtr& owned) {
+  owned->held = false;
+  advance(owned->uid());
 }
 
-void Gate::on_dropped(const Holding& holding) {
-  auto extracted = docks_.extract(holding.uid());
+void Gate::on_dropped(const OwnedSession& owned) {
+  auto extracted = traffic_.extract(owned.uid());
   if (!extracted) {
     return;
   }
-  const auto& dock = extracted.mapped();
+  const auto& traffic = extracted.mapped();
   const auto gone =
-      holding.entry.destroyed
+      owned.entry.destroyed
           ? fail(Errc::destroyed, "The sandbox was destroyed")
           : fail(Errc::node_unavailable,
-                 "The sandbox left the node {} while the request was under way", estate_.parts.id);
-  for (const auto& [id, call] : dock.under_way) {
+                 "The sandbox left the node {} while the request was under way", context_.node.id);
+  for (const auto& [id, call] : traffic.under_way) {
     if (call.answer) {
       call.answer(gone);
     }
   }
-  for (const auto& call : dock.parked) {
+  for (const auto& call : traffic.parked) {
     call.answer(Failure{moved_away()});
   }
-  if (dock.on_quiet) {
-    dock.on_quiet(gone);
+  if (traffic.on_quiet) {
+    traffic.on_quiet(gone);
   }
 }
 
 void Gate::turn_out(const PeerFilter& is_meant, const Error& reason) {
   std::vector<Answer> refused;
   std::vector<std::string> uids;
-  for (auto& [uid, dock] : docks_) {
+  for (auto& [uid, traffic] : traffic_) {
     uids.push_back(uid);
-    for (auto& [id, call] : dock.under_way) {
+    for (auto& [id, call] : traffic.under_way) {
       if (call.answer && is_meant(call.peer)) {
         refused.push_back(std::exchange(call.answer, {}));
-        notify(*dock.holding, pack(request::Cancel{call.trace.ticket}));
+        notify(*traffic.owned, pack(request::Cancel{call.trace.ticket}));
       }
     }
-    std::erase_if(dock.parked, [&](const Call& call) {
+    std::erase_if(traffic.parked, [&](const Call& call) {
       const bool meant = is_meant(call.peer);
       if (meant) {
         refused.push_back(call.answer);
       }
       return meant;
     });
-    for (auto& request : dock.loans.recall(is_meant)) {
-      notify(*dock.holding, std::move(request));
+    for (auto& request : traffic.streams.close_for_peer(is_meant)) {
+      notify(*traffic.owned, std::move(request));
     }
   }
   for (const auto& uid : uids) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <unordered_map>
 
-#include <hutch/supervisor/cluster/node/custodian.hpp>
-#include <hutch/supervisor/cluster/node/loans.hpp>
+#include <hutch/supervisor/cluster/node/peer_streams.hpp>
+#include <hutch/supervisor/cluster/node/session_claimer.hpp>
 
 namespace hutch::cluster {
 
@@ -19,7 +19,7 @@ inline constexpr std::size_t max_parked_requests = 4096;
 /// the epoch and the node's deadline, before a request and again before its reply.
 class Gate {
  public:
-  Gate(Estate& estate, Custodian& custodian);
+  Gate(OwnerContext& context, SessionClaimer& claimer);
 
   /// `moved_away()` means that the request has not been begun.
   void pass(const std::string& peer, Envelope envelope, Answer answer);
@@ -28,10 +28,10 @@ class Gate {
   void on_told(const Envelope& envelope);
 
   /// As `Ownership::hold`, which `reopen` ends.
-  void hold(const HoldingPtr& holding, Duration grace, Done<void> done);
-  void reopen(const HoldingPtr& holding);
+  void hold(const OwnedSessionPtr& owned, Duration grace, Done<void> done);
+  void reopen(const OwnedSessionPtr& owned);
 
-  void on_dropped(const Holding& holding);
+  void on_dropped(const OwnedSession& owned);
 
   /// Fails the requests of the peers that `is_meant` picks, and frees what they have.
   void turn_out(const PeerFilter& is_meant, const Error& reason);
@@ -47,11 +47,11 @@ class Gate {
   };
 
   /// The traffic of one sandbox, while it has any or a peer has yet to hear of a recall.
-  struct Dock {
-    HoldingPtr holding{};
+  struct SandboxTraffic {
+    OwnedSessionPtr owned{};
     std::deque<Call> parked{};
     std::map<std::uint64_t, Call> under_way{};
-    Loans loans{};
+    PeerStreams streams{};
     bool loading = false;
     /// Set while a hold waits for the work under way.
     Done<void> on_quiet{};
@@ -59,17 +59,17 @@ class Gate {
   };
 
   /// Null unless this node has the envelope's sandbox at its epoch.
-  HoldingPtr addressee(const Envelope& envelope) const;
-  Dock& dock_of(const HoldingPtr& holding);
+  OwnedSessionPtr addressee(const Envelope& envelope) const;
+  SandboxTraffic& dock_of(const OwnedSessionPtr& owned);
   void advance(const std::string& uid);
-  void on_loaded(const HoldingPtr& holding, const Result<void>& loaded);
-  void send(Dock& dock, Call call);
+  void on_loaded(const OwnedSessionPtr& owned, const Result<void>& loaded);
+  void send(SandboxTraffic& traffic, Call call);
   void on_reply(const std::string& uid, std::uint64_t id, Result<caf::message> reply);
-  Result<caf::message> stamp(const Holding& holding, caf::message reply) const;
+  Result<caf::message> stamp(const OwnedSession& owned, caf::message reply) const;
 
-  Estate& estate_;
-  Custodian& custodian_;
-  std::unordered_map<std::string, Dock> docks_;
+  OwnerContext& context_;
+  SessionClaimer& claimer_;
+  std::unordered_map<std::string, SandboxTraffic> traffic_;
   /// Calls' ids serve as tickets too, so they begin at random.
   std::uint64_t last_id_;
 };

@@ -15,16 +15,16 @@ bool is_built(const SessionRecord& record) {
   return !record.provider.empty();
 }
 
-Listed own_of(const Holdings& holdings, Listed local) {
+Listed own_of(const OwnedSessions& sessions, Listed local) {
   Listed own;
   for (auto& info : local) {
-    if (const auto holding = holdings.with_uid(info.uid)) {
-      own.push_back(with_owner(std::move(info), holding->entry));
+    if (const auto owned = sessions.with_uid(info.uid)) {
+      own.push_back(with_owner(std::move(info), owned->entry));
     }
   }
-  for (const auto& [session, holding] : holdings.owned()) {
-    if (!holding->is_here && !holding->is_abandoned() && is_built(holding->entry.record)) {
-      own.push_back(with_owner(stored_info(holding->entry.record), holding->entry));
+  for (const auto& [session, owned] : sessions.owned()) {
+    if (!owned->is_here && !owned->is_abandoned() && is_built(owned->entry.record)) {
+      own.push_back(with_owner(stored_info(owned->entry.record), owned->entry));
     }
   }
   return own;
@@ -32,10 +32,10 @@ Listed own_of(const Holdings& holdings, Listed local) {
 
 /// Asks the nodes that are draining, and only then the others, so that a sandbox on the move is
 /// seen at one end or the other.
-class Census : public std::enable_shared_from_this<Census> {
+class ClusterListing : public std::enable_shared_from_this<ClusterListing> {
  public:
-  Census(Parts& parts, Neighbours& neighbours, Done<Listed> done)
-      : parts_(parts), neighbours_(neighbours), done_(std::move(done)) {}
+  ClusterListing(NodeContext& node, PeerHealth& peer_health, Done<Listed> done)
+      : node_(node), peer_health_(peer_health), done_(std::move(done)) {}
 
   void begin_round(bool draining) {
     draining_ = draining;
@@ -43,7 +43,7 @@ class Census : public std::enable_shared_from_this<Census> {
     for (const auto& node : *nodes_) {
       if (node.draining == draining) {
         ++outstanding_;
-        const bool may_answer = node.alive && !neighbours_.is_suspect(node.record.id);
+        const bool may_answer = node.alive && !peer_health_.is_suspect(node.record.id);
         may_answer ? ask(node.record.id) : read_page(node.record.id, {});
       }
     }
@@ -52,7 +52,7 @@ class Census : public std::enable_shared_from_this<Census> {
 
  private:
   void ask(const std::string& node) {
-    neighbours_.ask(node, {Topic::list}, [self = shared_from_this(), node](const auto& reply) {
+    peer_health_.ask(node, {Topic::list}, [self = shared_from_this(), node](const auto& reply) {
       const auto* listed = reply ? peek<Listed>(*reply) : nullptr;
       if (listed == nullptr) {
         return self->read_page(node, {});
@@ -63,11 +63,11 @@ class Census : public std::enable_shared_from_this<Census> {
   }
 
   void read_page(const std::string& node, std::string after) {
-    parts_.directory.list({node, std::move(after)},
-                          parts_.inbox.expect<SessionPage>(
-                              [self = shared_from_this(), node](const Result<SessionPage>& page) {
-                                self->on_page(node, page);
-                              }));
+    node_.directory.list({node, std::move(after)},
+                         node_.inbox.expect<SessionPage>(
+                             [self = shared_from_this(), node](const Result<SessionPage>& page) {
+                               self->on_page(node, page);
+                             }));
   }
 
   void on_page(const std::string& node, const Result<SessionPage>& page) {
@@ -94,10 +94,10 @@ class Census : public std::enable_shared_from_this<Census> {
     draining_ ? begin_round(false) : done_(merge(std::move(listed_)));
   }
 
-  Parts& parts_;
-  Neighbours& neighbours_;
+  NodeContext& node_;
+  PeerHealth& peer_health_;
   Done<Listed> done_;
-  NodeTable nodes_ = parts_.directory.nodes();
+  NodeTable nodes_ = node_.directory.nodes();
   bool draining_ = false;
   std::size_t outstanding_ = 0;
   Listed listed_;
@@ -106,19 +106,19 @@ class Census : public std::enable_shared_from_this<Census> {
 
 }  // namespace
 
-void list_own(Estate& estate, Done<Listed> done) {
-  auto& parts = estate.parts;
-  const auto listed = [&estate, done = std::move(done)](Result<caf::message> reply) {
+void list_own(OwnerContext& context, Done<Listed> done) {
+  auto& node = context.node;
+  const auto listed = [&context, done = std::move(done)](Result<caf::message> reply) {
     done(std::move(reply).map([&](caf::message local) {
-      return own_of(estate.holdings, std::move(local.get_mutable_as<Listed>(0)));
+      return own_of(context.sessions, std::move(local.get_mutable_as<Listed>(0)));
     }));
   };
-  ask_actor(parts.system, caf::actor_cast<caf::strong_actor_ptr>(parts.local),
-            pack(request::List{}), parts.inbox.expect<caf::message>(listed));
+  ask_actor(node.system, caf::actor_cast<caf::strong_actor_ptr>(node.local), pack(request::List{}),
+            node.inbox.expect<caf::message>(listed));
 }
 
-void list_cluster(Parts& parts, Neighbours& neighbours, Done<Listed> done) {
-  std::make_shared<Census>(parts, neighbours, std::move(done))->begin_round(true);
+void list_cluster(NodeContext& node, PeerHealth& peer_health, Done<Listed> done) {
+  std::make_shared<ClusterListing>(node, peer_health, std::move(done))->begin_round(true);
 }
 
 }  // namespace hutch::cluster

@@ -2,17 +2,17 @@
 
 #include <vector>
 
-#include <hutch/supervisor/cluster/node/holdings.hpp>
-#include <hutch/supervisor/cluster/node/neighbours.hpp>
+#include <hutch/supervisor/cluster/node/owned_sessions.hpp>
+#include <hutch/supervisor/cluster/node/peer_health.hpp>
 
 namespace hutch::cluster {
 
 using Listed = std::vector<SandboxInfo>;
 
 /// The sandboxes that this node owns.
-void list_own(Estate& estate, Done<Listed> done);
+void list_own(OwnerContext& context, Done<Listed> done);
 
 /// Every node's. Those of one that does not answer are as etcd has them, with the status `error`.
-void list_cluster(Parts& parts, Neighbours& neighbours, Done<Listed> done);
+void list_cluster(NodeContext& node, PeerHealth& peer_health, Done<Listed> done);
 
 }  // namespace hutch::cluster

@@ -29,14 +29,14 @@ Result<Place> place_in(const std::string& node, const caf::message& reply) {
 /// One look for a session. What it waits for keeps it alive.
 class Search : public std::enable_shared_from_this<Search> {
  public:
-  Search(Parts& parts, Neighbours& neighbours, Wanted wanted, Done<Place> done)
-      : parts_(parts),
-        neighbours_(neighbours),
+  Search(NodeContext& node, PeerHealth& peer_health, Wanted wanted, Done<Place> done)
+      : node_(node),
+        peer_health_(peer_health),
         wanted_(std::move(wanted)),
         done_(std::move(done)) {}
 
   void begin(const std::string& hint) {
-    neighbours_.may_answer(hint) ? ask(hint, seeking()) : consult();
+    peer_health_.may_answer(hint) ? ask(hint, seeking()) : consult();
   }
 
  private:
@@ -45,7 +45,7 @@ class Search : public std::enable_shared_from_this<Search> {
   }
 
   void ask(const std::string& node, Envelope envelope) {
-    neighbours_.ask(node, std::move(envelope), [self = shared_from_this(), node](auto reply) {
+    peer_health_.ask(node, std::move(envelope), [self = shared_from_this(), node](auto reply) {
       reply ? self->finish(place_in(node, *reply)) : self->on_refused(node, reply.error());
     });
   }
@@ -55,7 +55,7 @@ class Search : public std::enable_shared_from_this<Search> {
       return on_referred();
     }
     if (is_waiting_for_node(reason) && last_found_) {
-      neighbours_.retract(node);
+      peer_health_.retract(node);
       return finish(Place{.sandbox = *last_found_, .waiting = reason});
     }
     if (reason != no_room() && reason.code != Errc::node_unavailable) {
@@ -73,9 +73,9 @@ class Search : public std::enable_shared_from_this<Search> {
     if (++referrals_ > max_referrals) {
       return finish(fail(Errc::node_unavailable, "The session is changing hands; try again"));
     }
-    const auto paused = parts_.inbox.expect<void>(
+    const auto paused = node_.inbox.expect<void>(
         [self = shared_from_this()](const Result<void>& /*paused*/) { self->consult(); });
-    alarm_ = parts_.inbox.after(pause_after(referrals_), [paused] { paused({}); });
+    alarm_ = node_.inbox.after(pause_after(referrals_), [paused] { paused({}); });
   }
 
   // Asking etcd
@@ -84,24 +84,24 @@ class Search : public std::enable_shared_from_this<Search> {
     if (!done_) {
       return;
     }
-    alarm_ = parts_.inbox.after(etcd_is_slow, [weak = weak_from_this()] {
+    alarm_ = node_.inbox.after(etcd_is_slow, [weak = weak_from_this()] {
       if (const auto self = weak.lock()) {
         self->do_without_etcd();
       }
     });
-    const auto answered = parts_.inbox.expect<Found>(
+    const auto answered = node_.inbox.expect<Found>(
         [self = shared_from_this()](const Result<Found>& found) { self->on_found(found); });
-    auto& directory = parts_.directory;
+    auto& directory = node_.directory;
     if (wanted_.uid.empty()) {
       return directory.find_session(wanted_.session, answered);
     }
     const auto by_session = [self = shared_from_this(), answered](Result<Found> found) {
       if (found && !*found && !self->wanted_.session.empty()) {
-        return self->parts_.directory.find_session(self->wanted_.session, answered);
+        return self->node_.directory.find_session(self->wanted_.session, answered);
       }
       answered(std::move(found));
     };
-    directory.find_uid(wanted_.uid, parts_.inbox.expect<Found>(by_session));
+    directory.find_uid(wanted_.uid, node_.inbox.expect<Found>(by_session));
   }
 
   // Within its deadline, a node knows what it owns.
@@ -109,11 +109,11 @@ class Search : public std::enable_shared_from_this<Search> {
     if (failure_) {
       return finish(Failure{*failure_});
     }
-    const auto nodes = parts_.directory.nodes();
+    const auto nodes = node_.directory.nodes();
     for (const auto& entry : *nodes) {
       const auto& node = entry.record.id;
       if (entry.alive) {
-        neighbours_.ask(node, seeking(), [self = shared_from_this(), node](const auto& reply) {
+        peer_health_.ask(node, seeking(), [self = shared_from_this(), node](const auto& reply) {
           if (reply) {
             self->finish(place_in(node, *reply));
           }
@@ -151,7 +151,7 @@ class Search : public std::enable_shared_from_this<Search> {
     last_found_ = SandboxRef{.session = record.id, .uid = record.uid};
     Envelope acquiring{wanted_.abandon ? Topic::abandon : Topic::acquire, record.uid, record.epoch,
                        pack(request::Find{record.id})};
-    const auto nodes = parts_.directory.nodes();
+    const auto nodes = node_.directory.nodes();
     if (std::ranges::none_of(*nodes, &NodeEntry::alive)) {
       finish(
           fail(Errc::node_unavailable, "The node {} is down, and so is every other", entry.node));
@@ -165,7 +165,7 @@ class Search : public std::enable_shared_from_this<Search> {
   }
 
   void offer(Envelope envelope) {
-    const auto node = neighbours_.choose(refusers_);
+    const auto node = peer_health_.choose(refusers_);
     if (!node.empty()) {
       return ask(node, std::move(envelope));
     }
@@ -179,8 +179,8 @@ class Search : public std::enable_shared_from_this<Search> {
     }
   }
 
-  Parts& parts_;
-  Neighbours& neighbours_;
+  NodeContext& node_;
+  PeerHealth& peer_health_;
   Wanted wanted_;
   Done<Place> done_;
   int referrals_ = 0;
@@ -198,9 +198,9 @@ Error unknown_uid() {
   return {Errc::destroyed, "The sandbox was destroyed, and its uid has been forgotten"};
 }
 
-void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,
+void locate(NodeContext& node, PeerHealth& peer_health, Wanted wanted, const std::string& hint,
             Done<Place> done) {
-  std::make_shared<Search>(parts, neighbours, std::move(wanted), std::move(done))->begin(hint);
+  std::make_shared<Search>(node, peer_health, std::move(wanted), std::move(done))->begin(hint);
 }
 
 }  // namespace hutch::cluster

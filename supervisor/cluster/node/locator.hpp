@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <hutch/supervisor/cluster/node/neighbours.hpp>
+#include <hutch/supervisor/cluster/node/peer_health.hpp>
 
 namespace hutch::cluster {
 
@@ -26,7 +26,7 @@ Error unknown_uid();
 
 /// Finds the node that serves a session, and has one take the session if it is new or its owner is
 /// dead. `hint`, if not empty, is asked first, and if it has the session etcd is not.
-void locate(Parts& parts, Neighbours& neighbours, Wanted wanted, const std::string& hint,
+void locate(NodeContext& node, PeerHealth& peer_health, Wanted wanted, const std::string& hint,
             Done<Place> done);
 
 }  // namespace hutch::cluster

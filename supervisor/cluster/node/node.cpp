@@ -50,17 +50,17 @@ Result<void> ask_and_wait(caf::actor_system& system, const SupervisorActor& acto
 }
 
 PeersOptions peers_options(const NodeOptions& options, const std::string& id,
-                           const std::shared_ptr<Doorway>& doorway) {
+                           const std::shared_ptr<NodeHandle>& node_handle) {
   return {.id = id.empty() ? make_uid() : id,
           .certificates = options.certificates,
           .serve =
-              [doorway](const std::string& peer, caf::message request, PeerReply reply) {
-                doorway->post([peer, request = std::move(request), reply = std::move(reply)](
-                                  NodeState& node) { node.serve(peer, request, reply); });
+              [node_handle](const std::string& peer, caf::message request, PeerReply reply) {
+                node_handle->post([peer, request = std::move(request), reply = std::move(reply)](
+                                      NodeState& node) { node.serve(peer, request, reply); });
               },
           .on_gone =
-              [doorway](const std::string& peer) {
-                doorway->post([peer](NodeState& node) { node.on_peer_gone(peer); });
+              [node_handle](const std::string& peer) {
+                node_handle->post([peer](NodeState& node) { node.on_peer_gone(peer); });
               },
           .log = options.directory.log};
 }
@@ -85,8 +85,8 @@ Result<void> enter(caf::actor_system& system, const Node& node, Peers& peers,
 Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOptions options) {
   HUTCH_TRY(check(local, options));
   const bool owns = local.factory != nullptr;
-  const auto doorway = std::make_shared<Doorway>();
-  local.registrar = doorway;
+  const auto node_handle = std::make_shared<NodeHandle>();
+  local.registrar = node_handle;
   options.directory.log = local.log;
   HUTCH_LET(secrets, read_shared_secrets(options.certificates));
   options.directory.secrets = std::move(secrets);
@@ -96,12 +96,12 @@ Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOption
   auto& services = *supervision.context->services;
   HUTCH_TRY(services.shared<Fence>().raise());
   const auto id = owns ? services.state().identity() : std::string{};
-  HUTCH_LET(started, Peers::start(system, peers_options(options, id, doorway)));
+  HUTCH_LET(started, Peers::start(system, peers_options(options, id, node_handle)));
   const std::shared_ptr<Peers> peers = std::move(started);
 
   Node node{.supervision = supervision, .id = id, .directory = directory};
   node.supervision.supervisor = spawn_actor<SupervisorActor, NodeState, NodeRequests>(
-      system, NodeState::Arguments{supervision, doorway, std::move(directory), peers, id,
+      system, NodeState::Arguments{supervision, node_handle, std::move(directory), peers, id,
                                    options.directory.takeover_time});
   if (auto entered = enter(system, node, *peers, options); !entered) {
     std::ignore = ask_and_wait(system, node.supervision.supervisor, pack(request::Shutdown{}));

@@ -15,18 +15,18 @@ NodeState::NodeState(Self self, Arguments arguments)
     : self_(self),
       held_(std::move(arguments)),
       inbox_(self.chore_sender(), held_.local.context->services->reactor()),
-      parts_{.system = self.system(),
-             .inbox = inbox_,
-             .services = *held_.local.context->services,
-             .directory = *held_.directory,
-             .peers = *held_.peers,
-             .local = held_.local.supervisor,
-             .id = held_.id,
-             .takeover_time = held_.takeover_time},
-      neighbours_(parts_, [this](Envelope envelope, Answer answer) {
-        owner_.serve(parts_.id, std::move(envelope), std::move(answer));
+      node_{.system = self.system(),
+            .inbox = inbox_,
+            .services = *held_.local.context->services,
+            .directory = *held_.directory,
+            .peers = *held_.peers,
+            .local = held_.local.supervisor,
+            .id = held_.id,
+            .takeover_time = held_.takeover_time},
+      peer_health_(node_, [this](Envelope envelope, Answer answer) {
+        owner_.serve(node_.id, std::move(envelope), std::move(answer));
       }) {
-  held_.doorway->open(inbox_.slot(), *this);
+  held_.node_handle->open(inbox_.mailbox(), *this);
 }
 
 // Joining
@@ -37,8 +37,8 @@ void NodeState::handle(node_control::Join request, const Reply<Ok>& reply) {
   }
   // The node serves once it has checked what it owns, and by then it must know the others.
   const auto first = std::make_shared<std::optional<Renewal>>(Renewal{});
-  const auto on_renewal = [this, first, slot = inbox_.slot()](Renewal renewal) {
-    slot->post([this, first, renewal] {
+  const auto on_renewal = [this, first, mailbox = inbox_.mailbox()](Renewal renewal) {
+    mailbox->post([this, first, renewal] {
       first->has_value() ? void(*first = renewal) : owner_.on_renewal(renewal);
     });
   };
@@ -49,14 +49,14 @@ void NodeState::handle(node_control::Join request, const Reply<Ok>& reply) {
     owner_.await_first_check(reply);
     owner_.on_renewal(*std::exchange(*first, std::nullopt));
   };
-  parts_.directory.join(std::move(*request.self), parts_.services.state().path(), on_renewal,
-                        inbox_.expect<void>([this, watching](Result<void> joined) {
-                          joined ? watch_nodes(watching) : watching(std::move(joined));
-                        }));
+  node_.directory.join(std::move(*request.self), node_.services.state().path(), on_renewal,
+                       inbox_.expect<void>([this, watching](Result<void> joined) {
+                         joined ? watch_nodes(watching) : watching(std::move(joined));
+                       }));
 }
 
 void NodeState::watch_nodes(Done<void> done) {
-  parts_.directory.watch_nodes([](const NodeTable& /*table*/) {}, inbox_.expect(std::move(done)));
+  node_.directory.watch_nodes([](const NodeTable& /*table*/) {}, inbox_.expect(std::move(done)));
 }
 
 // This process's requests
@@ -88,12 +88,12 @@ void NodeState::handle(const request::Find& request, const Reply<SandboxRef>& re
 }
 
 void NodeState::handle(request::List /*request*/, const Reply<std::vector<SandboxInfo>>& reply) {
-  list_cluster(parts_, neighbours_, reply);
+  list_cluster(node_, peer_health_, reply);
 }
 
 void NodeState::handle(node_control::ReadNodes /*request*/,
                        const Reply<node_control::Nodes>& reply) {
-  parts_.directory.read_nodes(inbox_.expect<NodeTable>([reply](const Result<NodeTable>& table) {
+  node_.directory.read_nodes(inbox_.expect<NodeTable>([reply](const Result<NodeTable>& table) {
     reply(table.map([](const NodeTable& nodes) { return node_control::Nodes{nodes}; }));
   }));
 }
@@ -113,10 +113,10 @@ void NodeState::handle(const node_control::Forget& request,
   const auto read = [this, name = request.node, marked](const Result<NodeTable>& nodes) {
     const auto id =
         nodes.and_then([&](const NodeTable& table) { return node_to_forget(*table, name); });
-    id ? parts_.directory.forget(*id, inbox_.expect<std::size_t>(marked))
+    id ? node_.directory.forget(*id, inbox_.expect<std::size_t>(marked))
        : marked(Failure{id.error()});
   };
-  parts_.directory.read_nodes(inbox_.expect<NodeTable>(read));
+  node_.directory.read_nodes(inbox_.expect<NodeTable>(read));
 }
 
 // Other processes' requests
@@ -126,7 +126,7 @@ void NodeState::serve(const std::string& peer, const caf::message& request, Answ
     return owner_.serve(peer, std::move(*envelope), std::move(answer));
   }
   if (shutting_down_) {
-    return answer(fail(Errc::node_unavailable, "The node {} is stopping", parts_.id));
+    return answer(fail(Errc::node_unavailable, "The node {} is stopping", node_.id));
   }
   moves_.serve(peer, request, std::move(answer));
 }
@@ -148,20 +148,20 @@ void NodeState::on_exit_request() {
     return;
   }
   owner_.close();
-  ask_actor(parts_.system, caf::actor_cast<caf::strong_actor_ptr>(parts_.local),
+  ask_actor(node_.system, caf::actor_cast<caf::strong_actor_ptr>(node_.local),
             pack(request::Shutdown{}), inbox_.expect<caf::message>([this](const auto& /*reply*/) {
               quit_when_written(deadline_after(time_to_write));
             }));
 }
 
 void NodeState::quit_when_written(Deadline latest) {
-  if (owner_.scribe().busy() && Deadline::clock::now() < latest) {
+  if (owner_.writer().busy() && Deadline::clock::now() < latest) {
     quitting_ = inbox_.after(10ms, [this, latest] { quit_when_written(latest); });
     return;
   }
-  parts_.peers.stop();
+  node_.peers.stop();
   // This comes after the answers that the stop has given.
-  inbox_.slot()->post([this] {
+  inbox_.mailbox()->post([this] {
     for (const auto& reply : std::exchange(shutdown_replies_, {})) {
       reply({});
     }

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include <hutch/messages/protocol/shell.hpp>
+#include <hutch/messages/protocol/state_actor.hpp>
 #include <hutch/supervisor/cluster/moves/moves.hpp>
-#include <hutch/supervisor/cluster/node/doorway.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
+#include <hutch/supervisor/cluster/node/node_handle.hpp>
 #include <hutch/supervisor/cluster/node/owner.hpp>
 #include <hutch/supervisor/cluster/node/router.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
@@ -34,7 +34,7 @@ class NodeState {
  public:
   struct Arguments {
     Supervision local{};
-    std::shared_ptr<Doorway> doorway{};
+    std::shared_ptr<NodeHandle> node_handle{};
     std::shared_ptr<Directory> directory{};
     std::shared_ptr<Peers> peers{};
     std::string id{};
@@ -57,7 +57,7 @@ class NodeState {
 
   void serve(const std::string& peer, const caf::message& request, Answer answer);
   void on_peer_gone(const std::string& peer);
-  Scribe& scribe() { return owner_.scribe(); }
+  RecordWriter& writer() { return owner_.writer(); }
 
  private:
   Result<void> check_open() const;
@@ -68,11 +68,11 @@ class NodeState {
   // These outlive the inbox, since their last callbacks come when they end.
   Arguments held_;
   Inbox inbox_;
-  Parts parts_;
-  Owner owner_{parts_};
-  Neighbours neighbours_;
-  Router router_{parts_, held_.local.context, neighbours_, owner_.holdings()};
-  Moves moves_{parts_, owner_};
+  NodeContext node_;
+  Owner owner_{node_};
+  PeerHealth peer_health_;
+  Router router_{node_, held_.local.context, peer_health_, owner_.sessions()};
+  Moves moves_{node_, owner_};
 
   bool shutting_down_ = false;
   std::vector<Reply<Ok>> shutdown_replies_;

@@ -16,17 +16,17 @@ Wanted wanted_by(const Envelope& envelope) {
 
 }  // namespace
 
-Owner::Owner(Parts& parts)
-    : parts_(parts),
-      fence_(parts.services.shared<Fence>()),
-      estate_{parts, {parts, [this](const Holding& holding) { gate_.on_dropped(holding); }}},
-      reconciler_(estate_, custodian_, scribe_,
+Owner::Owner(NodeContext& node)
+    : node_(node),
+      fence_(node.services.shared<Fence>()),
+      context_{node, {node, [this](const OwnedSession& owned) { gate_.on_dropped(owned); }}},
+      reconciler_(context_, claimer_, writer_,
                   [this](const Result<void>& checked) { on_checked(checked); }) {}
 
 // The deadline
 
 void Owner::on_renewal(const Renewal& renewal) {
-  estate_.standing = estate_.standing.renewed(renewal, boot_time(), parts_.takeover_time);
+  context_.lease = context_.lease.renewed(renewal, boot_time(), node_.takeover_time);
   reconciler_.check();
   extend_deadline();
 }
@@ -37,22 +37,22 @@ void Owner::on_checked(const Result<void>& checked) {
   if (on_first_check_) {
     std::exchange(on_first_check_, {})(checked);
   } else if (!checked) {
-    parts_.services.log(LogLevel::warning,
-                        "Cannot check what this node owns: " + checked.error().message);
+    node_.services.log(LogLevel::warning,
+                       "Cannot check what this node owns: " + checked.error().message);
   }
 }
 
 void Owner::extend_deadline() {
-  const auto& standing = estate_.standing;
+  const auto& lease = context_.lease;
   const auto now = boot_time();
-  if (!standing.serves(now)) {
+  if (!lease.serves(now)) {
     return;
   }
-  fence_.extend(standing.latest.deadline);
-  const auto left = std::chrono::ceil<Duration>(standing.latest.deadline - now);
-  deadline_ = parts_.inbox.after(left, [this] {
-    const auto reason = estate_.fenced();
-    parts_.services.log(LogLevel::error, reason.message);
+  fence_.extend(lease.latest.deadline);
+  const auto left = std::chrono::ceil<Duration>(lease.latest.deadline - now);
+  deadline_ = node_.inbox.after(left, [this] {
+    const auto reason = context_.fenced();
+    node_.services.log(LogLevel::error, reason.message);
     gate_.turn_out([](const std::string& /*peer*/) { return true; }, reason);
   });
 }
@@ -60,22 +60,22 @@ void Owner::extend_deadline() {
 // Serving
 
 void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
-  if (closed_ && peer != parts_.id) {
+  if (closed_ && peer != node_.id) {
     return answer(Failure{closing()});
   }
-  if (auto serving = estate_.check_serving(); !serving) {
+  if (auto serving = context_.check_serving(); !serving) {
     return answer(Failure{std::move(serving.error())});
   }
   switch (envelope.topic) {
     case Topic::forward:
       return gate_.pass(peer, std::move(envelope), std::move(answer));
     case Topic::seek:
-      return introduce(estate_.holdings.find(wanted_by(envelope)), answer);
+      return introduce(context_.sessions.find(wanted_by(envelope)), answer);
     case Topic::acquire:
     case Topic::abandon:
       return acquire(envelope, answer);
     case Topic::list:
-      return list_own(estate_, [answer](Result<Listed> own) {
+      return list_own(context_, [answer](Result<Listed> own) {
         answer(std::move(own).map([](Listed listed) { return pack(std::move(listed)); }));
       });
     case Topic::told:
@@ -89,20 +89,20 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
 }
 
 void Owner::acquire(const Envelope& envelope, const Answer& answer) {
-  custodian_.acquire(wanted_by(envelope), [this, answer](const Result<HoldingPtr>& holding) {
-    holding ? introduce(*holding, answer) : answer(Failure{holding.error()});
+  claimer_.acquire(wanted_by(envelope), [this, answer](const Result<OwnedSessionPtr>& owned) {
+    owned ? introduce(*owned, answer) : answer(Failure{owned.error()});
   });
 }
 
-void Owner::introduce(const HoldingPtr& holding, const Answer& answer) {
-  if (!holding) {
+void Owner::introduce(const OwnedSessionPtr& owned, const Answer& answer) {
+  if (!owned) {
     return answer(Failure{moved_away()});
   }
-  custodian_.load(holding, [this, holding, answer](const Result<void>& loaded) {
-    answer(loaded.and_then([&] { return estate_.check_serving(*holding); }).map([&] {
-      auto sandbox = holding->sandbox;
+  claimer_.load(owned, [this, owned, answer](const Result<void>& loaded) {
+    answer(loaded.and_then([&] { return context_.check_serving(*owned); }).map([&] {
+      auto sandbox = owned->sandbox;
       sandbox.actor = nullptr;
-      return seal({Topic::located, holding->uid(), holding->epoch(), pack(std::move(sandbox))});
+      return seal({Topic::located, owned->uid(), owned->epoch(), pack(std::move(sandbox))});
     }));
   });
 }
@@ -114,51 +114,51 @@ void Owner::on_peer_gone(const std::string& peer) {
 
 void Owner::close() {
   closed_ = true;
-  gate_.turn_out([this](const std::string& peer) { return peer != parts_.id; }, closing());
+  gate_.turn_out([this](const std::string& peer) { return peer != node_.id; }, closing());
 }
 
 Error Owner::closing() const {
-  return fail(Errc::node_unavailable, "The node {} is shutting down", parts_.id).value();
+  return fail(Errc::node_unavailable, "The node {} is shutting down", node_.id).value();
 }
 
 // Moves
 
 std::vector<std::string> Owner::owned() const {
   std::vector<std::string> uids;
-  for (const auto& [session, holding] : estate_.holdings.owned()) {
-    uids.push_back(holding->uid());
+  for (const auto& [session, owned] : context_.sessions.owned()) {
+    uids.push_back(owned->uid());
   }
   return uids;
 }
 
 void Owner::in_turn(const std::string& session, Turns::Task task) {
-  estate_.turns.take(session, std::move(task));
+  context_.turns.take(session, std::move(task));
 }
 
 // It is loaded first, since a load during the move could bring back what has just left.
 void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
   const auto not_owned = fail(Errc::not_found, "This node does not own the sandbox '{}'", uid);
-  const auto holding = estate_.holdings.with_uid(uid);
-  if (!holding || holding->entry.destroyed) {
+  const auto owned = context_.sessions.with_uid(uid);
+  if (!owned || owned->entry.destroyed) {
     return done(not_owned);
   }
-  custodian_.load(holding, [=, this, done = std::move(done)](Result<void> loaded) {
+  claimer_.load(owned, [=, this, done = std::move(done)](Result<void> loaded) {
     // Loading destroys a sandbox whose lifetime has run out.
-    if (holding->entry.destroyed) {
+    if (owned->entry.destroyed) {
       return done(not_owned);
     }
-    loaded ? gate_.hold(holding, grace, done) : done(std::move(loaded));
+    loaded ? gate_.hold(owned, grace, done) : done(std::move(loaded));
   });
 }
 
 void Owner::settle(const std::string& session, Done<bool> done) {
-  custodian_.recheck(session, [this, done = std::move(done)](const HoldingPtr& holding) {
-    if (holding) {
-      holding->is_here = true;
-      gate_.reopen(holding);
-      scribe_.write(holding);
+  claimer_.recheck(session, [this, done = std::move(done)](const OwnedSessionPtr& owned) {
+    if (owned) {
+      owned->is_here = true;
+      gate_.reopen(owned);
+      writer_.write(owned);
     }
-    done(holding != nullptr);
+    done(owned != nullptr);
   });
 }
 

@@ -12,7 +12,7 @@ namespace hutch::cluster {
 /// The half of a node that owns sessions: it keeps the node's deadline, and answers envelopes.
 class Owner final : public Ownership {
  public:
-  explicit Owner(Parts& parts);
+  explicit Owner(NodeContext& node);
 
   /// `done` is called when the first check of what the node owns has ended.
   void await_first_check(Done<void> done) { on_first_check_ = std::move(done); }
@@ -24,8 +24,8 @@ class Owner final : public Ownership {
   /// From now on, only this process's own callers are served, since its hooks may be among them.
   void close();
 
-  Scribe& scribe() { return scribe_; }
-  const Holdings& holdings() const { return estate_.holdings; }
+  RecordWriter& writer() { return writer_; }
+  const OwnedSessions& sessions() const { return context_.sessions; }
 
   std::vector<std::string> owned() const override;
   void in_turn(const std::string& session, Turns::Task task) override;
@@ -37,14 +37,14 @@ class Owner final : public Ownership {
   void extend_deadline();
   Error closing() const;
   void acquire(const Envelope& envelope, const Answer& answer);
-  void introduce(const HoldingPtr& holding, const Answer& answer);
+  void introduce(const OwnedSessionPtr& owned, const Answer& answer);
 
-  Parts& parts_;
+  NodeContext& node_;
   Fence& fence_;
-  Estate estate_;
-  Scribe scribe_{estate_};
-  Custodian custodian_{estate_, scribe_};
-  Gate gate_{estate_, custodian_};
+  OwnerContext context_;
+  RecordWriter writer_{context_};
+  SessionClaimer claimer_{context_, writer_};
+  Gate gate_{context_, claimer_};
   Reconciler reconciler_;
   Done<void> on_first_check_;
   Alarm deadline_;

@@ -5,17 +5,17 @@ namespace {
 
 constexpr std::size_t max_examinations = 16;
 
-bool is_owned(const Holdings& holdings, const SessionRecord& record) {
-  const auto holding = holdings.with_session(record.id);
-  return holding && holding->uid() == record.uid;
+bool is_owned(const OwnedSessions& sessions, const SessionRecord& record) {
+  const auto owned = sessions.with_session(record.id);
+  return owned && owned->uid() == record.uid;
 }
 
 }  // namespace
 
 void Reconciler::check() {
-  const auto& standing = estate_.standing;
-  if (standing.checked_term != standing.latest.term && !std::exchange(checking_, true)) {
-    term_ = standing.latest.term;
+  const auto& lease = context_.lease;
+  if (lease.checked_term != lease.latest.term && !std::exchange(checking_, true)) {
+    term_ = lease.latest.term;
     outcome_ = {};
     read_page({});
   }
@@ -23,8 +23,8 @@ void Reconciler::check() {
 
 // The lease stands by now, so nothing that is listed can be taken over any more.
 void Reconciler::read_page(std::string after) {
-  auto& parts = estate_.parts;
-  const auto read = [this, &parts](Result<SessionPage> page) {
+  auto& node = context_.node;
+  const auto read = [this, &node](Result<SessionPage> page) {
     if (!page) {
       return finish(Failure{std::move(page.error())});
     }
@@ -36,42 +36,42 @@ void Reconciler::read_page(std::string after) {
       return read_page(std::move(page->next));
     }
     using Records = std::vector<SessionRecord>;
-    custody_.list(parts.inbox.expect<Records>([this](const Result<Records>& stored) {
+    local_sessions_.list(node.inbox.expect<Records>([this](const Result<Records>& stored) {
       stored ? compare(*stored) : finish(Failure{stored.error()});
     }));
   };
-  parts.directory.list({parts.id, std::move(after)}, estate_.within_term<SessionPage>(read));
+  node.directory.list({node.id, std::move(after)}, context_.within_term<SessionPage>(read));
 }
 
 void Reconciler::compare(const std::vector<SessionRecord>& stored) {
-  auto& holdings = estate_.holdings;
+  auto& sessions = context_.sessions;
   // Later on, an entry may have changed since it was listed, by this node's own hand.
-  const bool is_first = estate_.standing.checked_term == 0;
+  const bool is_first = context_.lease.checked_term == 0;
   for (const auto& [uid, entry] : listed_) {
     if (is_first) {
-      holdings.learn(entry.record.id, entry);
-    } else if (!holdings.with_uid(uid)) {
+      sessions.learn(entry.record.id, entry);
+    } else if (!sessions.with_uid(uid)) {
       doubtful_.push_back(entry.record);
     }
   }
-  for (const auto& [session, holding] : holdings.owned()) {
-    if (!listed_.contains(holding->uid())) {
-      doubtful_.push_back(holding->entry.record);
+  for (const auto& [session, owned] : sessions.owned()) {
+    if (!listed_.contains(owned->uid())) {
+      doubtful_.push_back(owned->entry.record);
     }
   }
   for (const auto& record : stored) {
     if (!listed_.contains(record.uid)) {
-      if (!is_owned(holdings, record)) {
+      if (!is_owned(sessions, record)) {
         doubtful_.push_back(record);
       }
     } else if (is_first) {
       // One without an epoch was being enrolled when the last run ended.
-      holdings.with_uid(record.uid)->is_here = record.epoch == 0;
-      scribe_.on_recorded(record);
+      sessions.with_uid(record.uid)->is_here = record.epoch == 0;
+      writer_.on_recorded(record);
     }
   }
-  for (const auto& [session, holding] : holdings.owned()) {
-    scribe_.write(holding);  // It may need encrypting.
+  for (const auto& [session, owned] : sessions.owned()) {
+    writer_.write(owned);  // It may need encrypting.
   }
   examine_next();
 }
@@ -84,8 +84,8 @@ void Reconciler::examine_next() {
     ++examining_;
     const auto record = std::move(doubtful_.back());
     doubtful_.pop_back();
-    estate_.turns.take(record.id, [this, record](const Turns::Leave& leave) {
-      examine(record, estate_.parts.inbox.expect<void>([this, leave](Result<void> examined) {
+    context_.turns.take(record.id, [this, record](const Turns::Leave& leave) {
+      examine(record, context_.node.inbox.expect<void>([this, leave](Result<void> examined) {
         if (!examined) {
           outcome_ = std::move(examined);
         }
@@ -97,9 +97,9 @@ void Reconciler::examine_next() {
 }
 
 void Reconciler::examine(const SessionRecord& record, const Done<void>& done) {
-  custodian_.recheck(record.id, [this, record, done](const HoldingPtr& /*current*/) {
+  claimer_.recheck(record.id, [this, record, done](const OwnedSessionPtr& /*current*/) {
     // That includes one that is being destroyed.
-    if (estate_.holdings.with_uid(record.uid)) {
+    if (context_.sessions.with_uid(record.uid)) {
       return done({});
     }
     record.epoch == 0 ? enrol(record, done) : give_up(record, done);
@@ -109,7 +109,7 @@ void Reconciler::examine(const SessionRecord& record, const Done<void>& done) {
 // It is loaded at once, since only that stores its epoch, without which it would be enrolled again.
 void Reconciler::enrol(SessionRecord record, const Done<void>& done) {
   record.epoch = 1;
-  scribe_.claim(record, [this, record, done](const Result<HoldingPtr>& claimed) {
+  writer_.claim(record, [this, record, done](const Result<OwnedSessionPtr>& claimed) {
     if (!claimed) {
       return done(Failure{claimed.error()});
     }
@@ -117,14 +117,14 @@ void Reconciler::enrol(SessionRecord record, const Done<void>& done) {
       return give_up(record, done);
     }
     (*claimed)->is_here = true;
-    custodian_.load(*claimed, [done](const Result<void>& /*loaded*/) { done({}); });
+    claimer_.load(*claimed, [done](const Result<void>& /*loaded*/) { done({}); });
   });
 }
 
 // Even if that fails, the sandbox runs no more, and the next check tries again.
 void Reconciler::give_up(const SessionRecord& record, const Done<void>& done) {
   const auto given_up = [this, session = record.id, done](const Result<void>& result) {
-    auto& services = estate_.parts.services;
+    auto& services = context_.node.services;
     if (result) {
       services.log(LogLevel::warning, "Given up: it is no longer this node's", session);
     } else if (result.error().code != Errc::not_found) {
@@ -132,17 +132,17 @@ void Reconciler::give_up(const SessionRecord& record, const Done<void>& done) {
     }
     done({});
   };
-  custody_.give_up(record.uid, estate_.parts.inbox.expect<void>(given_up));
+  local_sessions_.give_up(record.uid, context_.node.inbox.expect<void>(given_up));
 }
 
 void Reconciler::finish(const Result<void>& outcome) {
   checking_ = false;
   listed_.clear();
-  if (outcome && term_ != estate_.standing.latest.term) {
+  if (outcome && term_ != context_.lease.latest.term) {
     return check();
   }
   if (outcome) {
-    estate_.standing.checked_term = term_;
+    context_.lease.checked_term = term_;
   }
   on_checked_(outcome);
 }

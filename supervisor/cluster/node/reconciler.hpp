@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <hutch/supervisor/cluster/node/custodian.hpp>
+#include <hutch/supervisor/cluster/node/session_claimer.hpp>
 
 namespace hutch::cluster {
 
@@ -14,12 +14,13 @@ namespace hutch::cluster {
 /// what it has lost, and registers the sessions that it had before it joined.
 class Reconciler {
  public:
-  /// `on_checked` is called when `Standing::checked_term` has caught up, or could not this time.
-  Reconciler(Estate& estate, Custodian& custodian, Scribe& scribe, Done<void> on_checked)
-      : estate_(estate),
-        custodian_(custodian),
-        scribe_(scribe),
-        custody_(estate.parts.local),
+  /// `on_checked` is called when `LeaseState::checked_term` has caught up, or could not this time.
+  Reconciler(OwnerContext& context, SessionClaimer& claimer, RecordWriter& writer,
+             Done<void> on_checked)
+      : context_(context),
+        claimer_(claimer),
+        writer_(writer),
+        local_sessions_(context.node.local),
         on_checked_(std::move(on_checked)) {}
 
   /// Begins a check, unless one is under way or none is due.
@@ -34,10 +35,10 @@ class Reconciler {
   void give_up(const SessionRecord& record, const Done<void>& done);
   void finish(const Result<void>& outcome);
 
-  Estate& estate_;
-  Custodian& custodian_;
-  Scribe& scribe_;
-  Custody custody_;
+  OwnerContext& context_;
+  SessionClaimer& claimer_;
+  RecordWriter& writer_;
+  LocalSessions local_sessions_;
   Done<void> on_checked_;
 
   bool checking_ = false;

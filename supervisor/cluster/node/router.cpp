@@ -28,7 +28,7 @@ Error hooks_stay_home() {
 void Router::open(Wanted wanted, Done<SandboxRef> done) {
   const auto hint = hint_for(wanted);
   const bool opens = wanted.create.has_value();
-  locate(parts_, neighbours_, std::move(wanted), hint,
+  locate(node_, peer_health_, std::move(wanted), hint,
          [this, opens, done = std::move(done)](Result<Place> place) {
            // A session that waits for its node can be found, so that it can be destroyed.
            if (place && place->waiting && opens) {
@@ -46,7 +46,7 @@ void Router::open(Wanted wanted, Done<SandboxRef> done) {
 
 std::string Router::hint_for(const Wanted& wanted) const {
   if (holdings_.find(wanted)) {
-    return parts_.id;
+    return node_.id;
   }
   auto route = routes_.find(wanted.uid);
   if (const auto uid = uid_of_session_.find(wanted.session);
@@ -91,7 +91,7 @@ void Router::forget_oldest() {
     }
     // CAF holds on to an actor whose handle has been sent to another process.
     if (route.stand_in) {
-      parts_.system.registry().erase(route.stand_in.id());
+      node_.system.registry().erase(route.stand_in.id());
     }
     routes_.erase(uid);
   }
@@ -102,9 +102,9 @@ SandboxRef Router::with_stand_in(SandboxRef sandbox) {
   sandbox.actor = caf::actor_cast<SandboxActor>(route.stand_in);
   if (!sandbox.actor) {
     const auto name = std::make_shared<const Name>(Name{sandbox.uid, sandbox.session});
-    sandbox.actor = make_stand_in(parts_.system, [this, name, slot = parts_.inbox.slot()](
-                                                     caf::message request, auto promise) {
-      slot->post([this, name, request = std::move(request), promise]() mutable {
+    sandbox.actor = make_stand_in(node_.system, [this, name, mailbox = node_.inbox.mailbox()](
+                                                    caf::message request, auto promise) {
+      mailbox->post([this, name, request = std::move(request), promise]() mutable {
         forward(name, {++last_number_, std::move(request), std::move(promise)});
       });
     });
@@ -117,7 +117,7 @@ SandboxRef Router::with_stand_in(SandboxRef sandbox) {
 
 void Router::forward(const NamePtr& name, Call call) {
   auto& route = route_of(*name);
-  if (route.waiting.empty() && (route.remains || neighbours_.is_trusted(route.node))) {
+  if (route.waiting.empty() && (route.remains || peer_health_.is_trusted(route.node))) {
     return send(name, {.node = route.node, .epoch = route.epoch, .remains = route.remains},
                 std::move(call));
   }
@@ -136,7 +136,7 @@ void Router::forward(const NamePtr& name, Call call) {
 
 void Router::look_up(const NamePtr& name, bool abandon) {
   const Wanted wanted{.uid = name->uid, .abandon = abandon};
-  locate(parts_, neighbours_, wanted, hint_for(wanted), [this, name, abandon](Result<Place> place) {
+  locate(node_, peer_health_, wanted, hint_for(wanted), [this, name, abandon](Result<Place> place) {
     if (place && place->waiting) {
       abandon ? on_located(name, Failure{*place->waiting}) : on_waiting(name, *place->waiting);
     } else {
@@ -177,11 +177,11 @@ void Router::on_located(const NamePtr& name, Result<Place> place) {
 
 void Router::send(const NamePtr& name, const Place& place, Call call) {
   if (place.remains) {
-    const auto remains = spawn_remains(parts_.system, context_, place.remains);
+    const auto remains = spawn_tombstone(node_.system, context_, place.remains);
     return call.promise->forward(caf::actor_cast<caf::strong_actor_ptr>(remains),
                                  std::move(call.request));
   }
-  if (place.node != parts_.id && holds_callbacks(call.request)) {
+  if (place.node != node_.id && holds_callbacks(call.request)) {
     return call.promise->refuse(hooks_stay_home());
   }
   const auto answered = [this, name, epoch = place.epoch, call](Result<caf::message> reply) {
@@ -194,17 +194,17 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
                                            : call.promise->refuse(std::move(reply.error()));
     }
-    const auto* offspring = peek<SandboxRef>(*reply);
-    call.promise->deliver(offspring != nullptr ? pack(with_stand_in(*offspring))
-                                               : std::move(*reply));
+    const auto* clone_request = peek<SandboxRef>(*reply);
+    call.promise->deliver(clone_request != nullptr ? pack(with_stand_in(*clone_request))
+                                                   : std::move(*reply));
   };
-  neighbours_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
+  peer_health_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
 }
 
 // The caller waits for it, so that its next request is not told of the loss again.
 void Router::acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then) {
-  neighbours_.ask(route_of(name).node, {Topic::told, name.uid, epoch},
-                  [then = std::move(then)](const auto& /*heard*/) { then(); });
+  peer_health_.ask(route_of(name).node, {Topic::told, name.uid, epoch},
+                   [then = std::move(then)](const auto& /*heard*/) { then(); });
 }
 
 // This alone sends a request again: its node has said that it did not begin it.

@@ -9,8 +9,8 @@
 #include <string>
 #include <unordered_map>
 
-#include <hutch/supervisor/cluster/node/holdings.hpp>
 #include <hutch/supervisor/cluster/node/locator.hpp>
+#include <hutch/supervisor/cluster/node/owned_sessions.hpp>
 #include <hutch/supervisor/cluster/node/stand_in.hpp>
 
 namespace hutch::cluster {
@@ -21,9 +21,9 @@ inline constexpr std::size_t max_routes = 200'000;
 /// Hands out stand-ins for sandboxes, and takes their requests to whichever node serves each.
 class Router {
  public:
-  Router(Parts& parts, std::shared_ptr<ActorContext> context, Neighbours& neighbours,
-         const Holdings& holdings)
-      : parts_(parts), context_(std::move(context)), neighbours_(neighbours), holdings_(holdings) {}
+  Router(NodeContext& node, std::shared_ptr<ActorContext> context, PeerHealth& peer_health,
+         const OwnedSessions& sessions)
+      : node_(node), context_(std::move(context)), peer_health_(peer_health), holdings_(sessions) {}
 
   void open(Wanted wanted, Done<SandboxRef> done);
 
@@ -68,10 +68,10 @@ class Router {
   void acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then);
   void on_referred(const NamePtr& name, std::uint64_t epoch, Call call);
 
-  Parts& parts_;
+  NodeContext& node_;
   std::shared_ptr<ActorContext> context_;
-  Neighbours& neighbours_;
-  const Holdings& holdings_;
+  PeerHealth& peer_health_;
+  const OwnedSessions& holdings_;
   std::unordered_map<std::string, Route> routes_;
   std::unordered_map<std::string, std::string> uid_of_session_;
   std::deque<std::string> oldest_first_;

@@ -15,7 +15,7 @@ bool has_room(const NodeEntry& node, std::uint64_t sessions) {
 
 }  // namespace
 
-Standing Standing::renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const {
+LeaseState LeaseState::renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const {
   if (latest.term == 0) {
     return {renewal, checked_term, now + takeover_time};
   }

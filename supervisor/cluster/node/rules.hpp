@@ -15,7 +15,7 @@
 namespace hutch::cluster {
 
 /// A node's leave to serve.
-struct Standing {
+struct LeaseState {
   Renewal latest{};
   /// The last term in which the node checked what it owns. Between terms, it may have lost any.
   std::uint64_t checked_term = 0;
@@ -25,7 +25,7 @@ struct Standing {
   /// A node that has just started may be the first of many after a power cut, so the others get the
   /// takeover time to come back. If it had lost touch, etcd itself may have been out, and every
   /// lease may have ended. They need not boot then, and get a quarter of it.
-  Standing renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const;
+  LeaseState renewed(const Renewal& renewal, BootTime now, Duration takeover_time) const;
 
   bool serves(BootTime now) const { return latest.term == checked_term && now < latest.deadline; }
 };

@@ -13,15 +13,15 @@ class Nobody final : public SandboxOwner {
   void on_released(std::string /*uid*/) override {}
   void on_left(std::string /*uid*/) override {}
   void on_ended(caf::actor_id /*id*/) override {}
-  void adopt(Offspring /*offspring*/, Done<SandboxRef> done) override {
+  void adopt(CloneRequest /*clone_request*/, Done<SandboxRef> done) override {
     done(fail(Errc::destroyed, "The sandbox was destroyed"));
   }
 };
 
 }  // namespace
 
-SandboxActor spawn_remains(caf::actor_system& system, std::shared_ptr<ActorContext> context,
-                           std::shared_ptr<const SessionRecord> record) {
+SandboxActor spawn_tombstone(caf::actor_system& system, std::shared_ptr<ActorContext> context,
+                             std::shared_ptr<const SessionRecord> record) {
   return spawn_sandbox(system, {.context = std::move(context),
                                 .owner = std::make_shared<Nobody>(),
                                 .record = std::move(record),

@@ -10,8 +10,8 @@
 namespace hutch::cluster {
 
 /// Has the actor of a destroyed sandbox answer requests for it. It ends with its last handle.
-SandboxActor spawn_remains(caf::actor_system& system, std::shared_ptr<ActorContext> context,
-                           std::shared_ptr<const SessionRecord> record);
+SandboxActor spawn_tombstone(caf::actor_system& system, std::shared_ptr<ActorContext> context,
+                             std::shared_ptr<const SessionRecord> record);
 
 /// What a destroyed sandbox is said to support: everything, so that it answers `destroyed`.
 Capabilities capabilities_of_remains();

@@ -36,10 +36,10 @@ Result<caf::message> reply_in(const caf::actor_system& system, const Parcel& par
 
 }  // namespace
 
-Link::Link(LinkContext context)
+PeerLink::PeerLink(LinkContext context)
     : context_(context), framer_([this](Frame frame) { connection_->send(std::move(frame)); }) {}
 
-void Link::connect(std::shared_ptr<TlsStream> stream, const Greeting* greeting) {
+void PeerLink::connect(std::shared_ptr<TlsStream> stream, const Greeting* greeting) {
   if (ended_) {
     return;
   }
@@ -51,13 +51,13 @@ void Link::connect(std::shared_ptr<TlsStream> stream, const Greeting* greeting) 
     };
   };
   connection_.emplace(context_.system, std::move(stream), greeting,
-                      Connection::Events{.on_open = while_alive(&Link::on_open),
-                                         .on_frame = while_alive(&Link::receive),
-                                         .on_other = while_alive(&Link::on_other),
+                      Connection::Events{.on_open = while_alive(&PeerLink::on_open),
+                                         .on_frame = while_alive(&PeerLink::receive),
+                                         .on_other = while_alive(&PeerLink::on_other),
                                          .on_end = [this](const auto& reason) { end(reason); }});
 }
 
-void Link::receive(Frame frame) {
+void PeerLink::receive(Frame frame) {
   auto parcel = framer_.receive(std::move(frame));
   if (!parcel) {
     end(parcel.error().message);
@@ -66,7 +66,7 @@ void Link::receive(Frame frame) {
   }
 }
 
-void Link::beat() {
+void PeerLink::beat() {
   if (ended_) {
     return;
   }
@@ -78,7 +78,7 @@ void Link::beat() {
   }
 }
 
-void Link::end(const std::string& reason, Errc code) {
+void PeerLink::end(const std::string& reason, Errc code) {
   if (!std::exchange(ended_, true)) {
     context_.owner.retire(*this);
     on_end(reason, code);

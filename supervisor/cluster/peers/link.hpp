@@ -22,7 +22,7 @@ inline constexpr int max_missed_heartbeats = 7;
 /// The most requests to one peer that wait for their replies.
 inline constexpr std::size_t max_open_requests = 65536;
 
-class Link;
+class PeerLink;
 class Incoming;
 
 /// What links need of their owner.
@@ -31,7 +31,7 @@ class LinkOwner {
   virtual ~LinkOwner() = default;
 
   /// Lets go of a link that has ended, once the present call has returned.
-  virtual void retire(Link& link) = 0;
+  virtual void retire(PeerLink& link) = 0;
   /// Ends any other link from the same peer.
   virtual void introduce(const Incoming& link) = 0;
   /// Ends the incoming links if this process was held up for so long that their peers gave up.
@@ -48,12 +48,12 @@ struct LinkContext {
 
 /// The requests and replies on one connection, which carries requests one way only. It lives on the
 /// network's thread.
-class Link : public std::enable_shared_from_this<Link> {
+class PeerLink : public std::enable_shared_from_this<PeerLink> {
  public:
-  explicit Link(LinkContext context);
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  virtual ~Link() = default;
+  explicit PeerLink(LinkContext context);
+  PeerLink(const PeerLink&) = delete;
+  PeerLink& operator=(const PeerLink&) = delete;
+  virtual ~PeerLink() = default;
 
   void connect(std::shared_ptr<TlsStream> stream, const Greeting* greeting = nullptr);
 
@@ -89,9 +89,9 @@ class Link : public std::enable_shared_from_this<Link> {
 };
 
 /// This process's requests to one peer.
-class Outgoing final : public Link {
+class Outgoing final : public PeerLink {
  public:
-  Outgoing(LinkContext context, Peer peer) : Link(context), peer_(std::move(peer)) {}
+  Outgoing(LinkContext context, Peer peer) : PeerLink(context), peer_(std::move(peer)) {}
 
   void ask(const std::string& order, std::string request, PeerReply reply);
 
@@ -114,10 +114,10 @@ class Outgoing final : public Link {
 };
 
 /// One peer's requests to this process, or one application's.
-class Incoming final : public Link {
+class Incoming final : public PeerLink {
  public:
   Incoming(LinkContext context, std::string host, SupervisorActor supervisor)
-      : Link(context), host_(std::move(host)), supervisor_(std::move(supervisor)) {}
+      : PeerLink(context), host_(std::move(host)), supervisor_(std::move(supervisor)) {}
 
   /// Empty for an application.
   const std::string& peer() const { return peer_; }

@@ -10,7 +10,7 @@
 #include <hutch/supervisor/cluster/peers/codec.hpp>
 #include <hutch/supervisor/cluster/peers/link.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
-#include <hutch/supervisor/cluster/peers/tls/door.hpp>
+#include <hutch/supervisor/cluster/peers/tls/tls_endpoint.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -41,7 +41,7 @@ class Peers::Network final : private LinkOwner {
         options_(std::move(options)),
         thread_(std::make_shared<NetworkThread>(system)),
         reactor_(std::move(reactor)),
-        door_(*reactor_, std::move(credentials)) {
+        endpoint_(*reactor_, std::move(credentials)) {
     thread_->post([this] {
       block_sigpipe();
       beat();
@@ -55,7 +55,7 @@ class Peers::Network final : private LinkOwner {
       greeting_ = greeting;
       supervisor_ = supervisor;
     });
-    return door_.listen(address, [this](const std::string& host, auto stream) {
+    return endpoint_.listen(address, [this](const std::string& host, auto stream) {
       thread_->post([this, host, stream] { admit(host, stream); });
     });
   }
@@ -83,7 +83,7 @@ class Peers::Network final : private LinkOwner {
       next_beat_.reset();
     });
     reactor_->stop();
-    door_.close();
+    endpoint_.close();
   }
 
  private:
@@ -93,7 +93,7 @@ class Peers::Network final : private LinkOwner {
     auto& link = outgoing_[peer];
     if (!link) {
       link = std::make_shared<Outgoing>(context(), peer);
-      door_.dial(peer.address, [this, weak = std::weak_ptr{link}](auto stream) {
+      endpoint_.dial(peer.address, [this, weak = std::weak_ptr{link}](auto stream) {
         thread_->post([weak, stream] {
           if (const auto dialled = weak.lock(); dialled && stream) {
             dialled->connect(*stream);
@@ -119,8 +119,8 @@ class Peers::Network final : private LinkOwner {
   }
 
   /// A copy, since a link that ends leaves the tables.
-  std::vector<std::shared_ptr<Link>> links() const {
-    std::vector<std::shared_ptr<Link>> all{incoming_.begin(), incoming_.end()};
+  std::vector<std::shared_ptr<PeerLink>> links() const {
+    std::vector<std::shared_ptr<PeerLink>> all{incoming_.begin(), incoming_.end()};
     for (const auto& [peer, link] : outgoing_) {
       all.push_back(link);
     }
@@ -136,7 +136,7 @@ class Peers::Network final : private LinkOwner {
     next_beat_ = reactor_->after(heartbeat_interval, [this] { thread_->post([this] { beat(); }); });
   }
 
-  void retire(Link& link) override {
+  void retire(PeerLink& link) override {
     retired_.push_back(link.shared_from_this());
     std::erase_if(incoming_, [&](const auto& other) { return other.get() == &link; });
     std::erase_if(outgoing_, [&](const auto& entry) { return entry.second.get() == &link; });
@@ -180,14 +180,14 @@ class Peers::Network final : private LinkOwner {
   const PeersOptions options_;
   const std::shared_ptr<NetworkThread> thread_;
   const std::unique_ptr<Reactor> reactor_;
-  Door door_;
+  TlsEndpoint endpoint_;
   std::mutex stopping_;
 
   Greeting greeting_;
   SupervisorActor supervisor_;
   std::map<Peer, std::shared_ptr<Outgoing>> outgoing_;
   std::vector<std::shared_ptr<Incoming>> incoming_;
-  std::vector<std::shared_ptr<Link>> retired_;
+  std::vector<std::shared_ptr<PeerLink>> retired_;
   Reactor::Timer next_beat_;
   Deadline last_beat_{};
   Deadline next_warning_{};

@@ -8,22 +8,22 @@ using namespace hutch::test;
 using namespace std::chrono_literals;
 
 TEST_CASE("a node serves only within its deadline, and once it has checked its lease's term") {
-  CHECK_FALSE(Standing{}.serves(1s));
-  CHECK(Standing{{10s, 2}, 2}.serves(9s));
-  CHECK_FALSE(Standing{{10s, 2}, 2}.serves(10s));
-  CHECK_FALSE(Standing{{10s, 2}, 1}.serves(9s));
+  CHECK_FALSE(LeaseState{}.serves(1s));
+  CHECK(LeaseState{{10s, 2}, 2}.serves(9s));
+  CHECK_FALSE(LeaseState{{10s, 2}, 2}.serves(10s));
+  CHECK_FALSE(LeaseState{{10s, 2}, 1}.serves(9s));
 }
 
 TEST_CASE("a node that had lost touch with etcd waits a while before it takes sessions over") {
-  const Standing standing{{40s, 1}, 1};
-  CHECK(standing.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
-  CHECK(standing.renewed({90s, 1}, 50s, 60s).patient_until == 65s);
-  CHECK(standing.renewed({45s, 2}, 5s, 60s).patient_until == 20s);
+  const LeaseState lease{{40s, 1}, 1};
+  CHECK(lease.renewed({45s, 1}, 5s, 60s).patient_until == 0s);
+  CHECK(lease.renewed({90s, 1}, 50s, 60s).patient_until == 65s);
+  CHECK(lease.renewed({45s, 2}, 5s, 60s).patient_until == 20s);
 }
 
 TEST_CASE(
     "a node that has just started waits the whole takeover time, whatever happens meanwhile") {
-  const auto started = Standing{}.renewed({45s, 1}, 5s, 60s);
+  const auto started = LeaseState{}.renewed({45s, 1}, 5s, 60s);
   CHECK(started.patient_until == 65s);
   CHECK(started.renewed({50s, 1}, 10s, 60s).patient_until == 65s);
   CHECK(started.renewed({50s, 2}, 10s, 60s).patient_until == 65s);

@@ -6,7 +6,7 @@
 
 #include <openssl/ssl.h>
 
-#include <hutch/supervisor/cluster/peers/tls/door.hpp>
+#include <hutch/supervisor/cluster/peers/tls/tls_endpoint.hpp>
 
 #include "application.hpp"
 #include "far_node.hpp"
@@ -130,10 +130,10 @@ TEST_CASE_METHOD(Pair, "silent connections cost no CPU, are bounded, and are clo
   auto hanging = client.ask(far.peer(), "hang");
   REQUIRE(client.reaches(far.peer()));
   std::list<Fd> silent;
-  while (silent.size() <= Door::max_strangers) {
+  while (silent.size() <= TlsEndpoint::max_strangers) {
     silent.push_back(connect_to(far.peer()));
   }
-  CHECK(is_closed_within(silent.front(), Door::handshake_limit / 2));
+  CHECK(is_closed_within(silent.front(), TlsEndpoint::handshake_limit / 2));
   CHECK(server.reaches(far.peer()));
   REQUIRE(::write(silent.back().get(), "\x16\x03", 2) == 2);
   const Stranger trusted{far.peer(), certificates.path()};

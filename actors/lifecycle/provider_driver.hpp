@@ -1,0 +1,70 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include <hutch/actors/lifecycle/id_locks.hpp>
+#include <hutch/providers/provider.hpp>
+
+namespace hutch {
+
+struct Acquired {
+  Connection connection{};
+  StartOutcome outcome = StartOutcome::created;
+  /// The environment that was expected is gone, and nothing was brought up. `create` is next.
+  bool missing = false;
+};
+
+/// A provider, and the order in which the contract has it called. Its calls block. One step at a
+/// time uses it, on whichever pool thread runs that step.
+class ProviderDriver {
+ public:
+  /// `expected` says that an earlier run made the environment.
+  ProviderDriver(std::shared_ptr<Services> services, std::shared_ptr<Provider> provider,
+                 bool expected)
+      : services_(std::move(services)), provider_(std::move(provider)), expected_(expected) {}
+
+  ProviderDriver(const ProviderDriver&) = delete;
+  ProviderDriver& operator=(const ProviderDriver&) = delete;
+  ~ProviderDriver();
+
+  Provider& provider() const { return *provider_; }
+
+  /// Comes before each step. The first waits until the id's last environment is gone, as that of a
+  /// crashed actor is only when its step has returned.
+  Result<void> lock(const Step& step);
+
+  /// Leaves work for the destructor, and so for after the step under way. It may be called
+  /// meanwhile.
+  void run_after_step(std::function<void(ProviderDriver&)> work) { last_work_ = std::move(work); }
+
+  /// Finishes a stop that is owed; then finds, and connects or creates. It sets `creating` before
+  /// it creates, so that the caller knows whose files are there even if that fails.
+  Result<Acquired> acquire(const Step& step, bool& creating);
+  Result<Acquired> create(const Step& step, bool& creating);
+
+  Result<bool> exists(const Step& step);
+
+  Result<void> stop(const Step& step);
+  Result<void> destroy(const Step& step);
+
+  /// Saves the writable tree, pausing meanwhile if `pause` is set.
+  Result<void> save(const Step& step, const std::filesystem::path& directory, bool pause);
+
+  Result<void> restore(const Step& step, const SavedTree& tree);
+
+ private:
+  Result<Acquired> note_connected(Result<Connection> connection, StartOutcome outcome);
+
+  // First, so that it outlives the provider even in a step that outlives the runtime.
+  std::shared_ptr<Services> services_;
+  IdLocks::Lock lock_;
+  std::shared_ptr<Provider> provider_;
+  std::function<void(ProviderDriver&)> last_work_;
+  bool expected_;
+  bool connected_ = false;
+  bool stop_owed_ = false;
+};
+
+}  // namespace hutch

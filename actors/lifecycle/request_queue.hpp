@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include <hutch/actors/lifecycle/lifecycle.hpp>
+
+namespace hutch {
+
+/// The most requests that can wait for one sandbox's steps.
+inline constexpr std::size_t max_waiting_requests = 1024;
+
+/// A request that must take its turn.
+struct QueuedRequest {
+  Intent intent = Intent::use;
+  Terms terms{};
+  /// Is called once the table's action for the intent has been taken, or with why it was not.
+  Done<StartOutcome> done{};
+  /// Whether it fails with `files_lost` while a loss has yet to be reported.
+  bool needs_files = false;
+};
+
+/// The queue in front of a lifecycle. It serves requests in the order they came, one step at a
+/// time.
+class RequestQueue {
+ public:
+  explicit RequestQueue(Lifecycle& lifecycle) : lifecycle_(lifecycle) {}
+
+  /// Queues a caller's request. One from a running hook is served at once.
+  void admit(QueuedRequest request);
+
+  /// Queues a request of the runtime's own, past the bound and past `close`.
+  void enqueue_internal(QueuedRequest request);
+
+  /// Serves requests until one begins an operation.
+  void advance();
+
+  void cancel(std::uint64_t ticket);
+
+  /// Fails every waiting request, but those with the `spared` intent.
+  void refuse_waiting(const Error& reason, std::optional<Intent> spared = {});
+
+  /// Serves nothing but a hook's requests until `reopen` or `close`.
+  void hold() { held_ = true; }
+  bool held() const { return held_; }
+  void reopen();
+
+  /// Fails every waiting and later request but a hook's.
+  void close(const Error& reason);
+  const std::optional<Error>& closed() const { return closed_; }
+
+ private:
+  void serve(QueuedRequest request);
+  void serve_hook(const QueuedRequest& request) const;
+  Done<StartOutcome> after_waking(QueuedRequest request);
+
+  Lifecycle& lifecycle_;
+  std::list<QueuedRequest> waiting_;
+  bool advancing_ = false;
+  bool held_ = false;
+  std::optional<Error> closed_;
+  /// The request that began the operation under way, and its `done` while that is a start.
+  std::uint64_t current_ticket_ = 0;
+  Done<StartOutcome> waking_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,11 @@
+#include <hutch/messages/protocol/state_actor.hpp>
+
+namespace hutch {
+
+std::function<void(std::function<void()>)> Self::chore_sender() const {
+  return [address = actor_->address()](std::function<void()> run) {
+    tell(address, PostedTask{std::move(run)});
+  };
+}
+
+}  // namespace hutch

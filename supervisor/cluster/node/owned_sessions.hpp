@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <hutch/supervisor/cluster/node/node_context.hpp>
+#include <hutch/supervisor/cluster/node/rules.hpp>
+#include <hutch/supervisor/cluster/node/turns.hpp>
+
+namespace hutch::cluster {
+
+/// A session that this node owns.
+struct OwnedSession {
+  /// As etcd last had it.
+  SessionEntry entry{};
+  /// A later record, which has yet to reach etcd.
+  std::shared_ptr<const SessionRecord> unwritten{};
+  bool writing = false;
+  /// How many erasures are under way.
+  std::size_t erasures = 0;
+  /// The revision that an unanswered erasure compares. Until the entry is seen to have changed,
+  /// etcd may yet carry that out, and give the session to another.
+  std::optional<std::int64_t> in_doubt{};
+
+  /// Whether the local supervisor is known to have it.
+  bool is_here = false;
+  /// Its actor is null until it is first asked for.
+  SandboxRef sandbox{};
+  std::vector<Done<void>> awaiting_load{};
+
+  /// A move has it: its requests wait, and its record is not written.
+  bool held = false;
+  /// It is no longer this node's.
+  bool dropped = false;
+
+  const SessionRecord& latest() const { return unwritten ? *unwritten : entry.record; }
+  const std::string& uid() const { return entry.record.uid; }
+  const std::string& session() const { return entry.record.id; }
+  std::uint64_t epoch() const { return entry.record.epoch; }
+
+  /// Whether it is the claim of a clone or a fork that was never built, because etcd answered too
+  /// late or the node died. No other record names its provider before its first node has it.
+  bool is_abandoned() const {
+    return !is_here && epoch() == 1 && !entry.record.provider.empty() && !entry.record.created;
+  }
+};
+
+using OwnedSessionPtr = std::shared_ptr<OwnedSession>;
+
+/// The sessions that this node owns, and for a while those that it has destroyed.
+class OwnedSessions {
+ public:
+  /// `on_dropped` hears of each holding that leaves the table.
+  OwnedSessions(NodeContext& node, std::function<void(const OwnedSession&)> on_dropped)
+      : node_(node), on_dropped_(std::move(on_dropped)) {}
+
+  OwnedSessionPtr with_uid(const std::string& uid) const;
+  OwnedSessionPtr with_session(const std::string& session) const;
+  OwnedSessionPtr find(const Wanted& wanted) const;
+
+  /// By session. None is destroyed.
+  const std::unordered_map<std::string, OwnedSessionPtr>& owned() const { return by_session_; }
+
+  /// Takes in what etcd has just said of a session, and returns its holding if it is this node's.
+  OwnedSessionPtr learn(const std::string& session, std::optional<SessionEntry> entry);
+
+  /// Frees its session. It stays for a minute, for those who have yet to read its output.
+  void mark_destroyed(const OwnedSessionPtr& owned);
+
+  void drop(const OwnedSessionPtr& owned);
+
+ private:
+  void free_session(const OwnedSessionPtr& owned);
+  void sweep();
+
+  NodeContext& node_;
+  std::function<void(const OwnedSession&)> on_dropped_;
+  std::unordered_map<std::string, OwnedSessionPtr> by_uid_;
+  std::unordered_map<std::string, OwnedSessionPtr> by_session_;
+  std::deque<std::pair<Deadline, OwnedSessionPtr>> destroyed_;
+  Alarm sweep_;
+};
+
+/// What the parts of a node that deal in ownership share.
+struct OwnerContext {
+  NodeContext& node;
+  OwnedSessions sessions;
+  Turns turns{node.inbox};
+  LeaseState lease{};
+
+  /// Fails unless the node may serve.
+  Result<void> check_serving() const;
+
+  /// Fails too if the holding is in doubt.
+  Result<void> check_serving(const OwnedSession& owned) const;
+
+  /// Has `then` take etcd's answer in the actor's turn. An answer from before the node's lease was
+  /// last replaced proves nothing, and becomes an error.
+  template <class T>
+  Done<T> within_term(Done<T> then) {
+    return node.inbox.expect<T>(
+        [this, term = lease.latest.term, then = std::move(then)](Result<T> answer) {
+          then(term == lease.latest.term ? std::move(answer) : Failure{fenced()});
+        });
+  }
+
+  Error fenced() const;
+};
+
+}  // namespace hutch::cluster

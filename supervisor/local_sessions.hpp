@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <hutch/actors/registrar.hpp>
+#include <hutch/actors/session_transfer.hpp>
+#include <hutch/messages/protocol/interfaces.hpp>
+
+namespace hutch {
+
+enum class Arrival : std::uint8_t {
+  opened,      ///< It belongs here. A new one's record needs only id, uid, epoch and options.
+  taken_over,  ///< Its node is gone, and any files that it had there are lost.
+  moved,       ///< A drain brings it, with its files.
+};
+
+struct Admission {
+  Arrival arrival = Arrival::opened;
+  /// The record has the epoch that it is to have here. Only a move brings more than a record.
+  SessionTransfer transfer{};
+  /// For a takeover: the checkpoint to start from, if any, and when that was taken.
+  std::string checkpoint{};
+  Time checkpoint_time{};
+};
+
+/// What a cluster's node asks of its own supervisor. No call blocks. Each `done` is called once,
+/// on an actor's thread, and must not block. A uid that is not here is `not_found`.
+class LocalSessions {
+ public:
+  explicit LocalSessions(SupervisorActor local) : local_(std::move(local)) {}
+
+  /// Every session here, loaded or not. It calls no session callback.
+  void list(Done<std::vector<SessionRecord>> done) const;
+
+  /// Builds the sandbox, and is done when its record and files are stored. It does not start it.
+  /// Unless it is moved, one that is here with this uid and epoch is kept, where none counts as 1.
+  /// Whatever else has the session is given up first. A failure leaves nothing, and erases no
+  /// register. But one whose lifetime is over is destroyed, and a destroyed one is `moved_away()`.
+  void admit(Admission admission, Done<SandboxRef> done) const;
+
+  /// Ends its processes without a hook, keeps its files as a superseded checkpoint, and forgets
+  /// it. A provider without checkpoints keeps them where they are. From the outset, and even if
+  /// this fails, the sandbox answers `moved_away()`.
+  void give_up(std::string uid, Done<void> done) const;
+
+  /// Queues later requests, lets commands finish for up to `grace`, stops the sandbox and copies
+  /// its files. Then `resume` or `release` must follow; a failure resumes by itself. Files that
+  /// the provider cannot save are `feature_not_supported`, and nothing is stopped.
+  void hold(std::string uid, Duration grace, Done<SessionTransfer> done) const;
+
+  /// Serves the requests that a hold has queued.
+  void resume(std::string uid, Done<void> done) const;
+
+  /// As `give_up`, but deletes the files. It needs no hold.
+  void release(std::string uid, Done<void> done) const;
+
+ private:
+  SupervisorActor local_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,1 @@
+hutch_test(platform LINK hutch::platform LABELS threads)
