@@ -7,6 +7,9 @@
 namespace hutch {
 namespace {
 
+/// The provider ids that a runtime's drivers are using. `Services::shared` finds it by its type.
+struct ProviderIdQueue : KeyedQueue {};
+
 Result<void> check_wanted(const Step& step) {
   if (step.stop.stop_requested()) {
     return fail(Errc::cancelled, "The start was called off");
@@ -24,7 +27,7 @@ ProviderDriver::~ProviderDriver() {
 
 Result<void> ProviderDriver::lock(const Step& step) {
   if (!lock_) {
-    lock_ = services_->shared<IdLocks>().lock(step.id, step.stop);
+    lock_ = services_->shared<ProviderIdQueue>().wait(step.id, step.stop);
   }
   if (!lock_) {
     return fail(Errc::cancelled, "An earlier step for the id '{}' has not returned", step.id);

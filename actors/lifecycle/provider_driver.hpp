@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include <hutch/actors/lifecycle/id_locks.hpp>
+#include <hutch/platform/keyed_queue.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch {
@@ -31,8 +31,8 @@ class ProviderDriver {
 
   Provider& provider() const { return *provider_; }
 
-  /// Comes before each step. The first waits until the id's last environment is gone, as that of a
-  /// crashed actor is only when its step has returned.
+  /// Takes the provider's id, unless this driver has it already. Call it before each step. It waits
+  /// for the id's previous driver, which outlives a crashed actor until its step has returned.
   Result<void> lock(const Step& step);
 
   /// Leaves work for the destructor, and so for after the step under way. It may be called
@@ -59,7 +59,7 @@ class ProviderDriver {
 
   // First, so that it outlives the provider even in a step that outlives the runtime.
   std::shared_ptr<Services> services_;
-  IdLocks::Lock lock_;
+  KeyedQueue::Turn lock_;
   std::shared_ptr<Provider> provider_;
   std::function<void(ProviderDriver&)> last_work_;
   bool expected_;
