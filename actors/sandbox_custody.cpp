@@ -44,36 +44,40 @@ void SandboxState::handle(sandbox_control::Hold request, const Reply<Ok>& /*repl
     return request.done(fail(Errc::already_exists, "The sandbox is being moved already"));
   }
   hold_ = std::make_shared<sandbox_control::Hold>(std::move(request));
-  const auto on_turn = [this, hold = hold_](Result<StartOutcome> turn) {
-    if (hold != hold_) {
-      turn = hold_ended();
-    } else if (turn && session_.record().created && !can().checkpoints) {
-      turn = unsupported("checkpoints");
+  const auto hold = hold_;
+  tasks_.add(pack_in_turn(hold), [this, hold](Result<SessionTransfer> packed) {
+    if (!packed && hold == hold_) {
+      end_hold();
     }
-    turn ? pack_up(hold) : fail_hold(hold, std::move(turn.error()));
-  };
-  queue_.enqueue_internal({.intent = Intent::adjust, .done = on_turn});
-}
-
-void SandboxState::pack_up(const HoldPtr& hold) {
-  queue_.hold();
-  lifecycle_.pack(hold->grace, [this, hold](Result<Lifecycle::Scratch> tree) {
-    if (hold != hold_) {
-      tree = hold_ended();
-    }
-    if (!tree) {
-      return fail_hold(hold, std::move(tree.error()));
-    }
-    packed_ = true;
-    hold->done(SessionTransfer{session_.record(), session_.overlay(), std::move(*tree)});
+    hold->done(std::move(packed));
   });
 }
 
-void SandboxState::fail_hold(const HoldPtr& hold, Error reason) {
-  if (hold == hold_) {
-    end_hold();
+// A `Resume` or a `Leave` may end the hold during either wait.
+Task<Result<SessionTransfer>> SandboxState::pack_in_turn(HoldPtr hold) {
+  const auto turn = co_await queue_.wait_for_turn(Intent::adjust);
+  if (hold != hold_) {
+    co_return hold_ended();
   }
-  hold->done(Failure{std::move(reason)});
+  if (!turn) {
+    co_return Failure{turn.error()};
+  }
+  if (session_.record().created && !can().checkpoints) {
+    co_return unsupported("checkpoints");
+  }
+  queue_.hold();
+  Later<Result<Lifecycle::Scratch>> packing;
+  lifecycle_.run(packing.setter(), &Lifecycle::pack, hold->grace);
+  auto tree = co_await packing;
+  if (hold != hold_) {
+    co_return hold_ended();
+  }
+  if (!tree) {
+    co_return Failure{tree.error()};
+  }
+  packed_ = true;
+  SessionTransfer transfer{session_.record(), session_.overlay(), std::move(*tree)};
+  co_return transfer;
 }
 
 void SandboxState::end_hold() {
@@ -114,19 +118,21 @@ void SandboxState::handle(sandbox_control::Leave request, const Reply<Ok>& /*rep
       lifecycle_.interrupt({Errc::node_unavailable, "The sandbox has left this node"});
     }
   }
-  const Done<StartOutcome> report = [done = request.done](const Result<StartOutcome>& result) {
-    done(result.map([](StartOutcome /*outcome*/) {}));
-  };
-  const auto on_turn = [this, request, report](const Result<StartOutcome>& turn) {
-    if (turn) {
-      lifecycle_.leave(request.keep_files, request.done);
-    } else if (turn.error().code == Errc::destroyed || turn.error().code == Errc::destroy_failed) {
-      queue_.enqueue_internal({.intent = Intent::destroy, .done = report});
-    } else {
-      report(turn);
-    }
-  };
-  queue_.enqueue_internal({.intent = Intent::adjust, .done = on_turn});
+  tasks_.add(leave_in_turn(request.keep_files), std::move(request.done));
+}
+
+Task<Result<void>> SandboxState::leave_in_turn(bool keep_files) {
+  auto turn = co_await queue_.wait_for_turn(Intent::adjust);
+  if (turn) {
+    Later<Result<void>> left;
+    lifecycle_.run(left.setter(), &Lifecycle::leave, keep_files);
+    co_return co_await left;
+  }
+  // A sandbox whose destroy has begun is destroyed, and keeps no files.
+  if (turn.error().code == Errc::destroyed || turn.error().code == Errc::destroy_failed) {
+    co_return co_await queue_.wait_for_turn(Intent::destroy);
+  }
+  co_return turn;
 }
 
 void SandboxState::on_left() {

@@ -27,7 +27,8 @@ SandboxState::SandboxState(Self self, SandboxArguments arguments)
                [this](Session::Record record) { on_recorded(std::move(record)); }),
       lifecycle_(inbox_, *context_, session_, *this, std::move(definition_.provider)),
       expiry_(
-          inbox_, session_, [this](Done<Deadline> done) { last_active(std::move(done)); },
+          inbox_, session_,
+          [this](Done<Deadline> done) { tasks_.add(last_active(), std::move(done)); },
           [this](ExpiryAction action) { expire(action); }),
       jobs_(inbox_, *context_),
       inquiries_(inbox_, *context_) {
@@ -71,17 +72,20 @@ void SandboxState::handle(request::Stop request, const Reply<Ok>& reply) {
 void SandboxState::handle(request::Destroy request, const Reply<Ok>& reply) {
   const bool from_hook = lifecycle_.runner().is_running_hook(request.terms.hook);
   if (request.force && !from_hook && !queue_.closed() && !queue_.held() && check_alive()) {
-    return lifecycle_.deregister([this, reply](const Result<void>& erased) {
-      erased ? force_destroy(reply) : reply(erased);
-    });
+    return tasks_.add(force_destroy(reply));
   }
   in_turn(Intent::destroy, request.terms, reply, [reply] { reply({}); });
 }
 
-void SandboxState::force_destroy(const Reply<Ok>& reply) {
-  // Either may have come about while the register was asked.
+Task<> SandboxState::force_destroy(Reply<Ok> reply) {
+  if (const auto erased = co_await lifecycle_.deregister(); !erased) {
+    reply(erased);
+    co_return;
+  }
+  // The queue may have closed, or the sandbox ended, while we waited for etcd.
   if (queue_.closed() || !check_alive()) {
-    return in_turn(Intent::destroy, {}, reply, [reply] { reply({}); });
+    in_turn(Intent::destroy, {}, reply, [reply] { reply({}); });
+    co_return;
   }
   queue_.refuse_waiting({Errc::destroyed}, Intent::destroy);
   if (lifecycle_.busy()) {
@@ -90,10 +94,8 @@ void SandboxState::force_destroy(const Reply<Ok>& reply) {
   }
   lifecycle_.interrupt({Errc::cancelled, "A forced destroy cancelled it"});
   lifecycle_.if_still_stuck([this] { lifecycle_.mark_destroyed(); });
-  queue_.enqueue_internal(
-      {.intent = Intent::destroy, .done = [reply](const Result<StartOutcome>& done) {
-         reply(done.map([](StartOutcome /*outcome*/) {}));
-       }});
+  const auto destroyed = co_await queue_.wait_for_turn(Intent::destroy);
+  reply(destroyed);
 }
 
 void SandboxState::handle(request::Cancel request, const Reply<Ok>& reply) {
@@ -107,7 +109,7 @@ void SandboxState::handle(request::Cancel request, const Reply<Ok>& reply) {
 
 void SandboxState::handle(sandbox_control::Prepare request, const Reply<Ok>& /*reply*/) {
   session_.inherit_overlay(std::move(request.overlay));
-  lifecycle_.prepare(std::move(request.tree), std::move(request.done));
+  lifecycle_.run(std::move(request.done), &Lifecycle::prepare, std::move(request.tree));
 }
 
 void SandboxState::handle(sandbox_control::StartExpiryTimers /*request*/,
@@ -160,35 +162,30 @@ void SandboxState::expire(ExpiryAction action) {
                            }});
 }
 
-void SandboxState::last_active(Done<Deadline> done) {
+Task<Result<Deadline>> SandboxState::last_active() {
   if (lifecycle_.busy() || !jobs_.empty()) {
-    return done(Deadline::clock::now());
+    co_return Deadline::clock::now();
   }
   if (!processes_) {
-    return done(Deadline{});
+    co_return Deadline{};
   }
-  const auto on_answer = [this, done = std::move(done)](const Result<Deadline>& last_command) {
-    note_cpu_use([this, done, last_command] {
-      done(last_command.map([this](Deadline time) { return std::max(time, last_cpu_use_); }));
-    });
-  };
-  tell(processes_, process_control::LastActive{inbox_.expect<Deadline>(on_answer)});
-}
+  auto asked = inbox_.wait_for<Deadline>([this](Done<Deadline> done) {
+    tell(processes_, process_control::LastActive{std::move(done)});
+  });
+  const auto last_command = co_await asked;
 
-// Notices processes that have outlived their command, as with `nohup job &`, and are still working.
-void SandboxState::note_cpu_use(std::function<void()> then) {
+  // CPU time shows processes that have outlived their command, as with `nohup job &`.
   const auto* connection = lifecycle_.connection();
-  if (lifecycle_.status() != Status::running || connection == nullptr || !connection->cpu_time) {
-    return then();
+  if (lifecycle_.status() == Status::running && connection != nullptr && connection->cpu_time) {
+    Later<Result<std::chrono::nanoseconds>> measured;
+    inquiries_.add<std::chrono::nanoseconds>(0, connection->cpu_time, measured.setter());
+    const auto cpu_time = co_await measured;
+    // A sandbox that cannot be measured may well be working.
+    if (!cpu_time || std::exchange(cpu_time_, *cpu_time) != *cpu_time) {
+      last_cpu_use_ = Deadline::clock::now();
+    }
   }
-  inquiries_.add<std::chrono::nanoseconds>(
-      0, connection->cpu_time, [this, then = std::move(then)](const auto& cpu_time) {
-        // A sandbox that cannot be measured may well be working.
-        if (!cpu_time || std::exchange(cpu_time_, *cpu_time) != *cpu_time) {
-          last_cpu_use_ = Deadline::clock::now();
-        }
-        then();
-      });
+  co_return last_command.map([this](Deadline time) { return std::max(time, last_cpu_use_); });
 }
 
 // Checkpoints and the network
@@ -198,9 +195,10 @@ void SandboxState::handle(request::Snapshot request, const Reply<SnapshotResult>
     return reply(check_alive().map([] { return SnapshotResult{}; }));
   }
   in_turn(Intent::save, request.terms, reply, [this, reply, name = std::move(request.name)] {
-    lifecycle_.snapshot(name, [reply](const Result<CheckpointInfo>& saved) {
+    const auto answer = [reply](const Result<CheckpointInfo>& saved) {
       reply(saved.map([](const CheckpointInfo& info) { return SnapshotResult{info}; }));
-    });
+    };
+    lifecycle_.run(answer, &Lifecycle::snapshot, name);
   });
 }
 
@@ -209,7 +207,9 @@ void SandboxState::handle(request::Restore request, const Reply<Ok>& reply) {
     return reply(unsupported("checkpoints"));
   }
   in_turn(Intent::adjust, request.terms, reply,
-          [this, reply, name = std::move(request.checkpoint)] { lifecycle_.restore(name, reply); });
+          [this, reply, name = std::move(request.checkpoint)] {
+            lifecycle_.run(reply, &Lifecycle::restore, name);
+          });
 }
 
 void SandboxState::handle(request::Fork request, const Reply<SandboxRef>& reply) {
@@ -218,20 +218,23 @@ void SandboxState::handle(request::Fork request, const Reply<SandboxRef>& reply)
   if (!made) {
     return reply(Failure{std::move(made.error())});
   }
-  in_turn(Intent::save, request.terms, reply, [this, reply, fork = std::move(*made)] {
-    lifecycle_.save_for_fork([this, reply, fork](Result<Lifecycle::Scratch> tree) {
-      if (!tree) {
-        return reply(Failure{std::move(tree.error())});
-      }
-      owner_->adopt({fork.record, fork.definition, std::move(*tree)},
-                    inbox_.expect<SandboxRef>(reply));
-    });
-  });
+  in_turn(Intent::save, request.terms, reply,
+          [this, reply, clone = std::move(*made)] { tasks_.add(fork(clone), reply); });
+}
+
+Task<Result<SandboxRef>> SandboxState::fork(CloneRequest clone) {
+  Later<Result<Lifecycle::Scratch>> saved;
+  lifecycle_.run(saved.setter(), &Lifecycle::save_for_fork);
+  HUTCH_CO_LET(tree, co_await saved);
+  clone.tree = std::move(tree);
+  auto adopted = inbox_.wait_for<SandboxRef>(
+      [&](Done<SandboxRef> done) { owner_->adopt(std::move(clone), std::move(done)); });
+  co_return co_await adopted;
 }
 
 void SandboxState::handle(request::NarrowNetwork request, const Reply<Ok>& reply) {
   in_turn(Intent::adjust, request.terms, reply, [this, reply, allow = std::move(request.allow)] {
-    lifecycle_.narrow_network(allow, reply);
+    lifecycle_.run(reply, &Lifecycle::narrow_network, allow);
   });
 }
 

@@ -11,6 +11,7 @@
 #include <hutch/actors/workspace/job_queue.hpp>
 #include <hutch/actors/workspace/jobs.hpp>
 #include <hutch/messages/protocol/state_actor.hpp>
+#include <hutch/platform/task_set.hpp>
 
 namespace hutch {
 
@@ -184,17 +185,17 @@ class SandboxState final : LifecycleListener {
   Result<void> check_changeable() const;
   Result<CloneRequest> clone_request(std::string session) const;
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
-  void force_destroy(const Reply<Ok>& reply);
+  Task<> force_destroy(Reply<Ok> reply);
+  Task<Result<SandboxRef>> fork(CloneRequest clone);
   void on_recorded(Session::Record record);
   void before_reporting_loss();
   void drop_hooks();
-  void pack_up(const HoldPtr& hold);
-  void fail_hold(const HoldPtr& hold, Error reason);
+  Task<Result<SessionTransfer>> pack_in_turn(HoldPtr hold);
+  Task<Result<void>> leave_in_turn(bool keep_files);
   void end_hold();
   void quit();
   void expire(ExpiryAction action);
-  void last_active(Done<Deadline> done);
-  void note_cpu_use(std::function<void()> then);
+  Task<Result<Deadline>> last_active();
 
   Self self_;
   std::shared_ptr<ActorContext> context_;
@@ -226,6 +227,8 @@ class SandboxState final : LifecycleListener {
   Alarm idleness_poll_;
   bool departed_ = false;
   bool retiring_ = false;
+
+  TaskSet tasks_;
 };
 
 }  // namespace hutch

@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/lifecycle.hpp>
 #include <hutch/storage/checkpoint_store.hpp>
@@ -19,27 +21,26 @@ Result<void> check_fits(const CheckpointInfo& checkpoint, const ProviderInfo& pr
   return {};
 }
 
+Failure seeding_cut_short() {
+  return fail(Errc::cancelled, "The seeding was cut short");
+}
+
 }  // namespace
 
 template <class T>
-void Lifecycle::save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job,
-                     Done<T> done) {
-  quieten([this, job = std::move(job), finish = begin(std::move(done))](Result<void> quiet) {
-    if (!quiet) {
-      return finish(Failure{std::move(quiet.error())});
-    }
-    const bool pause = status_ == Status::running && session_.provider().capabilities.pause;
-    if (pause) {
-      listener_.on_paused(true);
-    }
-    step<T>([job, pause](auto& driver, auto& step) { return job(driver, step, pause); },
-            [this, finish, pause](Result<T> saved) {
-              if (pause) {
-                listener_.on_paused(false);
-              }
-              finish(std::move(saved));
-            });
-  });
+Task<Result<T>> Lifecycle::save(
+    std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job) {
+  HUTCH_AWAIT(wait_for_file_operations());
+  const bool pause = status_ == Status::running && session_.provider().capabilities.pause;
+  if (pause) {
+    listener_.on_paused(true);
+  }
+  const auto bound = [job, pause](auto& driver, auto& step) { return job(driver, step, pause); };
+  auto saved = co_await step<T>(bound);
+  if (pause) {
+    listener_.on_paused(false);
+  }
+  co_return saved;
 }
 
 CheckpointInfo Lifecycle::describe_checkpoint(std::string name) const {
@@ -54,25 +55,21 @@ CheckpointInfo Lifecycle::describe_checkpoint(std::string name) const {
           .epoch = record.epoch};
 }
 
-void Lifecycle::snapshot(std::string name, Done<CheckpointInfo> done) {
+Task<Result<CheckpointInfo>> Lifecycle::snapshot(std::string name) {
   const auto info = describe_checkpoint(name.empty() ? make_uid() : std::move(name));
-  save<CheckpointInfo>(
-      [info](ProviderDriver& driver, const Step& step, bool pause) {
-        return step.services.checkpoints().create(
-            info, [&](const auto& directory) { return driver.save(step, directory, pause); });
-      },
-      std::move(done));
+  return save<CheckpointInfo>([info](ProviderDriver& driver, const Step& step, bool pause) {
+    return step.services.checkpoints().create(
+        info, [&](const auto& directory) { return driver.save(step, directory, pause); });
+  });
 }
 
-void Lifecycle::save_for_fork(Done<Scratch> done) {
-  save<Scratch>(
-      [services = context_.services](ProviderDriver& driver, const Step& step,
-                                     bool pause) -> Result<Scratch> {
-        HUTCH_LET(scratch, step.services.state().scratch());
-        HUTCH_TRY(driver.save(step, scratch->path(), pause));
-        return drop_on_pool(services, std::move(scratch));
-      },
-      std::move(done));
+Task<Result<Lifecycle::Scratch>> Lifecycle::save_for_fork() {
+  return save<Scratch>([services = context_.services](ProviderDriver& driver, const Step& step,
+                                                      bool pause) -> Result<Scratch> {
+    HUTCH_LET(scratch, step.services.state().scratch());
+    HUTCH_TRY(driver.save(step, scratch->path(), pause));
+    return drop_on_pool(services, std::move(scratch));
+  });
 }
 
 Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
@@ -84,99 +81,90 @@ Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name)
   };
 }
 
-// The checkpoint is looked up first, so that a wrong name ends no process.
-void Lifecycle::restore(std::string checkpoint, Done<void> done) {
-  const auto finish = begin(std::move(done));
-  step<Held>(hold_checkpoint(std::move(checkpoint)), [this, finish](Result<Held> held) {
-    if (!held || runner_.was_cut()) {
-      return finish(held.map([](const Held& /*held*/) {}));
-    }
-    const auto put_back = [this, finish, held = *held](const Result<void>& stopped) {
-      // After a cut, the caller has been told that the restore failed.
-      if (!stopped || runner_.was_cut()) {
-        return finish(stopped);
-      }
-      step<void>(
-          [held](auto& driver, auto& step) {
-            return driver.restore(step, {.directory = held->directory});
-          },
-          [this, finish](const Result<void>& restored) {
-            if (!restored) {
-              return finish(restored);
-            }
-            // The sandbox now holds what the caller asked for, whatever was lost before.
-            session_.clear_loss();
-            note_restored(finish);
-          });
-    };
-    decide(condition(), Intent::stop, true) == Action::none ? put_back({}) : shut_down(put_back);
-  });
-}
-
-void Lifecycle::note_restored(Done<void> then) {
-  register_files([this, then = std::move(then)](const Result<void>& registered) {
-    if (!registered) {
-      return then(registered);
-    }
-    session_.update(
-        [](SessionRecord& record) {
-          record.created = true;
-          record.options.checkpoint.clear();
-        },
-        then);
-  });
-}
-
-void Lifecycle::prepare(Scratch tree, Done<void> done) {
-  const Done<void> finish = [this, end = begin(std::move(done))](const Result<void>& prepared) {
-    if (!prepared) {
-      status_ = Status::destroyed;
-      session_.erase(ignore_result);
-      listener_.on_destroyed();
-      release();
-    }
-    end(prepared);
-  };
-  const auto& checkpoint = session_.record().options.checkpoint;
-  if (!tree && checkpoint.empty()) {
-    return session_.update([](SessionRecord& /*record*/) {}, finish);
+// Once a step has been cut short, the caller has been told that the restore failed, so it ends.
+Task<Result<void>> Lifecycle::restore(std::string checkpoint) {
+  // The checkpoint is looked up first, so that a wrong name ends no process.
+  HUTCH_AWAIT_LET(held, step<Held>(hold_checkpoint(std::move(checkpoint))));
+  if (!runner_.was_cut() && decide(condition(), Intent::stop, true) != Action::none) {
+    HUTCH_AWAIT(stop());
   }
-  const auto look = [hold = tree ? nullptr : hold_checkpoint(checkpoint)](
-                        ProviderDriver& driver, const Step& step) -> Result<Held> {
+  if (runner_.was_cut()) {
+    co_return {};
+  }
+  HUTCH_AWAIT(step<void>([source = std::move(held)](ProviderDriver& driver, const Step& step) {
+    return driver.restore(step, {.directory = source->directory});
+  }));
+  // The sandbox now holds what the caller asked for, whatever was lost before.
+  session_.clear_loss();
+  co_return co_await note_restored();
+}
+
+Task<Result<void>> Lifecycle::note_restored() {
+  HUTCH_AWAIT(register_files());
+  auto stored = update_record([](SessionRecord& record) {
+    record.created = true;
+    record.options.checkpoint.clear();
+  });
+  co_return co_await stored;
+}
+
+Task<Result<void>> Lifecycle::prepare(Scratch tree) {
+  Result<void> prepared;
+  if (tree || !session_.record().options.checkpoint.empty()) {
+    prepared = co_await seed(std::move(tree));
+  } else {
+    auto stored = update_record([](SessionRecord& /*record*/) {});
+    prepared = co_await stored;
+  }
+  if (!prepared) {
+    status_ = Status::destroyed;
+    session_.erase(ignore_result);
+    listener_.on_destroyed();
+    release();
+  }
+  co_return prepared;
+}
+
+// Gives a new sandbox the files of `tree`, or without one those of its record's checkpoint.
+Task<Result<void>> Lifecycle::seed(Scratch tree) {
+  StepJob<Held> hold;
+  if (!tree) {
+    hold = hold_checkpoint(session_.record().options.checkpoint);
+  }
+  const auto look = [hold](ProviderDriver& driver, const Step& step) -> Result<Held> {
     HUTCH_LET(found, driver.provider().find(step));
     if (found) {
       return fail(Errc::already_exists, "There are files under the id '{}' already", step.id);
     }
     return hold ? hold(driver, step) : nullptr;
   };
-  step<Held>(look, [this, tree = std::move(tree), finish](Result<Held> held) {
-    if (runner_.was_cut()) {
-      held = fail(Errc::cancelled, "The seeding was cut short");
-    }
-    held ? seed(tree, std::move(*held), finish) : finish(Failure{std::move(held.error())});
-  });
-}
+  auto held = co_await step<Held>(look);
+  if (runner_.was_cut()) {
+    co_return seeding_cut_short();
+  }
+  if (!held) {
+    co_return Failure{held.error()};
+  }
 
-// The session is stored as doomed until its files are whole, so a crash leaves none half-made.
-void Lifecycle::seed(Scratch tree, Held checkpoint, Done<void> then) {
-  const auto job = [tree, checkpoint](ProviderDriver& driver, const Step& step) {
-    return driver.restore(step, {.directory = tree ? tree->path() : checkpoint->directory,
-                                 .disposable = tree != nullptr});
+  // The session is stored as due for destruction until its files are whole, so that a crash leaves
+  // no sandbox half-made.
+  std::ignore = co_await write_journal(&Session::store_as_due);
+  auto copy = [files = std::move(tree), checkpoint = std::move(*held)](ProviderDriver& driver,
+                                                                       const Step& step) {
+    return driver.restore(step, {.directory = files ? files->path() : checkpoint->directory,
+                                 .disposable = files != nullptr});
   };
-  const auto undo_if_failed = [this, then = std::move(then)](const Result<void>& result) {
-    if (result) {
-      return then({});
-    }
-    step<void>(&ProviderDriver::destroy, [then, result](const auto& /*removed*/) { then(result); });
-  };
-  session_.store_as_due([this, job, undo_if_failed](const Result<void>& /*doomed*/) {
-    step<void>(job, [this, undo_if_failed](Result<void> seeded) {
-      if (runner_.was_cut()) {
-        seeded = fail(Errc::cancelled, "The seeding was cut short");
-      }
-      seeded ? note_restored(undo_if_failed) : undo_if_failed(seeded);
-    });
-  });
+  auto seeded = co_await step<void>(std::move(copy));
+  if (runner_.was_cut()) {
+    seeded = seeding_cut_short();
+  }
+  if (seeded) {
+    seeded = co_await note_restored();
+  }
+  if (!seeded) {
+    std::ignore = co_await step<void>(&ProviderDriver::destroy);
+  }
+  co_return seeded;
 }
 
 }  // namespace hutch

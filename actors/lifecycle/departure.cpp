@@ -16,8 +16,17 @@ Result<void> keep_as(const CheckpointInfo& info, ProviderDriver& driver, const S
 
 }  // namespace
 
-void Lifecycle::pack(Duration grace, Done<Scratch> done) {
-  const auto finish = begin(std::move(done));
+Task<Result<Lifecycle::Scratch>> Lifecycle::pack(Duration grace) {
+  HUTCH_AWAIT(runner_.wait(grace, [&](StepRunner::Wake wake) {
+    listener_.when_idle(deadline_after(grace), std::move(wake));
+  }));
+  HUTCH_AWAIT(wait_for_file_operations());
+  if (status_ != Status::pending && decide(condition(), Intent::stop, true) != Action::none) {
+    // A hook that fails does not keep the sandbox here, so it is the status that counts.
+    if (const auto stopped = co_await stop(); status_ != Status::stopped) {
+      co_return Failure{stopped.error()};
+    }
+  }
   // Without files the record still says `created`, so the next node reports them as lost.
   const auto copy = [services = context_.services](ProviderDriver& driver,
                                                    const Step& step) -> Result<Scratch> {
@@ -29,29 +38,13 @@ void Lifecycle::pack(Duration grace, Done<Scratch> done) {
     HUTCH_TRY(driver.save(step, scratch->path(), false));
     return drop_on_pool(services, std::move(scratch));
   };
-  const auto on_stopped = [this, finish, copy](const Result<void>& stopped) {
-    // A hook that fails does not keep the sandbox here.
-    status_ == Status::stopped ? step<Scratch>(copy, finish) : finish(Failure{stopped.error()});
-  };
-  const auto on_quiet = [this, finish, copy, on_stopped](const Result<void>& quiet) {
-    if (!quiet) {
-      return finish(Failure{quiet.error()});
-    }
-    const bool down =
-        status_ == Status::pending || decide(condition(), Intent::stop, true) == Action::none;
-    down ? step<Scratch>(copy, finish) : shut_down(on_stopped);
-  };
-  const auto on_idle = [this, on_quiet](const Result<void>& idle) {
-    idle ? quieten(on_quiet) : on_quiet(idle);
-  };
-  listener_.when_idle(deadline_after(grace), runner_.wait(grace, on_idle));
+  co_return co_await step<Scratch>(copy);
 }
 
-void Lifecycle::leave(bool keep_files, Done<void> done) {
+Task<Result<void>> Lifecycle::leave(bool keep_files) {
   if (!driver_) {
-    return done({});
+    co_return {};
   }
-  const auto finish = begin(std::move(done));
   session_.seal();
   status_ = Status::stopping;
   auto info = describe_checkpoint("superseded-" + make_uid());
@@ -67,21 +60,17 @@ void Lifecycle::leave(bool keep_files, Done<void> done) {
     }
     return driver.destroy(step);
   };
-  tear_down(job, [this, finish](const Result<void>& removed) {
-    status_ = removed ? Status::stopped : Status::error;
-    if (!removed) {
-      log(LogLevel::error, "Leaving the node failed: " + removed.error().message);
-      return finish(removed);
-    }
-    session_.erase([this, finish](const Result<void>& erased) {
-      if (erased) {
-        log(LogLevel::info, "Left the node");
-        drop_driver();
-        listener_.on_left();
-      }
-      finish(erased);
-    });
-  });
+  if (auto removed = co_await tear_down(job); !removed) {
+    status_ = Status::error;
+    log(LogLevel::error, "Leaving the node failed: " + removed.error().message);
+    co_return removed;
+  }
+  status_ = Status::stopped;
+  HUTCH_AWAIT(write_journal(&Session::erase));
+  log(LogLevel::info, "Left the node");
+  drop_driver();
+  listener_.on_left();
+  co_return {};
 }
 
 }  // namespace hutch

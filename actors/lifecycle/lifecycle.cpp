@@ -48,37 +48,48 @@ Condition Lifecycle::condition() const {
           .inherited = inherited_};
 }
 
-void Lifecycle::narrow_network(std::optional<HostRules> allow, Done<void> done) {
-  if (auto allowed = session_.check_narrowing(allow); !allowed) {
-    return done(std::move(allowed));
+Task<Result<void>> Lifecycle::narrow_network(std::optional<HostRules> allow) {
+  HUTCH_CO_TRY(session_.check_narrowing(allow));
+  if (connection_ && connection_->egress) {
+    HUTCH_AWAIT(step<void>([egress = connection_->egress, allow](auto& /*driver*/, auto& /*step*/) {
+      return egress->narrow(allow);
+    }));
   }
-  const auto finish = begin(std::move(done));
-  const auto store = [this, finish, allow](Result<void> applied) {
-    applied ? session_.update([&](SessionRecord& record) { record.options.allow = allow; }, finish)
-            : finish(std::move(applied));
-  };
-  if (!connection_ || !connection_->egress) {
-    return store({});
-  }
-  step<void>([egress = connection_->egress, allow](
-                 auto& /*driver*/, auto& /*step*/) { return egress->narrow(allow); },
-             store);
+  HUTCH_AWAIT(update_record([&](SessionRecord& record) { record.options.allow = allow; }));
+  co_return {};
 }
 
 // What every operation shares
 
-void Lifecycle::run_hook(HookKind kind, HookCall call, Done<void> then) {
+Task<Result<void>> Lifecycle::run_hook(HookKind kind, StartOutcome outcome) {
   auto hook = listener_.hook(kind);
   if (!hook) {
-    return then({});
+    co_return {};
   }
-  runner_.hook(std::move(hook), std::move(call),
-               [this, kind, then = std::move(then)](const Result<void>& result) {
-                 then(result.map_error([&](const Error& cause) {
-                   log(LogLevel::warning, failure_text(kind));
-                   return caused_by(Errc::hook_failed, failure_text(kind), cause);
-                 }));
-               });
+  const bool replaced = kind == HookKind::on_start && session_.record().replaced_for_hook;
+  auto call = runner_.hook(std::move(hook), {.outcome = outcome, .replaced = replaced});
+  if (const auto hooked = co_await call; !hooked) {
+    log(LogLevel::warning, failure_text(kind));
+    co_return Failure{caused_by(Errc::hook_failed, failure_text(kind), hooked.error())};
+  }
+  co_return {};
+}
+
+Later<Result<void>> Lifecycle::update_record(const std::function<void(SessionRecord&)>& edit) {
+  Later<Result<void>> stored;
+  session_.update(edit, stored.setter());
+  return stored;
+}
+
+Later<Result<void>> Lifecycle::write_journal(void (Session::*write)(Done<void>)) {
+  Later<Result<void>> written;
+  (session_.*write)(written.setter());
+  return written;
+}
+
+Later<Result<void>> Lifecycle::wait_for_file_operations() {
+  return runner_.wait(context_.step_timeout,
+                      [this](StepRunner::Wake wake) { listener_.when_quiet(std::move(wake)); });
 }
 
 Step Lifecycle::make_step() {
@@ -100,7 +111,7 @@ bool Lifecycle::end_operation() {
 void Lifecycle::settle() {
   if (loss_ && !busy_) {
     status_ = Status::error;
-    tear_down(&ProviderDriver::stop, begin<void>(ignore_result));
+    run(ignore_result, &Lifecycle::tear_down, &ProviderDriver::stop);
   }
   listener_.on_settled();
 }

@@ -5,12 +5,16 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 
 #include <hutch/actors/lifecycle/provider_driver.hpp>
 #include <hutch/actors/lifecycle/step_runner.hpp>
 #include <hutch/actors/lifecycle/table.hpp>
 #include <hutch/actors/session.hpp>
+#include <hutch/platform/task_set.hpp>
 
 namespace hutch {
 
@@ -27,7 +31,8 @@ class LifecycleListener {
   /// The installed hook, or an empty function.
   virtual StepRunner::BoundHook hook(HookKind kind) = 0;
 
-  /// A run begins, is about to be torn down, and is over.
+  /// A run lasts from a start to the next teardown or loss. These say that one has begun, is about
+  /// to be torn down, and is over.
   virtual void on_connected(const Connection& connection) = 0;
   virtual void on_ending() = 0;
   virtual void on_ended(const Error& reason) = 0;
@@ -68,7 +73,7 @@ class Lifecycle {
   Condition condition() const;
   bool busy() const { return busy_; }
 
-  /// Whether a cluster's register knows the session.
+  /// Whether a cluster keeps a record of the session in etcd.
   bool is_registered() const { return context_.registrar && session_.record().epoch != 0; }
 
   /// As `Session::check_no_loss`, but a destroy that has been tried makes the loss irrelevant.
@@ -83,42 +88,61 @@ class Lifecycle {
   const StepRunner& runner() const { return runner_; }
   Provider& provider() const { return driver_->provider(); }
 
-  // The actions of the table (starting.cpp, teardown.cpp)
+  /// Runs one of the operations below, and is `busy` until it ends. If one of its steps is cut
+  /// short, `done` gets the reason at once, and the operation goes on when that step returns.
+  template <class T, class... Parameters, class... Arguments>
+  void run(std::type_identity_t<Done<T>> done,
+           Task<Result<T>> (Lifecycle::*operation)(Parameters...), Arguments... arguments) {
+    busy_ = true;
+    refuse_ = [done](Error reason) { done(Failure{std::move(reason)}); };
+    tasks_->add((this->*operation)(std::move(arguments)...),
+                [this, done = std::move(done)](Result<T> result) {
+                  const bool unanswered = end_operation();
+                  if (unanswered) {
+                    done(std::move(result));
+                  }
+                  settle();
+                });
+  }
 
-  void acquire(Done<StartOutcome> done);
-  void resume(Done<void> done);
-  void pause(Done<void> done);
-  void stop(Done<void> done);
-  void destroy(Done<void> done);
+  // The operations, which only `run` may begin. Each name below is the file that defines them.
 
-  /// Has the cluster's register, if there is one, erase the session. A destroy begins with this.
-  void deregister(Done<void> done);
+  // starting.cpp
+  Task<Result<StartOutcome>> start();
+  Task<Result<void>> pause();
+  Task<Result<void>> resume();
+
+  // teardown.cpp
+  Task<Result<void>> stop();
+  Task<Result<void>> destroy();
+
+  // checkpoints.cpp
+  Task<Result<CheckpointInfo>> snapshot(std::string name);
+  Task<Result<Scratch>> save_for_fork();
+  Task<Result<void>> restore(std::string checkpoint);
+  /// A new session's first operation: seeds it from `tree` or from the checkpoint that its record
+  /// names, if either, and stores the record. A failure destroys the sandbox.
+  Task<Result<void>> prepare(Scratch tree);
+
+  // departure.cpp
+  /// Lets commands finish for up to `grace`, stops, and saves the files if there are any.
+  Task<Result<Scratch>> pack(Duration grace);
+  /// Stops without a hook, and removes the environment and the record. No step may follow.
+  Task<Result<void>> leave(bool keep_files);
+
+  // lifecycle.cpp
+  Task<Result<void>> narrow_network(std::optional<HostRules> allow);
+
+  // The rest are no operations, and can be called while one is under way.
+
+  /// Erases the session's record in etcd, if it has one. Every destroy begins with this.
+  Task<Result<void>> deregister();
 
   /// Declares the sandbox destroyed in spite of a stuck step, and destroys it once that returns.
   void mark_destroyed();
 
-  /// For an actor that is about to end: a step that is stuck is followed by the teardown.
+  /// Has the teardown follow a stuck step on its thread. It is for an actor that is about to end.
   void abandon();
-
-  // Leaving for another node (departure.cpp)
-
-  /// Lets commands finish for up to `grace`, stops, and saves the files if there are any.
-  void pack(Duration grace, Done<Scratch> done);
-
-  /// Stops without a hook, and removes the environment and the record. No step may follow.
-  void leave(bool keep_files, Done<void> done);
-
-  // Checkpoints (checkpoints.cpp)
-
-  void snapshot(std::string name, Done<CheckpointInfo> done);
-  void save_for_fork(Done<Scratch> done);
-  void restore(std::string checkpoint, Done<void> done);
-
-  /// A new session's first operation: seeds it from `tree` or from the checkpoint that its record
-  /// names, if either, and stores the record. A failure destroys the sandbox.
-  void prepare(Scratch tree, Done<void> done);
-
-  void narrow_network(std::optional<HostRules> allow, Done<void> done);
 
   /// Ends the current run, if there is one, as if it had died by itself.
   void report_lost(const std::string& reason);
@@ -135,64 +159,47 @@ class Lifecycle {
   template <class T>
   using StepJob = std::function<Result<T>(ProviderDriver&, const Step&)>;
 
-  /// Begins an operation, and returns what ends it. An overrun may answer `done` before that.
   template <class T>
-  Done<T> begin(Done<T> done) {
-    busy_ = true;
-    refuse_ = [done](Error reason) { done(Failure{std::move(reason)}); };
-    return [this, done](Result<T> result) {
-      const bool unanswered = end_operation();
-      if (unanswered) {
-        done(std::move(result));
-      }
-      settle();
-    };
-  }
-
-  template <class T>
-  void step(StepJob<T> job, Done<T> then) {
+  Later<Result<T>> step(StepJob<T> job) {
     touched_ = true;
-    runner_.step<T>(
-        make_step(),
-        [driver = driver_, job = std::move(job)](const Step& step) -> Result<T> {
-          HUTCH_TRY(driver->lock(step));
-          return job(*driver, step);
-        },
-        std::move(then));
+    return runner_.step<T>(make_step(),
+                           [driver = driver_, job = std::move(job)](const Step& step) -> Result<T> {
+                             HUTCH_TRY(driver->lock(step));
+                             return job(*driver, step);
+                           });
   }
 
+  Step make_step();
+  Task<Result<void>> run_hook(HookKind kind, StartOutcome outcome = StartOutcome::connected);
+  Later<Result<void>> update_record(const std::function<void(SessionRecord&)>& edit);
+  Later<Result<void>> write_journal(void (Session::*write)(Done<void>));
+  Later<Result<void>> wait_for_file_operations();
   bool end_operation();
   void settle();
-  Step make_step();
   void on_overrun(Error reason);
   void watch_stuck_step();
   void on_lost(std::uint64_t run, const std::string& reason);
-
-  void register_files(Done<void> then);
-  void bring_up(const Done<StartOutcome>& finish, bool known_missing);
-  void replace(const Done<StartOutcome>& finish);
-  Done<void> bring_up_after(Duration limit, const Done<StartOutcome>& finish, bool known_missing);
-  void on_acquired(Acquired acquired, const Done<StartOutcome>& finish);
-  void fail_start(Error reason, const Done<StartOutcome>& finish,
-                  StepJob<void> undo = &ProviderDriver::stop);
-  void run_hook(HookKind kind, HookCall call, Done<void> then);
-  void shut_down(Done<void> then);
-  void tear_down(StepJob<void> job, Done<void> then);
-  void destroy_deregistered(const Done<void>& finish);
-  void remove_for_good(Done<void> then);
-  void remove_marked_destroyed(std::size_t attempt);
-  void disconnect(const Error& reason);
-  void quieten(Done<void> then);
-  void release();
-  void drop_driver();
   void log(LogLevel level, std::string_view message) const;
 
+  Task<Result<void>> register_files();
+  Later<Result<void>> wait_before_start();
+  Later<Result<void>> store_loss();
+  Task<Result<Acquired>> acquire(bool known_missing);
+  Task<Failure> fail_start(Error reason, bool destroy_files = false);
+
+  Task<Result<void>> tear_down(StepJob<void> job);
+  Task<Result<void>> remove_for_good();
+  Task<> remove_after_stuck_step();
+  void disconnect(const Error& reason);
+  void release();
+  void drop_driver();
+
   template <class T>
-  void save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job, Done<T> done);
+  Task<Result<T>> save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job);
   CheckpointInfo describe_checkpoint(std::string name) const;
   StepJob<Held> hold_checkpoint(std::string name) const;
-  void seed(Scratch tree, Held checkpoint, Done<void> then);
-  void note_restored(Done<void> then);
+  Task<Result<void>> seed(Scratch tree);
+  Task<Result<void>> note_restored();
 
   Inbox& inbox_;
   ActorContext& context_;
@@ -208,10 +215,12 @@ class Lifecycle {
   bool destroy_failed_ = false;
   bool destroy_hook_ran_ = false;
   bool deregistered_ = false;
-  /// While a start's step is out: whether it has begun to create. Read it only after that step.
+  /// Is set while a start's step runs, and says whether that has begun to create the environment.
+  /// The step's thread writes the value, so read it only after the step has returned.
   std::shared_ptr<bool> creating_;
 
   bool busy_ = false;
+  /// Fails the request that began the operation. It is empty once that has been answered.
   std::function<void(Error)> refuse_;
   Alarm stuck_alarm_;
 
@@ -221,6 +230,9 @@ class Lifecycle {
   std::optional<Error> loss_;
   std::size_t losses_ = 0;
   Deadline next_start_{};
+
+  /// Owns the operation under way. It is never empty, and is replaced to drop that operation.
+  std::optional<TaskSet> tasks_{std::in_place};
 };
 
 }  // namespace hutch

@@ -51,6 +51,14 @@ void RequestQueue::enqueue_internal(QueuedRequest request) {
   advance();
 }
 
+Later<Result<void>> RequestQueue::wait_for_turn(Intent intent) {
+  Later<Result<void>> turn;
+  enqueue_internal({.intent = intent, .done = [give = turn.setter()](const auto& served) {
+                      give(served.map([](StartOutcome /*outcome*/) {}));
+                    }});
+  return turn;
+}
+
 void RequestQueue::advance() {
   if (std::exchange(advancing_, true)) {
     return;
@@ -73,15 +81,15 @@ void RequestQueue::serve(QueuedRequest request) {
     case Action::none:
       return request.done(StartOutcome::connected);
     case Action::acquire:
-      return lifecycle_.acquire(after_waking(std::move(request)));
+      return lifecycle_.run(after_waking(std::move(request)), &Lifecycle::start);
     case Action::resume:
-      return lifecycle_.resume(as_connected(after_waking(std::move(request))));
+      return lifecycle_.run(as_connected(after_waking(std::move(request))), &Lifecycle::resume);
     case Action::pause:
-      return lifecycle_.pause(as_connected(std::move(request.done)));
+      return lifecycle_.run(as_connected(std::move(request.done)), &Lifecycle::pause);
     case Action::stop:
-      return lifecycle_.stop(as_connected(std::move(request.done)));
+      return lifecycle_.run(as_connected(std::move(request.done)), &Lifecycle::stop);
     case Action::destroy:
-      return lifecycle_.destroy(as_connected(std::move(request.done)));
+      return lifecycle_.run(as_connected(std::move(request.done)), &Lifecycle::destroy);
     case Action::refuse_not_ready:
       return request.done(fail(Errc::not_ready, "The sandbox is not running: its status is '{}'",
                                to_string(lifecycle_.status())));

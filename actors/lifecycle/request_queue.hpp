@@ -35,6 +35,10 @@ class RequestQueue {
   /// Queues a request of the runtime's own, past the bound and past `close`.
   void enqueue_internal(QueuedRequest request);
 
+  /// As `enqueue_internal`, for a coroutine. The turn lasts only until the coroutine next waits,
+  /// unless it has begun an operation or called `hold` by then.
+  Later<Result<void>> wait_for_turn(Intent intent);
+
   /// Serves requests until one begins an operation.
   void advance();
 

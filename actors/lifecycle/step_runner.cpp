@@ -36,12 +36,13 @@ Deadline StepRunner::begin_step() {
   return deadline_after(context_.step_timeout);
 }
 
-void StepRunner::hook(BoundHook hook, HookCall call, Done<void> then) {
+Later<Result<void>> StepRunner::hook(BoundHook hook, HookCall call) {
   current_pass_ = ++phase_;
   call.pass = current_pass_;
-  const Done<void> returned = [this, then = std::move(then)](Result<void> result) {
+  Later<Result<void>> later;
+  const Done<void> returned = [this, give = later.setter()](Result<void> result) {
     end_phase();
-    then(std::move(result));
+    give(std::move(result));
   };
   begin_phase("The hook", [this, returned](const Error& reason) {
     if (revoked_.size() == max_revoked_passes) {
@@ -55,19 +56,31 @@ void StepRunner::hook(BoundHook hook, HookCall call, Done<void> then) {
     return hook(call);
   };
   pool_job_ = std::make_unique<PoolJob>(inbox_, context_.hooks, "The hook", bound, returned);
+  return later;
 }
 
-std::function<void()> StepRunner::wait(Duration limit, Done<void> then) {
-  const Done<void> ended = [this, phase = ++phase_, then = std::move(then)](Result<void> result) {
+Later<Result<void>> StepRunner::wait(Duration limit, const std::function<void(Wake)>& begin) {
+  Later<Result<void>> later;
+  const Done<void> ended = [this, phase = ++phase_, give = later.setter()](Result<void> result) {
     if (phase == phase_) {
       end_phase();
-      then(std::move(result));
+      give(std::move(result));
     }
   };
+  const Wake wake = [ended] { ended({}); };
   was_cut_ = false;
   on_cut_ = [ended](const Error& reason) { ended(Failure{reason}); };
-  alarm_ = inbox_.after(limit, [ended] { ended({}); });
-  return [ended] { ended({}); };
+  alarm_ = inbox_.after(limit, wake);
+  if (begin) {
+    begin(wake);
+  }
+  return later;
+}
+
+Later<Result<void>> StepRunner::take_over_stuck_step() {
+  Later<Result<void>> later;
+  on_stuck_step_returned_ = later.setter();
+  return later;
 }
 
 void StepRunner::cut(const Error& reason) {

@@ -1,84 +1,66 @@
+#include <tuple>
+
 #include <hutch/actors/lifecycle/lifecycle.hpp>
 
 namespace hutch {
 
-void Lifecycle::stop(Done<void> done) {
-  shut_down(begin(std::move(done)));
-}
-
-void Lifecycle::shut_down(Done<void> then) {
+Task<Result<void>> Lifecycle::stop() {
   if (status_ == Status::paused) {
     connection_.reset();  // A hook's commands would never run.
   }
   status_ = Status::stopping;
-  run_hook(HookKind::on_stop, {}, [this, then = std::move(then)](const Result<void>& hooked) {
-    tear_down(&ProviderDriver::stop, [this, then, hooked](const Result<void>& stopped) {
-      if (!stopped) {
-        status_ = Status::error;
-        log(LogLevel::error, "Stop failed: " + stopped.error().message);
-        return then(Failure{caused_by(Errc::stop_failed, "Cannot stop", stopped.error())});
-      }
-      status_ = Status::stopped;
-      inherited_ = false;
-      log(LogLevel::info, "Stopped");
-      then(hooked);
-    });
-  });
-}
-
-void Lifecycle::deregister(Done<void> done) {
-  if (deregistered_ || !is_registered()) {
-    return done({});
+  auto hooked = co_await run_hook(HookKind::on_stop);
+  if (const auto stopped = co_await tear_down(&ProviderDriver::stop); !stopped) {
+    status_ = Status::error;
+    log(LogLevel::error, "Stop failed: " + stopped.error().message);
+    co_return Failure{caused_by(Errc::stop_failed, "Cannot stop", stopped.error())};
   }
-  const auto erased = [this, done = std::move(done)](Result<void> result) {
-    deregistered_ = deregistered_ || result.has_value();
-    done(std::move(result));
-  };
-  context_.registrar->erase(session_.record(), inbox_.expect<void>(erased));
+  status_ = Status::stopped;
+  inherited_ = false;
+  log(LogLevel::info, "Stopped");
+  co_return hooked;
 }
 
-void Lifecycle::destroy(Done<void> done) {
-  deregister([this, finish = begin(std::move(done))](const Result<void>& erased) {
-    erased ? destroy_deregistered(finish) : finish(erased);
-  });
-}
-
-void Lifecycle::destroy_deregistered(const Done<void>& finish) {
+Task<Result<void>> Lifecycle::destroy() {
+  HUTCH_AWAIT(deregister());
   if (status_ == Status::paused) {
     connection_.reset();
   }
   status_ = Status::destroying;
-  const auto after_hook = [this, finish](const Result<void>& hooked) {
-    destroy_failed_ = true;  // Until it is known to have worked.
-    remove_for_good([this, finish, hooked](const Result<void>& removed) {
-      if (!removed) {
-        status_ = Status::error;
-        return finish(Failure{caused_by(Errc::destroy_failed, "Cannot destroy", removed.error())});
-      }
-      status_ = Status::destroyed;
-      listener_.on_destroyed();
-      release();
-      finish(hooked);
-    });
-  };
-  if (std::exchange(destroy_hook_ran_, true)) {
-    return after_hook({});
+  Result<void> hooked;
+  if (!std::exchange(destroy_hook_ran_, true)) {
+    hooked = co_await run_hook(HookKind::on_destroy);
   }
-  run_hook(HookKind::on_destroy, {}, after_hook);
+  destroy_failed_ = true;  // The destroy counts as failed until it is known to have worked.
+  if (const auto removed = co_await remove_for_good(); !removed) {
+    status_ = Status::error;
+    co_return Failure{caused_by(Errc::destroy_failed, "Cannot destroy", removed.error())};
+  }
+  status_ = Status::destroyed;
+  listener_.on_destroyed();
+  release();
+  co_return hooked;
 }
 
-// A journal that cannot be written, as on a full disk, must not prevent what frees that disk.
-void Lifecycle::remove_for_good(Done<void> then) {
-  session_.doom([this, then = std::move(then)](const Result<void>& /*doomed*/) {
-    tear_down(&ProviderDriver::destroy, [this, then](const Result<void>& removed) {
-      if (!removed) {
-        log(LogLevel::error, "Destroy failed: " + removed.error().message);
-        return then(removed);
-      }
-      log(LogLevel::info, "Destroyed");
-      session_.erase(then);
-    });
-  });
+Task<Result<void>> Lifecycle::deregister() {
+  if (!deregistered_ && is_registered()) {
+    HUTCH_AWAIT(inbox_.wait_for<void>([this](Done<void> done) {
+      context_.registrar->erase(session_.record(), std::move(done));
+    }));
+    deregistered_ = true;
+  }
+  co_return {};
+}
+
+Task<Result<void>> Lifecycle::remove_for_good() {
+  // A journal that cannot be written, as on a full disk, must not prevent what frees that disk.
+  std::ignore = co_await write_journal(&Session::doom);
+  if (auto removed = co_await tear_down(&ProviderDriver::destroy); !removed) {
+    log(LogLevel::error, "Destroy failed: " + removed.error().message);
+    co_return removed;
+  }
+  log(LogLevel::info, "Destroyed");
+  co_return co_await write_journal(&Session::erase);
 }
 
 void Lifecycle::mark_destroyed() {
@@ -89,20 +71,24 @@ void Lifecycle::mark_destroyed() {
   disconnect({Errc::destroyed, "The sandbox was destroyed"});
   session_.doom(ignore_result);
   listener_.on_destroyed();
-  runner_.divert([this] { remove_marked_destroyed(1); });
+  // The stuck operation's request was answered when its step was cut short.
+  tasks_.emplace();
+  tasks_->add(remove_after_stuck_step());
   listener_.on_settled();
 }
 
-// No caller is left to try again, and the id's next sandbox must not start on these files.
-void Lifecycle::remove_marked_destroyed(std::size_t attempt) {
-  remove_for_good([this, attempt](const Result<void>& removed) {
-    if (removed) {
-      return release();
+// This retries for good: no caller is left to try again, and the id's next sandbox must not start
+// on these files.
+Task<> Lifecycle::remove_after_stuck_step() {
+  std::ignore = co_await runner_.take_over_stuck_step();
+  for (std::size_t attempt = 1;; ++attempt) {
+    if (const auto removed = co_await remove_for_good(); removed) {
+      break;
     }
-    runner_.wait(restart_delay(attempt), [this, attempt](const Result<void>& /*waited*/) {
-      remove_marked_destroyed(attempt + 1);
-    });
-  });
+    auto delay = runner_.wait(restart_delay(attempt), nullptr);
+    std::ignore = co_await delay;
+  }
+  release();
 }
 
 void Lifecycle::abandon() {
@@ -133,15 +119,14 @@ void Lifecycle::drop_driver() {
   context_.steps.post([last = std::move(driver_)] {});
 }
 
-void Lifecycle::tear_down(StepJob<void> job, Done<void> then) {
+Task<Result<void>> Lifecycle::tear_down(StepJob<void> job) {
   ++run_;
   loss_.reset();
   connection_.reset();
   listener_.on_ending();
-  step<void>(std::move(job), [this, then = std::move(then)](Result<void> result) {
-    disconnect({Errc::sandbox_lost, "The sandbox was stopped"});
-    then(std::move(result));
-  });
+  auto result = co_await step<void>(std::move(job));
+  disconnect({Errc::sandbox_lost, "The sandbox was stopped"});
+  co_return result;
 }
 
 void Lifecycle::disconnect(const Error& reason) {
