@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include <hutch/actors/custody_requests.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
@@ -39,7 +41,7 @@ template <class Request>
 void pass_on(const SupervisorActor& supervisor, std::string uid, Request request) {
   request.done = owed(std::move(request.done));
   visit(supervisor, [uid = std::move(uid), request = std::move(request)](SupervisorState& state) {
-    state.with_sandbox(uid, [request](const Result<SandboxActor>& sandbox) {
+    state.tasks().add(state.actor_of(uid), [request](const Result<SandboxActor>& sandbox) {
       sandbox ? tell(*sandbox, request) : request.done(Failure{sandbox.error()});
     });
   });
@@ -67,7 +69,7 @@ void LocalSessions::list(Done<std::vector<SessionRecord>> done) const {
 
 void LocalSessions::admit(Admission admission, Done<SandboxRef> done) const {
   visit(local_, [admission = std::move(admission), done = owed(std::move(done))](
-                    SupervisorState& state) { state.admit(admission, done); });
+                    SupervisorState& state) { state.tasks().add(state.admit(admission), done); });
 }
 
 void LocalSessions::give_up(std::string uid, Done<void> done) const {
@@ -96,104 +98,115 @@ std::vector<SessionRecord> SupervisorState::records() const {
   return records;
 }
 
-void SupervisorState::with_sandbox(const std::string& uid, const Done<SandboxActor>& done) {
-  if (auto open = check_open(); !open) {
-    return done(Failure{std::move(open.error())});
-  }
-  const auto* entry = index_.with_uid(uid);
-  if (entry == nullptr || entry->destroyed) {
-    return done(fail(Errc::not_found, "This node has no sandbox '{}'", uid));
-  }
-  if (entry->actor && !openings_.contains(entry->record->id)) {
-    return done(entry->actor);
-  }
-  load(*entry->record, [this, uid, done](const Result<const SandboxIndex::Entry*>& loaded) {
-    loaded ? with_sandbox(uid, done) : done(Failure{loaded.error()});
-  });
+Later<Result<const SandboxIndex::Entry*>> SupervisorState::load(const SessionRecord& record) {
+  Later<Result<const SandboxIndex::Entry*>> loaded;
+  load(record, loaded.setter());
+  return loaded;
 }
 
-void SupervisorState::admit(const Admission& admission, const Done<SandboxRef>& done) {
-  const auto& record = admission.transfer.record;
-  auto valid = check_open().and_then([&] { return validate_id("session's id", record.id); });
-  if (valid && (record.uid.empty() || record.epoch == 0)) {
-    valid = fail(Errc::invalid_argument, "The session '{}' has no uid or no epoch", record.id);
+Task<Result<SandboxActor>> SupervisorState::actor_of(std::string uid) {
+  for (;;) {
+    HUTCH_CO_TRY(check_open());
+    const auto* entry = index_.with_uid(uid);
+    if (entry == nullptr || entry->destroyed) {
+      co_return fail(Errc::not_found, "This node has no sandbox '{}'", uid);
+    }
+    if (entry->actor && !openings_.contains(entry->record->id)) {
+      co_return entry->actor;
+    }
+    HUTCH_AWAIT(load(*entry->record));
   }
-  if (!valid) {
-    return done(Failure{std::move(valid.error())});
+}
+
+Result<void> SupervisorState::check_admission(const SessionRecord& record) {
+  HUTCH_TRY(check_open());
+  HUTCH_TRY(validate_id("session's id", record.id));
+  if (record.uid.empty() || record.epoch == 0) {
+    return fail(Errc::invalid_argument, "The session '{}' has no uid or no epoch", record.id);
   }
   if (was_destroyed(index_, record.uid)) {
-    return done(Failure{moved_away()});
+    return Failure{moved_away()};
   }
-  if (const auto opening = openings_.find(record.id); opening != openings_.end()) {
-    auto& waiters = opening->second.waiters;
-    if (waiters.size() >= max_opening_waiters) {
-      return done(fail(Errc::resource_exhausted, "Too many callers wait for the session already"));
-    }
-    waiters.emplace_back([=, this](const auto& /*other*/) { admit(admission, done); });
-    return;
-  }
-  const auto* present = index_.with_session(record.id);
-  if (present != nullptr && present->actor) {
-    return admit_over(*present, admission, done);
-  }
-  if (present != nullptr) {
-    const bool is_current = admission.arrival == Arrival::opened &&
-                            present->record->uid == record.uid &&
-                            present->record->epoch == record.epoch;
-    return load(*present->record, [=, this](const Result<const SandboxIndex::Entry*>& loaded) {
-      if (loaded) {
-        return admit(admission, done);
-      }
-      done(is_current ? stand_in_if_refused(admission.transfer.record.uid, loaded.error())
-                      : Failure{loaded.error()});
-    });
-  }
-  open(
-      record.id,
-      [factory = factory_, admission](const auto& /*stop*/) {
-        return plan_admitted(factory, admission);
-      },
-      [this, admission, uid = record.uid, done](const Result<const SandboxIndex::Entry*>& opened) {
-        if (opened && *opened == nullptr) {
-          return admit(admission, done);
-        }
-        // The uid lives on elsewhere, so it must not be found here as destroyed.
-        if (!opened && index_.tombstone(uid) != nullptr) {
-          index_.forget(uid);
-        }
-        done(opened.map(&SandboxIndex::Entry::ref));
-      });
+  return {};
 }
 
-void SupervisorState::admit_over(const SandboxIndex::Entry& present, const Admission& admission,
-                                 const Done<SandboxRef>& done) {
+// Anything may change during a wait, so each is followed by a new look at the session.
+Task<Result<SandboxRef>> SupervisorState::admit(Admission admission) {
+  const auto& record = admission.transfer.record;
+  for (;;) {
+    HUTCH_CO_TRY(check_admission(record));
+    const auto* present = index_.with_session(record.id);
+    if (const auto opening = openings_.find(record.id); opening != openings_.end()) {
+      // Another request is opening the session.
+      if (opening->second.waiters.size() >= max_opening_waiters) {
+        co_return fail(Errc::resource_exhausted, "Too many callers wait for the session already");
+      }
+      Later<Result<const SandboxIndex::Entry*>> other;
+      opening->second.waiters.push_back(other.setter());
+      std::ignore = co_await other;
+    } else if (present != nullptr && present->actor) {
+      // A sandbox has the session.
+      auto ref = present->ref();
+      HUTCH_AWAIT_LET(kept, keep_or_give_up(*present, admission));
+      if (kept) {
+        co_return ref;
+      }
+    } else if (present != nullptr) {
+      // The session is stored, and needs an actor before it can be kept or given up.
+      const bool is_current = admission.arrival == Arrival::opened &&
+                              present->record->uid == record.uid &&
+                              present->record->epoch == record.epoch;
+      const auto loaded = co_await load(*present->record);
+      if (!loaded && is_current) {
+        co_return stand_in_if_refused(record.uid, loaded.error());
+      }
+      if (!loaded) {
+        co_return Failure{loaded.error()};
+      }
+    } else {
+      // Nothing has the session, so its sandbox is built.
+      const auto plan = [factory = factory_, admission](const std::stop_token& /*stop*/) {
+        return plan_admitted(factory, admission);
+      };
+      Later<Result<const SandboxIndex::Entry*>> building;
+      open(record.id, plan, building.setter());
+      const auto built = co_await building;
+      // The uid lives on elsewhere, so it must not be found here as destroyed.
+      if (!built && index_.tombstone(record.uid) != nullptr) {
+        index_.forget(record.uid);
+      }
+      if (!built || *built != nullptr) {
+        co_return built.map(&SandboxIndex::Entry::ref);
+      }
+    }
+  }
+}
+
+// Returns true if `present` is the sandbox that is asked for, and false once it has been given up.
+Task<Result<bool>> SupervisorState::keep_or_give_up(SandboxIndex::Entry present,
+                                                    const Admission& admission) {
   const auto& record = admission.transfer.record;
   const auto& old = *present.record;
   const bool same = old.uid == record.uid && !is_remnant(old);
   if (same && old.epoch > record.epoch) {
-    return done(
-        fail(Errc::already_exists, "This node has a later epoch of the session '{}'", old.id));
+    co_return fail(Errc::already_exists, "This node has a later epoch of the session '{}'", old.id);
   }
-  const auto make_way = [=, this, actor = present.actor] {
-    const auto left = [=, this](const Result<void>& result) {
-      result ? admit(admission, done) : done(Failure{result.error()});
-    };
-    tell(actor, sandbox_control::Leave{true, inbox_.expect<void>(left)});
-  };
   const bool current = old.epoch == record.epoch || (old.epoch == 0 && record.epoch == 1);
-  if (!same || !current || admission.arrival == Arrival::moved) {
-    return make_way();
-  }
-  const auto confirmed = [ref = present.ref(), make_way, done](const Result<void>& result) {
-    if (!result && result.error() == moved_away()) {
-      return make_way();
+  if (same && current && admission.arrival != Arrival::moved) {
+    const bool replaced =
+        record.replaced || (admission.arrival == Arrival::taken_over && record.created);
+    auto confirming = inbox_.wait_for<void>([&](Done<void> done) {
+      tell(present.actor, sandbox_control::Confirm{record.epoch, replaced, std::move(done)});
+    });
+    if (const auto confirmed = co_await confirming;
+        confirmed || confirmed.error() != moved_away()) {
+      co_return confirmed.map([] { return true; });
     }
-    done(result.map([&] { return ref; }));
-  };
-  const bool replaced =
-      record.replaced || (admission.arrival == Arrival::taken_over && record.created);
-  tell(present.actor,
-       sandbox_control::Confirm{record.epoch, replaced, inbox_.expect<void>(confirmed)});
+  }
+  HUTCH_AWAIT(inbox_.wait_for<void>([&](Done<void> done) {
+    tell(present.actor, sandbox_control::Leave{true, std::move(done)});
+  }));
+  co_return false;
 }
 
 }  // namespace hutch

@@ -8,6 +8,7 @@
 
 #include <hutch/actors/pool_job.hpp>
 #include <hutch/messages/protocol/state_actor.hpp>
+#include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/factory.hpp>
 #include <hutch/supervisor/sandbox_index.hpp>
 
@@ -42,13 +43,15 @@ class SupervisorState {
   void handle(request::Shutdown request, const Reply<Ok>& reply);
   void handle(const Visit& visit, const Reply<Ok>& /*reply*/) { visit.run(*this); }
 
-  // For `LocalSessions` (custody.cpp)
+  // For `LocalSessions` (local_sessions.cpp)
 
   std::vector<SessionRecord> records() const;
-  void admit(const Admission& admission, const Done<SandboxRef>& done);
+  Task<Result<SandboxRef>> admit(Admission admission);
 
-  /// Loads the sandbox if need be.
-  void with_sandbox(const std::string& uid, const Done<SandboxActor>& done);
+  /// The actor of the sandbox with this uid, which is loaded if need be.
+  Task<Result<SandboxActor>> actor_of(std::string uid);
+
+  TaskSet& tasks() { return tasks_; }
 
   void on_down(caf::actor_id /*id*/) {}
   void on_exit_request();
@@ -76,8 +79,9 @@ class SupervisorState {
   void adopt(CloneRequest clone_request, const Done<SandboxRef>& done);
   void load(const SessionRecord& record, Waiter waiter);
   void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
-  void admit_over(const SandboxIndex::Entry& present, const Admission& admission,
-                  const Done<SandboxRef>& done);
+  Later<Result<const SandboxIndex::Entry*>> load(const SessionRecord& record);
+  Result<void> check_admission(const SessionRecord& record);
+  Task<Result<bool>> keep_or_give_up(SandboxIndex::Entry present, const Admission& admission);
   void claim(const std::string& session, Blueprint blueprint);
   void build(const std::string& session, Blueprint blueprint);
   void end_opening(const std::string& session, Result<const SandboxIndex::Entry*> result);
@@ -111,6 +115,8 @@ class SupervisorState {
 
   bool shutting_down_ = false;
   std::vector<Reply<Ok>> shutdown_replies_;
+
+  TaskSet tasks_;
 };
 
 }  // namespace hutch
