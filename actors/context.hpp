@@ -18,7 +18,7 @@ class Journal {
   virtual void erase(std::string uid, Done<void> done) = 0;
 };
 
-/// For jobs that may rightly take minutes, and must not hold up other sandboxes' meanwhile.
+/// The bounds of a pool whose jobs may take minutes, and must not hold up other sandboxes' jobs.
 inline constexpr PoolBounds patient_pool{.slow_threads = 1024};
 
 /// What all the actors of one runtime share.

@@ -8,7 +8,7 @@
 /// What the supervisor asks of a sandbox for a cluster. `LocalSessions` says what each does.
 namespace hutch::sandbox_control {
 
-/// The sandbox stays here, with this epoch.
+/// Tells a sandbox that it stays on this node, with this epoch.
 struct Confirm {
   using Reply = Ok;
   static constexpr bool local_only = true;

@@ -68,18 +68,18 @@ class Inbox {
   /// As `expect`, for a continuation that the caller keeps, and calls off by dropping it.
   template <class T>
   Done<T> relay(const std::shared_ptr<Done<T>>& then) {
-    return [courier = std::make_shared<Courier<T>>(mailbox_, then)](Result<T> result) {
-      courier->send(std::move(result));
+    return [sender = std::make_shared<ResultSender<T>>(mailbox_, then)](Result<T> result) {
+      sender->send(std::move(result));
     };
   }
 
  private:
   template <class T>
-  class Courier {
+  class ResultSender {
    public:
-    Courier(std::shared_ptr<MailboxHandle> mailbox, std::weak_ptr<Done<T>> then)
+    ResultSender(std::shared_ptr<MailboxHandle> mailbox, std::weak_ptr<Done<T>> then)
         : mailbox_(std::move(mailbox)), then_(std::move(then)) {}
-    ~Courier() {
+    ~ResultSender() {
       if (!sent_) {
         send(fail(Errc::sandbox_lost, "The sandbox went away before it could answer"));
       }

@@ -162,9 +162,9 @@ class ProcessManager {
     }
   }
 
-  void handle(control::KillAll /*condemn*/, const Reply<Ok>& /*reply*/) {
+  void handle(control::KillAll /*request*/, const Reply<Ok>& /*reply*/) {
     for (auto& [pid, entry] : entries_) {
-      entry.process.condemn();
+      entry.process.force_kill();
     }
   }
 
@@ -269,7 +269,7 @@ class ProcessManager {
     last_finished_ = Deadline::clock::now();
     entry->process.on_finished(exit);
     if (entry->spawner && !entry->process.info().ending) {
-      // It never began, so there is no process to speak of.
+      // The command never began, so no process is kept for it.
       entry->spawner(Failure{exit.error()});
       feeds_.erase(entry->spawned.subscription);
       entries_.erase(pid);

@@ -5,9 +5,9 @@
 
 namespace hutch {
 
-/// A cluster's register of sessions, as one node's sandboxes see it. It hears only of records with
-/// an epoch, and must check that this node owns that epoch. Actors call it, so no call may block;
-/// `done` may be called from any thread.
+/// How a node's sandboxes keep their sessions' records in the cluster's etcd. It hears only of
+/// records with an epoch, and must check that this node owns that epoch. Actors call it, so no call
+/// may block; `done` may be called from any thread.
 class Registrar {
  public:
   virtual ~Registrar() = default;
@@ -15,10 +15,10 @@ class Registrar {
   /// Registers a clone or a fork before it is built. A failure is the caller's answer.
   virtual void claim(const SessionRecord& record, Done<void> done) = 0;
 
-  /// A record has been admitted or has changed. One sandbox's changes come in order.
+  /// Reports a record that is new on this node or has changed. One sandbox's changes come in order.
   virtual void on_recorded(const SessionRecord& record) = 0;
 
-  /// Comes before a sandbox first gets files, and is done once the register says that it has some.
+  /// Comes before a sandbox first gets files, and is done once etcd says that it has some.
   /// Otherwise another node could take it for one that has nothing to lose.
   virtual void note_files(const SessionRecord& record, Done<void> done) = 0;
 

@@ -55,7 +55,7 @@ struct Prepare {
   EnvOverlay overlay{};
 };
 
-/// Starts the clocks of the idle and lifetime limits.
+/// Starts the timers of the idle and lifetime limits.
 struct StartExpiryTimers {
   using Reply = Ok;
   static constexpr bool local_only = true;
@@ -86,7 +86,7 @@ struct SetOnStart {
   InstalledHook installed{};
 };
 
-/// The runtime is ending: tear down, and quit.
+/// Has the sandbox tear itself down and quit, because the runtime is ending.
 struct Retire {
   using Reply = Ok;
   static constexpr bool local_only = true;

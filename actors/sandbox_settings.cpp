@@ -89,7 +89,7 @@ void SandboxState::handle(request::GetEnv /*request*/, const Reply<EnvOverlay>& 
 }
 
 void SandboxState::handle(request::SetEnv request, const Reply<bool>& reply) {
-  if (put_off(request, reply)) {
+  if (defer_if_packed(request, reply)) {
     return;
   }
   reply(check_alive().and_then([&] { return session_.set_overlay(std::move(request.overlay)); }));
@@ -112,7 +112,7 @@ void SandboxState::handle(sandbox_control::SetOnStart request, const Reply<bool>
 }
 
 void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) {
-  if (put_off(request, reply)) {
+  if (defer_if_packed(request, reply)) {
     return;
   }
   if (auto changeable = check_changeable(); !changeable) {
@@ -123,7 +123,7 @@ void SandboxState::handle(request::SetLifetime request, const Reply<Ok>& reply) 
 }
 
 void SandboxState::handle(request::AddMount request, const Reply<MountChange>& reply) {
-  if (put_off(request, reply)) {
+  if (defer_if_packed(request, reply)) {
     return;
   }
   if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {
@@ -133,7 +133,7 @@ void SandboxState::handle(request::AddMount request, const Reply<MountChange>& r
 }
 
 void SandboxState::handle(const request::RemoveMount& request, const Reply<MountChange>& reply) {
-  if (put_off(request, reply)) {
+  if (defer_if_packed(request, reply)) {
     return;
   }
   if (auto changeable = can().mounts ? check_changeable() : unsupported("mounts"); !changeable) {

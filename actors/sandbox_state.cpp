@@ -52,10 +52,10 @@ void SandboxState::handle(request::Start request, const Reply<StartResult>& repl
       return StartResult{outcome, replaced, session_.mount_states(lifecycle_.connection())};
     }));
   };
-  queue_.admit({.intent = Intent::start,
-                .terms = request.terms,
-                .done = answer,
-                .needs_files = request.fail_if_replaced});
+  queue_.enqueue({.intent = Intent::start,
+                  .terms = request.terms,
+                  .done = answer,
+                  .needs_files = request.fail_if_replaced});
 }
 
 void SandboxState::handle(request::Pause request, const Reply<Ok>& reply) {
@@ -150,7 +150,8 @@ void SandboxState::quit() {
 void SandboxState::expire(ExpiryAction action) {
   context_->services->log(LogLevel::info, fmt::format("Expired: {}", to_string(action)),
                           session_.record().id);
-  // No caller is left to try again. Only a destroy that has begun is past changing its mind.
+  // An expiry has no caller to try again. A destroy that has begun is repeated; otherwise the
+  // limits are checked again, since the sandbox may have been used meanwhile.
   const auto retry = [this] {
     lifecycle_.condition().destroy_failed ? expire(ExpiryAction::destroy) : expiry_.review();
   };
@@ -260,7 +261,7 @@ void SandboxState::launch(Request request, bool foreground,
   }
   const auto terms = request.terms;
   in_turn(Intent::use, terms, reply, [this, reply, request = std::move(request)]() mutable {
-    // Only now, so that the command that caused a start sees what on_start has set.
+    // Variables are added this late so that a command that caused a start sees what on_start set.
     const auto own_variables = request.command.env.size();
     session_.add_env_to(request.command);
     if (request.command.env.size() != own_variables) {
@@ -290,7 +291,7 @@ const ProcessManagerActor& SandboxState::process_manager() {
   return processes_;
 }
 
-// Nobody is left to watch the commands that it began, so the run is ended.
+// Without the process manager nobody watches the commands that it began, so the run is ended.
 void SandboxState::on_down(caf::actor_id id) {
   if (processes_ && processes_.id() == id) {
     processes_ = nullptr;

@@ -20,7 +20,7 @@ concept OneOf = detail::position_in<T>(List{})
 >= 0;
 
 /// The sandbox actor's state. It routes each request to the part that serves it: at once, through
-/// the turnstile, or on to the process manager.
+/// the `RequestQueue`, or on to the process manager.
 class SandboxState final : LifecycleListener {
  public:
   SandboxState(Self self, SandboxArguments arguments);
@@ -61,7 +61,7 @@ class SandboxState final : LifecycleListener {
               const Reply<sandbox_control::InstalledHook>& reply);
   void handle(sandbox_control::SetOnStart request, const Reply<bool>& reply);
 
-  // Changing hands (sandbox_custody.cpp)
+  // Moving between nodes (sandbox_moves.cpp)
 
   void handle(sandbox_control::Confirm request, const Reply<Ok>& reply);
   void handle(sandbox_control::LossReported request, const Reply<Ok>& reply);
@@ -139,15 +139,16 @@ class SandboxState final : LifecycleListener {
       }
       reply(Failure{std::move(turn.error())});
     };
-    queue_.admit({.intent = intent,
-                  .terms = terms,
-                  .done = std::move(done),
-                  .needs_files = intent == Intent::use || intent == Intent::save});
+    queue_.enqueue({.intent = intent,
+                    .terms = terms,
+                    .done = std::move(done),
+                    .needs_files = intent == Intent::use || intent == Intent::save});
   }
 
-  /// Queues a change that would miss the luggage, and says whether it did.
+  /// Once the session is packed for a move, a change would not reach the new node. This queues
+  /// the change until the move ends, and returns true if it did.
   template <class Request>
-  bool put_off(const Request& request, const Reply<typename Request::Reply>& reply) {
+  bool defer_if_packed(const Request& request, const Reply<typename Request::Reply>& reply) {
     const bool packed = packed_ && queue_.held();
     if (packed) {
       in_turn(Intent::adjust, {}, reply, [this, request, reply] { handle(request, reply); });
@@ -209,19 +210,20 @@ class SandboxState final : LifecycleListener {
   RequestQueue queue_{lifecycle_};
   ExpiryClock expiry_;
   JobQueue jobs_;
-  /// Measuring usage and writing instructions, which neither wait for files nor hold up a pause.
+  /// Measures usage and writes instructions, which neither wait for `jobs_` nor hold up a pause.
   JobQueue inquiries_;
   Pid last_pid_ = pid_floor + session_.record().pid_block * pids_per_block;
   StreamTable streams_{inbox_, StreamIds{last_pid_}};
 
-  /// Spawned on first use, and kept after a destroy for those who have yet to read their output.
+  /// It is spawned on first use, and kept after a destroy so that output can still be read.
   ProcessManagerActor processes_;
 
   /// The run's CPU time when it was last measured, and when a measurement last differed.
   std::chrono::nanoseconds cpu_time_{};
   Deadline last_cpu_use_{};
 
-  /// The hold that is queued or in force, if any, and whether its luggage has been handed out.
+  /// The hold that is queued or in force, if any, and whether it has been answered with the
+  /// session's `SessionTransfer`.
   HoldPtr hold_;
   bool packed_ = false;
   Alarm idleness_poll_;

@@ -91,7 +91,7 @@ void note_loss(SessionRecord& record, std::string holds) {
 }
 
 void Session::update(const std::function<void(SessionRecord&)>& edit, Done<void> done) {
-  if (doomed_) {
+  if (sealed_) {
     return done(fail(Errc::destroyed, "The sandbox is being destroyed"));
   }
   auto edited = *record_;
@@ -111,19 +111,19 @@ void Session::store_once(Done<void> done) {
   stored_ || journal_ == nullptr ? done({}) : update([](auto& /*record*/) {}, std::move(done));
 }
 
-void Session::doom(Done<void> done) {
-  std::exchange(doomed_, true) ? done({}) : store_as_due(std::move(done));
+void Session::mark_for_destruction(Done<void> done) {
+  std::exchange(sealed_, true) ? done({}) : store_as_due(std::move(done));
 }
 
 void Session::store_as_due(Done<void> done) {
   if (journal_ == nullptr) {
     return done({});
   }
-  auto doomed = *record_;
-  doomed.expires_at = doomed.created_at;
-  doomed.options.expiry.on_lifetime = ExpiryAction::destroy;
-  doomed.epoch = 0;
-  journal_->save(std::move(doomed), inbox_.expect(std::move(done)));
+  auto due = *record_;
+  due.expires_at = due.created_at;
+  due.options.expiry.on_lifetime = ExpiryAction::destroy;
+  due.epoch = 0;
+  journal_->save(std::move(due), inbox_.expect(std::move(done)));
 }
 
 void Session::erase(Done<void> done) {

@@ -58,15 +58,15 @@ class Session {
   void store_once(Done<void> done);
 
   /// Stores the record as due for destruction, so that the next run finishes what a crash cuts off.
-  /// It has no epoch, since that is no business of a cluster's. The next `update` undoes both.
+  /// The stored record has no epoch, so that a cluster ignores it. The next `update` undoes both.
   void store_as_due(Done<void> done);
 
-  /// The same for good: nothing is stored after it, which could bring the session back or take the
-  /// place of its next sandbox's record.
-  void doom(Done<void> done);
+  /// As `store_as_due`, but for good. Nothing is stored afterwards, since that could bring the
+  /// session back or replace the record of its next sandbox.
+  void mark_for_destruction(Done<void> done);
 
   /// Refuses every later `update`, and stores nothing.
-  void seal() { doomed_ = true; }
+  void seal() { sealed_ = true; }
 
   void erase(Done<void> done);
 
@@ -97,7 +97,7 @@ class Session {
   void add_mount(Mount mount, Done<void> done);
   void remove_mount(const std::string& guest_path, Done<void> done);
 
-  /// Those, and the ones of the run that `connection` belongs to, if any.
+  /// The mounts for the next start, and those of the run that `connection` belongs to, if any.
   std::vector<MountState> mount_states(const Connection* connection) const;
 
   const EnvOverlay& overlay() const { return overlay_; }
@@ -121,7 +121,7 @@ class Session {
   std::function<void(Record)> on_change_;
   EnvOverlay overlay_;
   bool stored_ = false;
-  bool doomed_ = false;
+  bool sealed_ = false;
 };
 
 }  // namespace hutch

@@ -6,9 +6,9 @@
 namespace hutch {
 namespace {
 
-// The register hears of a block of pids only after it has been taken, and a lost node's last ones
-// may never have reached it. Two takeovers may even begin from one record, so each skips this many
-// for every epoch.
+// etcd hears of a block of pids only after it has been taken, and a lost node's last blocks may
+// never have reached it. Two takeovers may even begin from one record, so each skips this many
+// blocks for every epoch.
 constexpr std::uint32_t unreported_pid_blocks = 10;
 
 Result<Blueprint> plan(const SandboxFactory& factory, SessionRecord record) {
@@ -93,7 +93,7 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
                 "configure the first again to use it",
                 stored.id, stored.provider, blueprint.provider.name);
   }
-  // Its files lie under the id that it was made with, as a clone's do.
+  // The session's files lie under the id that it was made with, as a clone's do.
   blueprint.provider.id = stored.provider_id;
   stored.provider = blueprint.provider.name;
   // A pause or a stop that fell due while no runtime ran has nothing left to do.
@@ -145,7 +145,7 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
     record.pid_block = static_cast<std::uint32_t>(
         (record.pid_block + record.epoch * unreported_pid_blocks) % pid_blocks);
   }
-  // One whose lifetime has ended while nobody served it is only built to be destroyed.
+  // A session whose lifetime has ended while nobody served it is only built to be destroyed.
   blueprint.is_new =
       !built_before || admission.arrival == Arrival::moved || !is_due_for_destruction(record);
   blueprint.tree = std::move(tree);

@@ -19,7 +19,7 @@ struct Blueprint {
   bool is_new = true;
   std::shared_ptr<ScratchDirectory> tree{};
   EnvOverlay overlay{};
-  /// Whether a cluster's register has yet to accept it.
+  /// Whether the session has yet to be claimed in a cluster's etcd.
   bool unclaimed = false;
 };
 

@@ -9,14 +9,16 @@ namespace {
 
 /// Answers with an error if it is dropped unused, as a message to an actor that has ended is.
 template <class T>
-class Debt {
+class AnswerGuard {
  public:
-  explicit Debt(Done<T> done) : done_(std::move(done)) {}
-  Debt(const Debt&) = delete;
-  Debt& operator=(const Debt&) = delete;
-  ~Debt() { pay(fail(Errc::cancelled, "The sandbox or its runtime ended before it could answer")); }
+  explicit AnswerGuard(Done<T> done) : done_(std::move(done)) {}
+  AnswerGuard(const AnswerGuard&) = delete;
+  AnswerGuard& operator=(const AnswerGuard&) = delete;
+  ~AnswerGuard() {
+    answer(fail(Errc::cancelled, "The sandbox or its runtime ended before it could answer"));
+  }
 
-  void pay(Result<T> result) {
+  void answer(Result<T> result) {
     if (done_) {
       std::exchange(done_, {})(std::move(result));
     }
@@ -27,32 +29,35 @@ class Debt {
 };
 
 template <class T>
-Done<T> owed(Done<T> done) {
-  return [debt = std::make_shared<Debt<T>>(std::move(done))](Result<T> result) {
-    debt->pay(std::move(result));
+Done<T> always_answered(Done<T> done) {
+  return [guard = std::make_shared<AnswerGuard<T>>(std::move(done))](Result<T> result) {
+    guard->answer(std::move(result));
   };
 }
 
-void visit(const SupervisorActor& supervisor, std::function<void(SupervisorState&)> run) {
-  tell(supervisor, SupervisorState::Visit{std::move(run)});
+void run_in_supervisor(const SupervisorActor& supervisor,
+                       std::function<void(SupervisorState&)> run) {
+  tell(supervisor, SupervisorState::Call{std::move(run)});
 }
 
 template <class Request>
-void pass_on(const SupervisorActor& supervisor, std::string uid, Request request) {
-  request.done = owed(std::move(request.done));
-  visit(supervisor, [uid = std::move(uid), request = std::move(request)](SupervisorState& state) {
-    state.tasks().add(state.actor_of(uid), [request](const Result<SandboxActor>& sandbox) {
-      sandbox ? tell(*sandbox, request) : request.done(Failure{sandbox.error()});
-    });
-  });
+void send_to_sandbox(const SupervisorActor& supervisor, std::string uid, Request request) {
+  request.done = always_answered(std::move(request.done));
+  run_in_supervisor(
+      supervisor, [uid = std::move(uid), request = std::move(request)](SupervisorState& state) {
+        state.tasks().add(state.actor_of(uid), [request](const Result<SandboxActor>& sandbox) {
+          sandbox ? tell(*sandbox, request) : request.done(Failure{sandbox.error()});
+        });
+      });
 }
 
-// What a crash left of a destroy or a seeding. See `Session::store_as_due`.
-bool is_remnant(const SessionRecord& record) {
+// Says whether a crash cut off the destroy or the seeding that stored this record with
+// `Session::store_as_due`.
+bool is_crash_leftover(const SessionRecord& record) {
   return record.epoch == 0 && is_due_for_destruction(record);
 }
 
-// A remnant's tombstone has no epoch, and says nothing of the session that is to be seeded again.
+// A tombstone without an epoch is that of a crash's leftover, whose session may be seeded again.
 bool was_destroyed(SandboxIndex& index, const std::string& uid) {
   if (const auto* entry = index.with_uid(uid)) {
     return entry->destroyed;
@@ -64,34 +69,37 @@ bool was_destroyed(SandboxIndex& index, const std::string& uid) {
 }  // namespace
 
 void LocalSessions::list(Done<std::vector<SessionRecord>> done) const {
-  visit(local_, [done = owed(std::move(done))](SupervisorState& state) { done(state.records()); });
+  run_in_supervisor(local_, [done = always_answered(std::move(done))](SupervisorState& state) {
+    done(state.records());
+  });
 }
 
 void LocalSessions::admit(Admission admission, Done<SandboxRef> done) const {
-  visit(local_, [admission = std::move(admission), done = owed(std::move(done))](
-                    SupervisorState& state) { state.tasks().add(state.admit(admission), done); });
+  run_in_supervisor(
+      local_, [admission = std::move(admission), done = always_answered(std::move(done))](
+                  SupervisorState& state) { state.tasks().add(state.admit(admission), done); });
 }
 
 void LocalSessions::give_up(std::string uid, Done<void> done) const {
-  pass_on(local_, std::move(uid), sandbox_control::Leave{true, std::move(done)});
+  send_to_sandbox(local_, std::move(uid), sandbox_control::Leave{true, std::move(done)});
 }
 
 void LocalSessions::hold(std::string uid, Duration grace, Done<SessionTransfer> done) const {
-  pass_on(local_, std::move(uid), sandbox_control::Hold{grace, std::move(done)});
+  send_to_sandbox(local_, std::move(uid), sandbox_control::Hold{grace, std::move(done)});
 }
 
 void LocalSessions::resume(std::string uid, Done<void> done) const {
-  pass_on(local_, std::move(uid), sandbox_control::Resume{std::move(done)});
+  send_to_sandbox(local_, std::move(uid), sandbox_control::Resume{std::move(done)});
 }
 
 void LocalSessions::release(std::string uid, Done<void> done) const {
-  pass_on(local_, std::move(uid), sandbox_control::Leave{false, std::move(done)});
+  send_to_sandbox(local_, std::move(uid), sandbox_control::Leave{false, std::move(done)});
 }
 
 std::vector<SessionRecord> SupervisorState::records() const {
   std::vector<SessionRecord> records;
   for (const auto& [uid, entry] : index_.entries()) {
-    if (!entry.destroyed && !is_remnant(*entry.record)) {
+    if (!entry.destroyed && !is_crash_leftover(*entry.record)) {
       records.push_back(*entry.record);
     }
   }
@@ -187,7 +195,7 @@ Task<Result<bool>> SupervisorState::keep_or_give_up(SandboxIndex::Entry present,
                                                     const Admission& admission) {
   const auto& record = admission.transfer.record;
   const auto& old = *present.record;
-  const bool same = old.uid == record.uid && !is_remnant(old);
+  const bool same = old.uid == record.uid && !is_crash_leftover(old);
   if (same && old.epoch > record.epoch) {
     co_return fail(Errc::already_exists, "This node has a later epoch of the session '{}'", old.id);
   }

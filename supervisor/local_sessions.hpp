@@ -35,15 +35,16 @@ class LocalSessions {
   /// Every session here, loaded or not. It calls no session callback.
   void list(Done<std::vector<SessionRecord>> done) const;
 
-  /// Builds the sandbox, and is done when its record and files are stored. It does not start it.
-  /// Unless it is moved, one that is here with this uid and epoch is kept, where none counts as 1.
-  /// Whatever else has the session is given up first. A failure leaves nothing, and erases no
-  /// register. But one whose lifetime is over is destroyed, and a destroyed one is `moved_away()`.
+  /// Builds the session's sandbox on this node without starting it, and is done when its record and
+  /// files are stored. Except in a move, a sandbox that is here with this uid and epoch is kept;
+  /// one without an epoch counts as having epoch 1. Any other sandbox of the session is given up
+  /// first. A failure leaves nothing here, and erases nothing in etcd. A session whose lifetime is
+  /// over is destroyed, and the answer for a destroyed one is `moved_away()`.
   void admit(Admission admission, Done<SandboxRef> done) const;
 
-  /// Ends its processes without a hook, keeps its files as a superseded checkpoint, and forgets
-  /// it. A provider without checkpoints keeps them where they are. From the outset, and even if
-  /// this fails, the sandbox answers `moved_away()`.
+  /// Ends the sandbox's processes without a hook, keeps its files as a superseded checkpoint, and
+  /// forgets it. A provider without checkpoints keeps them where they are. From the outset, and
+  /// even if this fails, the sandbox answers `moved_away()`.
   void give_up(std::string uid, Done<void> done) const;
 
   /// Queues later requests, lets commands finish for up to `grace`, stops the sandbox and copies

@@ -17,14 +17,14 @@ Result<SandboxIndex::Entry*> SandboxIndex::put(Entry entry) {
                 record->provider_id, other.record->id);
   }
   tombstones_.erase(record->uid);
-  auto& mailbox = entries_[record->uid];
-  if (mailbox.record) {
-    uid_of_provider_id_.erase(mailbox.record->provider_id);
+  auto& stored = entries_[record->uid];
+  if (stored.record) {
+    uid_of_provider_id_.erase(stored.record->provider_id);
   }
   uid_of_provider_id_[record->provider_id] = record->uid;
   uid_of_session_[record->id] = record->uid;
-  mailbox = std::move(entry);
-  return &mailbox;
+  stored = std::move(entry);
+  return &stored;
 }
 
 SandboxIndex::Entry* SandboxIndex::with_uid(const std::string& uid) {

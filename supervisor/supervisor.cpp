@@ -1,8 +1,37 @@
-#include <hutch/supervisor/stored_journal.hpp>
+#include <memory>
+#include <utility>
+
+#include <hutch/actors/context.hpp>
+#include <hutch/supervisor/store/session_store.hpp>
 #include <hutch/supervisor/supervisor.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 
 namespace hutch {
+namespace {
+
+/// The journal of a runtime with a state directory. Its one thread keeps the writes in order.
+class StoredJournal final : public Journal {
+ public:
+  explicit StoredJournal(std::shared_ptr<SessionStore> store) : store_(std::move(store)) {}
+
+  void save(SessionRecord record, Done<void> done) override {
+    writer_.post([store = store_, record = std::move(record), done = std::move(done)] {
+      done(store->save(record));
+    });
+  }
+
+  void erase(std::string uid, Done<void> done) override {
+    writer_.post([store = store_, uid = std::move(uid), done = std::move(done)] {
+      done(store->erase(uid));
+    });
+  }
+
+ private:
+  std::shared_ptr<SessionStore> store_;
+  WorkerPool writer_{"hutch-journal", {.threads = 1}};
+};
+
+}  // namespace
 
 Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOptions options) {
   if (options.step_timeout <= Duration::zero()) {
@@ -22,7 +51,7 @@ Result<Supervision> spawn_supervisor(caf::actor_system& system, SupervisorOption
     arguments.stored = std::move(records);
     context->journal = std::make_unique<StoredJournal>(std::move(store));
   }
-  using Requests = Joined<SupervisorRequests, TypeList<SupervisorState::Visit>>;
+  using Requests = Joined<SupervisorRequests, TypeList<SupervisorState::Call>>;
   return Supervision{
       spawn_actor<SupervisorActor, SupervisorState, Requests>(system, std::move(arguments)),
       context};

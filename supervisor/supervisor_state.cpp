@@ -289,7 +289,8 @@ void SupervisorState::build(const std::string& session, Blueprint blueprint) {
                                              : fail(Errc::destroyed, "The sandbox was destroyed"));
   };
   if (!blueprint.is_new && is_due_for_destruction(*record)) {
-    // Whatever came of it, those who wait look again: at no session, or at one that says why not.
+    // However the destroy ends, the waiters look again. They find no session, or a sandbox that
+    // reports why it could not be destroyed.
     const auto over = inbox_.expect<void>([this, session, actor](const Result<void>& /*ended*/) {
       tell(actor, sandbox_control::StartExpiryTimers{});
       end_opening(session, nullptr);

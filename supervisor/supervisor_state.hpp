@@ -27,8 +27,8 @@ class SupervisorState {
     std::vector<SessionRecord> stored{};
   };
 
-  /// How `LocalSessions` gets into the actor.
-  struct Visit {
+  /// Runs a function of `LocalSessions` inside the actor.
+  struct Call {
     using Reply = Ok;
     static constexpr bool local_only = true;
     std::function<void(SupervisorState&)> run{};
@@ -41,7 +41,7 @@ class SupervisorState {
   void handle(const request::Find& request, const Reply<SandboxRef>& reply);
   void handle(request::List request, const Reply<std::vector<SandboxInfo>>& reply);
   void handle(request::Shutdown request, const Reply<Ok>& reply);
-  void handle(const Visit& visit, const Reply<Ok>& /*reply*/) { visit.run(*this); }
+  void handle(const Call& call, const Reply<Ok>& /*reply*/) { call.run(*this); }
 
   // For `LocalSessions` (local_sessions.cpp)
 

@@ -35,11 +35,11 @@ class ProviderDriver {
   /// for the id's previous driver, which outlives a crashed actor until its step has returned.
   Result<void> lock(const Step& step);
 
-  /// Leaves work for the destructor, and so for after the step under way. It may be called
-  /// meanwhile.
+  /// Has the destructor run `work`, and so after the step under way, which shares this object. It
+  /// may be called while that step runs.
   void run_after_step(std::function<void(ProviderDriver&)> work) { last_work_ = std::move(work); }
 
-  /// Finishes a stop that is owed; then finds, and connects or creates. It sets `creating` before
+  /// Repeats a stop that failed; then finds, and connects or creates. It sets `creating` before
   /// it creates, so that the caller knows whose files are there even if that fails.
   Result<Acquired> acquire(const Step& step, bool& creating);
   Result<Acquired> create(const Step& step, bool& creating);
@@ -57,7 +57,7 @@ class ProviderDriver {
  private:
   Result<Acquired> note_connected(Result<Connection> connection, StartOutcome outcome);
 
-  // First, so that it outlives the provider even in a step that outlives the runtime.
+  // It comes first so that it outlives the provider even in a step that outlives the runtime.
   std::shared_ptr<Services> services_;
   KeyedQueue::Turn lock_;
   std::shared_ptr<Provider> provider_;

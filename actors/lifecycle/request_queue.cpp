@@ -29,7 +29,7 @@ Done<void> as_connected(Done<StartOutcome> done) {
 
 }  // namespace
 
-void RequestQueue::admit(QueuedRequest request) {
+void RequestQueue::enqueue(QueuedRequest request) {
   if (lifecycle_.runner().is_running_hook(request.terms.hook)) {
     return serve_hook(request);
   }

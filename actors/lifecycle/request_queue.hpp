@@ -30,9 +30,9 @@ class RequestQueue {
   explicit RequestQueue(Lifecycle& lifecycle) : lifecycle_(lifecycle) {}
 
   /// Queues a caller's request. One from a running hook is served at once.
-  void admit(QueuedRequest request);
+  void enqueue(QueuedRequest request);
 
-  /// Queues a request of the runtime's own, past the bound and past `close`.
+  /// Queues a request of the runtime's own, even if the queue is full or closed.
   void enqueue_internal(QueuedRequest request);
 
   /// As `enqueue_internal`, for a coroutine. The turn lasts only until the coroutine next waits,

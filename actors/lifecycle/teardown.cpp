@@ -54,7 +54,7 @@ Task<Result<void>> Lifecycle::deregister() {
 
 Task<Result<void>> Lifecycle::remove_for_good() {
   // A journal that cannot be written, as on a full disk, must not prevent what frees that disk.
-  std::ignore = co_await write_journal(&Session::doom);
+  std::ignore = co_await write_journal(&Session::mark_for_destruction);
   if (auto removed = co_await tear_down(&ProviderDriver::destroy); !removed) {
     log(LogLevel::error, "Destroy failed: " + removed.error().message);
     co_return removed;
@@ -69,7 +69,7 @@ void Lifecycle::mark_destroyed() {
   status_ = Status::destroyed;
   listener_.on_ending();
   disconnect({Errc::destroyed, "The sandbox was destroyed"});
-  session_.doom(ignore_result);
+  session_.mark_for_destruction(ignore_result);
   listener_.on_destroyed();
   // The stuck operation's request was answered when its step was cut short.
   tasks_.emplace();
@@ -114,7 +114,7 @@ void Lifecycle::release() {
   listener_.on_released();
 }
 
-// The provider's destructor may block.
+// The provider's destructor may block, so a pool thread runs it.
 void Lifecycle::drop_driver() {
   context_.steps.post([last = std::move(driver_)] {});
 }

@@ -139,13 +139,13 @@ void ManagedProcess::kill(Done<bool> done) {
   if (!info_.running) {
     return done(false);
   }
-  condemn();
+  force_kill();
   wait(std::nullopt, 0, [done = std::move(done)](const Result<ExecResult>& ended) {
     done(ended.map([](const ExecResult& /*result*/) { return true; }));
   });
 }
 
-void ManagedProcess::condemn() {
+void ManagedProcess::force_kill() {
   if (info_.running) {
     verdict_ = verdict_.value_or(Ending::killed);
     due_.reset();
@@ -157,7 +157,7 @@ void ManagedProcess::condemn() {
 
 void ManagedProcess::cancel(std::uint64_t ticket) {
   if (ticket == ticket_) {
-    return condemn();
+    return force_kill();
   }
   if (stdin_) {
     stdin_->cancel(ticket);

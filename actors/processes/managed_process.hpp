@@ -46,14 +46,14 @@ class ManagedProcess {
   /// `from`, moved to the nearest place that is retained.
   Cursor nearest(Cursor from) const;
 
-  /// The process only lends to the feed, so dropping it ends the subscription.
+  /// The process keeps only a weak pointer to the feed, so dropping the feed ends the subscription.
   std::shared_ptr<OutputFeed> subscribe(Cursor from, bool sets_pace);
 
   /// Kills the command, or fails the wait or the write, that has this ticket.
   void cancel(std::uint64_t ticket);
 
-  /// Kills it, under the verdict `killed` unless it has one.
-  void condemn();
+  /// Kills the command. Its verdict is `killed`, unless it has one already.
+  void force_kill();
 
   /// Stops the timeout's clock while the sandbox is paused, and lets it go on.
   void hold_clock();

@@ -117,7 +117,7 @@ class SqliteStore final : public SessionStore {
     database_.reset(opened);
     HUTCH_TRY(check(code));
     set_fold_log_on_close(fold_log_on_close);
-    // The state directory's lock admits one runtime, so the log needs no shared-memory file.
+    // The state directory's lock allows one runtime, so the log needs no shared-memory file.
     return execute(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; "
         "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");

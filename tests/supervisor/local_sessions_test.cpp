@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class Register final : public Registrar {
+class FakeRegistrar final : public Registrar {
  public:
   void claim(const SessionRecord& /*record*/, Done<void> done) override { answer(claims, done); }
   void note_files(const SessionRecord& /*record*/, Done<void> done) override {
@@ -33,7 +33,7 @@ class Register final : public Registrar {
   void answer(std::atomic<int>& count, const Done<void>& done) const {
     const bool answers = reachable;
     ++count;
-    done(answers ? Result<void>{} : fail(Errc::node_unavailable, "The register is away"));
+    done(answers ? Result<void>{} : fail(Errc::node_unavailable, "etcd is unreachable"));
   }
 };
 
@@ -82,7 +82,7 @@ class Keeper {
     return must(local_.context->services->checkpoints().list());
   }
 
-  std::shared_ptr<Register> registrar = std::make_shared<Register>();
+  std::shared_ptr<FakeRegistrar> registrar = std::make_shared<FakeRegistrar>();
 
  private:
   LocalSessions local_sessions() const { return LocalSessions{local_.supervisor}; }
@@ -192,10 +192,10 @@ TEST_CASE_METHOD(Kept, "a session that has outlived its lifetime is destroyed, n
   auto record = must(node.list()).at(0);
   record.expires_at = record.created_at;
   record.epoch = 2;
-  const Keeper heir{*this};
-  CHECK(error_of(heir.admit({Arrival::taken_over, {record}})) == moved_away());
-  CHECK(heir.registrar->erasures == 1);
-  CHECK(must(heir.list()).empty());
+  const Keeper successor{*this};
+  CHECK(error_of(successor.admit({Arrival::taken_over, {record}})) == moved_away());
+  CHECK(successor.registrar->erasures == 1);
+  CHECK(must(successor.list()).empty());
 }
 
 TEST_CASE_METHOD(Kept,
@@ -237,7 +237,7 @@ TEST_CASE_METHOD(Kept, "a restore makes a loss that nobody has heard of irreleva
   CHECK(must(read(taken)) == "saved");
 }
 
-TEST_CASE_METHOD(Kept, "a sandbox gets no files until the register knows, and asks only once") {
+TEST_CASE_METHOD(Kept, "a sandbox gets no files until etcd knows, and asks only once") {
   const auto box = open();
   node.registrar->reachable = false;
   CHECK(error_of(ask(box, request::Start{}).get()).code == Errc::node_unavailable);
@@ -264,7 +264,7 @@ TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same st
         Errc::sandbox_lost);
 }
 
-TEST_CASE_METHOD(Kept, "an admission that fails leaves no trace, here or in the register") {
+TEST_CASE_METHOD(Kept, "an admission that fails leaves no trace, here or in etcd") {
   const SessionTransfer transfer{{.id = "s", .uid = "uid", .created = true, .epoch = 2}};
   CHECK(error_of(node.admit({Arrival::taken_over, transfer, "none"})).code == Errc::not_found);
   CHECK(error_of(node.ask(request::Find{"uid"})).code == Errc::not_found);
@@ -366,7 +366,7 @@ TEST_CASE_METHOD(Kept, "a sandbox whose files cannot be saved is not stopped for
   CHECK(must(ask(box, request::GetStatus{}).get()) == Status::running);
 }
 
-TEST_CASE_METHOD(Kept, "nothing is destroyed until the register has erased it") {
+TEST_CASE_METHOD(Kept, "nothing is destroyed until etcd has erased it") {
   const auto box = open();
   write(box, "kept");
   node.registrar->reachable = false;
