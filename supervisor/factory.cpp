@@ -1,4 +1,3 @@
-#include <hutch/actors/lifecycle/expiry_rules.hpp>
 #include <hutch/actors/session.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/supervisor/factory.hpp>

@@ -226,7 +226,7 @@ TEST_CASE_METHOD(Scripted, "a sandbox that is torn down late leaves its successo
   CHECK(must(runtime->find("s")).uid() == second.uid());
 }
 
-TEST_CASE_METHOD(Scripted, "lost files stay news across a restart, until a start reports them") {
+TEST_CASE_METHOD(Scripted, "a loss of files is remembered across a restart, until it is reported") {
   const TemporaryDirectory directory;
   start_runtime(5min, directory / "state");
   must(open().start());
