@@ -5,7 +5,7 @@
 #include <caf/type_erased_value.hpp>
 #include <fmt/core.h>
 
-#include <hutch/messages/protocol/wire.hpp>
+#include <hutch/messages/protocol/wire_ids.hpp>
 
 namespace hutch {
 namespace {
@@ -52,11 +52,11 @@ caf::type_erased_value_ptr make_empty() {
   return caf::type_erased_value_ptr{new Boxed<T>};
 }
 
-void add_type(caf::actor_system_config& config, int position, caf::rtti_pair type,
+void add_type(caf::actor_system_config& config, detail::WireId id, caf::rtti_pair type,
               caf::type_erased_value_ptr (*make)()) {
   // CAF gives its own types, such as strings, a number and no `type_info`.
   if (const auto* info = type.second; info != nullptr) {
-    const auto name = fmt::format("hutch.{}", position);
+    const auto name = fmt::format("hutch.{}", id);
     config.type_names_by_rtti.emplace(*info, name);
     config.value_factories_by_name.emplace(name, make);
     config.value_factories_by_rtti.emplace(*info, make);
@@ -65,8 +65,7 @@ void add_type(caf::actor_system_config& config, int position, caf::rtti_pair typ
 
 template <class... Types>
 void add_types(caf::actor_system_config& config, TypeList<Types...> /*list*/) {
-  int position = 0;
-  (add_type(config, position++, caf::make_rtti_pair<Types>(), &make_empty<Types>), ...);
+  (add_type(config, detail::wire_id<Types>, caf::make_rtti_pair<Types>(), &make_empty<Types>), ...);
 }
 
 template <class... Types>

@@ -10,15 +10,16 @@
 
 namespace hutch::cluster {
 
+/// What an envelope asks for. The numbers go between nodes, so none is ever changed or reused.
 enum class Topic : std::uint8_t {
-  forward,  ///< The body is a request for the sandbox with this uid and epoch.
-  seek,     ///< Asks for the sandbox with this uid, or else the body's session, if it is held.
-  acquire,  ///< The same, but the node is to consult etcd, and take the session if it is free.
-  located,  ///< The answer to those two: a `SandboxRef` without its actor.
-  list,     ///< Asks for the node's own sandboxes.
-  probe,    ///< Asks whether the node serves.
-  told,     ///< Says that a report of lost files has reached the caller's node.
-  abandon,  ///< As `acquire`, for a destroy: the session is not to wait for its files.
+  forward = 0,  ///< The body is a request for the sandbox with this uid and epoch.
+  seek = 1,     ///< Asks for the sandbox with this uid, or else the body's session, if it is owned.
+  acquire = 2,  ///< As `seek`, but the node consults etcd, and takes the session if it is free.
+  located = 3,  ///< Answers `seek` and `acquire` with a `SandboxRef` that has no actor.
+  list = 4,     ///< Asks for the node's own sandboxes.
+  probe = 5,    ///< Asks whether the node serves.
+  told = 6,     ///< Says that a report of lost files has reached the caller's node.
+  abandon = 7,  ///< As `acquire`, for a destroy: the session is not to wait for its files.
 };
 
 /// What one node says to another.

@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <array>
 #include <typeindex>
 #include <unordered_map>
 
@@ -11,40 +9,41 @@
 #include <caf/serializer_impl.hpp>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/protocol/wire.hpp>
+#include <hutch/messages/protocol/wire_ids.hpp>
 #include <hutch/supervisor/cluster/peers/codec.hpp>
 
 namespace hutch::cluster {
 namespace {
 
-/// CAF's number for a type of its own, or `first_wire_tag` plus a place in `WireTypes`.
-using Tag = std::uint16_t;
-constexpr Tag first_wire_tag = 256;
+/// CAF's number for a type of its own, or the `wire_id` of one of Hutch's.
+using Tag = detail::WireId;
 constexpr Tag message_tag = caf::type_nr<caf::message>::value;
 constexpr Tag error_tag = caf::type_nr<caf::error>::value;
 
 constexpr int max_depth = 8;
 
-template <class... Types>
-constexpr auto infos_of(TypeList<Types...> /*list*/) {
-  return std::array{&typeid(Types)...};
+struct TagTables {
+  template <class... Types>
+  explicit TagTables(TypeList<Types...> /*list*/)
+      : tag_of_type{{typeid(Types), detail::wire_id<Types>}...},
+        type_of_tag{{detail::wire_id<Types>, &typeid(Types)}...} {}
+
+  std::unordered_map<std::type_index, Tag> tag_of_type;
+  std::unordered_map<Tag, const std::type_info*> type_of_tag;
+};
+
+const TagTables& tag_tables() {
+  // The tables are never destroyed, since a reply may be given while the program exits.
+  static const auto* const tables = new TagTables{detail::WireTypes{}};
+  return *tables;
 }
 
-constexpr auto wire_types = infos_of(detail::WireTypes{});
-
-/// Zero for a type that cannot cross.
+/// Returns zero for a type that cannot go to another node.
 Tag tag_of(const caf::rtti_pair& type) {
-  // Never destroyed, since a reply may be given while the program exits.
-  static const auto& tags = *[] {
-    auto* table = new std::unordered_map<std::type_index, Tag>;
-    for (const auto* info : wire_types) {
-      table->emplace(*info, first_wire_tag + table->size());
-    }
-    return table;
-  }();
   if (type.first != 0) {
     return type.first == error_tag ? 0 : type.first;
   }
+  const auto& tags = tag_tables().tag_of_type;
   const auto found = tags.find(*type.second);
   return found == tags.end() ? 0 : found->second;
 }
@@ -67,37 +66,46 @@ caf::type_erased_value_ptr blank_value(const caf::actor_system& system, Tag tag)
   if (tag > 0 && tag < caf::type_nrs) {
     return system.types().make_value(tag);
   }
-  if (tag >= first_wire_tag && tag < first_wire_tag + wire_types.size()) {
-    return system.types().make_value(*wire_types[tag - first_wire_tag]);
-  }
-  return nullptr;
+  const auto& types = tag_tables().type_of_tag;
+  const auto found = types.find(tag);
+  return found == types.end() ? nullptr : system.types().make_value(*found->second);
 }
 
-caf::error read(const caf::actor_system& system, caf::deserializer& source, caf::message& message,
-                int depth) {
+Failure unreadable() {
+  return fail(Errc::internal,
+              "A message from another node cannot be read. Run the same Hutch on every node");
+}
+
+Result<caf::message> read(const caf::actor_system& system, caf::deserializer& source, int depth) {
   std::uint32_t size = 0;
-  if (auto error = source(size); error || size == 0) {
-    return error;
+  if (source(size)) {
+    return unreadable();
+  }
+  if (size == 0) {
+    return caf::message{};
   }
   auto elements = caf::make_counted<caf::detail::dynamic_message_data>();
   for (std::uint32_t index = 0; index < size; ++index) {
     Tag tag = 0;
-    if (auto error = source(tag)) {
-      return error;
+    if (source(tag) || depth > max_depth) {
+      return unreadable();
     }
     auto value = blank_value(system, tag);
-    if (!value || depth > max_depth) {
-      return caf::sec::unknown_type;
+    if (!value) {
+      return fail(Errc::feature_not_supported,
+                  "A node was sent the message {}, which its release of Hutch does not know. "
+                  "Upgrade the nodes that run an older one",
+                  tag);
     }
-    if (auto error = tag == message_tag
-                         ? read(system, source, value->get_mutable_as<caf::message>(), depth + 1)
-                         : value->load(source)) {
-      return error;
+    if (tag == message_tag) {
+      HUTCH_LET(inner, read(system, source, depth + 1));
+      value->get_mutable_as<caf::message>() = std::move(inner);
+    } else if (value->load(source)) {
+      return unreadable();
     }
     elements->append(std::move(value));
   }
-  message = caf::message{caf::detail::message_data::cow_ptr{std::move(elements)}};
-  return {};
+  return caf::message{caf::detail::message_data::cow_ptr{std::move(elements)}};
 }
 
 }  // namespace
@@ -113,10 +121,9 @@ Result<std::string> encode(const caf::message& message) {
 
 Result<caf::message> decode(const caf::actor_system& system, std::string_view bytes) {
   caf::binary_deserializer source{nullptr, bytes.data(), bytes.size()};
-  caf::message message;
-  if (read(system, source, message, 0) || source.remaining() != 0) {
-    return fail(Errc::internal,
-                "A message from another node cannot be read. Run the same Hutch on every node");
+  auto message = read(system, source, 0);
+  if (message && source.remaining() != 0) {
+    return unreadable();
   }
   return message;
 }

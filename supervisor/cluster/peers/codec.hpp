@@ -16,7 +16,8 @@ namespace hutch::cluster {
 /// Needs no actor system, so it is safe on any thread at any time.
 Result<std::string> encode(const caf::message& message);
 
-/// Refuses bytes that are cut short, or have any to spare.
+/// Refuses bytes that are cut short, or have any to spare. A message whose id this release does
+/// not know is `feature_not_supported`.
 Result<caf::message> decode(const caf::actor_system& system, std::string_view bytes);
 
 }  // namespace hutch::cluster

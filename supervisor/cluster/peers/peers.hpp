@@ -16,7 +16,8 @@
 
 namespace hutch::cluster {
 
-/// Nodes talk only if theirs are equal. Raise it with any change to a message that crosses nodes.
+/// Nodes talk only if their versions are equal. Raise this when an existing message's fields or
+/// meaning change. A new message needs only a new id, in messages/protocol/wire_ids.hpp.
 inline constexpr std::uint32_t message_version = 2;
 
 /// A node to be asked.

@@ -1,9 +1,11 @@
+#include <set>
+
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/binary_deserializer.hpp>
 #include <caf/binary_serializer.hpp>
 
-#include <hutch/messages/protocol/wire.hpp>
+#include <hutch/messages/protocol/wire_ids.hpp>
 #include <support/checks.hpp>
 
 using namespace hutch;
@@ -39,7 +41,51 @@ struct Wire {
   }
 };
 
+/// Checks that the types have consecutive ids, beginning with `id`.
+template <class... Types>
+void check_ids_from(int id) {
+  for (const int actual : {detail::wire_id<Types>...}) {
+    CHECK(actual == id++);
+  }
+}
+
+template <class... Types>
+bool have_distinct_ids(TypeList<Types...> /*list*/) {
+  return std::set{detail::wire_id<Types>...}.size() == sizeof...(Types);
+}
+
 }  // namespace
+
+// Running clusters rely on these ids. Append to the lists, and never reorder them.
+TEST_CASE("messages keep the ids that they were released with") {
+  check_ids_from<Ok, Error, bool, std::string, Bytes, SandboxRef, Status, StartResult, SandboxInfo,
+                 std::vector<SandboxInfo>, RawConfig, EnvOverlay, ExecResult, Spawned, Subscribed,
+                 OutputBatch, ProcessInfo, std::vector<ProcessInfo>, ProcessOutput, Opened,
+                 FileInfo, std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange,
+                 SnapshotResult, ScreenSize, Screenshot>(1000);
+  check_ids_from<
+      request::Open, request::Find, request::List, request::Shutdown, request::Exec, request::Spawn,
+      request::NextOutput, request::Unsubscribe, request::ListProcesses, request::GetProcess,
+      request::Wait, request::Kill, request::Signal, request::WriteStdin, request::CloseStdin,
+      request::Resize, request::ReadOutput, request::Subscribe, request::Cancel, request::Start,
+      request::Pause, request::Stop, request::Destroy, request::SetLifetime, request::Snapshot,
+      request::Restore, request::Clone, request::Fork, request::GetStatus, request::GetInfo,
+      request::GetInstructions, request::GetRawConfig, request::GetEnv, request::SetEnv,
+      request::AddMount, request::RemoveMount, request::NarrowNetwork, request::ReadFile,
+      request::WriteFiles, request::StatFile, request::ListFiles, request::MakeDirectory,
+      request::MoveFile, request::RemoveFile, request::OpenRead, request::OpenWrite,
+      request::OpenWatch, request::OpenPort, request::GetPortUrl, request::GetScreenSize,
+      request::TakeScreenshot, request::SendInput, request::ReadStream, request::WriteStream,
+      request::FinishStream, request::NextFileEvents, request::CloseStream>(2000);
+}
+
+TEST_CASE("no two messages share an id") {
+  CHECK(have_distinct_ids(detail::WireTypes{}));
+}
+
+TEST_CASE_METHOD(Wire, "CAF knows a message by its id") {
+  CHECK(system.types().portable_name(caf::make_rtti_pair<request::Open>()) == "hutch.2000");
+}
 
 TEST_CASE_METHOD(Wire, "every request and reply can cross to another process") {
   CHECK(carries_all(detail::WireTypes{}));

@@ -1,5 +1,6 @@
 #include <deque>
 
+#include <caf/detail/dynamic_message_data.hpp>
 #include <caf/event_based_actor.hpp>
 
 #include <hutch/messages/protocol/ask.hpp>
@@ -13,6 +14,41 @@ using namespace hutch::cluster;
 using namespace hutch::test;
 using namespace std::chrono_literals;
 using Catch::Contains;
+
+namespace {
+
+/// A message that only a later release knows. The encoder sends its type's number as its id.
+struct FromLaterRelease final : caf::type_erased_value {
+  caf::rtti_pair type() const override { return {60000, nullptr}; }
+  const void* get() const override { return this; }
+  void* get_mutable() override { return this; }
+  caf::type_erased_value_ptr copy() const override { return std::make_unique<FromLaterRelease>(); }
+  caf::error load(caf::deserializer& /*source*/) override { return {}; }
+  caf::error save(caf::serializer& /*sink*/) const override { return {}; }
+  std::string stringify() const override { return {}; }
+};
+
+}  // namespace
+
+TEST_CASE("a message goes to another node under its id") {
+  const std::string one_element_with_id_2002{"\0\0\0\1\x07\xd2", 6};
+  CHECK(must(encode(pack(request::List{}))) == one_element_with_id_2002);
+}
+
+TEST_CASE_METHOD(Pair, "a request with an unknown id is refused, and the connection is kept") {
+  auto elements = caf::make_counted<caf::detail::dynamic_message_data>();
+  elements->append(std::make_unique<FromLaterRelease>());
+  const caf::message unknown{caf::detail::message_data::cow_ptr{std::move(elements)}};
+  auto under_way = client.ask(peer, "hang");
+  REQUIRE(server.will_note("hang"));
+
+  const auto error = error_of(client.ask(peer, caf::make_message(unknown)).get());
+  CHECK(error.code == Errc::feature_not_supported);
+  CHECK_THAT(error.message, Contains("message 60000") && Contains("Upgrade"));
+  CHECK(client.reaches(peer));
+  CHECK(under_way.wait_for(0s) == std::future_status::timeout);
+  CHECK(server.notes() == "hang\nping\n");
+}
 
 TEST_CASE_METHOD(Pair, "a message that is cut short is refused, however deep the cut") {
   auto bytes = must(encode(caf::make_message(
