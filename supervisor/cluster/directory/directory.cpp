@@ -1,9 +1,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <future>
+#include <tuple>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 #include <hutch/supervisor/cluster/directory/gateway.hpp>
 #include <hutch/supervisor/cluster/directory/node_lease.hpp>
@@ -110,14 +111,14 @@ Result<std::unique_ptr<Directory>> Directory::open(DirectoryOptions options) {
 Directory::Directory(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Directory::~Directory() {
-  std::promise<void> closed;
-  parts_->reactor->post([&] {
-    parts_->closing = true;
-    parts_->gateway.close();
-    closed.set_value();
-  });
   // Closing posts the HTTP client's last task, which must be in before the reactor stops.
-  closed.get_future().wait();
+  std::ignore = block_on<void>([this](const Done<void>& closed) {
+    parts_->reactor->post([this, closed] {
+      parts_->closing = true;
+      parts_->gateway.close();
+      closed({});
+    });
+  });
   parts_->reactor->stop();
 }
 

@@ -20,6 +20,25 @@ Result<std::string> bytes_in(const caf::message& answer) {
   return answer.get_as<std::string>(0);
 }
 
+/// Wakes a blocked thread with the answer, or with an error if it is dropped without one.
+template <class T>
+class Waker {
+ public:
+  explicit Waker(std::shared_ptr<Awaited<Result<T>>> awaited) : awaited_(std::move(awaited)) {}
+  Waker(const Waker&) = delete;
+  Waker& operator=(const Waker&) = delete;
+  ~Waker() { give(Failure{Error{Errc::cancelled, "The node is stopping"}}); }
+
+  void give(Result<T> result) {
+    if (const auto awaited = std::exchange(awaited_, nullptr)) {
+      awaited->give(std::move(result));
+    }
+  }
+
+ private:
+  std::shared_ptr<Awaited<Result<T>>> awaited_;
+};
+
 }  // namespace
 
 Record new_call(std::string_view verb) {
@@ -76,22 +95,22 @@ Alarm retry_soon(Inbox& inbox, std::function<void()> task) {
 }
 
 template <class T>
-BlockingNodeClient::Awaited<T> BlockingNodeClient::in_actor(
+BlockingNodeClient::Expected<T> BlockingNodeClient::in_actor(
     std::function<void(NodeContext&, Done<T>)> task) const {
-  auto promise = std::make_shared<std::promise<Result<T>>>();
-  Awaited<T> awaited{promise->get_future()};
-  mailbox_->post([context = context_, task = std::move(task), promise = std::move(promise)] {
-    task(*context, [promise](Result<T> result) { promise->set_value(std::move(result)); });
+  Expected<T> answer;
+  mailbox_->post([context = context_, task = std::move(task),
+                  waker = std::make_shared<Waker<T>>(answer.awaited)] {
+    task(*context, [waker](Result<T> result) { waker->give(std::move(result)); });
   });
-  return awaited;
+  return answer;
 }
 
-BlockingNodeClient::Awaited<NodeTable> BlockingNodeClient::nodes() const {
+BlockingNodeClient::Expected<NodeTable> BlockingNodeClient::nodes() const {
   return in_actor<NodeTable>(
       [](NodeContext& context, const Done<NodeTable>& done) { done(context.directory.nodes()); });
 }
 
-BlockingNodeClient::Awaited<std::string> BlockingNodeClient::call(Peer peer, Record call) const {
+BlockingNodeClient::Expected<std::string> BlockingNodeClient::call(Peer peer, Record call) const {
   return in_actor<std::string>([peer = std::move(peer), call = std::move(call)](
                                    NodeContext& context, Done<std::string> done) {
     send_call(context, peer, call, std::move(done));

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <future>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include <hutch/platform/awaited.hpp>
 #include <hutch/storage/record.hpp>
 #include <hutch/supervisor/cluster/directory/directory.hpp>
 #include <hutch/supervisor/cluster/node/node_context.hpp>
@@ -49,32 +49,24 @@ void send_call(NodeContext& context, Peer peer, const Record& call, Done<std::st
 /// How a thread that may block reaches the node's actor, which it may outlive.
 class BlockingNodeClient {
  public:
+  /// The answer to a call that has begun. Several calls can be under way at once.
   template <class T>
-  class Awaited {
-   public:
-    explicit Awaited(std::future<Result<T>> future) : future_(std::move(future)) {}
+  struct Expected {
+    std::shared_ptr<Awaited<Result<T>>> awaited = std::make_shared<Awaited<Result<T>>>();
 
-    Result<T> get() {
-      try {
-        return future_.get();
-      } catch (const std::future_error&) {
-        return fail(Errc::cancelled, "The node is stopping");
-      }
-    }
-
-   private:
-    std::future<Result<T>> future_;
+    /// Blocks until the answer comes, which is `cancelled` if the node stops first.
+    Result<T> get() const { return *awaited->wait({}); }
   };
 
   explicit BlockingNodeClient(NodeContext& context)
       : mailbox_(context.inbox.mailbox()), context_(&context) {}
 
-  Awaited<NodeTable> nodes() const;
-  Awaited<std::string> call(Peer peer, Record call) const;
+  Expected<NodeTable> nodes() const;
+  Expected<std::string> call(Peer peer, Record call) const;
 
  private:
   template <class T>
-  Awaited<T> in_actor(std::function<void(NodeContext&, Done<T>)> task) const;
+  Expected<T> in_actor(std::function<void(NodeContext&, Done<T>)> task) const;
 
   std::shared_ptr<MailboxHandle> mailbox_;
   /// Only for tasks that the actor runs.

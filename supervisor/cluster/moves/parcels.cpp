@@ -65,7 +65,7 @@ class Download {
   const std::string id_;
   const std::int64_t size_;
   std::int64_t asked_ = 0;
-  std::deque<BlockingNodeClient::Awaited<std::string>> ahead_;
+  std::deque<BlockingNodeClient::Expected<std::string>> ahead_;
   std::string chunk_;
 };
 

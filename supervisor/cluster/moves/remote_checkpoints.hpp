@@ -20,7 +20,7 @@ class RemoteCheckpoints final : public CheckpointBackend {
  private:
   struct Asked {
     Peer peer;
-    BlockingNodeClient::Awaited<std::string> answer;
+    BlockingNodeClient::Expected<std::string> answer;
   };
 
   struct Located {

@@ -1,5 +1,4 @@
-#include <future>
-
+#include <hutch/platform/awaited.hpp>
 #include <hutch/supervisor/cluster/node/node_state.hpp>
 #include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 
@@ -41,12 +40,11 @@ std::string advertised(const NodeOptions& options, std::uint16_t port) {
 
 Result<void> ask_and_wait(caf::actor_system& system, const SupervisorActor& actor,
                           caf::message request) {
-  const auto answered = std::make_shared<std::promise<Result<void>>>();
-  ask_actor(system, caf::actor_cast<caf::strong_actor_ptr>(actor), std::move(request),
-            [answered](const Result<caf::message>& reply) {
-              answered->set_value(reply.map([](const caf::message& /*content*/) {}));
-            });
-  return answered->get_future().get();
+  const auto reply = block_on<caf::message>([&](Answer answer) {
+    ask_actor(system, caf::actor_cast<caf::strong_actor_ptr>(actor), std::move(request),
+              std::move(answer));
+  });
+  return reply.map([](const caf::message& /*content*/) {});
 }
 
 PeersOptions peers_options(const NodeOptions& options, const std::string& id,
