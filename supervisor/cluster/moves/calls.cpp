@@ -88,12 +88,6 @@ void send_call(NodeContext& context, Peer peer, const Record& call, Done<std::st
                     });
 }
 
-Alarm retry_soon(Inbox& inbox, std::function<void()> task) {
-  const auto ring =
-      inbox.expect<void>([task = std::move(task)](const Result<void>& /*rung*/) { task(); });
-  return inbox.after(std::chrono::milliseconds{250}, [ring] { ring({}); });
-}
-
 template <class T>
 BlockingNodeClient::Expected<T> BlockingNodeClient::in_actor(
     std::function<void(NodeContext&, Done<T>)> task) const {

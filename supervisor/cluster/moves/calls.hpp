@@ -46,6 +46,12 @@ Peer peer_of(const NodeEntry& node);
 /// Sends a call. `done` runs on any thread.
 void send_call(NodeContext& context, Peer peer, const Record& call, Done<std::string> done);
 
+/// Sends a call, for one of the node's coroutines.
+inline Later<Result<std::string>> call_peer(NodeContext& context, const Peer& peer,
+                                            const Record& call) {
+  return context.wait_for<std::string>(send_call, context, peer, call);
+}
+
 /// How a thread that may block reaches the node's actor, which it may outlive.
 class BlockingNodeClient {
  public:
@@ -73,15 +79,10 @@ class BlockingNodeClient {
   NodeContext* context_;
 };
 
-/// Runs `task` after a pause. The inbox keeps it, so it may hold the alarm's owner.
-[[nodiscard]] Alarm retry_soon(Inbox& inbox, std::function<void()> task);
-
-/// Runs `job` on `pool`, and then `done` in the node's actor.
+/// Runs `job` on `pool`, and calls `done` there with its result.
 template <class T>
-void run_on(WorkerPool& pool, Inbox& inbox, std::function<Result<T>()> job, Done<T> done) {
-  pool.post([job = std::move(job), finish = inbox.expect<T>(std::move(done))] {
-    finish(guarded("Moving files", job));
-  });
+void run_on(WorkerPool& pool, std::function<Result<T>()> job, Done<T> done) {
+  pool.post([job = std::move(job), done = std::move(done)] { done(guarded("Moving files", job)); });
 }
 
 }  // namespace hutch::cluster

@@ -1,5 +1,6 @@
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
 #include <hutch/supervisor/cluster/moves/parcels.hpp>
+#include <hutch/supervisor/store/session_record.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -12,21 +13,35 @@ Error withdrawn() {
 
 }  // namespace
 
-struct MoveReceiver::IncomingMove {
-  Offer offer{};
-  SessionEntry entry{};
-  /// The session's turn, which ends with this.
-  std::function<void()> leave{};
-  Done<void> done{};
-  Alarm retry{};
-
-  /// Only the first call counts.
-  void answer(Result<void> result) {
-    if (done) {
-      std::exchange(done, {})(std::move(result));
-    }
+Record to_call(const Offer& offer) {
+  Record call = new_call(verb::take_session);
+  call.add("source", offer.source.id);
+  call.add("address", offer.source.address);
+  call.add("session", storage::encode_session(offer.record));
+  call.add_map("overlay", offer.overlay.env);
+  call.add_number("overlay_version", static_cast<std::int64_t>(offer.overlay.version));
+  call.add_number("revision", offer.revision);
+  call.add_number("incarnation", offer.incarnation);
+  if (offer.files) {
+    call.add("files", to_bytes(*offer.files));
   }
-};
+  return call;
+}
+
+Result<Offer> offer_in(const Record& call) {
+  HUTCH_LET(record, storage::decode_session(call.text("session"), "Another node's session"));
+  const auto version = static_cast<std::uint64_t>(call.number("overlay_version").value_or(0));
+  Offer offer{.source = {.id = call.text("source"), .address = call.text("address")},
+              .record = std::move(record),
+              .overlay = {.env = call.map("overlay"), .version = version},
+              .revision = call.number("revision").value_or(0),
+              .incarnation = call.number("incarnation").value_or(0)};
+  if (call.has("files")) {
+    HUTCH_LET(label, to_record(call.text("files")));
+    offer.files = std::move(label);
+  }
+  return offer;
+}
 
 Result<void> MoveReceiver::check_open() const {
   if (own_entry(context_).draining) {
@@ -49,106 +64,88 @@ Result<void> MoveReceiver::check_room() const {
   return {};
 }
 
-void MoveReceiver::take(Offer offer, Done<void> done) {
+void MoveReceiver::take(Offer offer, const Done<void>& reply) {
   if (auto room = check_room(); !room) {
-    return done(std::move(room));
+    return reply(std::move(room));
   }
   ++arriving_;
-  const auto visit = std::make_shared<IncomingMove>(
-      IncomingMove{.offer = std::move(offer), .done = std::move(done)});
-  ownership_.in_turn(visit->offer.record.id, [this, visit](std::function<void()> leave) {
-    visit->leave = std::move(leave);
-    check_offer(visit);
+  tasks_.add(receive(std::move(offer), reply), [this, reply](Result<void> received) {
+    --arriving_;
+    reply(std::move(received));
   });
 }
 
-// An offer that comes late must not replace a sandbox that has become this node's since.
-void MoveReceiver::check_offer(const VisitPtr& visit) {
-  const auto found = [this, visit](const Result<Found>& entry) {
-    if (!entry) {
-      return end(visit, entry.error());
-    }
-    visit->entry = entry->value_or(SessionEntry{});
-    visit->entry.revision == visit->offer.revision ? fetch(visit) : end(visit, withdrawn());
-  };
-  context_.directory.find_session(visit->offer.record.id, context_.inbox.expect<Found>(found));
-}
-
-void MoveReceiver::fetch(const VisitPtr& visit) {
-  const auto& files = visit->offer.files;
-  if (!files) {
-    return admit(visit, nullptr);
+Task<Result<void>> MoveReceiver::receive(Offer offer, Done<void> reply) {
+  const auto turn = co_await context_.take_turn(offer.record.id);
+  // An offer that comes late must not replace a sandbox that has become this node's since.
+  HUTCH_AWAIT_LET(found, context_.ask_etcd<Found>(&Directory::find_session, offer.record.id));
+  SessionEntry entry = found.value_or(SessionEntry{});
+  if (entry.revision != offer.revision) {
+    co_return Failure{withdrawn()};
   }
-  using Tree = std::shared_ptr<ScratchDirectory>;
-  const auto download = [client = BlockingNodeClient{context_}, source = visit->offer.source,
-                         label = *files, &services = context_.services]() -> Result<Tree> {
-    HUTCH_LET(unpacked, fetch_parcel(client, source, label, services.state()));
-    return std::move(unpacked.tree);
-  };
-  run_on<Tree>(context_.services.pool(), context_.inbox, download,
-               [this, visit](Result<Tree> tree) {
-                 tree ? admit(visit, std::move(*tree)) : end(visit, tree.error());
-               });
+  HUTCH_AWAIT(store(offer));
+
+  bool was_handed_over = false;
+  const auto open = check_open();
+  if (open) {
+    entry.record = offer.record;
+    was_handed_over = co_await hand_over(offer, entry, reply);
+  } else {
+    reply(open);
+  }
+  const bool is_owned = co_await ownership_.settle(offer.record.id);
+  if (is_owned) {
+    co_return Result<void>{};
+  }
+  // Once the source has been told that the files are here, they are the only copy, and are kept.
+  const auto clear = was_handed_over ? &LocalSessions::give_up : &LocalSessions::release;
+  [[maybe_unused]] const auto cleared =
+      co_await context_.wait_for<void>(clear, local_sessions_, offer.record.uid);
+  co_return Failure{withdrawn()};
 }
 
-void MoveReceiver::admit(const VisitPtr& visit, std::shared_ptr<ScratchDirectory> tree) {
-  SessionTransfer transfer{
-      .record = visit->offer.record, .overlay = visit->offer.overlay, .tree = tree};
-  ++transfer.record.epoch;
-  auto admitted = [this, visit, tree = std::move(tree)](const Result<SandboxRef>& sandbox) mutable {
-    // Deleting it blocks.
-    context_.services.pool().post([last = std::move(tree)] {});
-    if (!sandbox) {
-      return end(visit, sandbox.error());
-    }
-    if (auto open = check_open(); !open) {
-      visit->answer(std::move(open));
-      return settle(visit, false);
-    }
-    hand_over(visit);
-  };
-  local_sessions_.admit({.arrival = Arrival::moved, .transfer = std::move(transfer)},
-                        context_.inbox.expect<SandboxRef>(std::move(admitted)));
+// Fetches the session's files, and has the supervisor build its sandbox from them.
+Task<Result<void>> MoveReceiver::store(const Offer& offer) {
+  using Tree = std::shared_ptr<ScratchDirectory>;
+  Tree tree;
+  if (offer.files) {
+    const auto download = [client = BlockingNodeClient{context_}, source = offer.source,
+                           label = *offer.files, &services = context_.services]() -> Result<Tree> {
+      HUTCH_LET(unpacked, fetch_parcel(client, source, label, services.state()));
+      return std::move(unpacked.tree);
+    };
+    HUTCH_AWAIT_LET(fetched,
+                    context_.wait_for<Tree>(&run_on<Tree>, context_.services.pool(), download));
+    tree = std::move(fetched);
+  }
+  Admission admission{.arrival = Arrival::moved};
+  admission.transfer.record = offer.record;
+  admission.transfer.overlay = offer.overlay;
+  admission.transfer.tree = tree;
+  ++admission.transfer.record.epoch;
+  const auto sandbox = co_await context_.wait_for<SandboxRef>(
+      &LocalSessions::admit, local_sessions_, std::move(admission));
+  // Deleting the tree blocks, so a pool thread does it.
+  context_.services.pool().post([last = std::move(tree)] {});
+  co_return sandbox.map([](const SandboxRef& /*built*/) {});
 }
 
 // A change that got no answer may be applied later, so the files stay until one is answered. The
 // source need not wait for that: it withdraws its offer, and keeps its copy if it comes too late.
-void MoveReceiver::hand_over(const VisitPtr& visit) {
-  const auto answered = [this, visit](const Result<Swap>& swap) {
+Task<bool> MoveReceiver::hand_over(const Offer& offer, const SessionEntry& entry,
+                                   const Done<void>& reply) {
+  while (true) {
+    const auto swap = co_await context_.ask_etcd<Swap>(&Directory::hand_over, entry,
+                                                       offer.incarnation, context_.id);
     if (swap) {
       if (swap->applied) {
-        visit->answer({});
+        reply({});
       }
-      return settle(visit, swap->applied);
+      co_return swap->applied;
     }
-    visit->answer(Failure{swap.error()});
-    visit->retry = retry_soon(context_.inbox, [this, visit] { hand_over(visit); });
-  };
-  SessionEntry seen = visit->entry;
-  seen.record = visit->offer.record;
-  context_.directory.hand_over(std::move(seen), visit->offer.incarnation, context_.id,
-                               context_.inbox.expect<Swap>(answered));
-}
-
-void MoveReceiver::settle(const VisitPtr& visit, bool was_handed_over) {
-  ownership_.settle(visit->offer.record.id, [this, visit,
-                                             was_handed_over](const Result<bool>& owned) {
-    if (owned.value_or(true)) {
-      visit->answer(owned.map([](bool /*yes*/) {}));
-      return end(visit, withdrawn());
-    }
-    const auto cleared = context_.inbox.expect<void>(
-        [this, visit](const Result<void>& /*cleared*/) { end(visit, withdrawn()); });
-    // Once the source has been told that they are here, these are the only files.
-    const std::string& uid = visit->offer.record.uid;
-    was_handed_over ? local_sessions_.give_up(uid, cleared) : local_sessions_.release(uid, cleared);
-  });
-}
-
-void MoveReceiver::end(const VisitPtr& visit, const Error& reason) {
-  --arriving_;
-  visit->leave();
-  visit->answer(Failure{reason});
+    reply(Failure{swap.error()});
+    co_await context_.sleep_for(etcd_retry_delay);
+  }
 }
 
 }  // namespace hutch::cluster

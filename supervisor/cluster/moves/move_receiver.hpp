@@ -1,11 +1,33 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 
-#include <hutch/supervisor/cluster/moves/offer.hpp>
+#include <hutch/platform/task_set.hpp>
+#include <hutch/supervisor/cluster/moves/calls.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
 
 namespace hutch::cluster {
+
+/// How long either end of a move waits before it repeats a change that etcd did not answer.
+inline constexpr Duration etcd_retry_delay = std::chrono::milliseconds{250};
+
+/// A session that its owner has stopped, and asks another node to take.
+struct Offer {
+  Peer source{};
+  SessionRecord record{};
+  EnvOverlay overlay{};
+  /// The revision of the session's entry, and the source's incarnation. The offer is void once
+  /// either changes, since a source that withdraws it or restarts goes on to change the files.
+  std::int64_t revision = 0;
+  std::int64_t incarnation = 0;
+  /// The label of the parcel with its files, if it has any.
+  std::optional<Record> files{};
+};
+
+Record to_call(const Offer& offer);
+Result<Offer> offer_in(const Record& call);
 
 /// Takes in the sessions that draining nodes offer. It lives in the node's actor.
 class MoveReceiver {
@@ -17,26 +39,20 @@ class MoveReceiver {
   Result<void> check_room() const;
 
   /// Stores the session with its files, and then makes it this node's in etcd. After a failure,
-  /// nothing of it is left here.
-  void take(Offer offer, Done<void> done);
+  /// nothing of it is left here. `reply` may be called again later; only its first call counts.
+  void take(Offer offer, const Done<void>& reply);
 
  private:
-  struct IncomingMove;
-  using VisitPtr = std::shared_ptr<IncomingMove>;
-
   Result<void> check_open() const;
-  void check_offer(const VisitPtr& visit);
-  void fetch(const VisitPtr& visit);
-  void admit(const VisitPtr& visit, std::shared_ptr<ScratchDirectory> tree);
-  void hand_over(const VisitPtr& visit);
-  void settle(const VisitPtr& visit, bool was_handed_over);
-  /// `reason` is the answer, unless one has been given.
-  void end(const VisitPtr& visit, const Error& reason);
+  Task<Result<void>> receive(Offer offer, Done<void> reply);
+  Task<Result<void>> store(const Offer& offer);
+  Task<bool> hand_over(const Offer& offer, const SessionEntry& entry, const Done<void>& reply);
 
   NodeContext& context_;
   Ownership& ownership_;
   LocalSessions local_sessions_;
   std::size_t arriving_ = 0;
+  TaskSet tasks_;
 };
 
 }  // namespace hutch::cluster

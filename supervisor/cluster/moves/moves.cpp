@@ -1,11 +1,14 @@
 #include <cstdlib>
 
 #include <hutch/storage/checkpoint_store.hpp>
+#include <hutch/supervisor/cluster/moves/drain.hpp>
 #include <hutch/supervisor/cluster/moves/moves.hpp>
 #include <hutch/supervisor/cluster/moves/remote_checkpoints.hpp>
 
 namespace hutch::cluster {
 namespace {
+
+constexpr std::size_t max_drain_callers = 64;
 
 /// A node that has been replaced leaves its address to the new one, so a live one comes first.
 const NodeEntry* node_called(const NodeTable& nodes, const std::string& name) {
@@ -22,10 +25,7 @@ const NodeEntry* node_called(const NodeTable& nodes, const std::string& name) {
 }  // namespace
 
 Moves::Moves(NodeContext& context, Ownership& ownership)
-    : context_(context),
-      parcels_(context),
-      drain_(context, ownership, parcels_),
-      receiver_(context, ownership) {
+    : context_(context), ownership_(ownership), parcels_(context), receiver_(context, ownership) {
   if (context.services.checkpoint_directory().empty()) {
     context.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(context));
   }
@@ -40,36 +40,44 @@ void Moves::drain(std::string node, Done<std::size_t> moved) {
     return moved(fail(Errc::invalid_argument, "A client owns no sessions; name the node to drain"));
   }
   if (node.empty()) {
-    return drain_.run(std::move(moved));
+    return drain_self(std::move(moved));
   }
-  context_.directory.read_nodes(context_.inbox.expect<NodeTable>(
-      [this, node = std::move(node), moved = std::move(moved)](const Result<NodeTable>& nodes) {
-        nodes ? drain_among(*nodes, node, moved) : moved(Failure{nodes.error()});
-      }));
+  tasks_.add(drain_named(std::move(node)), std::move(moved));
 }
 
-void Moves::drain_among(const NodeTable& nodes, const std::string& name,
-                        const Done<std::size_t>& moved) {
+void Moves::drain_self(Done<std::size_t> moved) {
+  if (drain_callers_.size() >= max_drain_callers) {
+    return moved(
+        fail(Errc::resource_exhausted, "{} callers wait for the drain already", max_drain_callers));
+  }
+  drain_callers_.push_back(std::move(moved));
+  if (drain_callers_.size() == 1) {
+    tasks_.add(drain_node(context_, ownership_, parcels_),
+               [this](const Result<std::size_t>& result) {
+                 for (const auto& caller : std::exchange(drain_callers_, {})) {
+                   caller(result);
+                 }
+               });
+  }
+}
+
+Task<Result<std::size_t>> Moves::drain_named(std::string name) {
+  HUTCH_AWAIT_LET(nodes, context_.ask_etcd<NodeTable>(&Directory::read_nodes));
   const NodeEntry* node = node_called(nodes, name);
   if (node == nullptr) {
-    return moved(fail(Errc::not_found, "No node has the id or address '{}'", name));
+    co_return fail(Errc::not_found, "No node has the id or address '{}'", name);
   }
   if (node->record.id == context_.id) {
-    return drain_.run(moved);
+    co_return co_await context_.wait_for<std::size_t>(&Moves::drain_self, *this);
   }
   if (!node->alive) {
-    return moved(fail(Errc::node_unavailable,
-                      "The node {} is down, and only it has its files. Start it, or give them up "
-                      "with `hutch cluster forget`",
-                      name));
+    co_return fail(Errc::node_unavailable,
+                   "The node {} is down, and only it has its files. Start it, or give them up "
+                   "with `hutch cluster forget`",
+                   name);
   }
-  const auto answered = [moved](const Result<std::string>& count) {
-    moved(count.map([](const std::string& digits) -> std::size_t {
-      return std::strtoull(digits.c_str(), nullptr, 10);
-    }));
-  };
-  send_call(context_, peer_of(*node), new_call(verb::drain),
-            context_.inbox.expect<std::string>(answered));
+  HUTCH_AWAIT_LET(digits, call_peer(context_, peer_of(*node), new_call(verb::drain)));
+  co_return std::strtoull(digits.c_str(), nullptr, 10);
 }
 
 void Moves::serve(const std::string& peer, const caf::message& request, Done<caf::message> done) {
@@ -88,7 +96,7 @@ void Moves::answer(const std::string& peer, const Record& call, const Done<std::
   };
   const std::string verb = call.text("verb");
   if (verb == verb::drain) {
-    drain_.run([done](const Result<std::size_t>& moved) {
+    drain_self([done](const Result<std::size_t>& moved) {
       done(moved.map([](std::size_t count) { return std::to_string(count); }));
     });
   } else if (verb == verb::check_room) {

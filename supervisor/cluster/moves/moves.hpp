@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
-#include <hutch/supervisor/cluster/moves/drain.hpp>
+#include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
+#include <hutch/supervisor/cluster/moves/parcels.hpp>
 
 namespace hutch::cluster {
 
@@ -26,13 +28,17 @@ class Moves {
   void on_peer_gone(const std::string& peer) { parcels_.close_all_for(peer); }
 
  private:
-  void drain_among(const NodeTable& nodes, const std::string& name, const Done<std::size_t>& moved);
+  /// Begins to drain this node, or waits for the drain that is under way.
+  void drain_self(Done<std::size_t> moved);
+  Task<Result<std::size_t>> drain_named(std::string name);
   void answer(const std::string& peer, const Record& call, const Done<std::string>& done);
 
   NodeContext& context_;
+  Ownership& ownership_;
   Parcels parcels_;
-  Drain drain_;
   MoveReceiver receiver_;
+  std::vector<Done<std::size_t>> drain_callers_;
+  TaskSet tasks_;
 };
 
 }  // namespace hutch::cluster

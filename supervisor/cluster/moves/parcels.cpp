@@ -130,7 +130,7 @@ void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
     label.add_number("size", (*packed)->size);
     done(std::move(label));
   };
-  run_on<PackedPtr>(pool_, context_.inbox, write, written);
+  run_on<PackedPtr>(pool_, write, context_.inbox.expect<PackedPtr>(written));
 }
 
 void Parcels::read(const Record& call, Done<std::string> done) {
@@ -141,11 +141,11 @@ void Parcels::read(const Record& call, Done<std::string> done) {
   }
   keep(found->first, found->second);
   run_on<std::string>(
-      pool_, context_.inbox,
+      pool_,
       [packed = found->second.packed, offset = call.number("offset").value_or(0)] {
         return packed->read(offset);
       },
-      std::move(done));
+      context_.inbox.expect(std::move(done)));
 }
 
 void Parcels::close(const Record& label) {

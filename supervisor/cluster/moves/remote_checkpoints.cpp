@@ -120,7 +120,7 @@ void serve_checkpoint_call(NodeContext& context, Parcels& parcels, const std::st
         [done](const Result<Record>& label) { done(label.map(to_bytes)); });
   }
   run_on<std::string>(
-      parcels.pool(), context.inbox, [&own, call] { return answer_from(own, call); }, done);
+      parcels.pool(), [&own, call] { return answer_from(own, call); }, context.inbox.expect(done));
 }
 
 }  // namespace hutch::cluster

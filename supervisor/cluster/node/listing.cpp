@@ -1,3 +1,5 @@
+#include <array>
+
 #include <hutch/actors/session.hpp>
 #include <hutch/supervisor/cluster/node/listing.hpp>
 
@@ -30,79 +32,29 @@ Listed own_of(const OwnedSessions& sessions, Listed local) {
   return own;
 }
 
-/// Asks the nodes that are draining, and only then the others, so that a sandbox on the move is
-/// seen at one end or the other.
-class ClusterListing : public std::enable_shared_from_this<ClusterListing> {
- public:
-  ClusterListing(NodeContext& node, PeerHealth& peer_health, Done<Listed> done)
-      : node_(node), peer_health_(peer_health), done_(std::move(done)) {}
-
-  void begin_round(bool draining) {
-    draining_ = draining;
-    outstanding_ = 1;
-    for (const auto& node : *nodes_) {
-      if (node.draining == draining) {
-        ++outstanding_;
-        const bool may_answer = node.alive && !peer_health_.is_suspect(node.record.id);
-        may_answer ? ask(node.record.id) : read_page(node.record.id, {});
-      }
+Task<Result<Listed>> list_node(NodeContext& node, PeerHealth& peer_health, NodeEntry owner) {
+  if (owner.alive && !peer_health.is_suspect(owner.record.id)) {
+    Later<Result<caf::message>> asked;
+    peer_health.ask(owner.record.id, {Topic::list}, asked.setter());
+    const auto reply = co_await asked;
+    if (const auto* own = reply ? peek<Listed>(*reply) : nullptr) {
+      co_return *own;
     }
-    end_one();
   }
-
- private:
-  void ask(const std::string& node) {
-    peer_health_.ask(node, {Topic::list}, [self = shared_from_this(), node](const auto& reply) {
-      const auto* listed = reply ? peek<Listed>(*reply) : nullptr;
-      if (listed == nullptr) {
-        return self->read_page(node, {});
-      }
-      self->listed_.insert(self->listed_.end(), listed->begin(), listed->end());
-      self->end_one();
-    });
-  }
-
-  void read_page(const std::string& node, std::string after) {
-    node_.directory.list({node, std::move(after)},
-                         node_.inbox.expect<SessionPage>(
-                             [self = shared_from_this(), node](const Result<SessionPage>& page) {
-                               self->on_page(node, page);
-                             }));
-  }
-
-  void on_page(const std::string& node, const Result<SessionPage>& page) {
-    if (!page) {
-      failure_ = page.error();
-      return end_one();
-    }
-    for (const auto& entry : page->sessions) {
+  Listed listed;
+  SessionQuery query{.node = owner.record.id};
+  do {
+    HUTCH_AWAIT_LET(page, node.ask_etcd<SessionPage>(&Directory::list, query));
+    for (const auto& entry : page.sessions) {
       if (is_built(entry.record)) {
-        listed_.push_back(with_owner(stored_info(entry.record), entry));
-        listed_.back().status = Status::error;
+        listed.push_back(with_owner(stored_info(entry.record), entry));
+        listed.back().status = Status::error;
       }
     }
-    page->next.empty() ? end_one() : read_page(node, page->next);
-  }
-
-  void end_one() {
-    if (--outstanding_ > 0) {
-      return;
-    }
-    if (failure_) {
-      return done_(Failure{*failure_});
-    }
-    draining_ ? begin_round(false) : done_(merge(std::move(listed_)));
-  }
-
-  NodeContext& node_;
-  PeerHealth& peer_health_;
-  Done<Listed> done_;
-  NodeTable nodes_ = node_.directory.nodes();
-  bool draining_ = false;
-  std::size_t outstanding_ = 0;
-  Listed listed_;
-  std::optional<Error> failure_;
-};
+    query.after = std::move(page.next);
+  } while (!query.after.empty());
+  co_return listed;
+}
 
 }  // namespace
 
@@ -117,8 +69,25 @@ void list_own(OwnerContext& context, Done<Listed> done) {
             node.inbox.expect<caf::message>(listed));
 }
 
-void list_cluster(NodeContext& node, PeerHealth& peer_health, Done<Listed> done) {
-  std::make_shared<ClusterListing>(node, peer_health, std::move(done))->begin_round(true);
+// The draining nodes are asked before the others, so that a sandbox on the move is seen at one end
+// or the other.
+Task<Result<Listed>> list_cluster(NodeContext& node, PeerHealth& peer_health) {
+  static constexpr std::array rounds{true, false};
+  const auto nodes = node.directory.nodes();
+  Listed all;
+  for (const bool draining : rounds) {
+    std::vector<Task<Result<Listed>>> listings;
+    for (const auto& owner : *nodes) {
+      if (owner.draining == draining) {
+        listings.push_back(list_node(node, peer_health, owner));
+      }
+    }
+    for (auto& listing : listings) {
+      HUTCH_AWAIT_LET(listed, std::move(listing));
+      all.insert(all.end(), listed.begin(), listed.end());
+    }
+  }
+  co_return merge(std::move(all));
 }
 
 }  // namespace hutch::cluster

@@ -12,7 +12,8 @@ using Listed = std::vector<SandboxInfo>;
 /// The sandboxes that this node owns.
 void list_own(OwnerContext& context, Done<Listed> done);
 
-/// Every node's. Those of one that does not answer are as etcd has them, with the status `error`.
-void list_cluster(NodeContext& node, PeerHealth& peer_health, Done<Listed> done);
+/// Lists every node's sandboxes. Those of a node that does not answer are as etcd has them, with
+/// the status `error`.
+Task<Result<Listed>> list_cluster(NodeContext& node, PeerHealth& peer_health);
 
 }  // namespace hutch::cluster

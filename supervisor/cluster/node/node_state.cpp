@@ -11,6 +11,44 @@ constexpr Duration time_to_write = 1s;
 
 }  // namespace
 
+void NodeHandle::open(std::shared_ptr<MailboxHandle> mailbox, NodeState& state) {
+  const std::scoped_lock lock{mutex_};
+  mailbox_ = std::move(mailbox);
+  state_ = &state;
+}
+
+void NodeHandle::post(std::function<void(NodeState&)> task) {
+  std::unique_lock lock{mutex_};
+  const auto mailbox = mailbox_;
+  auto* state = state_;
+  lock.unlock();
+  if (mailbox) {
+    mailbox->post([state, task = std::move(task)] { task(*state); });
+  }
+}
+
+void NodeHandle::claim(const SessionRecord& record, Done<void> done) {
+  post([record, done = std::move(done)](NodeState& node) {
+    node.tasks().add(node.writer().claim_clone(record), done);
+  });
+}
+
+void NodeHandle::on_recorded(const SessionRecord& record) {
+  post([record](NodeState& node) { node.writer().on_recorded(record); });
+}
+
+void NodeHandle::note_files(const SessionRecord& record, Done<void> done) {
+  post([uid = record.uid, epoch = record.epoch, done = std::move(done)](NodeState& node) {
+    node.tasks().add(node.writer().note_files(uid, epoch), done);
+  });
+}
+
+void NodeHandle::erase(const SessionRecord& record, Done<void> done) {
+  post([uid = record.uid, done = std::move(done)](NodeState& node) {
+    node.tasks().add(node.writer().erase(uid), done);
+  });
+}
+
 NodeState::NodeState(Self self, Arguments arguments)
     : self_(self),
       held_(std::move(arguments)),
@@ -32,31 +70,29 @@ NodeState::NodeState(Self self, Arguments arguments)
 // Joining
 
 void NodeState::handle(node_control::Join request, const Reply<Ok>& reply) {
-  if (!request.self) {
-    return watch_nodes(reply);
-  }
-  // The node serves once it has checked what it owns, and by then it must know the others.
-  const auto first = std::make_shared<std::optional<Renewal>>(Renewal{});
-  const auto on_renewal = [this, first, mailbox = inbox_.mailbox()](Renewal renewal) {
-    mailbox->post([this, first, renewal] {
-      first->has_value() ? void(*first = renewal) : owner_.on_renewal(renewal);
-    });
-  };
-  const auto watching = [this, first, reply](Result<void> watched) {
-    if (!watched) {
-      return reply(std::move(watched));
-    }
-    owner_.await_first_check(reply);
-    owner_.on_renewal(*std::exchange(*first, std::nullopt));
-  };
-  node_.directory.join(std::move(*request.self), node_.services.state().path(), on_renewal,
-                       inbox_.expect<void>([this, watching](Result<void> joined) {
-                         joined ? watch_nodes(watching) : watching(std::move(joined));
-                       }));
+  tasks_.add(enter_cluster(std::move(request.self)), reply);
 }
 
-void NodeState::watch_nodes(Done<void> done) {
-  node_.directory.watch_nodes([](const NodeTable& /*table*/) {}, inbox_.expect(std::move(done)));
+Task<Result<void>> NodeState::enter_cluster(std::optional<NodeRecord> self) {
+  // The node serves once it has checked what it owns, and by then it must know the others. Until
+  // it does, the latest renewal is only kept.
+  const auto kept = std::make_shared<std::optional<Renewal>>(Renewal{});
+  const auto on_renewal = [this, kept, mailbox = inbox_.mailbox()](Renewal renewal) {
+    mailbox->post([this, kept, renewal] {
+      kept->has_value() ? void(*kept = renewal) : owner_.on_renewal(renewal);
+    });
+  };
+  if (self) {
+    HUTCH_AWAIT(
+        node_.ask_etcd<void>(&Directory::join, *self, node_.services.state().path(), on_renewal));
+  }
+  HUTCH_AWAIT(node_.ask_etcd<void>(&Directory::watch_nodes, [](const NodeTable& /*table*/) {}));
+  if (self) {
+    auto checked = node_.wait_for<void>(&Owner::await_first_check, owner_);
+    owner_.on_renewal(*std::exchange(*kept, std::nullopt));
+    HUTCH_AWAIT(std::move(checked));
+  }
+  co_return Result<void>{};
 }
 
 // This process's requests
@@ -88,7 +124,7 @@ void NodeState::handle(const request::Find& request, const Reply<SandboxRef>& re
 }
 
 void NodeState::handle(request::List /*request*/, const Reply<std::vector<SandboxInfo>>& reply) {
-  list_cluster(node_, peer_health_, reply);
+  tasks_.add(list_cluster(node_, peer_health_), reply);
 }
 
 void NodeState::handle(node_control::ReadNodes /*request*/,
@@ -107,16 +143,14 @@ void NodeState::handle(const node_control::Drain& request,
 
 void NodeState::handle(const node_control::Forget& request,
                        const Reply<node_control::Forgotten>& reply) {
-  const auto marked = [reply](const Result<std::size_t>& sessions) {
-    reply(sessions.map([](std::size_t count) { return node_control::Forgotten{count}; }));
-  };
-  const auto read = [this, name = request.node, marked](const Result<NodeTable>& nodes) {
-    const auto id =
-        nodes.and_then([&](const NodeTable& table) { return node_to_forget(*table, name); });
-    id ? node_.directory.forget(*id, inbox_.expect<std::size_t>(marked))
-       : marked(Failure{id.error()});
-  };
-  node_.directory.read_nodes(inbox_.expect<NodeTable>(read));
+  tasks_.add(forget(request.node), reply);
+}
+
+Task<Result<node_control::Forgotten>> NodeState::forget(std::string name) {
+  HUTCH_AWAIT_LET(nodes, node_.ask_etcd<NodeTable>(&Directory::read_nodes));
+  HUTCH_CO_LET(id, node_to_forget(*nodes, name));
+  HUTCH_AWAIT_LET(sessions, node_.ask_etcd<std::size_t>(&Directory::forget, id));
+  co_return node_control::Forgotten{sessions};
 }
 
 // Other processes' requests
@@ -144,20 +178,20 @@ void NodeState::handle(request::Shutdown /*request*/, const Reply<Ok>& reply) {
 }
 
 void NodeState::on_exit_request() {
-  if (std::exchange(shutting_down_, true)) {
-    return;
+  if (!std::exchange(shutting_down_, true)) {
+    tasks_.add(shut_down());
   }
-  owner_.close();
-  ask_actor(node_.system, caf::actor_cast<caf::strong_actor_ptr>(node_.local),
-            pack(request::Shutdown{}), inbox_.expect<caf::message>([this](const auto& /*reply*/) {
-              quit_when_written(deadline_after(time_to_write));
-            }));
 }
 
-void NodeState::quit_when_written(Deadline latest) {
-  if (owner_.writer().busy() && Deadline::clock::now() < latest) {
-    quitting_ = inbox_.after(10ms, [this, latest] { quit_when_written(latest); });
-    return;
+Task<> NodeState::shut_down() {
+  owner_.close();
+  auto stopping = node_.wait_for<caf::message>(ask_actor, node_.system,
+                                               caf::actor_cast<caf::strong_actor_ptr>(node_.local),
+                                               pack(request::Shutdown{}));
+  [[maybe_unused]] const auto stopped = co_await stopping;
+  const Deadline latest = deadline_after(time_to_write);
+  while (owner_.writer().busy() && Deadline::clock::now() < latest) {
+    co_await node_.sleep_for(10ms);
   }
   node_.peers.stop();
   // This comes after the answers that the stop has given.

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include <hutch/actors/registrar.hpp>
 #include <hutch/messages/protocol/state_actor.hpp>
+#include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/cluster/moves/moves.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
-#include <hutch/supervisor/cluster/node/node_handle.hpp>
 #include <hutch/supervisor/cluster/node/owner.hpp>
 #include <hutch/supervisor/cluster/node/router.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
@@ -28,6 +31,28 @@ struct Join {
 using NodeRequests =
     Joined<SupervisorRequests, TypeList<node_control::Join, node_control::ReadNodes,
                                         node_control::Drain, node_control::Forget>>;
+
+class NodeState;
+
+/// How other threads reach the node's actor: the network's and its own sandboxes'. It is made
+/// before the actor, since the supervisor and `Peers` need it first.
+class NodeHandle final : public Registrar {
+ public:
+  void open(std::shared_ptr<MailboxHandle> mailbox, NodeState& state);
+
+  /// Drops the task if the actor has not begun, or has ended.
+  void post(std::function<void(NodeState&)> task);
+
+  void claim(const SessionRecord& record, Done<void> done) override;
+  void on_recorded(const SessionRecord& record) override;
+  void note_files(const SessionRecord& record, Done<void> done) override;
+  void erase(const SessionRecord& record, Done<void> done) override;
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<MailboxHandle> mailbox_;
+  NodeState* state_ = nullptr;
+};
 
 /// The state of the actor that stands in front of the local supervisor.
 class NodeState {
@@ -58,11 +83,13 @@ class NodeState {
   void serve(const std::string& peer, const caf::message& request, Answer answer);
   void on_peer_gone(const std::string& peer);
   RecordWriter& writer() { return owner_.writer(); }
+  TaskSet& tasks() { return tasks_; }
 
  private:
   Result<void> check_open() const;
-  void watch_nodes(Done<void> done);
-  void quit_when_written(Deadline latest);
+  Task<Result<void>> enter_cluster(std::optional<NodeRecord> self);
+  Task<Result<node_control::Forgotten>> forget(std::string name);
+  Task<> shut_down();
 
   Self self_;
   // These outlive the inbox, since their last callbacks come when they end.
@@ -76,7 +103,7 @@ class NodeState {
 
   bool shutting_down_ = false;
   std::vector<Reply<Ok>> shutdown_replies_;
-  Alarm quitting_;
+  TaskSet tasks_;
 };
 
 }  // namespace hutch::cluster

@@ -11,7 +11,6 @@
 
 #include <hutch/supervisor/cluster/node/node_context.hpp>
 #include <hutch/supervisor/cluster/node/rules.hpp>
-#include <hutch/supervisor/cluster/node/turns.hpp>
 
 namespace hutch::cluster {
 
@@ -91,7 +90,6 @@ class OwnedSessions {
 struct OwnerContext {
   NodeContext& node;
   OwnedSessions sessions;
-  Turns turns{node.inbox};
   LeaseState lease{};
 
   /// Fails unless the node may serve.
@@ -100,14 +98,17 @@ struct OwnerContext {
   /// Fails too if the holding is in doubt.
   Result<void> check_serving(const OwnedSession& owned) const;
 
-  /// Has `then` take etcd's answer in the actor's turn. An answer from before the node's lease was
-  /// last replaced proves nothing, and becomes an error.
-  template <class T>
-  Done<T> within_term(Done<T> then) {
-    return node.inbox.expect<T>(
-        [this, term = lease.latest.term, then = std::move(then)](Result<T> answer) {
-          then(term == lease.latest.term ? std::move(answer) : Failure{fenced()});
-        });
+  /// As `NodeContext::ask_etcd`, but fails if the node's lease is replaced meanwhile, since an
+  /// answer from before that proves nothing about what the node owns.
+  template <class T, class Member, class... Args>
+  Task<Result<T>> ask_within_term(Member member, Args... args) const {
+    const auto term = lease.latest.term;
+    auto asked = node.ask_etcd<T>(member, std::move(args)...);
+    auto answer = co_await asked;
+    if (term != lease.latest.term) {
+      co_return Failure{fenced()};
+    }
+    co_return answer;
   }
 
   Error fenced() const;

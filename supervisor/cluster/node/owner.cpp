@@ -131,10 +131,6 @@ std::vector<std::string> Owner::owned() const {
   return uids;
 }
 
-void Owner::in_turn(const std::string& session, Turns::Task task) {
-  context_.turns.take(session, std::move(task));
-}
-
 // It is loaded first, since a load during the move could bring back what has just left.
 void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
   const auto not_owned = fail(Errc::not_found, "This node does not own the sandbox '{}'", uid);
@@ -151,15 +147,14 @@ void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
   });
 }
 
-void Owner::settle(const std::string& session, Done<bool> done) {
-  claimer_.recheck(session, [this, done = std::move(done)](const OwnedSessionPtr& owned) {
-    if (owned) {
-      owned->is_here = true;
-      gate_.reopen(owned);
-      writer_.write(owned);
-    }
-    done(owned != nullptr);
-  });
+Task<bool> Owner::settle(std::string session) {
+  const auto owned = co_await claimer_.recheck(std::move(session));
+  if (owned) {
+    owned->is_here = true;
+    gate_.reopen(owned);
+    writer_.write(owned);
+  }
+  co_return owned != nullptr;
 }
 
 }  // namespace hutch::cluster

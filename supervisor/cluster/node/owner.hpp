@@ -28,9 +28,8 @@ class Owner final : public Ownership {
   const OwnedSessions& sessions() const { return context_.sessions; }
 
   std::vector<std::string> owned() const override;
-  void in_turn(const std::string& session, Turns::Task task) override;
   void hold(const std::string& uid, Duration grace, Done<void> done) override;
-  void settle(const std::string& session, Done<bool> done) override;
+  Task<bool> settle(std::string session) override;
 
  private:
   void on_checked(const Result<void>& checked);

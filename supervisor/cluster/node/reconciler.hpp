@@ -1,17 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/cluster/node/session_claimer.hpp>
 
 namespace hutch::cluster {
 
 /// With each new lease, compares what the node has with what etcd says that it owns. It gives up
-/// what it has lost, and registers the sessions that it had before it joined.
+/// what it has lost, and claims the sessions that it had before it joined.
 class Reconciler {
  public:
   /// `on_checked` is called when `LeaseState::checked_term` has caught up, or could not this time.
@@ -27,13 +26,15 @@ class Reconciler {
   void check();
 
  private:
-  void read_page(std::string after);
-  void compare(const std::vector<SessionRecord>& stored);
-  void examine_next();
-  void examine(const SessionRecord& record, const Done<void>& done);
-  void enrol(SessionRecord record, const Done<void>& done);
-  void give_up(const SessionRecord& record, const Done<void>& done);
-  void finish(const Result<void>& outcome);
+  /// What etcd says that this node owns, by uid.
+  using Entries = std::unordered_map<std::string, SessionEntry>;
+  using Records = std::vector<SessionRecord>;
+
+  Task<Result<void>> reconcile();
+  /// Returns the sessions on which etcd and this node disagree.
+  Records compare(const Entries& listed, const Records& stored);
+  Task<Result<void>> examine_each(Records& doubtful);
+  Task<Result<void>> examine(SessionRecord record);
 
   OwnerContext& context_;
   SessionClaimer& claimer_;
@@ -42,13 +43,7 @@ class Reconciler {
   Done<void> on_checked_;
 
   bool checking_ = false;
-  std::uint64_t term_ = 0;
-  /// By uid: what etcd says that this node owns.
-  std::unordered_map<std::string, SessionEntry> listed_;
-  /// What is here, and was not listed.
-  std::vector<SessionRecord> doubtful_;
-  std::size_t examining_ = 0;
-  Result<void> outcome_;
+  TaskSet tasks_;
 };
 
 }  // namespace hutch::cluster

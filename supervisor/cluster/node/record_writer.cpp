@@ -18,50 +18,32 @@ SessionRecord record_to_write(const OwnedSession& owned) {
   return record;
 }
 
-Failure not_owned() {
-  return fail(Errc::node_unavailable, "The sandbox is no longer this node's; try again");
-}
-
 }  // namespace
 
-void RecordWriter::claim(const SessionRecord& record, Done<OwnedSessionPtr> done) {
-  const auto claimed = [this, session = record.id, uid = record.uid,
-                        done = std::move(done)](Result<Swap> swap) {
-    done(std::move(swap).map([&](Swap outcome) {
-      const auto owned = context_.sessions.learn(session, std::move(outcome.current));
-      return owned && owned->uid() == uid ? owned : nullptr;
-    }));
-  };
-  context_.node.directory.claim(context_.node.id, record, context_.within_term<Swap>(claimed));
+Task<Result<OwnedSessionPtr>> RecordWriter::claim(SessionRecord record) {
+  HUTCH_AWAIT_LET(swap,
+                  context_.ask_within_term<Swap>(&Directory::claim, context_.node.id, record));
+  const auto owned = context_.sessions.learn(record.id, std::move(swap.current));
+  co_return owned && owned->uid() == record.uid ? owned : nullptr;
 }
 
-void RecordWriter::claim_offspring(const SessionRecord& record, Done<void> done) {
-  context_.turns.take(record.id, [this, record, done = std::move(done)](const Turns::Leave& leave) {
-    if (auto serving = context_.check_serving(); !serving) {
-      return done(std::move(serving));
+Task<Result<void>> RecordWriter::claim_clone(SessionRecord record) {
+  while (true) {
+    HUTCH_AWAIT_LET(turn, context_.node.take_turn(record.id));
+    HUTCH_CO_TRY(context_.check_serving());
+    HUTCH_AWAIT_LET(claimed, claim(record));
+    if (claimed) {
+      claimed->is_here = true;
+      co_return Result<void>{};
     }
-    claim(record, [this, record, done, leave](const Result<OwnedSessionPtr>& claimed) {
-      if (!claimed) {
-        return done(Failure{claimed.error()});
-      }
-      if (!*claimed) {
-        return on_offspring_refused(record, done);
-      }
-      (*claimed)->is_here = true;
-      done({});
-    });
-  });
-}
-
-// What is in the way may be the claim of an earlier attempt.
-void RecordWriter::on_offspring_refused(const SessionRecord& record, const Done<void>& done) {
-  const auto other = context_.sessions.with_session(record.id);
-  if (!other || !other->is_abandoned()) {
-    return done(fail(Errc::already_exists, "The session '{}' exists already", record.id));
+    // What is in the way may be the claim of an earlier attempt.
+    const auto other = context_.sessions.with_session(record.id);
+    if (!other || !other->is_abandoned()) {
+      co_return fail(Errc::already_exists, "The session '{}' exists already", record.id);
+    }
+    turn.reset();
+    HUTCH_AWAIT(erase(other->uid()));
   }
-  erase(other->uid(), [this, record, done](const Result<void>& erased) {
-    erased ? claim_offspring(record, done) : done(erased);
-  });
 }
 
 void RecordWriter::on_recorded(const SessionRecord& record) {
@@ -79,103 +61,90 @@ void RecordWriter::on_recorded(const SessionRecord& record) {
 
 void RecordWriter::write(const OwnedSessionPtr& owned) {
   if (needs_writing(*owned) && !std::exchange(owned->writing, true)) {
-    ++writes_;
-    context_.turns.take(owned->session(),
-                        [this, owned](const Turns::Leave& leave) { update(owned, leave); });
+    tasks_.add(write_until_current(owned));
   }
 }
 
-void RecordWriter::update(const OwnedSessionPtr& owned, const Turns::Leave& leave) {
-  if (!needs_writing(*owned)) {
-    return end_write(owned, true);
+Task<> RecordWriter::write_until_current(OwnedSessionPtr owned) {
+  while (needs_writing(*owned)) {
+    ++writes_;
+    const auto answered = co_await write_once(owned);
+    --writes_;
+    if (!answered) {
+      co_await context_.node.sleep_for(retry_delay);
+    }
   }
-  const auto updated = [this, owned, record = owned->unwritten, leave](Result<Swap> swap) {
-    if (swap && swap->applied && owned->unwritten == record) {
+  owned->writing = false;
+}
+
+Task<Result<void>> RecordWriter::write_once(OwnedSessionPtr owned) {
+  const auto turn = co_await context_.node.take_turn(owned->session());
+  if (needs_writing(*owned)) {
+    const auto written = owned->unwritten;
+    HUTCH_AWAIT_LET(swap, context_.ask_within_term<Swap>(&Directory::update, owned->entry,
+                                                         record_to_write(*owned)));
+    if (swap.applied && owned->unwritten == written) {
       owned->unwritten = nullptr;
     }
-    if (swap) {
-      context_.sessions.learn(owned->session(), std::move(swap->current));
-    }
-    end_write(owned, swap.has_value());
-  };
-  context_.node.directory.update(owned->entry, record_to_write(*owned),
-                                 context_.within_term<Swap>(updated));
+    context_.sessions.learn(owned->session(), std::move(swap.current));
+  }
+  co_return Result<void>{};
 }
 
-void RecordWriter::end_write(const OwnedSessionPtr& owned, bool answered) {
-  --writes_;
-  if (answered) {
-    owned->writing = false;
-    return write(owned);
-  }
-  postponed_.push_back(owned);
-  if (!retry_.is_set()) {
-    retry_ = context_.node.inbox.after(retry_delay, [this] {
-      for (const auto& postponed : std::exchange(postponed_, {})) {
-        postponed->writing = false;
-        write(postponed);
-      }
-    });
-  }
-}
-
-// A session that is arriving in a move has no holding yet. The hand-over writes its record.
-void RecordWriter::note_files(const std::string& uid, std::uint64_t epoch, const Done<void>& done) {
-  const auto owned = context_.sessions.with_uid(uid);
-  if (!owned || owned->epoch() != epoch || owned->entry.record.created || owned->entry.destroyed) {
-    return done({});
-  }
-  const auto written = [this, owned, done](Result<Swap> swap) {
-    if (!swap) {
-      return done(Failure{std::move(swap.error())});
+// A session that is arriving in a move is not owned yet. The hand-over writes its record.
+Task<Result<void>> RecordWriter::note_files(std::string uid, std::uint64_t epoch) {
+  while (true) {
+    const auto owned = context_.sessions.with_uid(uid);
+    if (!owned || owned->epoch() != epoch || owned->entry.record.created ||
+        owned->entry.destroyed) {
+      co_return Result<void>{};
     }
+    auto record = owned->latest();
+    record.created = true;
+    HUTCH_AWAIT_LET(
+        swap, context_.ask_within_term<Swap>(&Directory::update, owned->entry, std::move(record)));
     if (!owned->dropped && !owned->entry.destroyed) {
-      context_.sessions.learn(owned->session(), std::move(swap->current));
+      context_.sessions.learn(owned->session(), std::move(swap.current));
     }
-    note_files(owned->uid(), owned->epoch(), done);
-  };
-  auto record = owned->latest();
-  record.created = true;
-  context_.node.directory.update(owned->entry, std::move(record),
-                                 context_.within_term<Swap>(written));
+  }
 }
 
-void RecordWriter::erase(const std::string& uid, const Done<void>& done) {
-  const auto owned = context_.sessions.with_uid(uid);
+Task<Result<void>> RecordWriter::erase(std::string uid) {
+  auto owned = context_.sessions.with_uid(uid);
+  while (owned && !owned->entry.destroyed) {
+    HUTCH_AWAIT(erase_once(owned));
+    owned = context_.sessions.with_uid(uid);
+  }
   if (!owned) {
-    return check_erased(uid, done);
+    // The files of a sandbox that lives on elsewhere are to be kept, so its destroy must fail here.
+    HUTCH_AWAIT_LET(entry, context_.node.ask_etcd<Found>(&Directory::find_uid, uid));
+    if (entry && !entry->destroyed) {
+      co_return fail(Errc::node_unavailable, "The sandbox is no longer this node's; try again");
+    }
   }
-  if (owned->entry.destroyed) {
-    return done({});
-  }
-  const auto erased = [this, owned, seen = owned->entry.revision, done](Result<Swap> swap) {
-    if (swap && !owned->dropped && !owned->entry.destroyed) {
-      context_.sessions.learn(owned->session(),
-                              swap->applied ? std::nullopt : std::move(swap->current));
-    }
-    --owned->erasures;
-    if (swap || owned->entry.destroyed) {
-      return erase(owned->uid(), done);
-    }
-    // A refusal leaves no doubt. Any other failure does, until a write is answered.
-    if (swap.error().code != Errc::resource_exhausted) {
-      owned->in_doubt = seen;
-      write(owned);
-    }
-    done(Failure{std::move(swap.error())});
-  };
-  ++owned->erasures;
-  context_.node.directory.erase(owned->entry, context_.within_term<Swap>(erased));
+  co_return Result<void>{};
 }
 
-// The files of a sandbox that lives on elsewhere are to be kept, so its destroy must fail here.
-void RecordWriter::check_erased(const std::string& uid, Done<void> done) {
-  const auto checked = [done = std::move(done)](const Result<Found>& found) {
-    done(found.and_then([](const Found& entry) {
-      return !entry || entry->destroyed ? Result<void>{} : not_owned();
-    }));
-  };
-  context_.node.directory.find_uid(uid, context_.node.inbox.expect<Found>(checked));
+// This succeeds if etcd answers, whether or not the record had changed and so is still there.
+Task<Result<void>> RecordWriter::erase_once(OwnedSessionPtr owned) {
+  const auto revision = owned->entry.revision;
+  ++owned->erasures;
+  auto erasing = context_.ask_within_term<Swap>(&Directory::erase, owned->entry);
+  auto swap = co_await erasing;
+  if (swap && !owned->dropped && !owned->entry.destroyed) {
+    context_.sessions.learn(owned->session(),
+                            swap->applied ? std::nullopt : std::move(swap->current));
+  }
+  --owned->erasures;
+  if (swap || owned->entry.destroyed) {
+    co_return Result<void>{};
+  }
+  // A refusal leaves no doubt. Any other failure does, until a write is answered.
+  if (swap.error().code != Errc::resource_exhausted) {
+    owned->in_doubt = revision;
+    write(owned);
+  }
+  co_return Failure{std::move(swap.error())};
 }
 
 }  // namespace hutch::cluster

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <vector>
+#include <cstdint>
+#include <string>
 
+#include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/cluster/node/owned_sessions.hpp>
 
 namespace hutch::cluster {
@@ -13,38 +14,37 @@ class RecordWriter {
  public:
   explicit RecordWriter(OwnerContext& context) : context_(context) {}
 
-  /// Registers a new session as this node's. Null if it is not free. It must be the session's turn.
-  void claim(const SessionRecord& record, Done<OwnedSessionPtr> done);
+  /// Records a new session as this node's, and returns null if it is not free. The caller must
+  /// have the session's turn.
+  Task<Result<OwnedSessionPtr>> claim(SessionRecord record);
 
-  /// The same for a clone or a fork, in its turn.
-  void claim_offspring(const SessionRecord& record, Done<void> done);
+  /// Claims the session of a clone or a fork. It takes the session's turn itself.
+  Task<Result<void>> claim_clone(SessionRecord record);
 
   /// Has the record reach etcd, however long that takes. Nobody waits for it.
   void on_recorded(const SessionRecord& record);
 
-  /// Writes what a holding has left unwritten.
+  /// Writes the session's record, if etcd does not have the latest.
   void write(const OwnedSessionPtr& owned);
 
-  /// Is done once etcd says that the sandbox has files. Like `erase`, it takes no turn.
-  void note_files(const std::string& uid, std::uint64_t epoch, const Done<void>& done);
+  /// Ends once etcd says that the sandbox has files. Like `erase`, it bypasses the session's queue.
+  Task<Result<void>> note_files(std::string uid, std::uint64_t epoch);
 
-  /// It takes no turn, since a move that has the turn may be waiting for the sandbox that asks.
-  void erase(const std::string& uid, const Done<void>& done);
+  /// Deletes the etcd record, bypassing the session's queue. A move at its head may be waiting for
+  /// this sandbox, which would deadlock.
+  Task<Result<void>> erase(std::string uid);
 
   /// Whether a write is under way.
   bool busy() const { return writes_ > 0; }
 
  private:
-  void on_offspring_refused(const SessionRecord& record, const Done<void>& done);
-  void update(const OwnedSessionPtr& owned, const Turns::Leave& leave);
-  void end_write(const OwnedSessionPtr& owned, bool answered);
-  void check_erased(const std::string& uid, Done<void> done);
+  Task<> write_until_current(OwnedSessionPtr owned);
+  Task<Result<void>> write_once(OwnedSessionPtr owned);
+  Task<Result<void>> erase_once(OwnedSessionPtr owned);
 
   OwnerContext& context_;
   std::size_t writes_ = 0;
-  /// Those whose write failed. Each is here once.
-  std::vector<OwnedSessionPtr> postponed_;
-  Alarm retry_;
+  TaskSet tasks_;
 };
 
 }  // namespace hutch::cluster
