@@ -67,7 +67,7 @@ struct NodeEntry {
 /// Every node that etcd knows, in the order of their ids.
 using NodeTable = std::shared_ptr<const std::vector<NodeEntry>>;
 
-/// Leave to serve for a while longer.
+/// A renewal of the lease, which lets the node serve for a while longer.
 struct Renewal {
   /// On CLOCK_BOOTTIME: when the request was sent, plus two thirds of the takeover time. It only
   /// grows, and may have passed already.

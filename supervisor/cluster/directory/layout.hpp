@@ -11,7 +11,7 @@
 
 namespace hutch::cluster::layout {
 
-/// Holds the four below, so that one watch covers them.
+/// This prefix covers the four below, so that one watch covers them.
 inline constexpr std::string_view nodes = "/hutch/nodes/";
 /// By node id: its `NodeRecord`.
 inline constexpr std::string_view about = "/hutch/nodes/about/";

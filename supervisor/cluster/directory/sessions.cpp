@@ -232,12 +232,12 @@ void SessionLedger::erase(const SessionEntry& seen, const Done<Swap>& done) {
 
 void SessionLedger::bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done) {
   const auto index = key(layout::uids, seen.record.uid);
-  SessionEntry remains{.node = seen.node, .record = seen.record, .revision = seen.revision};
-  remains.record.options.env.clear();
+  SessionEntry tombstone{.node = seen.node, .record = seen.record, .revision = seen.revision};
+  tombstone.record.options.env.clear();
   swap({.when = {etcd::present(index)},
         .then = {etcd::remove(index), etcd::remove(key(layout::sessions, seen.record.id)),
                  etcd::remove(key(layout::owned_by(seen.node), seen.record.id))}},
-       std::move(remains), lease, done);
+       std::move(tombstone), lease, done);
 }
 
 void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,

@@ -54,11 +54,11 @@ class Departure {
     bool is_targets_fault = false;
   };
 
-  Departure(NodeContext& context, Ownership& ownership, Parcels& parcels, SessionName session,
-            Peer target)
+  Departure(NodeContext& context, Ownership& ownership, OutgoingArchives& archives,
+            SessionName session, Peer target)
       : context_(context),
         ownership_(ownership),
-        parcels_(parcels),
+        archives_(archives),
         local_sessions_(context.local),
         session_(std::move(session)),
         target_(std::move(target)) {}
@@ -73,7 +73,7 @@ class Departure {
 
   NodeContext& context_;
   Ownership& ownership_;
-  Parcels& parcels_;
+  OutgoingArchives& archives_;
   LocalSessions local_sessions_;
   SessionName session_;
   Peer target_;
@@ -107,7 +107,7 @@ Task<Departure::Outcome> Departure::run() {
   }
 
   if (offer_.files) {
-    parcels_.close(*offer_.files);
+    archives_.close(*offer_.files);
   }
   const bool is_owned = co_await ownership_.settle(session_.id);
   const bool is_here = is_owned && !moved;
@@ -130,10 +130,11 @@ Task<Result<void>> Departure::stop_and_pack(Deadline grace_end) {
   offer_.overlay = std::move(transfer.overlay);
   if (transfer.tree) {
     // The copy is moved along, so that it is the pool's job that blocks to delete it.
-    Parcels::Source source = [tree = std::make_shared<CopiedTree>(std::move(transfer.tree))] {
+    OutgoingArchives::Source source = [tree =
+                                           std::make_shared<CopiedTree>(std::move(transfer.tree))] {
       return CheckpointBackend::Held{tree};
     };
-    HUTCH_AWAIT_LET(label, context_.wait_for<Record>(&Parcels::pack, parcels_, target_.id,
+    HUTCH_AWAIT_LET(label, context_.wait_for<Record>(&OutgoingArchives::pack, archives_, target_.id,
                                                      std::exchange(source, {})));
     offer_.files = std::move(label);
   }
@@ -186,8 +187,8 @@ Task<> Departure::clear_up(bool is_here, bool moved) {
 /// One run of a drain.
 class Drain {
  public:
-  Drain(NodeContext& context, Ownership& ownership, Parcels& parcels)
-      : context_(context), ownership_(ownership), parcels_(parcels) {}
+  Drain(NodeContext& context, Ownership& ownership, OutgoingArchives& archives)
+      : context_(context), ownership_(ownership), archives_(archives) {}
 
   Task<Result<std::size_t>> run();
 
@@ -203,7 +204,7 @@ class Drain {
 
   NodeContext& context_;
   Ownership& ownership_;
-  Parcels& parcels_;
+  OutgoingArchives& archives_;
   std::deque<SessionName> waiting_;
   /// The uids that have been tried and were not moved.
   std::set<std::string> passed_over_;
@@ -293,7 +294,7 @@ Task<> Drain::move_session(SessionName session) {
   std::optional<Error> refusal;
   for (auto target = choose_target(tried); target; target = choose_target(tried)) {
     ++loads_[target->id];
-    Departure departure{context_, ownership_, parcels_, session, *target};
+    Departure departure{context_, ownership_, archives_, session, *target};
     const auto outcome = co_await departure.run();
     if (outcome.moved) {
       ++moved_;
@@ -358,8 +359,9 @@ Result<std::size_t> Drain::verdict() const {
 
 }  // namespace
 
-Task<Result<std::size_t>> drain_node(NodeContext& context, Ownership& ownership, Parcels& parcels) {
-  Drain drain{context, ownership, parcels};
+Task<Result<std::size_t>> drain_node(NodeContext& context, Ownership& ownership,
+                                     OutgoingArchives& archives) {
+  Drain drain{context, ownership, archives};
   co_return co_await drain.run();
 }
 

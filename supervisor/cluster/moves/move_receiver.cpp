@@ -1,5 +1,5 @@
+#include <hutch/supervisor/cluster/moves/archives.hpp>
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
-#include <hutch/supervisor/cluster/moves/parcels.hpp>
 #include <hutch/supervisor/store/session_record.hpp>
 
 namespace hutch::cluster {
@@ -111,7 +111,7 @@ Task<Result<void>> MoveReceiver::store(const Offer& offer) {
   if (offer.files) {
     const auto download = [client = BlockingNodeClient{context_}, source = offer.source,
                            label = *offer.files, &services = context_.services]() -> Result<Tree> {
-      HUTCH_LET(unpacked, fetch_parcel(client, source, label, services.state()));
+      HUTCH_LET(unpacked, fetch_archive(client, source, label, services.state()));
       return std::move(unpacked.tree);
     };
     HUTCH_AWAIT_LET(fetched,

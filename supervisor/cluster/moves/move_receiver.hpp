@@ -5,7 +5,7 @@
 #include <optional>
 
 #include <hutch/platform/task_set.hpp>
-#include <hutch/supervisor/cluster/moves/calls.hpp>
+#include <hutch/supervisor/cluster/moves/peer_calls.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
 
 namespace hutch::cluster {
@@ -22,7 +22,7 @@ struct Offer {
   /// either changes, since a source that withdraws it or restarts goes on to change the files.
   std::int64_t revision = 0;
   std::int64_t incarnation = 0;
-  /// The label of the parcel with its files, if it has any.
+  /// The label of the archive with its files, if it has any.
   std::optional<Record> files{};
 };
 

@@ -25,7 +25,7 @@ const NodeEntry* node_called(const NodeTable& nodes, const std::string& name) {
 }  // namespace
 
 Moves::Moves(NodeContext& context, Ownership& ownership)
-    : context_(context), ownership_(ownership), parcels_(context), receiver_(context, ownership) {
+    : context_(context), ownership_(ownership), archives_(context), receiver_(context, ownership) {
   if (context.services.checkpoint_directory().empty()) {
     context.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(context));
   }
@@ -52,7 +52,7 @@ void Moves::drain_self(Done<std::size_t> moved) {
   }
   drain_callers_.push_back(std::move(moved));
   if (drain_callers_.size() == 1) {
-    tasks_.add(drain_node(context_, ownership_, parcels_),
+    tasks_.add(drain_node(context_, ownership_, archives_),
                [this](const Result<std::size_t>& result) {
                  for (const auto& caller : std::exchange(drain_callers_, {})) {
                    caller(result);
@@ -104,13 +104,13 @@ void Moves::answer(const std::string& peer, const Record& call, const Done<std::
   } else if (verb == verb::take_session) {
     auto offer = offer_in(call);
     offer ? receiver_.take(std::move(*offer), acknowledge) : done(Failure{offer.error()});
-  } else if (verb == verb::read_parcel) {
-    parcels_.read(call, done);
-  } else if (verb == verb::close_parcel) {
-    parcels_.close(call);
+  } else if (verb == verb::read_archive) {
+    archives_.read(call, done);
+  } else if (verb == verb::close_archive) {
+    archives_.close(call);
     acknowledge({});
   } else {
-    serve_checkpoint_call(context_, parcels_, peer, call, done);
+    serve_checkpoint_call(context_, archives_, peer, call, done);
   }
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <hutch/platform/task_set.hpp>
+#include <hutch/supervisor/cluster/moves/archives.hpp>
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
-#include <hutch/supervisor/cluster/moves/parcels.hpp>
 
 namespace hutch::cluster {
 
@@ -25,7 +25,7 @@ class Moves {
   /// Answers a message from another node's `Moves`.
   void serve(const std::string& peer, const caf::message& request, Done<caf::message> done);
 
-  void on_peer_gone(const std::string& peer) { parcels_.close_all_for(peer); }
+  void on_peer_gone(const std::string& peer) { archives_.close_all_for(peer); }
 
  private:
   /// Begins to drain this node, or waits for the drain that is under way.
@@ -35,7 +35,7 @@ class Moves {
 
   NodeContext& context_;
   Ownership& ownership_;
-  Parcels parcels_;
+  OutgoingArchives archives_;
   MoveReceiver receiver_;
   std::vector<Done<std::size_t>> drain_callers_;
   TaskSet tasks_;

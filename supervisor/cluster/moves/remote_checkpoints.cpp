@@ -19,19 +19,19 @@ Result<CheckpointInfo> checkpoint_in(std::string_view bytes) {
   return storage::decode_checkpoint(bytes, "Another node's checkpoint");
 }
 
-Result<std::string> answer_from(CheckpointBackend& shelf, const Record& call) {
+Result<std::string> answer_from(CheckpointBackend& backend, const Record& call) {
   const std::string verb = call.text("verb");
   if (verb == verb::find_checkpoint) {
-    return shelf.info(call.text("name")).map(storage::encode_checkpoint);
+    return backend.info(call.text("name")).map(storage::encode_checkpoint);
   }
   if (verb == verb::remove_checkpoint) {
-    HUTCH_TRY(shelf.remove(call.text("name")));
+    HUTCH_TRY(backend.remove(call.text("name")));
     return "";
   }
   if (verb != verb::list_checkpoints) {
     return fail(Errc::invalid_argument, "This node does not know the call '{}'", verb);
   }
-  HUTCH_LET(all, shelf.list());
+  HUTCH_LET(all, backend.list());
   Record answer;
   for (const CheckpointInfo& info : all) {
     answer.add("checkpoint", storage::encode_checkpoint(info));
@@ -79,7 +79,7 @@ Result<CheckpointBackend::Held> RemoteCheckpoints::hold(const std::string& name)
   HUTCH_LET(
       label,
       client_.call(located.peer, about(verb::pack_checkpoint, name)).get().and_then(to_record));
-  HUTCH_LET(unpacked, fetch_parcel(client_, located.peer, label, services_.state()));
+  HUTCH_LET(unpacked, fetch_archive(client_, located.peer, label, services_.state()));
   const auto fetched = std::make_shared<FetchedCheckpoint>();
   fetched->info = std::move(unpacked.info);
   fetched->directory = unpacked.tree->path();
@@ -111,16 +111,17 @@ Result<void> RemoteCheckpoints::remove(const std::string& name) {
   return {};
 }
 
-void serve_checkpoint_call(NodeContext& context, Parcels& parcels, const std::string& peer,
-                           const Record& call, const Done<std::string>& done) {
+void serve_checkpoint_call(NodeContext& context, OutgoingArchives& archives,
+                           const std::string& peer, const Record& call,
+                           const Done<std::string>& done) {
   CheckpointBackend& own = context.services.checkpoints().own();
   if (call.text("verb") == verb::pack_checkpoint) {
-    return parcels.pack(
+    return archives.pack(
         peer, [&own, name = call.text("name")] { return own.hold(name); },
         [done](const Result<Record>& label) { done(label.map(to_bytes)); });
   }
   run_on<std::string>(
-      parcels.pool(), [&own, call] { return answer_from(own, call); }, context.inbox.expect(done));
+      archives.pool(), [&own, call] { return answer_from(own, call); }, context.inbox.expect(done));
 }
 
 }  // namespace hutch::cluster

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hutch/supervisor/cluster/moves/parcels.hpp>
+#include <hutch/supervisor/cluster/moves/archives.hpp>
 
 namespace hutch::cluster {
 
@@ -37,7 +37,8 @@ class RemoteCheckpoints final : public CheckpointBackend {
 };
 
 /// Answers another node's call about this one's checkpoints, in the node's actor.
-void serve_checkpoint_call(NodeContext& context, Parcels& parcels, const std::string& peer,
-                           const Record& call, const Done<std::string>& done);
+void serve_checkpoint_call(NodeContext& context, OutgoingArchives& archives,
+                           const std::string& peer, const Record& call,
+                           const Done<std::string>& done);
 
 }  // namespace hutch::cluster

@@ -18,8 +18,8 @@ enum class Topic : std::uint8_t {
   located = 3,  ///< Answers `seek` and `acquire` with a `SandboxRef` that has no actor.
   list = 4,     ///< Asks for the node's own sandboxes.
   probe = 5,    ///< Asks whether the node serves.
-  told = 6,     ///< Says that a report of lost files has reached the caller's node.
-  abandon = 7,  ///< As `acquire`, for a destroy: the session is not to wait for its files.
+  loss_reported = 6,  ///< Says that a report of lost files has reached the caller's node.
+  abandon = 7,        ///< As `acquire`, for a destroy: the session is not to wait for its files.
 };
 
 /// What one node says to another.

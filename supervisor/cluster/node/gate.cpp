@@ -19,7 +19,7 @@ OwnedSessionPtr Gate::addressee(const Envelope& envelope) const {
   return owned && owned->epoch() == envelope.epoch ? owned : nullptr;
 }
 
-Gate::SandboxTraffic& Gate::dock_of(const OwnedSessionPtr& owned) {
+Gate::SandboxTraffic& Gate::traffic_of(const OwnedSessionPtr& owned) {
   auto& traffic = traffic_[owned->uid()];
   traffic.owned = owned;
   return traffic;
@@ -35,8 +35,8 @@ void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
   if (auto serving = context_.check_serving(*owned); !serving) {
     return answer(Failure{std::move(serving.error())});
   }
-  auto& traffic = dock_of(owned);
-  if (traffic.streams.is_recalled(envelope.body)) {
+  auto& traffic = traffic_of(owned);
+  if (traffic.streams.uses_closed(envelope.body)) {
     return answer(fail(Errc::node_unavailable,
                        "The node {} lost touch with the caller or with etcd, and closed the stream",
                        context_.node.id));
@@ -55,7 +55,7 @@ void Gate::pass(const std::string& peer, Envelope envelope, Answer answer) {
   advance(envelope.uid);
 }
 
-// Does whatever the dock's state now allows.
+// Loads the sandbox, sends its waiting requests or ends a hold, as far as each is now possible.
 void Gate::advance(const std::string& uid) {
   const auto found = traffic_.find(uid);
   if (found == traffic_.end() || found->second.loading) {
@@ -74,7 +74,7 @@ void Gate::advance(const std::string& uid) {
   }
   if (traffic.under_way.empty() && traffic.streams.empty()) {
     const auto on_quiet = std::exchange(traffic.on_quiet, {});
-    if (traffic.parked.empty() && !traffic.streams.has_recalled()) {
+    if (traffic.parked.empty() && !traffic.streams.has_closed()) {
       traffic_.erase(found);
     }
     if (on_quiet) {
@@ -87,7 +87,7 @@ void Gate::on_loaded(const OwnedSessionPtr& owned, const Result<void>& loaded) {
   if (owned->dropped) {
     return;
   }
-  auto& traffic = dock_of(owned);
+  auto& traffic = traffic_of(owned);
   traffic.loading = false;
   if (!loaded) {
     for (const auto& call : std::exchange(traffic.parked, {})) {
@@ -124,7 +124,7 @@ void Gate::on_reply(const std::string& uid, std::uint64_t id, Result<caf::messag
   auto& traffic = found->second;
   const auto call = std::move(traffic.under_way.extract(id).mapped());
   const auto serving = context_.check_serving(*traffic.owned);
-  // What is opened for a caller who will not hear of it is lent to nobody, and recalled at once.
+  // What is opened for a caller who will not hear of it belongs to nobody, and is closed at once.
   const bool is_heard = call.answer && serving;
   if (reply) {
     traffic.streams.on_reply(is_heard ? call.peer : std::string{}, call.trace, *reply);
@@ -157,7 +157,7 @@ Result<caf::message> Gate::stamp(const OwnedSession& owned, caf::message reply) 
   return reply;
 }
 
-void Gate::on_told(const Envelope& envelope) {
+void Gate::on_loss_reported(const Envelope& envelope) {
   if (const auto owned = addressee(envelope)) {
     notify(*owned, pack(sandbox_control::LossReported{}));
   }
@@ -167,7 +167,7 @@ void Gate::on_told(const Envelope& envelope) {
 
 void Gate::hold(const OwnedSessionPtr& owned, Duration grace, Done<void> done) {
   owned->held = true;
-  auto& traffic = dock_of(owned);
+  auto& traffic = traffic_of(owned);
   traffic.on_quiet = std::move(done);
   traffic.grace = context_.node.inbox.after(grace, [&traffic] {
     if (traffic.on_quiet) {
@@ -206,7 +206,7 @@ void Gate::on_dropped(const OwnedSession& owned) {
   }
 }
 
-void Gate::turn_out(const PeerFilter& is_meant, const Error& reason) {
+void Gate::cut_off(const PeerFilter& is_meant, const Error& reason) {
   std::vector<Answer> refused;
   std::vector<std::string> uids;
   for (auto& [uid, traffic] : traffic_) {

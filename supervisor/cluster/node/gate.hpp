@@ -25,7 +25,7 @@ class Gate {
   void pass(const std::string& peer, Envelope envelope, Answer answer);
 
   /// A caller's node has heard that the sandbox lost its files.
-  void on_told(const Envelope& envelope);
+  void on_loss_reported(const Envelope& envelope);
 
   /// As `Ownership::hold`, which `reopen` ends.
   void hold(const OwnedSessionPtr& owned, Duration grace, Done<void> done);
@@ -34,19 +34,20 @@ class Gate {
   void on_dropped(const OwnedSession& owned);
 
   /// Fails the requests of the peers that `is_meant` picks, and frees what they have.
-  void turn_out(const PeerFilter& is_meant, const Error& reason);
+  void cut_off(const PeerFilter& is_meant, const Error& reason);
 
  private:
   struct Call {
     std::string peer{};
-    /// Null once it has been turned out.
+    /// Null once the caller has been given an error by `cut_off`.
     Answer answer{};
     /// Empty once it has been sent.
     caf::message request{};
     Trace trace{};
   };
 
-  /// The traffic of one sandbox, while it has any or a peer has yet to hear of a recall.
+  /// The traffic of one sandbox, while it has any or a peer has yet to hear that its stream was
+  /// closed.
   struct SandboxTraffic {
     OwnedSessionPtr owned{};
     std::deque<Call> parked{};
@@ -60,7 +61,7 @@ class Gate {
 
   /// Null unless this node has the envelope's sandbox at its epoch.
   OwnedSessionPtr addressee(const Envelope& envelope) const;
-  SandboxTraffic& dock_of(const OwnedSessionPtr& owned);
+  SandboxTraffic& traffic_of(const OwnedSessionPtr& owned);
   void advance(const std::string& uid);
   void on_loaded(const OwnedSessionPtr& owned, const Result<void>& loaded);
   void send(SandboxTraffic& traffic, Call call);

@@ -146,7 +146,7 @@ class Search : public std::enable_shared_from_this<Search> {
     const auto& record = entry.record;
     if (entry.destroyed) {
       return finish(Place{.sandbox = {.session = record.id, .uid = record.uid},
-                          .remains = std::make_shared<const SessionRecord>(record)});
+                          .tombstone = std::make_shared<const SessionRecord>(record)});
     }
     last_found_ = SandboxRef{.session = record.id, .uid = record.uid};
     Envelope acquiring{wanted_.abandon ? Topic::abandon : Topic::acquire, record.uid, record.epoch,

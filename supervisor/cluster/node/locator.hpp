@@ -11,13 +11,14 @@ namespace hutch::cluster {
 
 /// Where a sandbox is served.
 struct Place {
-  /// Without an actor.
+  /// Its actor is null.
   SandboxRef sandbox{};
   std::string node{};
   std::uint64_t epoch = 0;
-  /// Set instead of those two if it has been destroyed.
-  std::shared_ptr<const SessionRecord> remains{};
-  /// Set instead of them if it waits for a dead node: what its requests are to be told.
+  /// Set instead of `node` and `epoch` if the sandbox has been destroyed: its last record.
+  std::shared_ptr<const SessionRecord> tombstone{};
+  /// Set instead of `node` and `epoch` if the session waits for a dead node: the error for its
+  /// requests.
   std::optional<Error> waiting{};
 };
 

@@ -51,20 +51,20 @@ void NodeHandle::erase(const SessionRecord& record, Done<void> done) {
 
 NodeState::NodeState(Self self, Arguments arguments)
     : self_(self),
-      held_(std::move(arguments)),
-      inbox_(self.chore_sender(), held_.local.context->services->reactor()),
+      arguments_(std::move(arguments)),
+      inbox_(self.chore_sender(), arguments_.local.context->services->reactor()),
       node_{.system = self.system(),
             .inbox = inbox_,
-            .services = *held_.local.context->services,
-            .directory = *held_.directory,
-            .peers = *held_.peers,
-            .local = held_.local.supervisor,
-            .id = held_.id,
-            .takeover_time = held_.takeover_time},
+            .services = *arguments_.local.context->services,
+            .directory = *arguments_.directory,
+            .peers = *arguments_.peers,
+            .local = arguments_.local.supervisor,
+            .id = arguments_.id,
+            .takeover_time = arguments_.takeover_time},
       peer_health_(node_, [this](Envelope envelope, Answer answer) {
         owner_.serve(node_.id, std::move(envelope), std::move(answer));
       }) {
-  held_.node_handle->open(inbox_.mailbox(), *this);
+  arguments_.node_handle->open(inbox_.mailbox(), *this);
 }
 
 // Joining

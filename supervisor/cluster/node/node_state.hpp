@@ -93,12 +93,12 @@ class NodeState {
 
   Self self_;
   // These outlive the inbox, since their last callbacks come when they end.
-  Arguments held_;
+  Arguments arguments_;
   Inbox inbox_;
   NodeContext node_;
   Owner owner_{node_};
   PeerHealth peer_health_;
-  Router router_{node_, held_.local.context, peer_health_, owner_.sessions()};
+  Router router_{node_, arguments_.local.context, peer_health_, owner_.sessions()};
   Moves moves_{node_, owner_};
 
   bool shutting_down_ = false;

@@ -30,7 +30,7 @@ OwnedSessionPtr OwnedSessions::find(const Wanted& wanted) const {
 
 OwnedSessionPtr OwnedSessions::learn(const std::string& session,
                                      std::optional<SessionEntry> entry) {
-  // An erasure takes no turn, so it may have overtaken this answer.
+  // A delete bypasses the session's queue, so it may have overtaken this answer.
   if (const auto same = entry ? with_uid(entry->record.uid) : nullptr;
       same && same->entry.destroyed) {
     return nullptr;

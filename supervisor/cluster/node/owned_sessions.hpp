@@ -21,10 +21,11 @@ struct OwnedSession {
   /// A later record, which has yet to reach etcd.
   std::shared_ptr<const SessionRecord> unwritten{};
   bool writing = false;
-  /// How many erasures are under way.
+  /// How many deletes of its etcd record are under way.
   std::size_t erasures = 0;
-  /// The revision that an unanswered erasure compares. Until the entry is seen to have changed,
-  /// etcd may yet carry that out, and give the session to another.
+  /// Set when a conditional delete got no answer from etcd: the revision that it was conditional
+  /// on. Until the entry is seen to have changed, etcd may yet carry the delete out, and give the
+  /// session to another.
   std::optional<std::int64_t> in_doubt{};
 
   /// Whether the local supervisor is known to have it.
@@ -55,7 +56,7 @@ using OwnedSessionPtr = std::shared_ptr<OwnedSession>;
 /// The sessions that this node owns, and for a while those that it has destroyed.
 class OwnedSessions {
  public:
-  /// `on_dropped` hears of each holding that leaves the table.
+  /// `on_dropped` hears of each session that leaves the table.
   OwnedSessions(NodeContext& node, std::function<void(const OwnedSession&)> on_dropped)
       : node_(node), on_dropped_(std::move(on_dropped)) {}
 
@@ -63,13 +64,14 @@ class OwnedSessions {
   OwnedSessionPtr with_session(const std::string& session) const;
   OwnedSessionPtr find(const Wanted& wanted) const;
 
-  /// By session. None is destroyed.
+  /// The sessions that are not destroyed, by their ids.
   const std::unordered_map<std::string, OwnedSessionPtr>& owned() const { return by_session_; }
 
-  /// Takes in what etcd has just said of a session, and returns its holding if it is this node's.
+  /// Takes in what etcd has just said of a session, and returns it if it is this node's.
   OwnedSessionPtr learn(const std::string& session, std::optional<SessionEntry> entry);
 
-  /// Frees its session. It stays for a minute, for those who have yet to read its output.
+  /// Frees the session's id. The sandbox stays in the table for a minute, for those who have yet to
+  /// read its output.
   void mark_destroyed(const OwnedSessionPtr& owned);
 
   void drop(const OwnedSessionPtr& owned);
@@ -95,7 +97,7 @@ struct OwnerContext {
   /// Fails unless the node may serve.
   Result<void> check_serving() const;
 
-  /// Fails too if the holding is in doubt.
+  /// Also fails while it is unknown whether a destroy of the session took effect.
   Result<void> check_serving(const OwnedSession& owned) const;
 
   /// As `NodeContext::ask_etcd`, but fails if the node's lease is replaced meanwhile, since an

@@ -53,7 +53,7 @@ void Owner::extend_deadline() {
   deadline_ = node_.inbox.after(left, [this] {
     const auto reason = context_.fenced();
     node_.services.log(LogLevel::error, reason.message);
-    gate_.turn_out([](const std::string& /*peer*/) { return true; }, reason);
+    gate_.cut_off([](const std::string& /*peer*/) { return true; }, reason);
   });
 }
 
@@ -70,7 +70,7 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
     case Topic::forward:
       return gate_.pass(peer, std::move(envelope), std::move(answer));
     case Topic::seek:
-      return introduce(context_.sessions.find(wanted_by(envelope)), answer);
+      return answer_with_sandbox(context_.sessions.find(wanted_by(envelope)), answer);
     case Topic::acquire:
     case Topic::abandon:
       return acquire(envelope, answer);
@@ -78,8 +78,8 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
       return list_own(context_, [answer](Result<Listed> own) {
         answer(std::move(own).map([](Listed listed) { return pack(std::move(listed)); }));
       });
-    case Topic::told:
-      gate_.on_told(envelope);
+    case Topic::loss_reported:
+      gate_.on_loss_reported(envelope);
       return answer(pack(Ok{}));
     case Topic::probe:
       return answer(pack(Ok{}));
@@ -90,11 +90,11 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
 
 void Owner::acquire(const Envelope& envelope, const Answer& answer) {
   claimer_.acquire(wanted_by(envelope), [this, answer](const Result<OwnedSessionPtr>& owned) {
-    owned ? introduce(*owned, answer) : answer(Failure{owned.error()});
+    owned ? answer_with_sandbox(*owned, answer) : answer(Failure{owned.error()});
   });
 }
 
-void Owner::introduce(const OwnedSessionPtr& owned, const Answer& answer) {
+void Owner::answer_with_sandbox(const OwnedSessionPtr& owned, const Answer& answer) {
   if (!owned) {
     return answer(Failure{moved_away()});
   }
@@ -108,13 +108,13 @@ void Owner::introduce(const OwnedSessionPtr& owned, const Answer& answer) {
 }
 
 void Owner::on_peer_gone(const std::string& peer) {
-  gate_.turn_out([&](const std::string& other) { return other == peer; },
-                 {Errc::node_unavailable, "The connection between the nodes has ended"});
+  gate_.cut_off([&](const std::string& other) { return other == peer; },
+                {Errc::node_unavailable, "The connection between the nodes has ended"});
 }
 
 void Owner::close() {
   closed_ = true;
-  gate_.turn_out([this](const std::string& peer) { return peer != node_.id; }, closing());
+  gate_.cut_off([this](const std::string& peer) { return peer != node_.id; }, closing());
 }
 
 Error Owner::closing() const {

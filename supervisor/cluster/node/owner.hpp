@@ -36,7 +36,7 @@ class Owner final : public Ownership {
   void extend_deadline();
   Error closing() const;
   void acquire(const Envelope& envelope, const Answer& answer);
-  void introduce(const OwnedSessionPtr& owned, const Answer& answer);
+  void answer_with_sandbox(const OwnedSessionPtr& owned, const Answer& answer);
 
   NodeContext& node_;
   Fence& fence_;

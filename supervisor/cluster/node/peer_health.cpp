@@ -52,24 +52,24 @@ std::string PeerHealth::choose(const std::set<std::string>& excluded) {
   for (const auto& node : *nodes) {
     const auto& [id, sessions] = std::tie(node.record.id, node.record.load.sessions);
     if (node.alive && !excluded.contains(id)) {
-      auto& offers = offers_[id];
-      if (offers.published != sessions) {
-        offers = {sessions};
+      auto& placements = placements_[id];
+      if (placements.published != sessions) {
+        placements = {sessions};
       }
-      candidates.push_back({&node, sessions + offers.since, is_suspect(id)});
+      candidates.push_back({&node, sessions + placements.since, is_suspect(id)});
     }
   }
   const auto* chosen = place(candidates, node_.id);
   if (chosen == nullptr) {
     return {};
   }
-  ++offers_[chosen->record.id].since;
+  ++placements_[chosen->record.id].since;
   return chosen->record.id;
 }
 
 void PeerHealth::retract(const std::string& node) {
-  if (auto& offers = offers_[node]; offers.since > 0) {
-    --offers.since;
+  if (auto& placements = placements_[node]; placements.since > 0) {
+    --placements.since;
   }
 }
 

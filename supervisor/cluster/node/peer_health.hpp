@@ -12,7 +12,8 @@
 
 namespace hutch::cluster {
 
-/// Every node, this one included, as something to ask; and what is known of how each fares.
+/// Sends envelopes to any node, this one included, and tracks which nodes answer and how busy each
+/// is.
 class PeerHealth {
  public:
   /// `serve_here` takes what is addressed to this node.
@@ -40,8 +41,8 @@ class PeerHealth {
   void retract(const std::string& node);
 
  private:
-  /// What was sent to a node since it last published its load.
-  struct Offers {
+  /// A node's last published load, and how many sessions were sent to it since.
+  struct Placements {
     std::uint64_t published = 0;
     std::uint64_t since = 0;
   };
@@ -51,7 +52,7 @@ class PeerHealth {
 
   NodeContext& node_;
   std::function<void(Envelope, Answer)> serve_here_;
-  std::unordered_map<std::string, Offers> offers_;
+  std::unordered_map<std::string, Placements> placements_;
   std::set<std::string> suspects_;
   std::set<std::string> probed_;
   Alarm next_probe_;

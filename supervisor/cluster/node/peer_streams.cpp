@@ -88,52 +88,52 @@ void PeerStreams::on_reply(const std::string& peer, const Trace& request,
     const Key ended{request.reads, Kind::subscription};
     forget(ended);
     if (peer.empty()) {
-      note_recalled(ended);
+      note_closed(ended);
     }
   }
 }
 
 void PeerStreams::forget(const Key& key) {
   streams_.erase(key);
-  recalled_.erase(key);
+  closed_.erase(key);
 }
 
-void PeerStreams::note_recalled(const Key& key) {
-  recalled_.insert(key);
-  if (recalled_.size() > max_recalled_loans) {
-    recalled_.erase(recalled_.begin());
+void PeerStreams::note_closed(const Key& key) {
+  closed_.insert(key);
+  if (closed_.size() > max_closed_streams) {
+    closed_.erase(closed_.begin());
   }
 }
 
 std::vector<caf::message> PeerStreams::close_for_peer(const PeerFilter& is_meant) {
   std::vector<caf::message> requests;
   std::erase_if(streams_, [&](const auto& item) {
-    const auto& [key, loan] = item;
-    if (!is_meant(loan.peer)) {
+    const auto& [key, stream] = item;
+    if (!is_meant(stream.peer)) {
       return false;
     }
-    if (loan.command != 0) {
-      requests.push_back(pack(request::Cancel{loan.command}));
+    if (stream.command != 0) {
+      requests.push_back(pack(request::Cancel{stream.command}));
     }
     requests.push_back(key.second == Kind::stream ? pack(request::CloseStream{key.first})
                                                   : pack(request::Unsubscribe{key.first}));
-    if (!loan.peer.empty()) {
-      note_recalled(key);
+    if (!stream.peer.empty()) {
+      note_closed(key);
     }
     return true;
   });
   return requests;
 }
 
-bool PeerStreams::is_recalled(const caf::message& request) const {
-  if (recalled_.empty()) {
+bool PeerStreams::uses_closed(const caf::message& request) const {
+  if (closed_.empty()) {
     return false;
   }
   if (const auto* next = peek<request::NextOutput>(request)) {
-    return recalled_.contains({next->subscription, Kind::subscription});
+    return closed_.contains({next->subscription, Kind::subscription});
   }
   return peek<request::CloseStream>(request) == nullptr &&
-         recalled_.contains({stream_of(request, StreamRequests{}), Kind::stream});
+         closed_.contains({stream_of(request, StreamRequests{}), Kind::stream});
 }
 
 }  // namespace hutch::cluster

@@ -13,8 +13,9 @@
 
 namespace hutch::cluster {
 
-/// The most recalled loans that are remembered for one sandbox: all that it can have open, twice.
-inline constexpr std::size_t max_recalled_loans = 4096;
+/// How many streams closed on a peer's behalf are remembered per sandbox: twice as many as can be
+/// open.
+inline constexpr std::size_t max_closed_streams = 4096;
 
 /// Picks peers by their ids.
 using PeerFilter = std::function<bool(const std::string&)>;
@@ -43,14 +44,16 @@ class PeerStreams {
   /// `peer` is empty if nobody will hear the reply.
   void on_reply(const std::string& peer, const Trace& request, const caf::message& reply);
 
-  /// The requests that free all that the meant peers have.
+  /// Forgets the streams of the peers that `is_meant` picks, and returns the requests that close
+  /// them.
   std::vector<caf::message> close_for_peer(const PeerFilter& is_meant);
 
-  /// Whether the request uses a loan that was recalled, and that its peer has not closed since.
-  bool is_recalled(const caf::message& request) const;
+  /// Whether the request uses a stream that was closed on its peer's behalf, and that the peer has
+  /// not closed itself since.
+  bool uses_closed(const caf::message& request) const;
 
   bool empty() const { return streams_.empty(); }
-  bool has_recalled() const { return !recalled_.empty(); }
+  bool has_closed() const { return !closed_.empty(); }
 
  private:
   enum class Kind : std::uint8_t { subscription, stream };
@@ -63,10 +66,10 @@ class PeerStreams {
   };
 
   void forget(const Key& key);
-  void note_recalled(const Key& key);
+  void note_closed(const Key& key);
 
   std::map<Key, PeerStream> streams_;
-  std::set<Key> recalled_;
+  std::set<Key> closed_;
 };
 
 }  // namespace hutch::cluster

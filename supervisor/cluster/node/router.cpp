@@ -3,6 +3,7 @@
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>
 #include <hutch/supervisor/cluster/node/router.hpp>
+#include <hutch/supervisor/stand_in.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -15,10 +16,32 @@ bool holds_callbacks(const caf::message& request) {
          peek<sandbox_control::SetOnStart>(request) != nullptr;
 }
 
-Error hooks_stay_home() {
+Error hooks_are_local() {
   return {.code = Errc::feature_not_supported,
           .message = "A hook can be changed only in the process that owns the sandbox",
           .feature = "set_on_start"};
+}
+
+class NoOwner final : public SandboxOwner {
+ public:
+  void on_recorded(std::shared_ptr<const SessionRecord> /*record*/) override {}
+  void on_destroyed(std::string /*uid*/) override {}
+  void on_released(std::string /*uid*/) override {}
+  void on_left(std::string /*uid*/) override {}
+  void on_ended(caf::actor_id /*id*/) override {}
+  void adopt(CloneRequest /*clone_request*/, Done<SandboxRef> done) override {
+    done(fail(Errc::destroyed, "The sandbox was destroyed"));
+  }
+};
+
+/// Spawns an actor that answers requests as the destroyed sandbox would. It claims every
+/// capability, so that each answer is `destroyed`, and it ends with its last handle.
+SandboxActor spawn_tombstone(caf::actor_system& system, std::shared_ptr<ActorContext> context,
+                             std::shared_ptr<const SessionRecord> record) {
+  return spawn_sandbox(system, {.context = std::move(context),
+                                .owner = std::make_shared<NoOwner>(),
+                                .record = std::move(record),
+                                .provider = {.capabilities = every_capability()}});
 }
 
 }  // namespace
@@ -36,8 +59,8 @@ void Router::open(Wanted wanted, Done<SandboxRef> done) {
            }
            done(std::move(place).map([this](Place found) {
              remember(found);
-             if (found.remains || found.waiting) {
-               found.sandbox.capabilities = capabilities_of_remains();
+             if (found.tombstone || found.waiting) {
+               found.sandbox.capabilities = every_capability();
              }
              return with_stand_in(std::move(found.sandbox));
            }));
@@ -45,7 +68,7 @@ void Router::open(Wanted wanted, Done<SandboxRef> done) {
 }
 
 std::string Router::hint_for(const Wanted& wanted) const {
-  if (holdings_.find(wanted)) {
+  if (sessions_.find(wanted)) {
     return node_.id;
   }
   auto route = routes_.find(wanted.uid);
@@ -69,8 +92,8 @@ Router::Route& Router::remember(const Place& place) {
   auto& route = route_of({place.sandbox.uid, place.sandbox.session});
   route.node = place.node;
   route.epoch = place.epoch;
-  route.remains = place.remains;
-  if (!place.remains) {
+  route.tombstone = place.tombstone;
+  if (!place.tombstone) {
     uid_of_session_[route.session] = place.sandbox.uid;
   }
   return route;
@@ -117,8 +140,8 @@ SandboxRef Router::with_stand_in(SandboxRef sandbox) {
 
 void Router::forward(const NamePtr& name, Call call) {
   auto& route = route_of(*name);
-  if (route.waiting.empty() && (route.remains || peer_health_.is_trusted(route.node))) {
-    return send(name, {.node = route.node, .epoch = route.epoch, .remains = route.remains},
+  if (route.waiting.empty() && (route.tombstone || peer_health_.is_trusted(route.node))) {
+    return send(name, {.node = route.node, .epoch = route.epoch, .tombstone = route.tombstone},
                 std::move(call));
   }
   if (route.waiting.size() >= max_parked_requests) {
@@ -166,7 +189,7 @@ void Router::on_located(const NamePtr& name, Result<Place> place) {
   // A uid that was handed out, and that etcd has forgotten, was destroyed long ago.
   if (!place && place.error() == unknown_uid()) {
     place = Place{.sandbox = {.session = name->session, .uid = name->uid},
-                  .remains = std::make_shared<const SessionRecord>(
+                  .tombstone = std::make_shared<const SessionRecord>(
                       SessionRecord{.id = name->session, .uid = name->uid})};
   }
   auto& route = place ? remember(*place) : route_of(*name);
@@ -176,13 +199,13 @@ void Router::on_located(const NamePtr& name, Result<Place> place) {
 }
 
 void Router::send(const NamePtr& name, const Place& place, Call call) {
-  if (place.remains) {
-    const auto remains = spawn_tombstone(node_.system, context_, place.remains);
-    return call.promise->forward(caf::actor_cast<caf::strong_actor_ptr>(remains),
+  if (place.tombstone) {
+    const auto tombstone = spawn_tombstone(node_.system, context_, place.tombstone);
+    return call.promise->forward(caf::actor_cast<caf::strong_actor_ptr>(tombstone),
                                  std::move(call.request));
   }
   if (place.node != node_.id && holds_callbacks(call.request)) {
-    return call.promise->refuse(hooks_stay_home());
+    return call.promise->refuse(hooks_are_local());
   }
   const auto answered = [this, name, epoch = place.epoch, call](Result<caf::message> reply) {
     if (is_report_of_loss(call.request, reply)) {
@@ -194,16 +217,15 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
                                            : call.promise->refuse(std::move(reply.error()));
     }
-    const auto* clone_request = peek<SandboxRef>(*reply);
-    call.promise->deliver(clone_request != nullptr ? pack(with_stand_in(*clone_request))
-                                                   : std::move(*reply));
+    const auto* clone = peek<SandboxRef>(*reply);
+    call.promise->deliver(clone != nullptr ? pack(with_stand_in(*clone)) : std::move(*reply));
   };
   peer_health_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
 }
 
 // The caller waits for it, so that its next request is not told of the loss again.
 void Router::acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then) {
-  peer_health_.ask(route_of(name).node, {Topic::told, name.uid, epoch},
+  peer_health_.ask(route_of(name).node, {Topic::loss_reported, name.uid, epoch},
                    [then = std::move(then)](const auto& /*heard*/) { then(); });
 }
 

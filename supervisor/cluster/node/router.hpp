@@ -9,21 +9,23 @@
 #include <string>
 #include <unordered_map>
 
+#include <hutch/actors/context.hpp>
+#include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/locator.hpp>
 #include <hutch/supervisor/cluster/node/owned_sessions.hpp>
-#include <hutch/supervisor/cluster/node/stand_in.hpp>
 
 namespace hutch::cluster {
 
 /// The most routes that are remembered, beside those that requests wait for.
 inline constexpr std::size_t max_routes = 200'000;
 
-/// Hands out stand-ins for sandboxes, and takes their requests to whichever node serves each.
+/// Hands out stand-ins, which are handles that look like a sandbox's own, and takes their requests
+/// to whichever node serves each sandbox.
 class Router {
  public:
   Router(NodeContext& node, std::shared_ptr<ActorContext> context, PeerHealth& peer_health,
          const OwnedSessions& sessions)
-      : node_(node), context_(std::move(context)), peer_health_(peer_health), holdings_(sessions) {}
+      : node_(node), context_(std::move(context)), peer_health_(peer_health), sessions_(sessions) {}
 
   void open(Wanted wanted, Done<SandboxRef> done);
 
@@ -41,8 +43,8 @@ class Router {
     /// Empty if it has to be looked up.
     std::string node{};
     std::uint64_t epoch = 0;
-    std::shared_ptr<const SessionRecord> remains{};
-    /// By number. They wait for a look-up.
+    std::shared_ptr<const SessionRecord> tombstone{};
+    /// The requests that wait for a look-up, by their numbers.
     std::map<std::uint64_t, Call> waiting{};
     caf::actor_addr stand_in{};
   };
@@ -71,7 +73,7 @@ class Router {
   NodeContext& node_;
   std::shared_ptr<ActorContext> context_;
   PeerHealth& peer_health_;
-  const OwnedSessions& holdings_;
+  const OwnedSessions& sessions_;
   std::unordered_map<std::string, Route> routes_;
   std::unordered_map<std::string, std::string> uid_of_session_;
   std::deque<std::string> oldest_first_;

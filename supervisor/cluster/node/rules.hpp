@@ -14,7 +14,7 @@
 
 namespace hutch::cluster {
 
-/// A node's leave to serve.
+/// Says whether a node may serve, and for how long.
 struct LeaseState {
   Renewal latest{};
   /// The last term in which the node checked what it owns. Between terms, it may have lost any.

@@ -156,24 +156,24 @@ void Outgoing::on_end(const std::string& reason, Errc code) {
   }
 }
 
-/// The duty to answer one request, which any thread may discharge.
-class Incoming::Debt {
+/// The one reply to a request. Any thread may give it, and it is an error if nobody does.
+class Incoming::PendingReply {
  public:
-  Debt(Incoming& link, const Parcel& request)
+  PendingReply(Incoming& link, const Parcel& request)
       : thread_(link.context().thread),
         link_(std::static_pointer_cast<Incoming>(link.shared_from_this())),
         number_(request.number),
         lane_(request.lane) {}
-  Debt(const Debt&) = delete;
-  Debt& operator=(const Debt&) = delete;
-  ~Debt() {
-    if (!paid_) {
-      pay(fail(Errc::node_unavailable, "The node dropped the request before it could answer"));
+  PendingReply(const PendingReply&) = delete;
+  PendingReply& operator=(const PendingReply&) = delete;
+  ~PendingReply() {
+    if (!given_) {
+      give(fail(Errc::node_unavailable, "The node dropped the request before it could answer"));
     }
   }
 
-  void pay(const Result<caf::message>& reply) {
-    if (paid_.exchange(true)) {
+  void give(const Result<caf::message>& reply) {
+    if (given_.exchange(true)) {
       return;
     }
     thread_->post([weak = link_, parcel = reply_parcel(number_, lane_, reply)]() mutable {
@@ -188,7 +188,7 @@ class Incoming::Debt {
   std::weak_ptr<Incoming> link_;
   std::uint64_t number_;
   std::uint64_t lane_;
-  std::atomic<bool> paid_ = false;
+  std::atomic<bool> given_ = false;
 };
 
 void Incoming::on_parcel(Parcel parcel) {
@@ -216,12 +216,12 @@ void Incoming::welcome(Parcel hello) {
 }
 
 void Incoming::serve(const Parcel& request) {
-  const auto debt = std::make_shared<Debt>(*this, request);
+  const auto pending = std::make_shared<PendingReply>(*this, request);
   if (auto message = decode(context().system, request.bytes); !message) {
-    debt->pay(message);
+    pending->give(message);
   } else if (context().options.serve) {
     context().options.serve(peer_, std::move(*message),
-                            [debt](const Result<caf::message>& reply) { debt->pay(reply); });
+                            [pending](const Result<caf::message>& reply) { pending->give(reply); });
   }
 }
 

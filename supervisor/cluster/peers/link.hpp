@@ -123,7 +123,7 @@ class Incoming final : public PeerLink {
   const std::string& peer() const { return peer_; }
 
  private:
-  class Debt;
+  class PendingReply;
 
   void on_open(const Greeting& /*greeting*/) override { open_ = true; }
   void on_parcel(Parcel parcel) override;

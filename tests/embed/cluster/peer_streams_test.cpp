@@ -12,25 +12,25 @@ PeerFilter only(const std::string& meant) {
 
 }  // namespace
 
-TEST_CASE("a loan is remembered as recalled until its peer closes it") {
+TEST_CASE("a stream that was closed for a peer is remembered until the peer closes it too") {
   PeerStreams streams;
   streams.on_reply("gone", {}, pack(Opened{1}));
   streams.on_reply("gone", {}, pack(Subscribed{2}));
   streams.on_reply("here", {}, pack(Opened{2}));
   CHECK(streams.close_for_peer(only("gone")).size() == 2);
 
-  CHECK(streams.is_recalled(pack(request::WriteStream{1})));
-  CHECK(streams.is_recalled(pack(request::NextOutput{2})));
-  CHECK_FALSE(streams.is_recalled(pack(request::WriteStream{2})));
-  CHECK_FALSE(streams.is_recalled(pack(request::CloseStream{1})));
-  CHECK_FALSE(streams.is_recalled(pack(request::GetStatus{})));
+  CHECK(streams.uses_closed(pack(request::WriteStream{1})));
+  CHECK(streams.uses_closed(pack(request::NextOutput{2})));
+  CHECK_FALSE(streams.uses_closed(pack(request::WriteStream{2})));
+  CHECK_FALSE(streams.uses_closed(pack(request::CloseStream{1})));
+  CHECK_FALSE(streams.uses_closed(pack(request::GetStatus{})));
 
   streams.on_request(pack(request::CloseStream{1}));
   streams.on_request(pack(request::Unsubscribe{2}));
-  CHECK_FALSE(streams.has_recalled());
+  CHECK_FALSE(streams.has_closed());
 }
 
-TEST_CASE("a subscription whose last batch goes unheard counts as recalled") {
+TEST_CASE("a subscription whose last batch goes unheard counts as closed for its peer") {
   PeerStreams streams;
   streams.on_reply("gone", {}, pack(Subscribed{1}));
   if (GENERATE(false, true)) {
@@ -38,22 +38,22 @@ TEST_CASE("a subscription whose last batch goes unheard counts as recalled") {
   }
   streams.on_reply("", {.reads = 1}, pack(OutputBatch{.result = ExecResult{}}));
   CHECK(streams.empty());
-  CHECK(streams.is_recalled(pack(request::NextOutput{1})));
+  CHECK(streams.uses_closed(pack(request::NextOutput{1})));
 }
 
-TEST_CASE("a loan that no peer has heard of is not remembered") {
+TEST_CASE("a stream that no peer has heard of is not remembered") {
   PeerStreams streams;
   streams.on_reply("", {}, pack(Opened{1}));
   CHECK(streams.close_for_peer(only("")).size() == 1);
-  CHECK_FALSE(streams.has_recalled());
+  CHECK_FALSE(streams.has_closed());
 }
 
-TEST_CASE("of too many recalled loans, the oldest is forgotten") {
+TEST_CASE("of too many streams closed for peers, the oldest is forgotten") {
   PeerStreams streams;
-  for (StreamId id = 1; id <= max_recalled_loans + 1; ++id) {
+  for (StreamId id = 1; id <= max_closed_streams + 1; ++id) {
     streams.on_reply("gone", {}, pack(Opened{id}));
     streams.close_for_peer(only("gone"));
   }
-  CHECK_FALSE(streams.is_recalled(pack(request::ReadStream{1})));
-  CHECK(streams.is_recalled(pack(request::ReadStream{2})));
+  CHECK_FALSE(streams.uses_closed(pack(request::ReadStream{1})));
+  CHECK(streams.uses_closed(pack(request::ReadStream{2})));
 }

@@ -17,7 +17,7 @@
 namespace hutch::cluster {
 
 /// Makes and accepts connections, and hands on those whose other end has shown the cluster's
-/// certificate. CAF's own door spins on a silent connection, keeps any number of them for good, and
+/// certificate. CAF's own port spins on a silent connection, keeps any number of them for good, and
 /// makes its connections one at a time, with no deadline.
 class TlsEndpoint {
  public:
@@ -30,7 +30,7 @@ class TlsEndpoint {
   using OnConnection =
       std::function<void(const std::string& host, Result<std::shared_ptr<TlsStream>>)>;
 
-  /// The reactor must be stopped before the door is destroyed, and be destroyed after it.
+  /// The reactor must be stopped before the endpoint is destroyed, and be destroyed after it.
   TlsEndpoint(Reactor& reactor, Credentials credentials)
       : reactor_(reactor), credentials_(std::move(credentials)) {}
 

@@ -5,25 +5,26 @@
 #include <stop_token>
 
 #include <hutch/storage/checkpoint_backend.hpp>
-#include <hutch/supervisor/cluster/moves/calls.hpp>
+#include <hutch/supervisor/cluster/moves/peer_calls.hpp>
 
-// A parcel is a tree that one node has packed for another, which fetches it a chunk at a time.
+// A node sends a tree of files by packing it into an archive, which the other node then fetches a
+// chunk at a time. The archive is named by a label: a record with its id and its size.
 
 namespace hutch::cluster {
 
-/// The most parcels that a node packs and keeps at once, which leaves its pool threads to read.
-inline constexpr std::size_t max_parcels = 24;
+/// The most archives that a node packs and keeps at once, which leaves its pool threads to read.
+inline constexpr std::size_t max_archives = 24;
 
-/// The parcels that this node has for others. It lives in the node's actor.
-class Parcels {
+/// The archives that this node has for others. It lives in the node's actor.
+class OutgoingArchives {
  public:
   /// Gives the tree to pack, on a pool thread, and keeps it in place while the result lives.
   using Source = std::function<Result<CheckpointBackend::Held>()>;
 
-  explicit Parcels(NodeContext& context);
-  Parcels(const Parcels&) = delete;
-  Parcels& operator=(const Parcels&) = delete;
-  ~Parcels() { ending_.request_stop(); }
+  explicit OutgoingArchives(NodeContext& context);
+  OutgoingArchives(const OutgoingArchives&) = delete;
+  OutgoingArchives& operator=(const OutgoingArchives&) = delete;
+  ~OutgoingArchives() { ending_.request_stop(); }
 
   /// Threads for what other nodes wait for. No job on them waits for another node, so two nodes
   /// cannot use up their threads waiting for each other.
@@ -34,7 +35,7 @@ class Parcels {
 
   void read(const Record& call, Done<std::string> done);
 
-  /// Takes a label, or a call that holds its "parcel". One that is gone is no error.
+  /// Takes a label, or a call that holds its "archive". One that is gone is no error.
   void close(const Record& label);
   void close_all_for(const std::string& peer);
 
@@ -47,24 +48,24 @@ class Parcels {
     Alarm abandoned{};
   };
 
-  void keep(const std::string& id, StoredArchive& parcel);
+  void keep(const std::string& id, StoredArchive& archive);
   void discard(const std::string& id);
 
   NodeContext& context_;
   WorkerPool& pool_;
   std::stop_source ending_;
   std::size_t packing_ = 0;
-  std::map<std::string, StoredArchive> parcels_;
+  std::map<std::string, StoredArchive> archives_;
 };
 
-/// A parcel's tree, in a scratch directory of this node's.
+/// An archive's tree, in a scratch directory of this node's.
 struct Unpacked {
   CheckpointInfo info{};
   std::shared_ptr<ScratchDirectory> tree{};
 };
 
-/// Fetches the parcel that `label` names, unpacks it and has `peer` close it. It blocks.
-Result<Unpacked> fetch_parcel(const BlockingNodeClient& client, const Peer& peer,
-                              const Record& label, StateDirectory& state);
+/// Fetches the archive that `label` names, unpacks it and has `peer` close it. It blocks.
+Result<Unpacked> fetch_archive(const BlockingNodeClient& client, const Peer& peer,
+                               const Record& label, StateDirectory& state);
 
 }  // namespace hutch::cluster

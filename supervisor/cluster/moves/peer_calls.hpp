@@ -11,7 +11,8 @@
 #include <hutch/supervisor/cluster/node/node_context.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 
-// What nodes ask of each other to move files. A call is a record, and its answer is bytes.
+// What nodes ask of each other to move files. A call is a record whose field "verb" names what is
+// asked, and its answer is bytes. A node refuses a verb that it does not know.
 
 namespace hutch::cluster {
 
@@ -19,8 +20,8 @@ namespace verb {
 inline constexpr std::string_view drain = "drain";
 inline constexpr std::string_view check_room = "check-room";
 inline constexpr std::string_view take_session = "take-session";
-inline constexpr std::string_view read_parcel = "read-parcel";
-inline constexpr std::string_view close_parcel = "close-parcel";
+inline constexpr std::string_view read_archive = "read-archive";
+inline constexpr std::string_view close_archive = "close-archive";
 inline constexpr std::string_view list_checkpoints = "list-checkpoints";
 inline constexpr std::string_view find_checkpoint = "find-checkpoint";
 inline constexpr std::string_view pack_checkpoint = "pack-checkpoint";
@@ -29,7 +30,6 @@ inline constexpr std::string_view remove_checkpoint = "remove-checkpoint";
 
 using storage::Record;
 
-/// A record, with `verb` as its field "verb".
 Record new_call(std::string_view verb);
 
 std::string to_bytes(const Record& record);
@@ -75,7 +75,7 @@ class BlockingNodeClient {
   Expected<T> in_actor(std::function<void(NodeContext&, Done<T>)> task) const;
 
   std::shared_ptr<MailboxHandle> mailbox_;
-  /// Only for tasks that the actor runs.
+  /// Only jobs that the actor runs may use this.
   NodeContext* context_;
 };
 

@@ -1,7 +1,7 @@
 #include <caf/atom.hpp>
 #include <caf/make_message.hpp>
 
-#include <hutch/supervisor/cluster/moves/calls.hpp>
+#include <hutch/supervisor/cluster/moves/peer_calls.hpp>
 
 namespace hutch::cluster {
 namespace {

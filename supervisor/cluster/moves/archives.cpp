@@ -5,7 +5,7 @@
 
 #include <hutch/storage/archive/checkpoint_archive.hpp>
 #include <hutch/storage/checkpoint_store.hpp>
-#include <hutch/supervisor/cluster/moves/parcels.hpp>
+#include <hutch/supervisor/cluster/moves/archives.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -15,15 +15,15 @@ constexpr std::int64_t chunk_bytes = std::int64_t{256} << 10;
 /// How many chunks are asked for ahead, so that the network is busy while the disk is.
 constexpr std::size_t window_chunks = 4;
 
-/// A parcel that is not read for this long is closed.
+/// An archive that is not read for this long is closed.
 constexpr Duration max_idle_time = std::chrono::minutes{10};
 
-/// A shared object, so that its jobs end after the node's actor and before the services.
+/// The services own this pool, so that its jobs end after the node's actor and before the services.
 struct ServingPool {
   // The jobs use the store, and what is made first is destroyed last.
   explicit ServingPool(Services& services) { services.checkpoints(); }
 
-  WorkerPool pool{"hutch-parcels"};
+  WorkerPool pool{"hutch-archives"};
 };
 
 class Download {
@@ -31,15 +31,15 @@ class Download {
   Download(const BlockingNodeClient& client, const Peer& peer, const Record& label)
       : client_(client),
         peer_(peer),
-        id_(label.text("parcel")),
+        id_(label.text("archive")),
         size_(label.number("size").value_or(0)) {}
   Download(const Download&) = delete;
   Download& operator=(const Download&) = delete;
-  ~Download() { client_.call(peer_, about_parcel(verb::close_parcel)); }
+  ~Download() { client_.call(peer_, about_archive(verb::close_archive)); }
 
   Result<std::string_view> next() {
     for (; asked_ < size_ && ahead_.size() < window_chunks; asked_ += chunk_bytes) {
-      Record call = about_parcel(verb::read_parcel);
+      Record call = about_archive(verb::read_archive);
       call.add_number("offset", asked_);
       ahead_.push_back(client_.call(peer_, std::move(call)));
     }
@@ -54,9 +54,9 @@ class Download {
   }
 
  private:
-  Record about_parcel(std::string_view verb) const {
+  Record about_archive(std::string_view verb) const {
     Record call = new_call(verb);
-    call.add("parcel", id_);
+    call.add("archive", id_);
     return call;
   }
 
@@ -72,13 +72,13 @@ class Download {
 }  // namespace
 
 /// An archive in a file that has no name, and so goes with its descriptor.
-struct Parcels::Packed {
+struct OutgoingArchives::Packed {
   Fd file{};
   off_t size = 0;
 
   Result<void> write(StateDirectory& state, const HeldCheckpoint& held, std::stop_token stop) {
     HUTCH_LET(scratch, state.scratch());
-    const auto path = scratch->path() / "parcel";
+    const auto path = scratch->path() / "archive";
     file.reset(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file) {
       return storage::path_failure("write", path);
@@ -101,13 +101,13 @@ struct Parcels::Packed {
   }
 };
 
-Parcels::Parcels(NodeContext& context)
+OutgoingArchives::OutgoingArchives(NodeContext& context)
     : context_(context), pool_(context.services.shared<ServingPool>().pool) {}
 
-void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
-  if (packing_ + parcels_.size() >= max_parcels) {
+void OutgoingArchives::pack(const std::string& peer, Source source, Done<Record> done) {
+  if (packing_ + archives_.size() >= max_archives) {
     return done(fail(Errc::resource_exhausted, "The node {} is sending {} trees already; try again",
-                     context_.id, max_parcels));
+                     context_.id, max_archives));
   }
   ++packing_;
   using PackedPtr = std::shared_ptr<Packed>;
@@ -124,18 +124,18 @@ void Parcels::pack(const std::string& peer, Source source, Done<Record> done) {
       return done(Failure{packed.error()});
     }
     const std::string id = make_uid();
-    keep(id, parcels_[id] = {.peer = peer, .packed = *packed});
+    keep(id, archives_[id] = {.peer = peer, .packed = *packed});
     Record label;
-    label.add("parcel", id);
+    label.add("archive", id);
     label.add_number("size", (*packed)->size);
     done(std::move(label));
   };
   run_on<PackedPtr>(pool_, write, context_.inbox.expect<PackedPtr>(written));
 }
 
-void Parcels::read(const Record& call, Done<std::string> done) {
-  const auto found = parcels_.find(call.text("parcel"));
-  if (found == parcels_.end()) {
+void OutgoingArchives::read(const Record& call, Done<std::string> done) {
+  const auto found = archives_.find(call.text("archive"));
+  if (found == archives_.end()) {
     return done(fail(Errc::node_unavailable,
                      "The node {} has given up sending the files; try again", context_.id));
   }
@@ -148,14 +148,14 @@ void Parcels::read(const Record& call, Done<std::string> done) {
       context_.inbox.expect(std::move(done)));
 }
 
-void Parcels::close(const Record& label) {
-  discard(label.text("parcel"));
+void OutgoingArchives::close(const Record& label) {
+  discard(label.text("archive"));
 }
 
-void Parcels::close_all_for(const std::string& peer) {
+void OutgoingArchives::close_all_for(const std::string& peer) {
   std::vector<std::string> ids;
-  for (const auto& [id, parcel] : parcels_) {
-    if (parcel.peer == peer) {
+  for (const auto& [id, archive] : archives_) {
+    if (archive.peer == peer) {
       ids.push_back(id);
     }
   }
@@ -164,19 +164,19 @@ void Parcels::close_all_for(const std::string& peer) {
   }
 }
 
-void Parcels::keep(const std::string& id, StoredArchive& parcel) {
-  parcel.abandoned = context_.inbox.after(max_idle_time, [this, id] { discard(id); });
+void OutgoingArchives::keep(const std::string& id, StoredArchive& archive) {
+  archive.abandoned = context_.inbox.after(max_idle_time, [this, id] { discard(id); });
 }
 
 // Closing a large file that has no name blocks.
-void Parcels::discard(const std::string& id) {
-  if (auto parcel = parcels_.extract(id)) {
-    pool_.post([last = std::move(parcel.mapped().packed)] {});
+void OutgoingArchives::discard(const std::string& id) {
+  if (auto archive = archives_.extract(id)) {
+    pool_.post([last = std::move(archive.mapped().packed)] {});
   }
 }
 
-Result<Unpacked> fetch_parcel(const BlockingNodeClient& client, const Peer& peer,
-                              const Record& label, StateDirectory& state) {
+Result<Unpacked> fetch_archive(const BlockingNodeClient& client, const Peer& peer,
+                               const Record& label, StateDirectory& state) {
   Download download{client, peer, label};
   HUTCH_LET(scratch, state.scratch());
   storage::CheckpointReader reader{[&] { return download.next(); },
