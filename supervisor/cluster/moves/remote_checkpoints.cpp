@@ -29,7 +29,7 @@ Result<std::string> answer_from(CheckpointBackend& backend, const Record& call) 
     return "";
   }
   if (verb != verb::list_checkpoints) {
-    return fail(Errc::invalid_argument, "This node does not know the call '{}'", verb);
+    return fail(Errc::feature_not_supported, "This node does not know the call '{}'", verb);
   }
   HUTCH_LET(all, backend.list());
   Record answer;

@@ -26,7 +26,7 @@ Result<Place> place_in(const std::string& node, const caf::message& reply) {
   return Place{*sandbox, node, envelope->epoch};
 }
 
-/// One look for a session. What it waits for keeps it alive.
+/// One search for a session. The callbacks that it waits for keep it alive.
 class Search : public std::enable_shared_from_this<Search> {
  public:
   Search(NodeContext& node, PeerHealth& peer_health, Wanted wanted, Done<Place> done)
@@ -61,7 +61,7 @@ class Search : public std::enable_shared_from_this<Search> {
     if (reason != no_room() && reason.code != Errc::node_unavailable) {
       return finish(Failure{reason});
     }
-    // Its session may have gone elsewhere, and a new one can.
+    // The session may have gone to another node, and a new session can be offered to one.
     refusers_.insert(node);
     if (reason != no_room()) {
       failure_ = reason;
@@ -104,7 +104,7 @@ class Search : public std::enable_shared_from_this<Search> {
     directory.find_uid(wanted_.uid, node_.inbox.expect<Found>(by_session));
   }
 
-  // Within its deadline, a node knows what it owns.
+  // Within its deadline a node knows what it owns, so every node is asked when etcd is slow.
   void do_without_etcd() {
     if (failure_) {
       return finish(Failure{*failure_});

@@ -83,8 +83,12 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
       return answer(pack(Ok{}));
     case Topic::probe:
       return answer(pack(Ok{}));
-    default:
+    case Topic::located:
       return answer(fail(Errc::invalid_argument, "The message is no request"));
+    default:
+      return answer(fail(Errc::feature_not_supported,
+                         "The node {} does not know the topic {}. Upgrade it", node_.id,
+                         static_cast<int>(envelope.topic)));
   }
 }
 

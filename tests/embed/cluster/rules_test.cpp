@@ -1,3 +1,4 @@
+#include <hutch/supervisor/cluster/node/envelope.hpp>
 #include <hutch/supervisor/cluster/node/rules.hpp>
 #include <support/catch.hpp>
 #include <support/checks.hpp>
@@ -83,4 +84,12 @@ TEST_CASE("a sandbox that two nodes list is listed once, as the later has it") {
   REQUIRE(merged.size() == 2);
   CHECK(merged[0].uid == "b");
   CHECK(merged[1].epoch == 2);
+}
+
+TEST_CASE("envelopes' topics keep the numbers that they were released with") {
+  int number = 0;
+  for (const Topic topic : {Topic::forward, Topic::seek, Topic::acquire, Topic::located,
+                            Topic::list, Topic::probe, Topic::loss_reported, Topic::abandon}) {
+    CHECK(static_cast<int>(topic) == number++);
+  }
 }
