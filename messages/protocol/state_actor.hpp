@@ -36,7 +36,7 @@ class Self {
     return caf::actor_cast<Handle>(caf::strong_actor_ptr{actor_->ctrl()});
   }
 
-  /// Sends the actor chores from any thread, without keeping it alive.
+  /// Returns a function that posts tasks to the actor from any thread, without keeping it alive.
   std::function<void(std::function<void()>)> chore_sender() const;
 
   /// Has the state's `on_down` called when `other` ends.
@@ -91,8 +91,8 @@ class StateActor<State, TypeList<Requests...>> final
 
  protected:
   typename Base::behavior_type make_behavior() override {
-    return {Handler<Requests>{this}..., [](PostedTask& chore) -> caf::delegated<Ok> {
-              chore.run();
+    return {Handler<Requests>{this}..., [](PostedTask& task) -> caf::delegated<Ok> {
+              task.run();
               return {};
             }};
   }
@@ -100,11 +100,13 @@ class StateActor<State, TypeList<Requests...>> final
  private:
   template <class Request>
   struct Handler {
-    StateActor* shell;
+    StateActor* receiver;
 
     caf::delegated<typename Request::Reply> operator()(Request& request) const {
-      auto promise = std::make_shared<Promise>(shell->ctrl(), *shell->current_mailbox_element());
-      shell->state_->handle(std::move(request), Reply<typename Request::Reply>{std::move(promise)});
+      auto promise =
+          std::make_shared<Promise>(receiver->ctrl(), *receiver->current_mailbox_element());
+      receiver->state_->handle(std::move(request),
+                               Reply<typename Request::Reply>{std::move(promise)});
       return {};
     }
   };

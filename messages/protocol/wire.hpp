@@ -39,7 +39,7 @@ using ReplyTypes =
              std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange, SnapshotResult,
              ScreenSize, Screenshot>;
 
-/// Every type that travels as a message. Its place in this list is its name on the wire.
+/// Every type that travels as a message. Its id between processes is in wire_ids.hpp.
 using WireTypes = Joined<ReplyTypes, SupervisorRequests, SandboxRequests>;
 
 template <class T, class... Types>
