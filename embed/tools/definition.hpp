@@ -1,17 +1,46 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <hutch/embed/tools/call.hpp>
+#include <hutch/embed/internals.hpp>
+#include <hutch/embed/tools/arguments.hpp>
+#include <hutch/embed/tools/strand.hpp>
+#include <hutch/embed/tools/tools.hpp>
+#include <hutch/messages/fail.hpp>
 
 namespace hutch::tools {
 
 using Json = nlohmann::json;
-using Answer = Pending<ToolResult>;
+using Answer = Task<Result<ToolResult>>;
+
+class Ticker;
+
+/// One call of a tool, with its checked arguments.
+struct Call {
+  Sandbox box;
+  Arguments arguments{};
+  ToolCallOptions options{};
+  /// Null if nobody wants progress.
+  std::shared_ptr<Ticker> ticker{};
+
+  CallOptions until_stopped() const { return {.stop = options.stop}; }
+};
+
+/// The ticket that stands for `ToolCallOptions::id`, in every process alike. Never zero.
+std::uint64_t ticket_for(std::string_view id);
+
+/// A result that a call on this sandbox supplies later.
+template <class T>
+std::shared_ptr<detail::Outcome<T>> new_outcome(const Sandbox& box) {
+  return std::make_shared<detail::Outcome<T>>(detail::link_of(box),
+                                              detail::Needs{.callback_thread = true});
+}
 
 /// A capability that a tool cannot do without.
 struct Need {

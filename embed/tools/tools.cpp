@@ -71,6 +71,23 @@ Error for_model(Error error) {
   return error;
 }
 
+/// Sets `outcome` only once the tool has released all that it held, and progress has stopped.
+Task<> run_tool(const Definition* definition, Call call,
+                std::shared_ptr<detail::Outcome<ToolResult>> outcome) {
+  const auto ticker = call.ticker;
+  Result<ToolResult> result;
+  try {
+    auto running = definition->run(std::move(call));
+    result = co_await running;
+  } catch (...) {
+    result = exception_failure("A tool");
+  }
+  if (ticker) {
+    ticker->stop();
+  }
+  outcome->set(std::move(result).map_error(for_model));
+}
+
 }  // namespace
 
 bool exists(std::string_view name) {
@@ -124,14 +141,9 @@ Pending<ToolResult> Tools::call_async(std::string_view name, std::string_view ar
     ticker = std::make_shared<tools::Ticker>(sandbox_, std::move(options.on_progress));
     ticker->start();
   }
-  definition->run({sandbox_, std::move(*checked), std::move(options), ticker})
-      .then([](const auto& task) { task(); },
-            [outcome, ticker](Result<ToolResult> result) {
-              if (ticker) {
-                ticker->stop();
-              }
-              outcome->set(std::move(result).map_error(tools::for_model));
-            });
+  tools::Call call{sandbox_, std::move(*checked), std::move(options), ticker};
+  tools::Strand::start(detail::link_of(sandbox_),
+                       [&] { return tools::run_tool(definition, std::move(call), outcome); });
   return Pending<ToolResult>{outcome};
 }
 

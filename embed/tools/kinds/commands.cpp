@@ -63,14 +63,21 @@ struct Run {
   std::optional<ExecResult> result{};
 };
 
-// Unlike a wait by pid, a subscription cannot miss the end of a command that is soon forgotten.
-Pending<Run> run_command(InlineResume resumes_inline, Command command,
-                         std::optional<Duration> patience) {
-  const Call& call = resumes_inline.call;
+/// Saves a wake-up at each of a command's waits.
+template <class T>
+Later<Result<T>> on_answering_thread(Pending<T> pending) {
+  return Strand::current().wait_for(std::move(pending), Resume::on_answering_thread);
+}
+
+/// Follows the command through a subscription, which unlike a wait by pid cannot miss the end of a
+/// command that is soon forgotten. It may return on a scheduler thread.
+Task<Result<Run>> run_command(const Call* tool_call, Command command,
+                              std::optional<Duration> patience) {
+  const Call& call = *tool_call;
   const bool named = !call.options.id.empty();
   if (named) {
-    HUTCH_AWAIT(
-        detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped()));
+    HUTCH_AWAIT(on_answering_thread(
+        detail::ensure_running_under(call.box, ticket_for(call.options.id), call.until_stopped())));
   }
   // The library lets go of a token only some time after its reply, and the command may outlive
   // this call. So the caller's stop is relayed, and reaches nothing once the call is answered.
@@ -78,7 +85,8 @@ Pending<Run> run_command(InlineResume resumes_inline, Command command,
   const std::stop_callback relay{call.options.stop,
                                  [source = killer]() mutable { source.request_stop(); }};
   const CallOptions until_killed{.stop = killer.get_token()};
-  HUTCH_AWAIT_LET(subscription, call.box.stream_async(std::move(command), until_killed));
+  HUTCH_AWAIT_LET(subscription,
+                  on_answering_thread(call.box.stream_async(std::move(command), until_killed)));
   Run run{.pid = subscription.process().pid()};
   if (call.arguments.flag("background")) {
     co_return run;
@@ -92,7 +100,7 @@ Pending<Run> run_command(InlineResume resumes_inline, Command command,
     alarm = after(call.box, *patience, [source = impatient]() mutable { source.request_stop(); });
   }
   while (!run.result && !impatient.stop_requested()) {
-    auto next = subscription.next_async(impatient.get_token());
+    auto next = on_answering_thread(subscription.next_async(impatient.get_token()));
     auto batch = co_await std::move(next);
     if (batch) {
       run.result = std::move(batch->result);
@@ -123,7 +131,11 @@ Answer execute_command(Call call) {
     command.timeout = Duration::zero();
     patience = usual_wait;
   }
-  HUTCH_AWAIT_LET(run, run_command(InlineResume{call}, std::move(command), patience));
+  auto running = run_command(&call, std::move(command), patience);
+  auto ran = co_await running;
+  auto leaving = Strand::current().leave_answering_thread();
+  co_await leaving;
+  HUTCH_CO_LET(run, std::move(ran));
   if (background) {
     co_return report({.process = {.pid = run.pid}}, call,
                      fmt::format("started in the background as pid {}", run.pid));

@@ -58,11 +58,15 @@ Result<Input> press_key(const Call& call) {
   return input::Key{call.arguments.text("key")};
 }
 
-template <Result<Input> (*Read)(const Call&)>
-Answer send_input(Call call) {
-  HUTCH_CO_LET(given, Read(call));
+Answer read_and_send(Call call, Result<Input> (*read)(const Call&)) {
+  HUTCH_CO_LET(given, read(call));
   HUTCH_AWAIT(computer_of(call).send_async(std::move(given)));
   co_return ToolResult{.text = "Done. Take a screenshot to see the effect."};
+}
+
+template <Result<Input> (*Read)(const Call&)>
+Answer send_input(Call call) {
+  return read_and_send(std::move(call), Read);
 }
 
 std::string describe(ScreenSize size) {

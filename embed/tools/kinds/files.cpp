@@ -7,8 +7,8 @@
 #include <hutch/embed/tools/edit.hpp>
 #include <hutch/embed/tools/encoding.hpp>
 #include <hutch/embed/tools/line_window.hpp>
-#include <hutch/embed/tools/turn.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/keyed_queue.hpp>
 
 namespace hutch::tools {
 namespace {
@@ -35,7 +35,7 @@ std::string_view image_type(std::string_view start) {
 }
 
 /// Adds to `bytes` until there are `enough`, or the file ends.
-Pending<std::string> read_on(Call /*call*/, Stream file, std::string bytes, std::size_t enough) {
+Task<Result<std::string>> read_on(Stream file, std::string bytes, std::size_t enough) {
   while (bytes.size() < enough) {
     HUTCH_AWAIT_LET(chunk, file.read_async());
     if (chunk.empty()) {
@@ -60,10 +60,10 @@ Answer read_file(Call call) {
   const auto files = call.box.files(call.until_stopped());
   HUTCH_AWAIT_LET(file, files.open_read_async(call.arguments.text("path")));
   const std::stop_callback close{call.options.stop, [stream = file] { stream.close(); }};
-  HUTCH_AWAIT_LET(start, read_on(call, file, {}, sniffed_bytes));
+  HUTCH_AWAIT_LET(start, read_on(file, {}, sniffed_bytes));
   const bool has_more = start.size() >= sniffed_bytes;
   if (!image_type(start).empty()) {
-    HUTCH_AWAIT_LET(whole, read_on(call, file, start, has_more ? max_image_bytes + 1 : 0));
+    HUTCH_AWAIT_LET(whole, read_on(file, start, has_more ? max_image_bytes + 1 : 0));
     co_return report_image(std::move(whole));
   }
   if (const auto encoding = wide_encoding(start); !encoding.empty()) {
@@ -95,6 +95,20 @@ Answer read_file(Call call) {
         "can be changed only with a command.]";
   }
   co_return ToolResult{.text = std::move(text)};
+}
+
+/// Waits for the sole right, among this process's tool calls, to change a sandbox's files. Models
+/// send edits of one file side by side, and without it each would undo the others.
+Pending<KeyedQueue::Turn> take_turn(const Sandbox& box) {
+  constexpr std::size_t max_waiting = 1024;
+  static KeyedQueue writers;
+  const auto outcome = new_outcome<KeyedQueue::Turn>(box);
+  if (writers.waiting(box.uid()) < max_waiting) {
+    writers.enter(box.uid(), [outcome](KeyedQueue::Turn turn) { outcome->set(std::move(turn)); });
+  } else {
+    outcome->set(fail(Errc::resource_exhausted, "{} writes are waiting already", max_waiting));
+  }
+  return Pending<KeyedQueue::Turn>{outcome};
 }
 
 Pending<void> save(const Files& files, std::string path, std::string content) {
