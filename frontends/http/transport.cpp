@@ -1,6 +1,5 @@
 // The only file that compiles Asio.
 
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,6 +13,7 @@
 
 #include <hutch/frontends/http/transport.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/mailbox_handle.hpp>
 #include <hutch/platform/posix/worker_pool.hpp>
 
 namespace hutch::http {
@@ -32,32 +32,14 @@ using Transferred = std::function<void(const error_code&, std::size_t)>;
 constexpr std::size_t first_read_bytes = std::size_t{8} << 10;
 constexpr std::size_t max_read_size = std::size_t{256} << 10;
 
-/// The way into a loop from other threads, which may outlive it.
-class Gate {
- public:
-  explicit Gate(asio::io_context& io) : io_(&io) {}
-
-  void post(std::function<void()> task) {
-    const std::lock_guard lock{mutex_};
-    if (io_ != nullptr) {
-      asio::post(*io_, std::move(task));
-    }
-  }
-
-  void close() {
-    const std::lock_guard lock{mutex_};
-    io_ = nullptr;
-  }
-
- private:
-  std::mutex mutex_;
-  asio::io_context* io_;
-};
-
 struct Loop {
   asio::io_context io{1};
-  std::shared_ptr<Gate> gate = std::make_shared<Gate>(io);
-  Executor executor = [gate = gate](std::function<void()> task) { gate->post(std::move(task)); };
+  /// Other threads post through this, and may still hold it when the loop is gone.
+  std::shared_ptr<MailboxHandle> mailbox = std::make_shared<MailboxHandle>(
+      [this](MailboxHandle::Job job) { asio::post(io, std::move(job)); });
+  Executor executor = [mailbox = mailbox](MailboxHandle::Job job) {
+    mailbox->post(std::move(job));
+  };
   WorkerPool pool{"hutch-http-io"};
 };
 
@@ -140,7 +122,7 @@ class AsioSocket : public Socket, public std::enable_shared_from_this<AsioSocket
 
 class AsioTransport : public Transport {
  public:
-  ~AsioTransport() override { loop_.gate->close(); }
+  ~AsioTransport() override { loop_.mailbox->close(); }
 
   Result<void> load_certificate(const ServerOptions& options) {
     tls_.emplace(asio::ssl::context::tls_server);
