@@ -18,17 +18,84 @@
 #pragma pop_macro("TOML_UNREACHABLE")
 #endif
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <sstream>
+#include <string>
+#include <string_view>
 
 #include <toml++/toml.h>
 
 #include <hutch/embed/profiles/document.hpp>
-#include <hutch/embed/profiles/encoding.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/messages/error.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
 
 namespace hutch::config {
 namespace {
+
+constexpr std::string_view byte_order_mark = "\ufeff";
+
+/// "UTF-16BE" or "UTF-16LE", or null for any other text. TOML begins with ASCII, so without a
+/// byte-order mark the zero byte of the first character gives the byte order.
+const char* utf16_encoding_of(std::string_view bytes) {
+  if (bytes.size() < 2) {
+    return nullptr;
+  }
+  if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') {
+    return "UTF-16BE";
+  }
+  return bytes.starts_with("\xff\xfe") || bytes[1] == '\0' ? "UTF-16LE" : nullptr;
+}
+
+/// Converts UTF-16 to UTF-8, and leaves other text as it is. Malformed UTF-16 ends the result with
+/// a byte that is not UTF-8, so that the caller reports the line.
+Result<std::string> transcode(std::string bytes, std::string_view file) {
+  const char* encoding = utf16_encoding_of(bytes);
+  if (encoding == nullptr) {
+    return bytes;
+  }
+  auto* const converter = ::iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    return fail(Errc::invalid_config, "{}: this system cannot read {}. Save the file as UTF-8",
+                file, encoding);
+  }
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  auto unread = bytes.size();
+  auto room = text.size();
+  ::iconv(converter, &in, &unread, &out, &room);
+  ::iconv_close(converter);
+  text.resize(text.size() - room);
+  return unread == 0 ? text : text + '\xff';
+}
+
+/// A text file as UTF-8 with LF line ends. It may be UTF-8 or UTF-16 of either byte order, with or
+/// without a byte-order mark. Anything else is `invalid_config`, at a line of `file`.
+Result<std::string> decode_text(std::string_view bytes, std::string_view file) {
+  HUTCH_LET(whole, transcode(std::string{bytes}, file));
+  std::string_view rest = whole;
+  while (rest.starts_with(byte_order_mark)) {
+    rest.remove_prefix(byte_order_mark.size());
+  }
+  std::string text;
+  for (std::size_t number = 1; !rest.empty(); ++number) {
+    const auto line = rest.substr(0, rest.find_first_of("\r\n"));
+    if (!is_utf8(line) || line.find('\0') != std::string_view::npos) {
+      return fail(Errc::invalid_config,
+                  "{}:{}: this is neither UTF-8 nor UTF-16 text. Save the file as UTF-8", file,
+                  number);
+    }
+    text.append(line).append("\n");
+    rest.remove_prefix(line.size());
+    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, rest.size()));
+  }
+  return text;
+}
 
 // No key is half as deep, so what lies below is refused by the key above it.
 constexpr int max_depth = 12;

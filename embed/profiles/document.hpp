@@ -34,7 +34,7 @@ Failure refuse(const Value& value, fmt::format_string<Args...> format, Args&&...
               fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// The top table of a TOML file, which may be in any encoding that `decode_text` takes.
+/// The top table of a TOML file, which may be UTF-8 or UTF-16.
 Result<Value> parse_document(std::string_view bytes, std::string_view file);
 
 /// `text` as a TOML string.

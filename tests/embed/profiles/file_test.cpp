@@ -233,6 +233,8 @@ TEST_CASE("UTF-16 is read, and other encodings are named as the cause") {
     CHECK(must(Profiles::parse(bytes)).default_profile()->instructions == "é€😀");
     CHECK_THAT(complaint(bytes + 'x'), Contains("Save the file as UTF-8"));
   }
+  const auto lone_surrogate = text + u"# " + char16_t{0xd800} + u"\r\n";
+  CHECK_THAT(complaint(utf16(lone_surrogate, big_endian)), Contains(":3: this is neither UTF-8"));
   CHECK_THAT(complaint_in_profile("# caf\xe9"), Contains("Save the file as UTF-8"));
 }
 
