@@ -13,6 +13,7 @@ set(HUTCH_PUBLIC_HEADERS
   actors/sandbox.hpp
   supervisor/supervisor.hpp
   supervisor/cluster/remote/remote.hpp
+  embed/all_providers/all_providers.hpp
   embed/cluster/cluster.hpp
   embed/profiles/profiles.hpp
   embed/tools/tools.hpp

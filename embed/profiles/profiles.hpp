@@ -20,8 +20,8 @@ using ProviderBuilder =
 /// The providers that a program has, by name.
 using ProviderBuilders = std::map<std::string, ProviderBuilder, std::less<>>;
 
-/// `local`, `monty`, `host` and `files`. A program that links `docker`, `e2b` or a provider of its
-/// own adds it.
+/// `local`, `monty`, `host` and `files`. `all_providers` adds `docker` and `e2b`, and a program
+/// can add its own.
 ProviderBuilders standard_providers();
 
 /// One key of the default profile, given as text by a flag or a variable.

@@ -1,1 +1,1 @@
-hutch_test(profiles LINK hutch::profiles)
+hutch_test(profiles LINK hutch::all_providers)
