@@ -5,7 +5,7 @@
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>
 
-// What earlier versions stored; see fixtures/make.
+// Each archive in fixtures/ holds what an earlier version stored. fixtures/make adds one.
 
 namespace hutch::test {
 namespace {
@@ -116,9 +116,7 @@ TEST_CASE("what an earlier version stored still opens") {
   check_checkpoints(runtime, base / "exported.tar.zst");
   check_template(runtime, Templates{base / "templates"});
   CHECK(must(must(runtime.find("files")).files().read("file")) == "plain");
-  if (!fixture.ends_with("before-clusters.tar.zst")) {
-    check_shared(base / "shared");
-  }
+  check_shared(base / "shared");
 }
 
 }  // namespace

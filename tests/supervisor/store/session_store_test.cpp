@@ -130,15 +130,6 @@ TEST_CASE_METHOD(Database, "a database of format 1 keeps its sessions, and loses
   CHECK(must(store->load()).at(0).options.env == kept.options.env);
 }
 
-TEST_CASE("a record from before clusters has no epoch and no news") {
-  storage::Record old;
-  old.add("id", "session");
-  old.add("created", "");
-  const auto loaded = must(storage::decode_session(old.encode({"session", 1}), "It"));
-  CHECK((loaded.id == "session" && loaded.created));
-  CHECK((loaded.epoch == 0 && loaded.pid_block == 0 && !loaded.replaced));
-}
-
 TEST_CASE_METHOD(Database, "an empty list stays apart from an absent one") {
   const auto store = open();
   must(store->save({.id = "absent", .uid = "1"}));
