@@ -49,23 +49,6 @@ bool has_open_network(const Profile& profile) {
          (profile.provider == "docker" && !network.empty() && network != "none");
 }
 
-Result<void> check_hosts(const Profile& profile, const HostRules& wanted) {
-  if (has_open_network(profile)) {
-    return fail(Errc::isolation_unavailable,
-                "The provider '{}' cannot restrict the network to a list of hosts. Leave the list "
-                "out, or use a profile of the provider 'local'",
-                profile.provider);
-  }
-  auto within = check_within(wanted, profile.allow);
-  if (!within && within.error().code == Errc::permission_denied) {
-    within.error().message +=
-        applies(*find_key("allow"), profile.provider)
-            ? ". " + fix_for(profile, "pass --allow with that rule, or add it to 'allow'")
-            : fmt::format(". The provider '{}' has no network here; use 'local'", profile.provider);
-  }
-  return within;
-}
-
 Result<void> choose_template(Profile& profile, const std::string& wanted) {
   if (wanted.empty() || wanted == profile.template_name) {
     return {};
@@ -93,6 +76,23 @@ std::string to_toml(const Profile& profile) {
     }
   }
   return text;
+}
+
+Result<void> check_hosts(const Profile& profile, const HostRules& wanted) {
+  if (has_open_network(profile)) {
+    return fail(Errc::isolation_unavailable,
+                "The provider '{}' cannot restrict the network to a list of hosts. Leave the list "
+                "out, or use a profile of the provider 'local'",
+                profile.provider);
+  }
+  auto within = check_within(wanted, profile.allow);
+  if (!within && within.error().code == Errc::permission_denied) {
+    within.error().message +=
+        applies(*find_key("allow"), profile.provider)
+            ? ". " + fix_for(profile, "pass --allow with that rule, or add it to 'allow'")
+            : fmt::format(". The provider '{}' has no network here; use 'local'", profile.provider);
+  }
+  return within;
 }
 
 Result<Profile> narrow(Profile profile, const SessionContext& session) {

@@ -70,6 +70,10 @@ struct Profile {
 /// `Sandbox::raw_config` returns.
 std::string to_toml(const Profile& profile);
 
+/// Whether a session of this profile may narrow its network to `wanted`. A host that the profile
+/// does not allow is `permission_denied`, and the message says what to change.
+Result<void> check_hosts(const Profile& profile, const HostRules& wanted);
+
 /// The profile with a session's limits and template in place of its own. Asking for more than it
 /// grants is `permission_denied`, and the message says what to change. The session's hosts are only
 /// checked: the runtime applies them, since they can change later.

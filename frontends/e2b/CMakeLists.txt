@@ -2,7 +2,7 @@ find_package(OpenSSL 3 REQUIRED GLOBAL)
 find_package(ZLIB REQUIRED GLOBAL)
 
 hutch_library(e2b_codecs FOLDERS codecs
-  PUBLIC hutch::e2b_wire hutch::http
+  PUBLIC hutch::e2b_wire hutch::http hutch::profiles
   PRIVATE hutch::network OpenSSL::Crypto ZLIB::ZLIB)
 
 hutch_library(e2b_api FOLDERS . control envd

@@ -22,15 +22,15 @@ Result<std::string> to_host_rule(const std::string& entry) {
 }
 
 /// A host without a port means every port, or failing that the web's, as a name does on E2B.
-Result<void> add_within(const HostRules& granted, const std::string& rule, HostRules& allowed) {
+Result<void> add_within(const Profile& profile, const std::string& rule, HostRules& allowed) {
   HUTCH_LET(parsed, parse_host_rule(rule));
-  if (check_within({rule}, granted)) {
+  if (check_hosts(profile, {rule})) {
     allowed.push_back(rule);
     return {};
   }
   const auto before = allowed.size();
   for (const auto* port : {":443", ":80"}) {
-    if (parsed.endpoint.port == 0 && check_within({rule + port}, granted)) {
+    if (parsed.endpoint.port == 0 && check_hosts(profile, {rule + port})) {
       allowed.push_back(rule + port);
     }
   }
@@ -47,7 +47,7 @@ Result<void> add_within(const HostRules& granted, const std::string& rule, HostR
 
 Result<std::optional<HostRules>> narrowed_hosts(const Fields& network,
                                                 std::optional<bool> internet_access,
-                                                const HostRules& granted) {
+                                                const Profile& profile) {
   for (const auto* name : {"rules", "egressProxy", "dnsServers", "maskRequestHost", "httpsPorts"}) {
     if (network.is_set(name)) {
       return fail(Errc::feature_not_supported, "Hutch does not support the network's `{}`", name);
@@ -70,7 +70,7 @@ Result<std::optional<HostRules>> narrowed_hosts(const Fields& network,
   HostRules allowed;
   for (const auto& entry : wanted) {
     HUTCH_LET(rule, to_host_rule(entry));
-    HUTCH_TRY(add_within(granted, rule, allowed));
+    HUTCH_TRY(add_within(profile, rule, allowed));
   }
   return allowed;
 }

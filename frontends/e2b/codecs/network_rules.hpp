@@ -2,15 +2,16 @@
 
 #include <optional>
 
+#include <hutch/embed/profiles/profile.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/providers/e2b/wire/fields.hpp>
 
 namespace hutch::e2b {
 
 /// The hosts that E2B's `network` object and `allow_internet_access` narrow a sandbox to, or
-/// nothing if they leave it all that `granted` holds. Asking for more is `permission_denied`.
+/// nothing if they leave it all that `profile` allows. Asking for more is `permission_denied`.
 Result<std::optional<HostRules>> narrowed_hosts(const Fields& network,
                                                 std::optional<bool> internet_access,
-                                                const HostRules& granted);
+                                                const Profile& profile);
 
 }  // namespace hutch::e2b

@@ -57,8 +57,8 @@ Duration lifetime_until_started(Duration timeout, const Profile& profile) {
 Result<void> read_options(const Fields& body, const Profile& profile, const Terms& terms,
                           SessionOptions& options) {
   HUTCH_TRY(refuse_unsupported(body, profile));
-  HUTCH_LET(allow, narrowed_hosts(body.object("network"), body.flag("allow_internet_access"),
-                                  profile.allow));
+  HUTCH_LET(allow,
+            narrowed_hosts(body.object("network"), body.flag("allow_internet_access"), profile));
   HUTCH_LET(metadata, with_terms(body.text_map("metadata"), terms));
   options.allow = std::move(allow);
   options.metadata = std::move(metadata);

@@ -63,7 +63,7 @@ Reply set_network(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(body, read_fields(exchange));
   HUTCH_AWAIT_LET(found, find_named(api, exchange));
   HUTCH_CO_LET(profile, profile_named(api, found.info.profile));
-  HUTCH_CO_LET(allow, narrowed_hosts(body, body.flag("allow_internet_access"), profile->allow));
+  HUTCH_CO_LET(allow, narrowed_hosts(body, body.flag("allow_internet_access"), *profile));
   HUTCH_AWAIT(found.box.narrow_network_async(allow));
   co_return http::no_content();
 }

@@ -88,7 +88,7 @@ Result<std::string> gunzip(std::string_view packed, std::size_t piece_size = 409
 
 Result<std::optional<HostRules>> hosts(std::string_view network, const HostRules& granted,
                                        std::optional<bool> internet = {}) {
-  return narrowed_hosts(must(Fields::parse(network)), internet, granted);
+  return narrowed_hosts(must(Fields::parse(network)), internet, {.allow = granted});
 }
 
 TEST_CASE("frames are found however a stream is cut") {
