@@ -1,9 +1,14 @@
+#include <hutch/actors/sandbox.hpp>
+#include <hutch/embed/call.hpp>
+#include <hutch/embed/hook_bridge.hpp>
 #include <hutch/embed/open_stream.hpp>
 #include <hutch/embed/sandbox.hpp>
+#include <hutch/embed/subscriber.hpp>
 
 namespace hutch {
 namespace {
 
+using detail::begin_subscribed;
 using detail::call;
 using detail::in_turn;
 using detail::mapping;
@@ -12,6 +17,42 @@ auto as_sandbox(const detail::TargetPtr& source) {
   return mapping([link = source->link](SandboxRef ref) {
     return Sandbox{std::make_shared<const detail::Target>(detail::Target{link, std::move(ref)})};
   });
+}
+
+bool has_callbacks(const ExecOptions& options) {
+  return options.on_stdout || options.on_stderr;
+}
+
+CallOptions call_options(const ExecOptions& options) {
+  return {.stop = options.stop, .wake = options.wake};
+}
+
+request::Spawn streamed_exec(Command command) {
+  return {.command = std::move(command), .foreground = true, .keep = false};
+}
+
+/// Runs the application's `edit` on this thread, and repeats it if another update got in between.
+template <class Get, class Set, class Edit>
+Result<void> compare_and_swap(const detail::TargetPtr& target, Edit edit) {
+  while (true) {
+    HUTCH_LET(value, detail::call(target, Get{}).get());
+    HUTCH_TRY(guarded("The update", [&]() -> Result<void> {
+      edit(value);
+      return {};
+    }));
+    HUTCH_LET(committed, detail::call(target, Set{std::move(value)}).get());
+    if (committed) {
+      return {};
+    }
+  }
+}
+
+Pending<void> on_callback_thread(const detail::TargetPtr& target,
+                                 std::function<Result<void>()> update) {
+  const auto outcome =
+      std::make_shared<detail::Outcome<void>>(target->link, detail::Needs{.callback_thread = true});
+  target->link->post([outcome, update = std::move(update)] { outcome->set(update()); });
+  return Pending<void>{outcome};
 }
 
 }  // namespace
@@ -122,6 +163,84 @@ Pending<std::optional<std::string>> Sandbox::raw_config_async() const {
   return call<std::optional<std::string>>(
       target_, request::GetRawConfig{}, {},
       mapping([](RawConfig config) { return std::move(config.text); }));
+}
+
+Result<ExecResult> Sandbox::exec(Command command, const ExecOptions& options) const {
+  if (!has_callbacks(options)) {
+    return exec_async(std::move(command), options).get();
+  }
+  HUTCH_LET(
+      output,
+      begin_subscribed(target_, streamed_exec(std::move(command)), call_options(options)).get());
+  return output.follow(options);
+}
+
+Pending<ExecResult> Sandbox::exec_async(Command command, ExecOptions options) const {
+  if (!has_callbacks(options)) {
+    return call(target_, request::Exec{std::move(command)}, in_turn(call_options(options)));
+  }
+  auto begun = begin_subscribed(target_, streamed_exec(std::move(command)), call_options(options));
+  auto needs = needs_of(begun);
+  needs.callback_thread = true;
+  const auto outcome = std::make_shared<detail::Outcome<ExecResult>>(target_->link, needs);
+  begun.then(detail::run_inline, [outcome,
+                                  options = std::move(options)](Result<Subscription> output) {
+    if (!output) {
+      return outcome->set(Failure{std::move(output.error())});
+    }
+    output->follow_async(options).then(detail::run_inline, [outcome](Result<ExecResult> result) {
+      outcome->set(std::move(result));
+    });
+  });
+  return Pending<ExecResult>{outcome};
+}
+
+Pending<Subscription> Sandbox::stream_async(Command command, const CallOptions& options) const {
+  return begin_subscribed(target_, {.command = std::move(command), .foreground = true}, options);
+}
+
+Pending<Process> Sandbox::spawn_async(Command command, ExecOptions options) const {
+  request::Spawn request{.command = std::move(command)};
+  if (!has_callbacks(options) && !options.stop.stop_possible()) {
+    return call<Process>(target_, std::move(request), in_turn(call_options(options)),
+                         detail::mapping([target = target_](Spawned spawned) {
+                           return Process{target, spawned.pid};
+                         }));
+  }
+  auto begun = begin_subscribed(target_, std::move(request), call_options(options));
+  const auto outcome = std::make_shared<detail::Outcome<Process>>(target_->link, needs_of(begun));
+  begun.then(detail::run_inline, [outcome, target = target_, options = std::move(options)](
+                                     const Result<Subscription>& output) {
+    outcome->set(output.map([&](const Subscription& subscription) {
+      const auto delivery = std::make_shared<detail::Delivery>();
+      subscription.follow_async(options).then(
+          detail::run_inline, [delivery](const auto& /*result*/) { delivery->finish(); });
+      return Process{target, subscription.process().pid(), delivery};
+    }));
+  });
+  return Pending<Process>{outcome};
+}
+
+Result<void> Sandbox::set_env(const std::function<void(Env&)>& update) const {
+  return compare_and_swap<request::GetEnv, request::SetEnv>(
+      target_, [&](EnvOverlay& overlay) { update(overlay.env); });
+}
+
+Pending<void> Sandbox::set_env_async(std::function<void(Env&)> update) const {
+  return on_callback_thread(
+      target_, [self = *this, update = std::move(update)] { return self.set_env(update); });
+}
+
+Result<void> Sandbox::set_on_start(const std::function<Hook(Hook)>& update) const {
+  using namespace sandbox_control;
+  return compare_and_swap<GetOnStart, SetOnStart>(target_, [&](InstalledHook& installed) {
+    installed.hook = detail::to_actor_hook(target_->link, update(detail::hook_in(installed.hook)));
+  });
+}
+
+Pending<void> Sandbox::set_on_start_async(std::function<Hook(Hook)> update) const {
+  return on_callback_thread(
+      target_, [self = *this, update = std::move(update)] { return self.set_on_start(update); });
 }
 
 }  // namespace hutch

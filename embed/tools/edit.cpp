@@ -1,5 +1,9 @@
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
+#include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include <fmt/format.h>
@@ -7,11 +11,70 @@
 
 #include <hutch/embed/tools/edit.hpp>
 #include <hutch/embed/tools/encoding.hpp>
-#include <hutch/embed/tools/line_ends.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::tools {
 namespace {
+
+/// Calls `on_line` with each line that has an LF, without that LF. Returns what follows the last.
+template <class OnLine>
+std::string_view for_each_line(std::string_view text, OnLine on_line) {
+  for (auto end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
+    on_line(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  return text;
+}
+
+std::string_view without_cr(std::string_view line) {
+  return line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0));
+}
+
+/// Where the lines with one text are in the original, and how many of them have been matched.
+struct Occurrences {
+  std::vector<std::size_t> lines{};
+  std::size_t matched = 0;
+};
+
+/// `text` with LF in place of each CRLF.
+std::string with_lf(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  const auto rest = for_each_line(
+      text, [&](std::string_view line) { result.append(without_cr(line)).push_back('\n'); });
+  result += rest;
+  return result;
+}
+
+/// Gives `text`, whose lines end in LF, the line ends of `original`, which it is to replace. If
+/// `original` has both kinds, a line that it also has keeps its end, and a new line gets the end of
+/// the line that was in its place.
+std::string with_line_ends_of(std::string_view original, std::string_view text) {
+  std::vector<bool> is_crlf;
+  for_each_line(original, [&](std::string_view line) { is_crlf.push_back(line.ends_with('\r')); });
+  const auto crlf_count = std::count(is_crlf.begin(), is_crlf.end(), true);
+  if (crlf_count == 0) {
+    return std::string{text};
+  }
+  std::unordered_map<std::string_view, Occurrences> known;
+  if (crlf_count < std::ssize(is_crlf)) {
+    std::size_t number = 0;
+    for_each_line(original, [&](std::string_view line) {
+      known[without_cr(line)].lines.push_back(number++);
+    });
+  }
+  std::string result;
+  std::size_t next = 0;
+  const auto rest = for_each_line(text, [&](std::string_view line) {
+    if (const auto found = known.find(line);
+        found != known.end() && found->second.matched < found->second.lines.size()) {
+      next = found->second.lines[found->second.matched++];
+    }
+    result.append(line).append(is_crlf[std::min(next++, is_crlf.size() - 1)] ? "\r\n" : "\n");
+  });
+  result += rest;
+  return result;
+}
 
 constexpr std::size_t max_matches_shown = 10;
 

@@ -8,10 +8,28 @@
 #include <string_view>
 #include <vector>
 
-#include <hutch/frontends/mcp/outline.hpp>
-
 // What a client sends. Ids and progress tokens are kept as JSON text, to be sent back as they came.
 namespace hutch::mcp {
+
+/// Follows a JSON text of any size and keeps only its top level, so that a message that is too
+/// large or too deep to parse can still be refused under its id.
+class Outline {
+ public:
+  void feed(std::string_view bytes);
+
+  /// The top level, with each nested value emptied. It is cut off at 4 KiB.
+  const std::string& text() const { return text_; }
+
+  /// The deepest nesting so far.
+  std::size_t deepest() const { return deepest_; }
+
+ private:
+  std::string text_;
+  std::size_t depth_ = 0;
+  std::size_t deepest_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
 
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20;
 

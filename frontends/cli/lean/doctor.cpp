@@ -1,14 +1,200 @@
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <stop_token>
+#include <string>
+
 #include <nlohmann/json.hpp>
 
+#include <hutch/embed/runtime.hpp>
+#include <hutch/embed/strict_start.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
-#include <hutch/frontends/cli/lean/host_checks.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/subcommand.hpp>
 #include <hutch/frontends/json/write.hpp>
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/host/host.hpp>
+#include <hutch/providers/limits/delegation.hpp>
+#include <hutch/providers/local/bubblewrap.hpp>
+#include <hutch/providers/local/local.hpp>
+#include <hutch/providers/monty/monty.hpp>
+#include <hutch/providers/parts/mounts/template_root.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
 namespace {
+
+enum class Need : std::uint8_t {
+  required,  ///< No local sandbox works without it.
+  optional,  ///< One feature depends on it.
+};
+
+struct Finding {
+  std::string name{};
+  Need need = Need::required;
+  /// What was seen to work, or why it does not and the cure.
+  Result<std::string> outcome{};
+};
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string trimmed(const std::string& text) {
+  return text.substr(0, text.find_last_not_of("\r\n ") + 1);
+}
+
+/// A sandbox for one check, in a runtime of its own.
+class Trial {
+ public:
+  Trial(std::shared_ptr<Provider> provider, std::stop_token stop)
+      : runtime_{{.sandbox = [provider](const SessionContext&) { return provider; },
+                  .step_timeout = std::chrono::seconds{30}}},
+        stop_(std::move(stop)) {}
+
+  Result<Sandbox> start() const {
+    HUTCH_LET(box, runtime_.sandbox("doctor"));
+    HUTCH_TRY(start_with_all_mounts(box, stop_));
+    return box;
+  }
+
+  Result<ExecResult> exec(Command command) const {
+    HUTCH_LET(box, start());
+    return box.exec(std::move(command), {.stop = stop_});
+  }
+
+  /// Fails unless the command prints `wanted`.
+  Result<void> expect(Command command, std::string_view wanted) const {
+    HUTCH_LET(result, exec(std::move(command)));
+    if (!result.ok() || trimmed(result.out) != wanted) {
+      return fail(Errc::internal, "A test command exited {} and printed: {}", result.exit_code,
+                  trimmed(result.out + result.err));
+    }
+    return {};
+  }
+
+ private:
+  Runtime runtime_;
+  std::stop_token stop_;
+};
+
+/// Where a command finds the programs that this one would.
+std::shared_ptr<Provider> this_host() {
+  const auto path = variable("PATH");
+  return host_sandbox({.env = path.empty() ? Env{} : Env{{"PATH", path}}});
+}
+
+Result<std::string> check_storage() {
+  HUTCH_LET(state, StateDirectory::open({}));
+  return "kept under " + state->path().parent_path().string();
+}
+
+Result<std::string> check_bubblewrap(const Trial& host) {
+  HUTCH_LET(program, local::find_bubblewrap());
+  HUTCH_LET(result, host.exec({.argv = {program, "--version"}}));
+  if (!result.ok()) {
+    return fail(Errc::isolation_unavailable,
+                "Cannot run {} ({}). Install bubblewrap: apt-get install bubblewrap", program,
+                trimmed(result.err));
+  }
+  return trimmed(result.out);
+}
+
+Result<std::string> check_confinement(const Trial& local) {
+  HUTCH_TRY(local.expect(
+      {.shell = "grep -cE '^(Seccomp:.2|NoNewPrivs:.1|CapEff:.0+)$' /proc/self/status"}, "3"));
+  return "a command ran in namespaces, under seccomp, with no capabilities";
+}
+
+Result<std::string> check_files(const Trial& local) {
+  HUTCH_LET(box, local.start());
+  HUTCH_TRY(box.files().write("probe", "written"));
+  HUTCH_TRY(local.expect({.argv = {"cat", "probe"}}, "written"));
+  return "a command read a file written from outside";
+}
+
+Result<std::string> check_terminals(const Trial& local) {
+  HUTCH_TRY(local.expect({.shell = "test -t 0 && echo yes", .terminal = TerminalSize{}}, "yes"));
+  return "a command ran on a terminal";
+}
+
+Result<std::string> check_mounts(const std::stop_token& stop) {
+  std::string directory = std::filesystem::temp_directory_path() / "hutch-doctor-XXXXXX";
+  if (::mkdtemp(directory.data()) == nullptr) {
+    return system_failure(errno, "Cannot make a temporary directory; set TMPDIR");
+  }
+  const ScratchDirectory removed_at_the_end{directory};
+  const Trial trial{local_sandbox({.mounts = {{.host = directory, .guest = "/probe"}}}), stop};
+  HUTCH_TRY(trial.expect({.shell = "echo written > /probe/file"}, ""));
+  if (!std::filesystem::exists(directory + "/file")) {
+    return fail(Errc::mount_failed, "A file written in the sandbox did not reach the host");
+  }
+  return "a command wrote to a host directory";
+}
+
+Result<std::string> check_overlays(const Trial& host) {
+  HUTCH_LET(result, host.exec({.shell = "mkdir lower upper work root && "
+                                        "exec bwrap --unshare-user --ro-bind / / --overlay-src "
+                                        "lower --overlay upper work \"$PWD/root\" true"}));
+  HUTCH_TRY(check_overlay_complaint(trimmed(result.err)));
+  if (!result.ok()) {
+    return fail(Errc::isolation_unavailable, "Cannot mount an overlay: {}", trimmed(result.err));
+  }
+  return "an overlay was mounted";
+}
+
+Result<std::string> check_monty(const std::stop_token& stop) {
+  const Trial trial{monty_sandbox(), stop};
+  HUTCH_TRY(trial.expect({.argv = {"python3", "-c", "print(6 * 7)"}}, "42"));
+  return "its worker ran Python";
+}
+
+void check_cgroups(const std::function<void(Finding)>& found) {
+  const auto cgroup = variable("HUTCH_CGROUP");
+  const std::map<std::string, Limits> limits{{"memory", {.memory = std::uint64_t{64} << 20}},
+                                             {"pids", {.pids = 64}},
+                                             {"cpus", {.cpus = 1}}};
+  // Each limit asks for a group by itself, so that its row gives its own cause and cure.
+  std::map<std::string, Result<void>> entered;
+  for (const auto& [name, limit] : limits) {
+    entered[name] = cgroup.empty() ? enter_delegated_group(limit) : Result<void>{};
+  }
+  for (auto& check : check_limits(cgroup)) {
+    if (const auto& group = entered[check.name]; !check.outcome && !group) {
+      check.outcome = Failure{group.error()};
+    }
+    found({check.name + " limit", Need::optional, std::move(check.outcome)});
+  }
+}
+
+/// Tries each thing that Hutch needs from this machine. Those that need a sandbox are left out if
+/// none starts.
+void check_host(const std::function<void(Finding)>& found, const std::stop_token& stop) {
+  const auto require = [&](std::string name, Result<std::string> outcome) {
+    const bool passed = outcome.has_value();
+    found({std::move(name), Need::required, std::move(outcome)});
+    return passed;
+  };
+  if (!require("storage", check_storage())) {
+    return;
+  }
+  // A group can be divided only while this process is alone in it, so this precedes any sandbox.
+  check_cgroups(found);
+  const Trial host{this_host(), stop};
+  const Trial local{local_sandbox(), stop};
+  if (require("bubblewrap", check_bubblewrap(host)) &&
+      require("confinement", check_confinement(local))) {
+    require("files", check_files(local));
+    found({"terminals", Need::optional, check_terminals(local)});
+    found({"mounts", Need::optional, check_mounts(stop)});
+    found({"templates", Need::optional, check_overlays(host)});
+  }
+  found({"monty", Need::optional, check_monty(stop)});
+}
 
 std::string_view status_of(const Finding& finding) {
   if (finding.outcome) {

@@ -1,7 +1,7 @@
 #include <hutch/frontends/e2b/codecs/gzip.hpp>
 #include <hutch/frontends/e2b/codecs/multipart.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
-#include <hutch/frontends/e2b/envd/signed_urls.hpp>
+#include <hutch/frontends/e2b/envd/visit.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 
 namespace hutch::e2b {

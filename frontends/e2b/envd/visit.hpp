@@ -42,6 +42,9 @@ Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid);
 /// `authenticate`, and then `enter`.
 Task<Result<Visit>> admit(Api api, Exchange& exchange);
 
+/// As `admit`, for `/files`, where a signature may stand in for the token and the sandbox's id.
+Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange);
+
 /// Refuses any user but the sandbox's one, and replaces a leading `~` in `path` with its home.
 Task<Result<std::string>> resolve_as_user(Visit visit, std::string path);
 
