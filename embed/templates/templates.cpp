@@ -17,13 +17,13 @@ namespace fs = std::filesystem;
 constexpr const char* setup_name = "setup";
 
 /// How much of a failed command's output its error carries.
-constexpr std::size_t complaint_bytes = 1024;
+constexpr std::size_t error_output_bytes = 1024;
 
 Result<void> run_command(const Sandbox& box, const std::string& command,
                          const TemplateOptions& options) {
   const OutputCallback& on_output = options.setup.on_output;
   HUTCH_LET(run,
-            box.exec({.shell = command, .timeout = Duration::zero(), .retain = complaint_bytes},
+            box.exec({.shell = command, .timeout = Duration::zero(), .retain = error_output_bytes},
                      {.on_stdout = on_output, .on_stderr = on_output, .stop = options.stop}));
   if (options.stop.stop_requested()) {
     return fail(Errc::cancelled, "The set-up was cancelled");

@@ -19,7 +19,7 @@ namespace hutch::tools {
 using Json = nlohmann::json;
 using Answer = Task<Result<ToolResult>>;
 
-class Ticker;
+class ProgressReporter;
 
 /// One call of a tool, with its checked arguments.
 struct Call {
@@ -27,7 +27,7 @@ struct Call {
   Arguments arguments{};
   ToolCallOptions options{};
   /// Null if nobody wants progress.
-  std::shared_ptr<Ticker> ticker{};
+  std::shared_ptr<ProgressReporter> progress{};
 
   CallOptions until_stopped() const { return {.stop = options.stop}; }
 };

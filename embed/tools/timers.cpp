@@ -25,12 +25,12 @@ Reactor::Timer after(const Sandbox& box, Duration delay, std::function<void()> t
   return timer;
 }
 
-void Ticker::start() {
+void ProgressReporter::start() {
   const std::scoped_lock lock{mutex_};
   arm();
 }
 
-void Ticker::note(std::string_view output) {
+void ProgressReporter::note(std::string_view output) {
   auto text = plain_text(without_partial_end(utf8_tail(output, 4 * max_message_bytes)));
   text.resize(text.find_last_not_of(" \t\n") + 1);
   if (!text.empty()) {
@@ -39,13 +39,13 @@ void Ticker::note(std::string_view output) {
   }
 }
 
-void Ticker::stop() {
+void ProgressReporter::stop() {
   const std::scoped_lock lock{mutex_};
   report_ = nullptr;
   timer_.reset();
 }
 
-void Ticker::arm() {
+void ProgressReporter::arm() {
   timer_ = after(box_, tick_interval, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) {
       self->tick();
@@ -53,7 +53,7 @@ void Ticker::arm() {
   });
 }
 
-void Ticker::tick() {
+void ProgressReporter::tick() {
   const std::scoped_lock lock{mutex_};
   if (!report_) {
     return;

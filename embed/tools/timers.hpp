@@ -15,9 +15,9 @@ namespace hutch::tools {
 Reactor::Timer after(const Sandbox& box, Duration delay, std::function<void()> task);
 
 /// Reports a call's progress: soon after new output, and every second without any.
-class Ticker : public std::enable_shared_from_this<Ticker> {
+class ProgressReporter : public std::enable_shared_from_this<ProgressReporter> {
  public:
-  Ticker(Sandbox box, std::function<void(const ToolProgress&)> report)
+  ProgressReporter(Sandbox box, std::function<void(const ToolProgress&)> report)
       : box_(std::move(box)), report_(std::move(report)) {}
 
   void start();

@@ -74,7 +74,7 @@ Error for_model(Error error) {
 /// Sets `outcome` only once the tool has released all that it held, and progress has stopped.
 Task<> run_tool(const Definition* definition, Call call,
                 std::shared_ptr<detail::Outcome<ToolResult>> outcome) {
-  const auto ticker = call.ticker;
+  const auto progress = call.progress;
   Result<ToolResult> result;
   try {
     auto running = definition->run(std::move(call));
@@ -82,8 +82,8 @@ Task<> run_tool(const Definition* definition, Call call,
   } catch (...) {
     result = exception_failure("A tool");
   }
-  if (ticker) {
-    ticker->stop();
+  if (progress) {
+    progress->stop();
   }
   outcome->set(std::move(result).map_error(for_model));
 }
@@ -136,12 +136,12 @@ Pending<ToolResult> Tools::call_async(std::string_view name, std::string_view ar
   if (!checked) {
     return refuse(Failure{std::move(checked.error())});
   }
-  std::shared_ptr<tools::Ticker> ticker;
+  std::shared_ptr<tools::ProgressReporter> progress;
   if (options.on_progress) {
-    ticker = std::make_shared<tools::Ticker>(sandbox_, std::move(options.on_progress));
-    ticker->start();
+    progress = std::make_shared<tools::ProgressReporter>(sandbox_, std::move(options.on_progress));
+    progress->start();
   }
-  tools::Call call{sandbox_, std::move(*checked), std::move(options), ticker};
+  tools::Call call{sandbox_, std::move(*checked), std::move(options), progress};
   tools::Strand::start(detail::link_of(sandbox_),
                        [&] { return tools::run_tool(definition, std::move(call), outcome); });
   return Pending<ToolResult>{outcome};

@@ -13,7 +13,8 @@ namespace hutch::e2b {
 /// `profiles` are those that the context's runtime builds sandboxes from. Both outlive the sites.
 std::vector<http::Site> sites(const http::Context& context, const Profiles& profiles);
 
-/// For `http::port_site`: a visit wakes a sandbox made through this API only under `autoResume`.
+/// For `http::port_site`: a request to a port wakes a sandbox made through this API only under
+/// `autoResume`.
 std::function<bool(const SandboxInfo&)> wake_rule(const http::Context& context,
                                                   const Profiles& profiles);
 

@@ -59,14 +59,14 @@ class LiveServer final : public Server {
     const SignalBlock block;
     thread_ = std::thread{[this] {
       pthread_setname_np(pthread_self(), "hutch-http");
-      transport_->run([this](std::shared_ptr<Socket> socket) { admit(std::move(socket)); });
+      transport_->run([this](std::shared_ptr<Socket> socket) { accept_client(std::move(socket)); });
       clients_.clear();
       sites_.clear();
     }};
   }
 
  private:
-  void admit(std::shared_ptr<Socket> socket) {
+  void accept_client(std::shared_ptr<Socket> socket) {
     if (clients_.size() < options_.limits.connections + max_refused_connections) {
       const auto id = next_client_++;
       clients_.emplace(id, attend(id, std::move(socket)));

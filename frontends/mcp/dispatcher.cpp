@@ -87,7 +87,7 @@ void Dispatcher::dispatch(const Message& message, const Client& client, const Ou
 void Dispatcher::call(const Message& message, const Client& client, const Outlet& outlet) {
   const auto key = key_of(client, message.id);
   const std::stop_source stop;
-  if (const auto fault = admit(key, stop)) {
+  if (const auto fault = register_call(key, stop)) {
     return outlet.answer(fault_reply(message.id, *fault));
   }
   ToolCallOptions options{
@@ -137,7 +137,8 @@ bool Dispatcher::stop_call(const std::string& key) {
   return stop.stop_possible();
 }
 
-std::optional<Fault> Dispatcher::admit(const std::string& key, const std::stop_source& stop) {
+std::optional<Fault> Dispatcher::register_call(const std::string& key,
+                                               const std::stop_source& stop) {
   const std::scoped_lock lock{mutex_};
   if (calls_.size() >= max_calls_) {
     return Fault{Code::internal_error, fmt::format("{} calls are under way already", max_calls_)};

@@ -52,7 +52,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void call(const Message& message, const Client& client, const Outlet& outlet);
   void cancel(const Message& message, const Client& client);
   bool stop_call(const std::string& key);
-  std::optional<Fault> admit(const std::string& key, const std::stop_source& stop);
+  std::optional<Fault> register_call(const std::string& key, const std::stop_source& stop);
   void dismiss(const std::string& key);
 
   const std::size_t max_calls_;

@@ -25,28 +25,28 @@ constexpr std::size_t max_client_id_bytes = 128;
 constexpr std::size_t max_quick_bytes = std::size_t{128} << 10;
 
 /// What waits to be sent in reply to one request. Only the loop touches it.
-struct Mail {
+struct Outbox {
   std::deque<std::string> notifications{};
   std::optional<std::string> answer{};
   bool overdue = false;
   http::Signal changed{};
 };
 
-Outlet outlet_to(const std::shared_ptr<Mail>& mail) {
+Outlet outlet_to(const std::shared_ptr<Outbox>& outbox) {
   return {.notify =
-              [mail, loop = http::loop_executor()](const std::string& text) {
-                loop([mail, text] {
-                  if (mail->notifications.size() < max_unsent_notifications) {
-                    mail->notifications.push_back(text);
-                    mail->changed.notify();
+              [outbox, loop = http::loop_executor()](const std::string& text) {
+                loop([outbox, text] {
+                  if (outbox->notifications.size() < max_unsent_notifications) {
+                    outbox->notifications.push_back(text);
+                    outbox->changed.notify();
                   }
                 });
               },
           .answer =
-              [mail, loop = http::loop_executor()](std::string text) {
-                loop([mail, text = std::move(text)]() mutable {
-                  mail->answer = std::move(text);
-                  mail->changed.notify();
+              [outbox, loop = http::loop_executor()](std::string text) {
+                loop([outbox, text = std::move(text)]() mutable {
+                  outbox->answer = std::move(text);
+                  outbox->changed.notify();
                 });
               }};
 }
@@ -153,8 +153,8 @@ class Endpoint {
       co_return fail(Errc::cancelled, "The client left before its request began");
     }
     const Client client{sandbox, client_id, port_url_};
-    const auto mail = std::make_shared<Mail>();
-    dispatcher_->dispatch(packet, client, outlet_to(mail));
+    const auto outbox = std::make_shared<Outbox>();
+    dispatcher_->dispatch(packet, client, outlet_to(outbox));
     if (!wants_answer) {
       co_return http::Response{.status = 202};
     }
@@ -163,7 +163,7 @@ class Endpoint {
     if (first.method == Method::initialize) {
       headers.emplace_back("Mcp-Session-Id", make_uid());
     }
-    auto delivery = deliver(exchange, mail, std::move(headers));
+    auto delivery = deliver(exchange, outbox, std::move(headers));
     co_return co_await delivery;
   }
 
@@ -179,20 +179,20 @@ class Endpoint {
   }
 
   // A client that goes away cancels no call that has begun, as the specification says.
-  Reply deliver(Exchange& exchange, std::shared_ptr<Mail> mail, http::Headers headers) const {
+  Reply deliver(Exchange& exchange, std::shared_ptr<Outbox> outbox, http::Headers headers) const {
     const bool may_stream = takes_events(exchange.request);
-    const http::Timer timer{keep_alive_, [mail] {
-                              mail->overdue = true;
-                              mail->changed.notify();
+    const http::Timer timer{keep_alive_, [outbox] {
+                              outbox->overdue = true;
+                              outbox->changed.notify();
                             }};
     const auto must_stream = [&] {
-      return may_stream && (mail->overdue || !mail->notifications.empty());
+      return may_stream && (outbox->overdue || !outbox->notifications.empty());
     };
-    while (!mail->answer && !must_stream()) {
-      co_await mail->changed.wait();
+    while (!outbox->answer && !must_stream()) {
+      co_await outbox->changed.wait();
     }
-    if (!must_stream() && !mail->answer->empty()) {
-      auto response = http::json_response(200, std::move(*mail->answer));
+    if (!must_stream() && !outbox->answer->empty()) {
+      auto response = http::json_response(200, std::move(*outbox->answer));
       response.headers.insert(response.headers.end(), headers.begin(), headers.end());
       co_return response;
     }
@@ -201,20 +201,20 @@ class Endpoint {
     headers.emplace_back("X-Accel-Buffering", "no");
     exchange.begin(200, std::move(headers));
     exchange.keep_alive(keep_alive_, ": keep-alive\n\n");
-    co_return co_await stream(exchange, *mail);
+    co_return co_await stream(exchange, *outbox);
   }
 
-  static Reply stream(Exchange& exchange, Mail& mail) {
-    while (!mail.answer || !mail.notifications.empty()) {
-      if (mail.notifications.empty()) {
-        co_await mail.changed.wait();
+  static Reply stream(Exchange& exchange, Outbox& outbox) {
+    while (!outbox.answer || !outbox.notifications.empty()) {
+      if (outbox.notifications.empty()) {
+        co_await outbox.changed.wait();
         continue;
       }
-      HUTCH_AWAIT(write_event(exchange, mail.notifications.front()));
-      mail.notifications.pop_front();
+      HUTCH_AWAIT(write_event(exchange, outbox.notifications.front()));
+      outbox.notifications.pop_front();
     }
-    if (!mail.answer->empty()) {
-      HUTCH_AWAIT(write_event(exchange, *mail.answer));
+    if (!outbox.answer->empty()) {
+      HUTCH_AWAIT(write_event(exchange, *outbox.answer));
     }
     co_return http::streamed();
   }

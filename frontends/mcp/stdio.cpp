@@ -58,17 +58,17 @@ class Pipes {
   }
 
   /// Ends the reading. From now on, only what fits into stdout without a wait is written.
-  void hurry() {
-    hurried_ = true;
+  void interrupt() {
+    interrupted_ = true;
     ::eventfd_write(alarm_.get(), 1);
   }
 
   void close() {
     closed_ = true;
-    hurry();
+    interrupt();
   }
 
-  bool hurried() const { return hurried_; }
+  bool interrupted() const { return interrupted_; }
 
  private:
   static bool is_passing(int error) { return error == EAGAIN || error == EINTR; }
@@ -76,12 +76,12 @@ class Pipes {
   bool wait_for(int fd, short events) const {
     std::array<pollfd, 2> watched{{{fd, events, 0}, {alarm_.get(), POLLIN, 0}}};
     return retry_interrupted([&] { return ::poll(watched.data(), watched.size(), -1); }) > 0 &&
-           !hurried_;
+           !interrupted_;
   }
 
   Fd alarm_;
   int flags_;
-  std::atomic<bool> hurried_ = false;
+  std::atomic<bool> interrupted_ = false;
   std::atomic<bool> closed_ = false;
   std::mutex writing_;
   std::array<char, 65536> buffer_{};
@@ -133,7 +133,7 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
     return system_failure(errno, "Cannot make an eventfd");
   }
   const auto pipes = std::make_shared<Pipes>(std::move(alarm));
-  const std::stop_callback hurry_on_stop{stop, [&] { pipes->hurry(); }};
+  const std::stop_callback interrupt_on_stop{stop, [&] { pipes->interrupt(); }};
   const auto dispatcher = std::make_shared<Dispatcher>(max_stdio_calls);
   const Client client{.sandbox = sandbox};
   const auto outlet = outlet_to(pipes);
@@ -155,13 +155,13 @@ Result<std::size_t> serve_stdio(const Sandbox& sandbox, const std::stop_token& s
     }
     line.add(bytes);
   }
-  if (!pipes->hurried()) {
+  if (!pipes->interrupted()) {
     end_line();
   }
   on_leaving();
-  const bool may_listen = !pipes->hurried();
+  const bool may_listen = !pipes->interrupted();
   dispatcher->await_answers(may_listen ? parting_grace : Duration::zero());
-  pipes->hurry();
+  pipes->interrupt();
   const auto cancelled = dispatcher->wind_up();
   dispatcher->await_answers(cancelling_grace);
   pipes->close();

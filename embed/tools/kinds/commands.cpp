@@ -174,8 +174,8 @@ ToolResult no_such_process(Pid pid, Json facts) {
 
 /// Has the call wait for the command under the ticket of its id, where `Tools::cancel` finds it.
 /// The command itself does not carry that ticket, since it may outlive the call.
-void heed_cancel(const Call& call, Pid pid, std::optional<Duration> patience) {
-  detail::wait_under(call.box, ticket_for(call.options.id), pid, patience)
+void kill_on_cancel(const Call& call, Pid pid, std::optional<Duration> max_wait) {
+  detail::wait_under(call.box, ticket_for(call.options.id), pid, max_wait)
       .then([process = call.box.process(pid)](const Result<ExecResult>& ended) {
         if (!ended && ended.error().code == Errc::cancelled) {
           process.kill_async();
@@ -198,7 +198,7 @@ Later<Result<T>> on_answering_thread(Pending<T> pending) {
 /// Follows the command through a subscription, which unlike a wait by pid cannot miss the end of a
 /// command that is soon forgotten. It may return on a scheduler thread.
 Task<Result<Run>> run_command(const Call* tool_call, Command command,
-                              std::optional<Duration> patience) {
+                              std::optional<Duration> max_wait) {
   const Call& call = *tool_call;
   const bool named = !call.options.id.empty();
   if (named) {
@@ -218,22 +218,23 @@ Task<Result<Run>> run_command(const Call* tool_call, Command command,
     co_return run;
   }
   if (named) {
-    heed_cancel(call, run.pid, patience);
+    kill_on_cancel(call, run.pid, max_wait);
   }
-  const std::stop_source impatient;
-  Reactor::Timer alarm;
-  if (patience) {
-    alarm = after(call.box, *patience, [source = impatient]() mutable { source.request_stop(); });
+  const std::stop_source stop_waiting;
+  Reactor::Timer timer;
+  if (max_wait) {
+    timer =
+        after(call.box, *max_wait, [source = stop_waiting]() mutable { source.request_stop(); });
   }
-  while (!run.result && !impatient.stop_requested()) {
-    auto next = on_answering_thread(subscription.next_async(impatient.get_token()));
+  while (!run.result && !stop_waiting.stop_requested()) {
+    auto next = on_answering_thread(subscription.next_async(stop_waiting.get_token()));
     auto batch = co_await std::move(next);
     if (batch) {
       run.result = std::move(batch->result);
-      if (call.ticker && !batch->chunks.empty()) {
-        call.ticker->note(batch->chunks.back().data.view());
+      if (call.progress && !batch->chunks.empty()) {
+        call.progress->note(batch->chunks.back().data.view());
       }
-    } else if (!impatient.stop_requested()) {
+    } else if (!stop_waiting.stop_requested()) {
       co_return Failure{std::move(batch.error())};
     }
   }
@@ -252,12 +253,12 @@ Answer execute_command(Call call) {
   if (command.shell.empty()) {
     co_return fail(Errc::invalid_argument, "'command' is empty");
   }
-  std::optional<Duration> patience;
+  std::optional<Duration> max_wait;
   if (has_processes && command.timeout.value_or(Duration::zero()) == Duration::zero()) {
     command.timeout = Duration::zero();
-    patience = usual_wait;
+    max_wait = usual_wait;
   }
-  auto running = run_command(&call, std::move(command), patience);
+  auto running = run_command(&call, std::move(command), max_wait);
   auto ran = co_await running;
   auto leaving = Strand::current().leave_answering_thread();
   co_await leaving;

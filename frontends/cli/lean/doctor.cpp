@@ -49,9 +49,9 @@ std::string trimmed(const std::string& text) {
 }
 
 /// A sandbox for one check, in a runtime of its own.
-class Trial {
+class TestSandbox {
  public:
-  Trial(std::shared_ptr<Provider> provider, std::stop_token stop)
+  TestSandbox(std::shared_ptr<Provider> provider, std::stop_token stop)
       : runtime_{{.sandbox = [provider](const SessionContext&) { return provider; },
                   .step_timeout = std::chrono::seconds{30}}},
         stop_(std::move(stop)) {}
@@ -93,7 +93,7 @@ Result<std::string> check_storage() {
   return "kept under " + state->path().parent_path().string();
 }
 
-Result<std::string> check_bubblewrap(const Trial& host) {
+Result<std::string> check_bubblewrap(const TestSandbox& host) {
   HUTCH_LET(program, local::find_bubblewrap());
   HUTCH_LET(result, host.exec({.argv = {program, "--version"}}));
   if (!result.ok()) {
@@ -104,20 +104,20 @@ Result<std::string> check_bubblewrap(const Trial& host) {
   return trimmed(result.out);
 }
 
-Result<std::string> check_confinement(const Trial& local) {
+Result<std::string> check_confinement(const TestSandbox& local) {
   HUTCH_TRY(local.expect(
       {.shell = "grep -cE '^(Seccomp:.2|NoNewPrivs:.1|CapEff:.0+)$' /proc/self/status"}, "3"));
   return "a command ran in namespaces, under seccomp, with no capabilities";
 }
 
-Result<std::string> check_files(const Trial& local) {
+Result<std::string> check_files(const TestSandbox& local) {
   HUTCH_LET(box, local.start());
   HUTCH_TRY(box.files().write("probe", "written"));
   HUTCH_TRY(local.expect({.argv = {"cat", "probe"}}, "written"));
   return "a command read a file written from outside";
 }
 
-Result<std::string> check_terminals(const Trial& local) {
+Result<std::string> check_terminals(const TestSandbox& local) {
   HUTCH_TRY(local.expect({.shell = "test -t 0 && echo yes", .terminal = TerminalSize{}}, "yes"));
   return "a command ran on a terminal";
 }
@@ -128,7 +128,8 @@ Result<std::string> check_mounts(const std::stop_token& stop) {
     return system_failure(errno, "Cannot make a temporary directory; set TMPDIR");
   }
   const ScratchDirectory removed_at_the_end{directory};
-  const Trial trial{local_sandbox({.mounts = {{.host = directory, .guest = "/probe"}}}), stop};
+  const TestSandbox trial{local_sandbox({.mounts = {{.host = directory, .guest = "/probe"}}}),
+                          stop};
   HUTCH_TRY(trial.expect({.shell = "echo written > /probe/file"}, ""));
   if (!std::filesystem::exists(directory + "/file")) {
     return fail(Errc::mount_failed, "A file written in the sandbox did not reach the host");
@@ -136,7 +137,7 @@ Result<std::string> check_mounts(const std::stop_token& stop) {
   return "a command wrote to a host directory";
 }
 
-Result<std::string> check_overlays(const Trial& host) {
+Result<std::string> check_overlays(const TestSandbox& host) {
   HUTCH_LET(result, host.exec({.shell = "mkdir lower upper work root && "
                                         "exec bwrap --unshare-user --ro-bind / / --overlay-src "
                                         "lower --overlay upper work \"$PWD/root\" true"}));
@@ -148,7 +149,7 @@ Result<std::string> check_overlays(const Trial& host) {
 }
 
 Result<std::string> check_monty(const std::stop_token& stop) {
-  const Trial trial{monty_sandbox(), stop};
+  const TestSandbox trial{monty_sandbox(), stop};
   HUTCH_TRY(trial.expect({.argv = {"python3", "-c", "print(6 * 7)"}}, "42"));
   return "its worker ran Python";
 }
@@ -184,8 +185,8 @@ void check_host(const std::function<void(Finding)>& found, const std::stop_token
   }
   // A group can be divided only while this process is alone in it, so this precedes any sandbox.
   check_cgroups(found);
-  const Trial host{this_host(), stop};
-  const Trial local{local_sandbox(), stop};
+  const TestSandbox host{this_host(), stop};
+  const TestSandbox local{local_sandbox(), stop};
   if (require("bubblewrap", check_bubblewrap(host)) &&
       require("confinement", check_confinement(local))) {
     require("files", check_files(local));

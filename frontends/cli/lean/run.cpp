@@ -51,7 +51,7 @@ Result<ExecResult> run_in(const Sandbox& box, Command command, bool json,
 /// The command's own status matters more than a failure here, which is only reported. What kept
 /// a provider from starting can keep it from destroying too, and is said once.
 void destroy(const Sandbox& box, const Result<ExecResult>& result, const std::stop_token& stop) {
-  const std::stop_callback hurry{stop, [&] { box.destroy_async({.force = true}); }};
+  const std::stop_callback force_on_stop{stop, [&] { box.destroy_async({.force = true}); }};
   const auto destroyed = box.destroy();
   if (destroyed || stop.stop_requested()) {
     return;

@@ -7,9 +7,9 @@
 namespace hutch::e2b {
 namespace {
 
-Answer read_path(Visit visit, Fields request, std::string_view field = "path") {
+Answer read_path(SandboxAccess access, Fields request, std::string_view field = "path") {
   HUTCH_CO_LET(path, request.checked(request.text(field)));
-  co_return co_await resolve_as_user(visit, path);
+  co_return co_await resolve_as_user(access, path);
 }
 
 /// To a call that only looks, no path means the working directory.
@@ -17,19 +17,19 @@ std::string or_here(const std::string& path) {
   return path.empty() ? "." : path;
 }
 
-Answer entry_at(Visit visit, std::string path) {
-  HUTCH_AWAIT_LET(file, visit.files().stat_async(or_here(path)));
+Answer entry_at(SandboxAccess access, std::string path) {
+  HUTCH_AWAIT_LET(file, access.files().stat_async(or_here(path)));
   co_return entry_json(file);
 }
 
-Answer stat(Visit visit, Fields request) {
-  HUTCH_AWAIT_LET(path, read_path(visit, request));
-  co_return co_await entry_at(visit, path);
+Answer stat(SandboxAccess access, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(access, request));
+  co_return co_await entry_at(access, path);
 }
 
-Answer make_directory(Visit visit, Fields request) {
-  HUTCH_AWAIT_LET(path, read_path(visit, request));
-  auto call = visit.files().make_directory_async(path);
+Answer make_directory(SandboxAccess access, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(access, request));
+  auto call = access.files().make_directory_async(path);
   auto made = co_await std::move(call);
   // Clients take `already_exists` to mean that the directory is there.
   if (!made && made.error().code == Errc::already_exists) {
@@ -39,26 +39,26 @@ Answer make_directory(Visit visit, Fields request) {
   if (!*made) {
     co_return fail(Errc::already_exists, "The directory {} already exists", path);
   }
-  co_return co_await entry_at(visit, path);
+  co_return co_await entry_at(access, path);
 }
 
-Answer move_entry(Visit visit, Fields request) {
-  HUTCH_AWAIT_LET(source, read_path(visit, request, "source"));
-  HUTCH_AWAIT_LET(destination, read_path(visit, request, "destination"));
-  HUTCH_AWAIT(visit.files().move_async(source, destination));
-  co_return co_await entry_at(visit, destination);
+Answer move_entry(SandboxAccess access, Fields request) {
+  HUTCH_AWAIT_LET(source, read_path(access, request, "source"));
+  HUTCH_AWAIT_LET(destination, read_path(access, request, "destination"));
+  HUTCH_AWAIT(access.files().move_async(source, destination));
+  co_return co_await entry_at(access, destination);
 }
 
-Answer remove_entry(Visit visit, Fields request) {
-  HUTCH_AWAIT_LET(path, read_path(visit, request));
-  HUTCH_AWAIT(visit.files().remove_async(path));
+Answer remove_entry(SandboxAccess access, Fields request) {
+  HUTCH_AWAIT_LET(path, read_path(access, request));
+  HUTCH_AWAIT(access.files().remove_async(path));
   co_return "{}";
 }
 
-Answer list_directory(Visit visit, Fields request) {
+Answer list_directory(SandboxAccess access, Fields request) {
   const auto depth = request.integer("depth", 0, std::numeric_limits<std::uint32_t>::max());
-  HUTCH_AWAIT_LET(path, read_path(visit, request));
-  HUTCH_AWAIT_LET(files, visit.files().list_async(or_here(path), depth > 0 ? *depth : 1));
+  HUTCH_AWAIT_LET(path, read_path(access, request));
+  HUTCH_AWAIT_LET(files, access.files().list_async(or_here(path), depth > 0 ? *depth : 1));
   co_return entries_json(files);
 }
 
@@ -67,9 +67,10 @@ struct WatchRequest {
   bool include_entries = false;
 };
 
-Answer relay_changes(Exchange& exchange, Visit visit, std::string path, WatchRequest request) {
-  HUTCH_AWAIT_LET(directory, resolve_as_user(visit, or_here(path)));
-  HUTCH_AWAIT_LET(watch, visit.files().watch_async(directory, request.recursive));
+Answer relay_changes(Exchange& exchange, SandboxAccess access, std::string path,
+                     WatchRequest request) {
+  HUTCH_AWAIT_LET(directory, resolve_as_user(access, or_here(path)));
+  HUTCH_AWAIT_LET(watch, access.files().watch_async(directory, request.recursive));
   const std::stop_callback<std::function<void()>> on_leaving{exchange.left(),
                                                              [watch] { watch.close(); }};
   HUTCH_AWAIT(exchange.write(data_frame(R"({"start":{}})")));
@@ -80,7 +81,7 @@ Answer relay_changes(Exchange& exchange, Visit visit, std::string path, WatchReq
     for (const auto& event : events) {
       std::optional<FileInfo> entry;
       if (request.include_entries && event.change != FileChange::removed) {
-        auto call = visit.files().stat_async(directory + "/" + event.name);
+        auto call = access.files().stat_async(directory + "/" + event.name);
         if (auto file = co_await std::move(call)) {
           entry = std::move(*file);
         }
@@ -91,12 +92,12 @@ Answer relay_changes(Exchange& exchange, Visit visit, std::string path, WatchReq
   }
 }
 
-Reply watch_directory(Exchange& exchange, Visit visit, Fields request) {
+Reply watch_directory(Exchange& exchange, SandboxAccess access, Fields request) {
   const WatchRequest watch{.recursive = request.flag("recursive").value_or(false),
                            .include_entries = request.flag("includeEntry").value_or(false)};
   HUTCH_CO_LET(path, request.checked(request.text("path")));
   begin_stream(exchange);
-  auto remaining = co_await relay_changes(exchange, visit, path, watch);
+  auto remaining = co_await relay_changes(exchange, access, path, watch);
   co_return co_await end_stream(exchange, remaining);
 }
 

@@ -2,7 +2,7 @@
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
-#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/frontends/http/ports.hpp>
 
 namespace hutch::e2b {

@@ -15,7 +15,7 @@ Failure no_tags() {
   return fail(Errc::feature_not_supported, "Hutch does not support tags on processes; use the pid");
 }
 
-Result<Process> selected(const Visit& visit, const Fields& request) {
+Result<Process> selected(const SandboxAccess& access, const Fields& request) {
   const auto selector = request.object("process");
   const auto pid = selector.integer("pid", 0, std::numeric_limits<std::uint32_t>::max());
   HUTCH_TRY(request.check());
@@ -23,7 +23,7 @@ Result<Process> selected(const Visit& visit, const Fields& request) {
     return selector.has("tag") ? no_tags()
                                : fail(Errc::invalid_argument, "`process.pid` is missing");
   }
-  return visit.box.process(*pid);
+  return access.box.process(*pid);
 }
 
 TerminalSize read_size(const Fields& request) {
@@ -76,19 +76,19 @@ Answer relay_events(Exchange& exchange, Subscription output, bool terminal) {
   }
 }
 
-Answer run(Exchange& exchange, Visit visit, Command command) {
-  HUTCH_AWAIT_LET(cwd, resolve_as_user(visit, command.cwd));
+Answer run(Exchange& exchange, SandboxAccess access, Command command) {
+  HUTCH_AWAIT_LET(cwd, resolve_as_user(access, command.cwd));
   command.cwd = cwd;
   const bool terminal = command.terminal.has_value();
-  // Without the visit's stop token, which would kill the command when its client leaves.
-  HUTCH_AWAIT_LET(output, visit.box.stream_async(std::move(command), {.wake = false}));
+  // The request's stop token is left out, because it would kill the command when the client leaves.
+  HUTCH_AWAIT_LET(output, access.box.stream_async(std::move(command), {.wake = false}));
   co_return co_await relay_events(exchange, output, terminal);
 }
 
-Reply start(Exchange& exchange, Visit visit, Fields request) {
+Reply start(Exchange& exchange, SandboxAccess access, Fields request) {
   HUTCH_CO_LET(command, read_command(exchange.request, request));
   begin_stream(exchange);
-  auto remaining = co_await run(exchange, visit, command);
+  auto remaining = co_await run(exchange, access, command);
   co_return co_await end_stream(exchange, remaining);
 }
 
@@ -100,15 +100,15 @@ Answer follow(Exchange& exchange, Process process) {
   co_return co_await relay_events(exchange, output, info.terminal);
 }
 
-Reply connect(Exchange& exchange, Visit visit, Fields request) {
-  HUTCH_CO_LET(process, selected(visit, request));
+Reply connect(Exchange& exchange, SandboxAccess access, Fields request) {
+  HUTCH_CO_LET(process, selected(access, request));
   begin_stream(exchange);
   auto remaining = co_await follow(exchange, process);
   co_return co_await end_stream(exchange, remaining);
 }
 
-Answer list(Visit visit, Fields /*request*/) {
-  HUTCH_AWAIT_LET(processes, visit.box.processes_async());
+Answer list(SandboxAccess access, Fields /*request*/) {
+  HUTCH_AWAIT_LET(processes, access.box.processes_async());
   std::erase_if(processes, [](const ProcessInfo& process) { return !process.running; });
   co_return processes_json(processes);
 }
@@ -118,21 +118,21 @@ Result<std::string> read_input(const Fields& message) {
   return message.checked(input.bytes(input.has("pty") ? "pty" : "stdin"));
 }
 
-Answer send_input(Visit visit, Fields request) {
-  HUTCH_CO_LET(process, selected(visit, request));
+Answer send_input(SandboxAccess access, Fields request) {
+  HUTCH_CO_LET(process, selected(access, request));
   HUTCH_CO_LET(data, read_input(request));
-  HUTCH_AWAIT(process.write_async(std::move(data), visit.options.stop));
+  HUTCH_AWAIT(process.write_async(std::move(data), access.options.stop));
   co_return empty_answer;
 }
 
 Reply stream_input(Api api, Exchange& exchange) {
-  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  HUTCH_AWAIT_LET(access, authorize(api, exchange));
   RequestMessages messages{exchange, true};
   HUTCH_AWAIT_LET(first, messages.next());
   if (!first) {
     co_return fail(Errc::invalid_argument, "The stream must begin with `start`");
   }
-  HUTCH_CO_LET(process, selected(visit, first->object("start")));
+  HUTCH_CO_LET(process, selected(access, first->object("start")));
   const auto info = co_await process.info_async();
   auto fed = info.map([](const ProcessInfo&) {});
   while (fed) {
@@ -142,7 +142,7 @@ Reply stream_input(Api api, Exchange& exchange) {
     }
     HUTCH_CO_LET(data, read_input(message->object("data")));
     if (!data.empty()) {
-      auto write = process.write_async(std::move(data), visit.options.stop);
+      auto write = process.write_async(std::move(data), access.options.stop);
       fed = co_await std::move(write);
     }
   }
@@ -151,8 +151,8 @@ Reply stream_input(Api api, Exchange& exchange) {
   co_return co_await end_stream(exchange, remaining);
 }
 
-Answer close_stdin(Visit visit, Fields request) {
-  HUTCH_CO_LET(process, selected(visit, request));
+Answer close_stdin(SandboxAccess access, Fields request) {
+  HUTCH_CO_LET(process, selected(access, request));
   HUTCH_AWAIT(process.close_stdin_async());
   co_return empty_answer;
 }
@@ -170,8 +170,8 @@ Result<int> read_signal(const Fields& request) {
   return fail(Errc::invalid_argument, "`signal` must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
 }
 
-Answer send_signal(Visit visit, Fields request) {
-  HUTCH_CO_LET(process, selected(visit, request));
+Answer send_signal(SandboxAccess access, Fields request) {
+  HUTCH_CO_LET(process, selected(access, request));
   HUTCH_CO_LET(number, read_signal(request));
   HUTCH_AWAIT_LET(reached, number == SIGKILL ? process.kill_async() : process.signal_async(number));
   if (!reached) {
@@ -180,9 +180,9 @@ Answer send_signal(Visit visit, Fields request) {
   co_return empty_answer;
 }
 
-Answer update(Visit visit, Fields request) {
+Answer update(SandboxAccess access, Fields request) {
   const auto size = read_size(request);
-  HUTCH_CO_LET(process, selected(visit, request));
+  HUTCH_CO_LET(process, selected(access, request));
   if (request.has("pty")) {
     HUTCH_AWAIT(process.resize_async(size));
   }

@@ -18,22 +18,22 @@ Result<void> expect_type(Exchange& exchange, std::string_view type) {
 }
 
 Reply serve_unary(Api api, UnaryMethod method, Exchange& exchange) {
-  HUTCH_AWAIT_LET(visit, admit(api, exchange));
+  HUTCH_AWAIT_LET(access, authorize(api, exchange));
   HUTCH_CO_TRY(expect_type(exchange, "application/json"));
   HUTCH_AWAIT_LET(request, read_fields(exchange));
-  HUTCH_AWAIT_LET(answer, method(visit, request));
+  HUTCH_AWAIT_LET(answer, method(access, request));
   co_return http::json_response(200, std::move(answer));
 }
 
 Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
-  const auto visit = co_await admit(api, exchange);
+  const auto access = co_await authorize(api, exchange);
   // Of a stream that is refused with a status, the SDKs show only that status.
-  if (!visit && !exchange.refusal_status && !is_absence(visit.error())) {
+  if (!access && !exchange.refusal_status && !is_absence(access.error())) {
     begin_stream(exchange);
-    Result<std::string> refusal = Failure{visit.error()};
+    Result<std::string> refusal = Failure{access.error()};
     co_return co_await end_stream(exchange, std::move(refusal));
   }
-  HUTCH_CO_TRY(visit);
+  HUTCH_CO_TRY(access);
   HUTCH_CO_TRY(expect_type(exchange, stream_content_type));
   RequestMessages messages{exchange, false};
   HUTCH_AWAIT_LET(request, messages.next());
@@ -41,7 +41,7 @@ Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
   if (!request || another) {
     co_return fail(Errc::invalid_argument, "This method takes exactly one message");
   }
-  co_return co_await method(exchange, *visit, *request);
+  co_return co_await method(exchange, *access, *request);
 }
 
 std::string error_frame(const Error& error) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 
 // The Connect protocol. A malformed request gets an HTTP error. Once a stream has begun, its
@@ -16,11 +16,11 @@ namespace hutch::e2b {
 using Answer = Task<Result<std::string>>;
 
 /// A method that answers one JSON object with another.
-using UnaryMethod = Answer (*)(Visit, Fields);
+using UnaryMethod = Answer (*)(SandboxAccess, Fields);
 http::Handler unary(Api api, UnaryMethod method);
 
 /// A method that answers one JSON object with a stream.
-using StreamMethod = Reply (*)(Exchange&, Visit, Fields);
+using StreamMethod = Reply (*)(Exchange&, SandboxAccess, Fields);
 http::Handler streaming(Api api, StreamMethod method);
 
 /// The messages in a request's body, as they arrive.

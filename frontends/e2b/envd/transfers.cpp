@@ -1,7 +1,7 @@
 #include <hutch/frontends/e2b/codecs/gzip.hpp>
 #include <hutch/frontends/e2b/codecs/multipart.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
-#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
 
 namespace hutch::e2b {
@@ -87,17 +87,18 @@ class IncomingFile {
   std::optional<Stream> stream_;
 };
 
-Task<Result<std::string>> required_path(Visit visit, std::string path) {
+Task<Result<std::string>> required_path(SandboxAccess access, std::string path) {
   if (path.empty()) {
     co_return fail(Errc::invalid_argument, "The file has no name; pass `path` in the query");
   }
-  co_return co_await resolve_as_user(visit, path);
+  co_return co_await resolve_as_user(access, path);
 }
 
 /// The files of one upload. Each is named by the query's `path`, or else by its part of the form.
 class Upload {
  public:
-  Upload(Visit visit, std::string path) : visit_(std::move(visit)), path_(std::move(path)) {}
+  Upload(SandboxAccess access, std::string path)
+      : access_(std::move(access)), path_(std::move(path)) {}
 
   Task<Result<void>> take(PartEvent event) {
     if (const auto* start = std::get_if<PartStart>(&event)) {
@@ -123,12 +124,12 @@ class Upload {
                      "An upload holds one file if it has a `path`, and at most {} otherwise",
                      max_files_per_upload);
     }
-    HUTCH_AWAIT_LET(path, required_path(visit_, path_.empty() ? filename : path_));
-    file_.emplace(visit_.files(), path);
+    HUTCH_AWAIT_LET(path, required_path(access_, path_.empty() ? filename : path_));
+    file_.emplace(access_.files(), path);
     co_return Result<void>{};
   }
 
-  Visit visit_;
+  SandboxAccess access_;
   std::string path_;
   std::optional<IncomingFile> file_;
   std::vector<std::string> written_;
@@ -171,7 +172,7 @@ Result<void> refuse_metadata(const http::Request& request) {
 }
 
 Reply receive(Api api, Exchange& exchange) {
-  HUTCH_AWAIT_LET(visit, admit_transfer(api, exchange));
+  HUTCH_AWAIT_LET(access, authorize_transfer(api, exchange));
   const auto& request = exchange.request;
   HUTCH_CO_TRY(refuse_metadata(request));
   const auto encoding = request.header("Content-Encoding").value_or("identity");
@@ -181,7 +182,7 @@ Reply receive(Api api, Exchange& exchange) {
     co_return fail(Errc::invalid_argument, "An upload can be compressed only with gzip");
   }
   Body body{exchange, compressed};
-  Upload upload{visit, request.query("path").value_or("")};
+  Upload upload{access, request.query("path").value_or("")};
   const auto type = request.header("Content-Type").value_or("");
   constexpr std::string_view multipart = "multipart/";
   const bool is_form = http::equals_ignoring_case(type.substr(0, multipart.size()), multipart);
@@ -202,9 +203,9 @@ http::Headers download_headers(std::string_view path) {
 }
 
 Reply send(Api api, Exchange& exchange) {
-  HUTCH_AWAIT_LET(visit, admit_transfer(api, exchange));
-  HUTCH_AWAIT_LET(path, required_path(visit, exchange.request.query("path").value_or("")));
-  HUTCH_AWAIT_LET(file, visit.files().open_read_async(path));
+  HUTCH_AWAIT_LET(access, authorize_transfer(api, exchange));
+  HUTCH_AWAIT_LET(path, required_path(access, exchange.request.query("path").value_or("")));
+  HUTCH_AWAIT_LET(file, access.files().open_read_async(path));
   HUTCH_AWAIT_LET(piece, file.read_async());
   if (piece.empty()) {
     co_return http::Response{.headers = download_headers(path)};

@@ -16,10 +16,10 @@ inline constexpr std::string_view absence_message = "The sandbox was not found";
 /// Whether an error means that the sandbox is paused or gone.
 bool is_absence(const Error& error);
 
-/// A request that has been let into a running sandbox.
-struct Visit {
+/// What an authorized request uses to reach its sandbox, which is running.
+struct SandboxAccess {
   Sandbox box;
-  /// They wake nothing, and stop when the client leaves.
+  /// Calls with these options never wake the sandbox, and are cancelled when the client leaves.
   CallOptions options;
   /// Empty for the default user.
   std::string user;
@@ -36,16 +36,16 @@ Failure unauthenticated(Exchange& exchange, std::string_view reason);
 /// The uid of the sandbox whose token the request has.
 Result<std::string> authenticate(const Api& api, Exchange& exchange);
 
-/// Lets in a request whose credential has been checked. It wakes a sandbox that has `autoResume`.
-Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid);
+/// Finds the sandbox of an authenticated request, and resumes it if it has `autoResume`.
+Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::string uid);
 
-/// `authenticate`, and then `enter`.
-Task<Result<Visit>> admit(Api api, Exchange& exchange);
+/// `authenticate`, and then `access_sandbox`.
+Task<Result<SandboxAccess>> authorize(Api api, Exchange& exchange);
 
-/// As `admit`, for `/files`, where a signature may stand in for the token and the sandbox's id.
-Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange);
+/// As `authorize`, for `/files`, where a signature may stand in for the token and the sandbox's id.
+Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange);
 
 /// Refuses any user but the sandbox's one, and replaces a leading `~` in `path` with its home.
-Task<Result<std::string>> resolve_as_user(Visit visit, std::string path);
+Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path);
 
 }  // namespace hutch::e2b

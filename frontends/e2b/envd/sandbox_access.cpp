@@ -3,7 +3,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
-#include <hutch/frontends/e2b/envd/visit.hpp>
+#include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/frontends/http/templates.hpp>
 #include <hutch/platform/text/base64.hpp>
 
@@ -143,7 +143,7 @@ Result<std::string> authenticate(const Api& api, Exchange& exchange) {
   return uid;
 }
 
-Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
+Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::string uid) {
   HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
   HUTCH_AWAIT_LET(status, box.status_async());
   if (status == Status::starting) {
@@ -154,26 +154,26 @@ Task<Result<Visit>> enter(Api api, Exchange& exchange, std::string uid) {
     HUTCH_AWAIT(wake(api, box, info, exchange.left()));
   }
   const CallOptions options{.stop = exchange.left(), .wake = false};
-  Visit visit{.box = box, .options = options, .user = named_user(exchange.request)};
-  co_return visit;
+  SandboxAccess access{.box = box, .options = options, .user = named_user(exchange.request)};
+  co_return access;
 }
 
-Task<Result<Visit>> admit(Api api, Exchange& exchange) {
+Task<Result<SandboxAccess>> authorize(Api api, Exchange& exchange) {
   HUTCH_CO_LET(uid, authenticate(api, exchange));
-  co_return co_await enter(api, exchange, uid);
+  co_return co_await access_sandbox(api, exchange, uid);
 }
 
-Task<Result<std::string>> resolve_as_user(Visit visit, std::string path) {
+Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path) {
   const bool from_home = path == "~" || path.starts_with("~/");
-  const bool as_default = visit.user.empty() || visit.user == default_user;
+  const bool as_default = access.user.empty() || access.user == default_user;
   if (as_default && !from_home) {
     co_return path;
   }
-  HUTCH_AWAIT_LET(account, account_in(visit.box));
-  if (!as_default && visit.user != account.name) {
+  HUTCH_AWAIT_LET(account, account_in(access.box));
+  if (!as_default && access.user != account.name) {
     co_return fail(Errc::invalid_argument,
                    "This sandbox has one user, {}, and cannot act as {}; leave `user` out",
-                   account.name, visit.user);
+                   account.name, access.user);
   }
   co_return from_home ? account.home + path.substr(1) : path;
 }
@@ -182,13 +182,13 @@ void add_health_route(Api api, http::Router& router) {
   router.add("GET", "/health", api.handler(health));
 }
 
-Task<Result<Visit>> admit_transfer(Api api, Exchange& exchange) {
+Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange) {
   const auto signature = exchange.request.query("signature");
   if (!signature) {
-    co_return co_await admit(api, exchange);
+    co_return co_await authorize(api, exchange);
   }
   HUTCH_AWAIT_LET(uid, find_signer(api, exchange, *signature));
-  co_return co_await enter(api, exchange, uid);
+  co_return co_await access_sandbox(api, exchange, uid);
 }
 
 }  // namespace hutch::e2b
