@@ -15,7 +15,7 @@ std::string meaning_of(const Option& option);
 struct Variable {
   std::string_view name{};
   std::string_view meaning{};
-  /// Whether the commands that use a server read it.
+  /// Whether the subcommands that use a server read this variable.
   bool for_clients = false;
 };
 

@@ -35,7 +35,8 @@ bool is_help(std::string_view word) {
   return word == "--help" || word == "-h" || word == "help";
 }
 
-/// Takes off the front what means the same there: `hutch --json ls`, `hutch help run`.
+/// Removes the leading words that mean the same after the subcommand, as in `hutch --json ls` and
+/// `hutch help run`.
 std::vector<std::string> take_leading_options(Words& words) {
   std::vector<std::string> options;
   for (; !words.empty() && (words[0] == "--json" || is_help(words[0])); words = words.subspan(1)) {
@@ -44,8 +45,8 @@ std::vector<std::string> take_leading_options(Words& words) {
   return options;
 }
 
-/// Whether stdout carries a protocol, and so no error. It goes by name, for the lean program's
-/// sake.
+/// Whether the subcommand's stdout carries a protocol, so that no error may be printed there. This
+/// goes by name, because the lean program does not have that subcommand.
 bool speaks_on_stdout(Words words) {
   take_leading_options(words);
   return !words.empty() && words[0] == "mcp";
@@ -108,7 +109,8 @@ Result<int> dispatch(Words words, bool& json) {
 int run_program(Program program, int argc, char** argv) {
   arguments_to_hand_over = program == Program::lean ? argv : nullptr;
   fill_standard_descriptors();
-  // A broken pipe must wait for the clean-up. Unlike SIG_IGN, a handler is not passed on.
+  // SIGPIPE must not end the program before it has cleaned up. A handler is used because child
+  // processes would inherit SIG_IGN.
   std::signal(SIGPIPE, [](int) {});
 
   const std::vector<std::string> words{argv + std::min(argc, 1), argv + argc};
@@ -134,7 +136,7 @@ Result<void> need_full_program() {
   if (error) {
     return system_failure(error.value(), "Cannot find this program through /proc/self/exe");
   }
-  // It is beside this one in the build tree.
+  // In the build tree, the full program is in the same directory as this one.
   auto path = directory / "hutch-full";
   if (::access(path.c_str(), F_OK) != 0) {
     path = (directory / HUTCH_LIBEXEC_FROM_BIN / "hutch-full").lexically_normal();

@@ -83,7 +83,7 @@ class StdinPump {
       if (stop.stop_requested()) {
         return;
       }
-      // A command that has closed its stdin fails these calls, and is entitled to.
+      // These calls fail if the command has closed its stdin, which is no error.
       if (count == 0) {
         (void)command.close_stdin(stop);
         return;

@@ -15,7 +15,8 @@ Task<Result<void>> extend_timeout(Sandbox box, SandboxInfo info, Duration timeou
   const auto terms = terms_of(info);
   const bool lasts_longer =
       is_running(info.status) && info.expires_at && *info.expires_at > Time::clock::now() + timeout;
-  // A session from Hutch's own API never agreed to end after a timeout.
+  // A session that was made through Hutch's own API has no E2B timeout, so it must not be given
+  // one.
   if (terms && !lasts_longer) {
     HUTCH_AWAIT(box.set_lifetime_async(timeout, terms->on_timeout));
   }

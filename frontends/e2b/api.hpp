@@ -67,8 +67,9 @@ Task<Result<void>> run_for(Sandbox box, SandboxInfo info, Duration timeout, std:
 /// Resumes a sandbox because of traffic, for the timeout that it was created with.
 Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info, std::stop_token left);
 
-/// Gives a sandbox that timeout, for a connection to a port that resumes it. `wake` would use up
-/// the report of lost files, which is not meant for a port's visitor.
+/// Gives a sandbox the timeout that it was created with, for a connection to a port that resumes
+/// it. `wake` would consume the one `files_lost` error, which is meant for the API's client and not
+/// for whoever opens the port.
 Task<Result<void>> renew_timeout(Api api, Sandbox box, SandboxInfo info);
 
 }  // namespace hutch::e2b

@@ -17,7 +17,7 @@ namespace {
 
 using Object = nlohmann::json;
 
-/// The SDKs unlock features by this.
+/// The SDKs decide by this version which features they may use.
 constexpr std::string_view envd_version = "0.6.4";
 constexpr std::string_view never = "9999-12-31T23:59:59Z";
 

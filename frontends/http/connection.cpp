@@ -72,7 +72,8 @@ std::string& Connection::outbox() {
 }
 
 Task<bool> Connection::make_room() {
-  // Whoever emptied the inbox may not call `receive` again, and a departure must still be seen.
+  // Reading goes on even if the caller that emptied the inbox never calls `receive` again, because
+  // only a read notices that the client has left.
   wanted_.notify();
   while (!broken_ && outbox_.size() >= buffered_bytes) {
     co_await sent_.wait();

@@ -21,7 +21,7 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection() { socket_->close(); }
 
-  /// What has come and has not been taken out.
+  /// The bytes that were received and that the caller has not yet removed.
   std::string& inbox() { return inbox_; }
 
   /// Waits until the inbox has grown.

@@ -27,7 +27,8 @@ class Exchange {
   /// The pattern that matched, for logs and metrics. It never holds text from the client.
   std::string route = "unmatched";
 
-  /// If the handler fails, these go with its error. A bad body sets 400, 408 or 413.
+  /// If the handler fails, its error reply gets this status and these headers. A bad body sets the
+  /// status to 400, 408 or 413.
   std::optional<int> refusal_status;
   Headers refusal_headers;
 
@@ -40,7 +41,7 @@ class Exchange {
   virtual Task<Result<std::string>> read_all(std::size_t limit) = 0;
   Task<Result<std::string>> read_all() { return read_all(max_body_bytes); }
 
-  /// Requested, on the loop, when the client goes away.
+  /// This token is stopped, on the loop, when the client goes away.
   virtual std::stop_token left() const = 0;
 
   /// Begins a streamed reply, chunked unless it has a `length`. When the handler returns
@@ -51,7 +52,7 @@ class Exchange {
 
   virtual bool begun() const = 0;
 
-  /// Is done when the client can take more, and fails with `cancelled` once it has left.
+  /// The task ends when the client can take more, and fails with `cancelled` once it has left.
   virtual Task<Result<void>> write(Bytes data) = 0;
   Task<Result<void>> write(std::string data) { return write(Bytes{std::move(data)}); }
 

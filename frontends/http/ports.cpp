@@ -115,7 +115,8 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
 
   const auto found = co_await find_by_uid(context, address.uid);
   if (!found && found.error().code == Errc::node_unavailable) {
-    // Its message names nodes, and the request may have no credential.
+    // This error's message names the cluster's nodes, which a request with no credential must not
+    // see.
     co_return fail(Errc::node_unavailable, "The sandbox's node does not answer; try again");
   }
   if (!has_token && !(found && has_public_ports(context, found->second))) {
@@ -132,7 +133,7 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
   const CallOptions options{.stop = exchange.left(), .wake = !wakes || wakes(found->second)};
   auto connection = co_await found->first.connect_async(address.port, options);
   if (!connection && connection.error().code == Errc::files_lost) {
-    // Its message names a checkpoint, and the request may have no credential.
+    // This error's message names a checkpoint, which a request with no credential must not see.
     co_return fail(Errc::files_lost,
                    "The sandbox's files were lost. Its ports stay closed until it is started, or a "
                    "command or a file call has reported the loss");

@@ -14,10 +14,11 @@ using Handler = std::function<Reply(Exchange&)>;
 
 /// One API or kind of page. The first of a server's sites that claims a request answers it.
 struct Site {
-  /// May go by the path, a header or the host. If empty, it claims every request.
+  /// Decides by the path, a header or the host whether the site answers a request. If this is
+  /// empty, the site claims every request.
   std::function<bool(const Request&)> claims{};
   Handler serve{};
-  /// Words an error that `serve` returned or threw before it began a reply. `status` is
+  /// Makes the reply for an error that `serve` returned or threw before it began one. `status` is
   /// `Exchange::refusal_status` if there is one, and else `status_of(error)`.
   std::function<Response(const Error& error, int status)> refuse{};
 };

@@ -13,7 +13,8 @@
 namespace hutch::http {
 namespace {
 
-/// How many clients over the limit are told so at a time. Further ones are just closed.
+/// At most this many clients over the connection limit are being sent a 503 at a time. Further ones
+/// are just closed.
 constexpr std::size_t max_refused_connections = 256;
 
 Response word_refusal(const Site* site, const Exchange& exchange, const Error& error) {
@@ -147,7 +148,7 @@ class LiveServer final : public Server {
     }
   }
 
-  /// The site that words the refusal of what is no request.
+  /// The site that formats the error when the input cannot be parsed as a request.
   const Site* last_site() const { return sites_.empty() ? nullptr : &sites_.back(); }
 
   ServerOptions options_;

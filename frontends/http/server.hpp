@@ -21,7 +21,7 @@ struct ServerLimits {
   std::size_t connections = 4096;
   /// From a request's first byte to its last header, and for a TLS handshake. Longer gets 408.
   Duration header_time = std::chrono::seconds{10};
-  /// How long a connection may rest between requests.
+  /// How long a connection may be idle between requests.
   Duration idle_time = std::chrono::minutes{2};
   /// How long a request's body may stall. Longer gets 408.
   Duration body_stall_time = std::chrono::minutes{1};

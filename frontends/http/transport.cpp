@@ -196,7 +196,7 @@ class AsioTransport : public Transport {
     if (errno == EAGAIN) {
       await_clients();
     } else {
-      // Out of descriptors, most likely. The clients wait in the kernel's queue.
+      // The process is most likely out of descriptors. The clients wait in the kernel's queue.
       retry_ = Timer{std::chrono::milliseconds{20}, [this] { accept_clients(); }};
     }
   }

@@ -15,10 +15,11 @@
 
 namespace hutch::mcp {
 
-/// Whom a packet comes from.
+/// The client that sent a packet.
 struct Client {
   Sandbox sandbox;
-  /// Tells its request ids from other clients', on every node. Empty if there is no other client.
+  /// Distinguishes this client's request ids from other clients', on every node. It is empty if
+  /// there is no other client.
   std::string id{};
   decltype(ToolCallOptions::port_url) port_url{};
 };
@@ -26,7 +27,7 @@ struct Client {
 /// Where the messages that a packet causes go. Both are called on any thread.
 struct Outlet {
   std::function<void(std::string)> notify{};
-  /// Is called once, last. The text is empty if no answer is due.
+  /// This is called once, after every notification. The text is empty if no answer is due.
   std::function<void(std::string)> answer{};
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Copying and printing JSON recurse.
+/// Nesting is limited because copying and printing JSON recurse, and could overflow the stack.
 constexpr std::size_t max_depth = 64;
 // A parsed value takes some fifty times the bytes that it can be written in.
 constexpr std::size_t max_values = 100'000;
@@ -99,7 +99,8 @@ Message read_message(const Json& json) {
   auto id = token_of(member(json, "id"));
   const auto* method = member(json, "method").get_ptr<const std::string*>();
   if (method == nullptr && (json.contains("result") || json.contains("error"))) {
-    // Hutch asks nothing, and to refuse an answer could start an endless exchange.
+    // A response is ignored: Hutch sends no requests, and an error in reply could start an endless
+    // exchange.
     return {};
   }
   if (method == nullptr || member(json, "jsonrpc") != "2.0") {
@@ -144,7 +145,8 @@ Packet parse_packet(std::string_view text, std::string_view revision) {
   }
   const auto json = Json::parse(text, nullptr, false);
   if (json.is_discarded()) {
-    // Half of a surrogate pair in an argument is enough, and its sender waits for an answer.
+    // Half of a surrogate pair in an argument makes the parse fail. The sender still waits for an
+    // answer, so the error goes out under its id.
     auto packet = refused_unread(outline, "The message is not valid JSON in UTF-8");
     packet.messages.front().fault->code = Code::parse_error;
     return packet;

@@ -167,8 +167,9 @@ class Endpoint {
     co_return co_await delivery;
   }
 
-  // Calls that still wait for the sandbox to start are dropped when their client leaves. One of
-  // them could otherwise use up the report of lost files, which the client's retry must get.
+  // Calls that still wait for the sandbox to start are dropped when their client leaves. Otherwise
+  // one of them could receive the `files_lost` error, which is given only once and which the
+  // client's retry must get.
   void drop_if_waiting(const Packet& packet, const Client& client) const {
     client.sandbox.status_async().then(
         [dispatcher = dispatcher_, packet, client](const Result<Status>& status) {

@@ -15,11 +15,12 @@ namespace {
 
 constexpr std::size_t max_stdio_calls = 1024;
 
-/// For the answers to a client that has closed its end, as a shell's pipeline does at once. The
-/// SDK's client sends SIGTERM after twice as long.
+/// How long calls may still answer after the client has closed stdin, as a shell's pipeline does at
+/// once. The SDK's client sends SIGTERM after twice as long.
 constexpr Duration parting_grace = std::chrono::seconds{1};
 
-/// For cancelled calls to end and say so. The SDK's client sends SIGKILL two seconds after SIGTERM.
+/// How long cancelled calls get to end and say so. The SDK's client sends SIGKILL two seconds after
+/// SIGTERM.
 constexpr Duration cancelling_grace = std::chrono::milliseconds{900};
 
 /// Stdin and stdout, on which every wait can be cut short.
@@ -87,7 +88,7 @@ class Pipes {
   std::array<char, 65536> buffer_{};
 };
 
-/// Gathers one line. Of one that is too long it keeps the outline alone.
+/// Gathers one line. If the line is too long, only its `Outline` is kept.
 class Line {
  public:
   void add(std::string_view bytes) {

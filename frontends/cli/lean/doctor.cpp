@@ -35,7 +35,7 @@ enum class Need : std::uint8_t {
 struct Finding {
   std::string name{};
   Need need = Need::required;
-  /// What was seen to work, or why it does not and the cure.
+  /// What was seen to work, or why it does not work and how to fix it.
   Result<std::string> outcome{};
 };
 
@@ -159,7 +159,7 @@ void check_cgroups(const std::function<void(Finding)>& found) {
   const std::map<std::string, Limits> limits{{"memory", {.memory = std::uint64_t{64} << 20}},
                                              {"pids", {.pids = 64}},
                                              {"cpus", {.cpus = 1}}};
-  // Each limit asks for a group by itself, so that its row gives its own cause and cure.
+  // Each limit asks for its cgroup separately, so that its row gives its own cause and fix.
   std::map<std::string, Result<void>> entered;
   for (const auto& [name, limit] : limits) {
     entered[name] = cgroup.empty() ? enter_delegated_group(limit) : Result<void>{};
@@ -183,7 +183,8 @@ void check_host(const std::function<void(Finding)>& found, const std::stop_token
   if (!require("storage", check_storage())) {
     return;
   }
-  // A group can be divided only while this process is alone in it, so this precedes any sandbox.
+  // A cgroup can be divided only while this process is alone in it, so this comes before any
+  // sandbox starts.
   check_cgroups(found);
   const TestSandbox host{this_host(), stop};
   const TestSandbox local{local_sandbox(), stop};
@@ -219,7 +220,8 @@ Result<int> doctor(const Arguments& arguments) {
     checks.push_back(
         {{"name", finding.name}, {"status", status_of(finding)}, {"message", message_of(finding)}});
     if (!arguments.json() && ending_signal() == 0) {
-      // The last line fails too if this one does, and reports it.
+      // An error in printing is ignored here, because printing the last line then fails too and
+      // reports it.
       (void)print_line(
           fmt::format("{:<8} {:<14} {}", status_of(finding), finding.name, message_of(finding)));
     }

@@ -184,7 +184,8 @@ Result<Places> guard_git(const fs::path& project) {
     case fs::file_type::directory:
       return guard_git_directory(git, project);
     case fs::file_type::regular: {
-      // What it names is never mounted: an earlier sandbox may have written it.
+      // The path that this file names is never mounted, because an earlier sandbox may have written
+      // the file.
       const auto text = text_of(git);
       return Places{git, project / config::trim(std::string_view{text}.substr(text.find(':') + 1))};
     }

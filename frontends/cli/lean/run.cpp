@@ -48,8 +48,8 @@ Result<ExecResult> run_in(const Sandbox& box, Command command, bool json,
   return relay(running, options);
 }
 
-/// The command's own status matters more than a failure here, which is only reported. What kept
-/// a provider from starting can keep it from destroying too, and is said once.
+/// Destroys the sandbox. A failure is only reported, because the command's own status matters more.
+/// An error that also kept the provider from starting is not printed twice.
 void destroy(const Sandbox& box, const Result<ExecResult>& result, const std::stop_token& stop) {
   const std::stop_callback force_on_stop{stop, [&] { box.destroy_async({.force = true}); }};
   const auto destroyed = box.destroy();

@@ -91,13 +91,15 @@ std::vector<Option> sandbox_options() {
 
 Result<Profiles> profiles_from(const Arguments& arguments) {
   const auto file = config_file(arguments);
-  // A pipe can be read only once, so the program that knows every provider must be the one.
+  // A configuration in a pipe can be read only once, so the full program, which knows every
+  // provider, must be the one to read it.
   if (std::error_code ignored; !file.empty() && std::filesystem::is_other(file, ignored)) {
     HUTCH_TRY(need_full_program());
   }
   auto profiles = load(file, arguments);
   if (!profiles) {
-    // What is unknown here may be known there. If that program is absent, this error stands.
+    // The full program may know a provider that the lean one lacks. If the full program is not
+    // installed, this error stands.
     (void)need_full_program();
   } else if (const Profile* profile = profiles->default_profile();
              profile != nullptr && !linked_providers().contains(profile->provider)) {

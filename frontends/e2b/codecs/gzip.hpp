@@ -22,7 +22,7 @@ class GzipReader {
   explicit GzipReader(std::uint64_t limit = max_inflated_bytes);
   ~GzipReader();
 
-  /// Comes only after `next` has run dry.
+  /// Call this only after `next` has returned nothing.
   void feed(std::string compressed);
 
   /// The next piece, or none until more is fed.

@@ -9,12 +9,12 @@
 
 namespace hutch::e2b {
 
-/// A signed URL names no sandbox, so its signer must be searched for among all of them, and anyone
-/// can ask for that. This spares most searches, and spaces the others out.
+/// Caches which sandboxes have signed URLs, and rate-limits the full search on a miss. A signed URL
+/// names no sandbox, so the search tries the token of each, and anyone can cause one.
 class Signers {
  public:
   static constexpr std::size_t max_recent = 32;
-  /// Searching takes at most one part in so many of the time.
+  /// Searches may take at most the time divided by this number.
   static constexpr int spacing = 10;
   static constexpr Duration max_wait = std::chrono::seconds{10};
 
@@ -25,7 +25,7 @@ class Signers {
   /// How long a search must wait. Nothing if too many wait already.
   std::optional<Duration> take_turn(Deadline now);
 
-  /// Tells how long a search took.
+  /// Records how long a search took.
   void searched(Deadline::duration cost) { cost_ = cost; }
 
  private:

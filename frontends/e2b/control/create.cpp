@@ -49,7 +49,8 @@ Result<Terms> read_terms(const Fields& body, const Profile& profile) {
   return terms;
 }
 
-/// A timeout counts from the start. Until then a sandbox has this, so that it gets that far.
+/// E2B's timeout counts from the sandbox's start. Until then the sandbox has this lifetime, so that
+/// a short timeout cannot end it before it has started.
 Duration lifetime_until_started(Duration timeout, const Profile& profile) {
   return std::max(timeout, default_timeout(profile));
 }

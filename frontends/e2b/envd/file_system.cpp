@@ -12,7 +12,7 @@ Answer read_path(SandboxAccess access, Fields request, std::string_view field = 
   co_return co_await resolve_as_user(access, path);
 }
 
-/// To a call that only looks, no path means the working directory.
+/// For a call that only reads, an empty path means the working directory.
 std::string or_here(const std::string& path) {
   return path.empty() ? "." : path;
 }

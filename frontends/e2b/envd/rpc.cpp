@@ -27,7 +27,7 @@ Reply serve_unary(Api api, UnaryMethod method, Exchange& exchange) {
 
 Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
   const auto access = co_await authorize(api, exchange);
-  // Of a stream that is refused with a status, the SDKs show only that status.
+  // If a stream is refused with an HTTP status, the SDKs show only that status and not the message.
   if (!access && !exchange.refusal_status && !is_absence(access.error())) {
     begin_stream(exchange);
     Result<std::string> refusal = Failure{access.error()};

@@ -74,7 +74,7 @@ struct SignedRequest {
   }
 };
 
-/// Tries each sandbox's token, in its turn and away from the loop.
+/// Tries each sandbox's token on a pool thread, once the rate limit allows a search.
 Task<Result<std::string>> search_for_signer(Api api, Exchange& exchange, SignedRequest request) {
   const auto wait = api.signers->take_turn(Deadline::clock::now());
   if (!wait) {

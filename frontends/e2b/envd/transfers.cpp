@@ -29,7 +29,7 @@ class Body {
     while (true) {
       HUTCH_CO_LET(piece, gzip_->next());
       if (piece.size() == GzipReader::max_piece_bytes) {
-        // Much may come of little input, so other requests get their turn.
+        // Little input may expand to a great deal, so this yields to let other requests run.
         co_await http::sleep(Duration::zero());
       }
       if (!piece.empty()) {
