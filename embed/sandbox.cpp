@@ -1,5 +1,6 @@
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/embed/call.hpp>
+#include <hutch/embed/computer.hpp>
 #include <hutch/embed/hook_bridge.hpp>
 #include <hutch/embed/open_stream.hpp>
 #include <hutch/embed/sandbox.hpp>
@@ -241,6 +242,22 @@ Result<void> Sandbox::set_on_start(const std::function<Hook(Hook)>& update) cons
 Pending<void> Sandbox::set_on_start_async(std::function<Hook(Hook)> update) const {
   return on_callback_thread(
       target_, [self = *this, update = std::move(update)] { return self.set_on_start(update); });
+}
+
+Computer Sandbox::computer(CallOptions options) const {
+  return Computer{target_, std::move(options)};
+}
+
+Pending<ScreenSize> Computer::screen_size_async() const {
+  return call(target_, request::GetScreenSize{}, in_turn(options_));
+}
+
+Pending<Screenshot> Computer::screenshot_async() const {
+  return call(target_, request::TakeScreenshot{}, in_turn(options_));
+}
+
+Pending<void> Computer::send_async(Input input) const {
+  return call(target_, request::SendInput{std::move(input)}, in_turn(options_));
 }
 
 }  // namespace hutch

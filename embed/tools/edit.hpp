@@ -6,7 +6,13 @@
 
 #include <hutch/messages/error.hpp>
 
+// The file tools handle UTF-8 text. They recognize other content only to say what it is.
 namespace hutch::tools {
+
+inline constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
+
+/// "UTF-16" or "UTF-32" if a file begins with that encoding's byte-order mark, and else empty.
+std::string_view wide_encoding(std::string_view start);
 
 /// Replaces the one occurrence of `old_text` and returns the line where it began. If there is not
 /// exactly one, the error says what to send instead. LF and CRLF match each other, and the new text

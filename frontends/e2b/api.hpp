@@ -6,7 +6,7 @@
 #include <string>
 
 #include <hutch/embed/profiles/profiles.hpp>
-#include <hutch/frontends/e2b/codecs/signers.hpp>
+#include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
 #include <hutch/messages/fail.hpp>

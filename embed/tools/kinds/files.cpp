@@ -5,7 +5,6 @@
 
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/embed/tools/edit.hpp>
-#include <hutch/embed/tools/encoding.hpp>
 #include <hutch/embed/tools/line_window.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/keyed_queue.hpp>

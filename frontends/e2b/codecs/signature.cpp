@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <openssl/sha.h>
 
@@ -21,6 +23,21 @@ std::string digest(std::string_view text) {
          reinterpret_cast<unsigned char*>(hash.data()));
   const auto padded = to_base64(hash);
   return padded.substr(0, padded.find('='));
+}
+
+void Signers::remember(const std::string& uid) {
+  std::erase(recent_, uid);
+  recent_.push_front(uid);
+  recent_.resize(std::min(recent_.size(), max_recent));
+}
+
+std::optional<Duration> Signers::take_turn(Deadline now) {
+  const auto turn = std::max(now, next_turn_);
+  if (turn - now > max_wait) {
+    return std::nullopt;
+  }
+  next_turn_ = turn + spacing * cost_;
+  return std::chrono::ceil<Duration>(turn - now);
 }
 
 }  // namespace hutch::e2b

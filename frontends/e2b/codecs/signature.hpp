@@ -1,9 +1,13 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include <hutch/messages/time.hpp>
 
 namespace hutch::e2b {
 
@@ -22,5 +26,30 @@ std::string sign(const FileGrant& grant, std::string_view token);
 
 /// SHA-256 in base64, without padding.
 std::string digest(std::string_view text);
+
+/// Caches which sandboxes have signed URLs, and rate-limits the full search on a miss. A signed URL
+/// names no sandbox, so the search tries the token of each, and anyone can cause one.
+class Signers {
+ public:
+  static constexpr std::size_t max_recent = 32;
+  /// Searches may take at most the time divided by this number.
+  static constexpr int spacing = 10;
+  static constexpr Duration max_wait = std::chrono::seconds{10};
+
+  /// The uids to try before any search.
+  const std::deque<std::string>& recent() const { return recent_; }
+  void remember(const std::string& uid);
+
+  /// How long a search must wait. Nothing if too many wait already.
+  std::optional<Duration> take_turn(Deadline now);
+
+  /// Records how long a search took.
+  void searched(Deadline::duration cost) { cost_ = cost; }
+
+ private:
+  std::deque<std::string> recent_;
+  Deadline next_turn_{};
+  Deadline::duration cost_ = Duration{1};
+};
 
 }  // namespace hutch::e2b

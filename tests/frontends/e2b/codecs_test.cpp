@@ -10,7 +10,6 @@
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
-#include <hutch/frontends/e2b/codecs/signers.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
