@@ -29,8 +29,8 @@ void notify_message(const Target& target, caf::message request) {
   });
 }
 
-std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms,
-                                       CallSettings& settings) {
+std::shared_ptr<Canceller> fill_in_terms(const TargetPtr& target, Terms& terms,
+                                         CallSettings& settings) {
   terms.wake = settings.options.wake;
   terms.hook = target->hook;
   // A hook that waits for its own sandbox through another handle has its request withdrawn.

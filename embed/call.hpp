@@ -16,7 +16,8 @@ namespace hutch::detail {
 struct Target {
   std::shared_ptr<RuntimeLink> link{};
   SandboxRef ref{};
-  /// The pass of the hook that the handle was made for, or zero.
+  /// If the handle was made for a hook, the number that lets its requests bypass the sandbox's
+  /// queue while that hook runs. Otherwise zero.
   std::uint64_t hook = 0;
 };
 
@@ -30,7 +31,7 @@ class Canceller {
  public:
   Canceller(TargetPtr target, std::uint64_t ticket) : target_(std::move(target)), ticket_(ticket) {}
 
-  /// Comes after the request is sent, so that the cancellation cannot overtake it.
+  /// Call this after the request is sent, so that the cancellation cannot overtake it.
   void arm(const std::stop_token& stop) {
     callback_.emplace(stop, [this] { cancel(); });
   }
@@ -68,24 +69,24 @@ void send(const RuntimeLink& link, const Handle& receiver, Request request, Hand
 struct CallSettings {
   CallOptions options{};
   Needs needs{};
-  /// Whether it takes its turn in the sandbox's queue.
+  /// Whether the request waits in the sandbox's queue.
   bool queued = false;
 };
 
-inline CallSettings in_turn(CallOptions options = {}) {
+inline CallSettings queued_call(CallOptions options = {}) {
   return {.options = std::move(options), .queued = true};
 }
 
 /// Fills in a request's terms and the call's needs. Returns what cancels it, if anything may.
-std::shared_ptr<Canceller> agree_terms(const TargetPtr& target, Terms& terms,
-                                       CallSettings& settings);
+std::shared_ptr<Canceller> fill_in_terms(const TargetPtr& target, Terms& terms,
+                                         CallSettings& settings);
 
 /// Sends a request to a sandbox, and makes the call's result by `convert`ing the answer.
 template <class T, class Request, class Convert>
 Pending<T> call(const TargetPtr& target, Request request, CallSettings settings, Convert convert) {
   std::shared_ptr<Canceller> canceller;
   if constexpr (requires { request.terms; }) {
-    canceller = agree_terms(target, request.terms, settings);
+    canceller = fill_in_terms(target, request.terms, settings);
   }
   const auto outcome = std::make_shared<Outcome<T>>(target->link, std::move(settings.needs));
   if (settings.options.stop.stop_requested()) {
@@ -118,7 +119,7 @@ auto mapping(Function function) {
   };
 }
 
-/// Runs a task on the thread that has it.
+/// An `Executor` that runs each task at once, on the calling thread.
 inline void run_inline(const std::function<void()>& task) {
   task();
 }

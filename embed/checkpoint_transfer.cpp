@@ -7,7 +7,8 @@
 namespace hutch {
 namespace {
 
-/// Calls `work` with a watch that both the caller and the runtime's end can stop.
+/// Calls `work` with a progress watch that is stopped by the caller's token or when the runtime
+/// ends.
 template <class Work>
 auto watched(std::string activity, const TransferOptions& options, const std::stop_token& ending,
              Work work) {

@@ -39,7 +39,7 @@ Result<void> Completion::claim() {
 
 Result<void> Completion::claim_and_wait() {
   if (auto allowed = check_may_wait(*link_, needs_); !allowed && !ready()) {
-    // The caller is told that it failed, so it must not take effect later.
+    // The caller is told that the call failed, so the request must not take effect later.
     if (needs_.withdraw) {
       needs_.withdraw();
     }
@@ -71,7 +71,8 @@ void Completion::complete() {
   const auto continuation = std::exchange(continuation_, {});
   lock.unlock();
   completed_.notify_all();
-  // It calls the application's executor, and this thread may be in the middle of an actor.
+  // The continuation calls the application's executor. What that throws must not unwind this
+  // thread, which may be running an actor.
   if (continuation) {
     link_->call_guarded("An executor", continuation);
   }

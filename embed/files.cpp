@@ -4,11 +4,11 @@
 namespace hutch {
 
 using detail::call;
-using detail::in_turn;
 using detail::open_stream;
+using detail::queued_call;
 
 Pending<std::string> Files::read_async(std::string path) const {
-  return call(target_, request::ReadFile{std::move(path)}, in_turn(options_));
+  return call(target_, request::ReadFile{std::move(path)}, queued_call(options_));
 }
 
 Pending<void> Files::write_async(std::string path, std::string content) const {
@@ -18,27 +18,27 @@ Pending<void> Files::write_async(std::string path, std::string content) const {
 }
 
 Pending<void> Files::write_all_async(std::vector<FileWrite> files) const {
-  return call(target_, request::WriteFiles{std::move(files)}, in_turn(options_));
+  return call(target_, request::WriteFiles{std::move(files)}, queued_call(options_));
 }
 
 Pending<FileInfo> Files::stat_async(std::string path) const {
-  return call(target_, request::StatFile{std::move(path)}, in_turn(options_));
+  return call(target_, request::StatFile{std::move(path)}, queued_call(options_));
 }
 
 Pending<std::vector<FileInfo>> Files::list_async(std::string path, std::uint32_t depth) const {
-  return call(target_, request::ListFiles{std::move(path), depth}, in_turn(options_));
+  return call(target_, request::ListFiles{std::move(path), depth}, queued_call(options_));
 }
 
 Pending<bool> Files::make_directory_async(std::string path) const {
-  return call(target_, request::MakeDirectory{std::move(path)}, in_turn(options_));
+  return call(target_, request::MakeDirectory{std::move(path)}, queued_call(options_));
 }
 
 Pending<void> Files::move_async(std::string from, std::string to) const {
-  return call(target_, request::MoveFile{std::move(from), std::move(to)}, in_turn(options_));
+  return call(target_, request::MoveFile{std::move(from), std::move(to)}, queued_call(options_));
 }
 
 Pending<bool> Files::remove_async(std::string path) const {
-  return call(target_, request::RemoveFile{std::move(path)}, in_turn(options_));
+  return call(target_, request::RemoveFile{std::move(path)}, queued_call(options_));
 }
 
 Pending<Stream> Files::open_read_async(std::string path, std::uint64_t offset) const {

@@ -11,7 +11,7 @@ Pending<void> ensure_running_under(const Sandbox& box, std::uint64_t ticket,
                                    const CallOptions& options) {
   return call<void>(target_of(box),
                     request::Start{.terms = {.ticket = ticket}, .fail_if_replaced = true},
-                    in_turn(options), mapping([](const StartResult& /*started*/) {}));
+                    queued_call(options), mapping([](const StartResult& /*started*/) {}));
 }
 
 Pending<ExecResult> wait_under(const Sandbox& box, std::uint64_t ticket, Pid pid,

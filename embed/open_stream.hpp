@@ -7,7 +7,7 @@
 
 namespace hutch::detail {
 
-/// The caller's end of a file, a connection or a watch, which closes with it.
+/// The caller's end of a file, a connection or a watch. Destroying it closes the stream.
 class OpenStream {
  public:
   OpenStream(TargetPtr target, StreamId id) : target(std::move(target)), id(id) {}
@@ -24,7 +24,7 @@ class OpenStream {
 /// Sends a request that opens a stream, and wraps that in a `Handle`.
 template <class Handle, class Request>
 Pending<Handle> open_stream(const TargetPtr& target, Request request, const CallOptions& options) {
-  return call<Handle>(target, std::move(request), in_turn(options),
+  return call<Handle>(target, std::move(request), queued_call(options),
                       mapping([target](Opened opened) {
                         return Handle{std::make_shared<OpenStream>(target, opened.stream)};
                       }));

@@ -38,7 +38,8 @@ Pending<bool> Process::signal_async(int number) const {
   return call(target_, request::Signal{pid_, number});
 }
 
-// A command that waits for its output callback reads no stdin, so that callback must not wait.
+// A command that is held up by its output callback reads no stdin, so that callback must not wait
+// for this write.
 Result<void> Process::write(std::string data, const std::stop_token& stop) const {
   const bool wait = !detail::CallbackScope::current().output;
   return call(target_, request::WriteStdin{pid_, Bytes{std::move(data)}, wait},

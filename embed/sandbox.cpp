@@ -11,8 +11,8 @@ namespace {
 
 using detail::begin_subscribed;
 using detail::call;
-using detail::in_turn;
 using detail::mapping;
+using detail::queued_call;
 
 auto as_sandbox(const detail::TargetPtr& source) {
   return mapping([link = source->link](SandboxRef ref) {
@@ -71,20 +71,20 @@ Capabilities Sandbox::capabilities() const {
 }
 
 Pending<StartResult> Sandbox::start_async(const CallOptions& options) const {
-  return call(target_, request::Start{}, in_turn(options));
+  return call(target_, request::Start{}, queued_call(options));
 }
 
 Pending<void> Sandbox::ensure_running_async(const CallOptions& options) const {
-  return call<void>(target_, request::Start{.fail_if_replaced = true}, in_turn(options),
+  return call<void>(target_, request::Start{.fail_if_replaced = true}, queued_call(options),
                     mapping([](const StartResult& /*started*/) {}));
 }
 
 Pending<void> Sandbox::pause_async() const {
-  return call(target_, request::Pause{}, in_turn());
+  return call(target_, request::Pause{}, queued_call());
 }
 
 Pending<void> Sandbox::stop_async() const {
-  return call(target_, request::Stop{}, in_turn());
+  return call(target_, request::Stop{}, queued_call());
 }
 
 Pending<void> Sandbox::destroy_async(DestroyOptions options) const {
@@ -115,11 +115,11 @@ Pending<MountChange> Sandbox::remove_mount_async(std::string guest_path) const {
 
 Pending<SnapshotResult> Sandbox::snapshot_async(std::string name,
                                                 const CallOptions& options) const {
-  return call(target_, request::Snapshot{std::move(name)}, in_turn(options));
+  return call(target_, request::Snapshot{std::move(name)}, queued_call(options));
 }
 
 Pending<void> Sandbox::restore_async(std::string checkpoint, const CallOptions& options) const {
-  return call(target_, request::Restore{std::move(checkpoint)}, in_turn(options));
+  return call(target_, request::Restore{std::move(checkpoint)}, queued_call(options));
 }
 
 Pending<Sandbox> Sandbox::clone_async(std::string session) const {
@@ -127,7 +127,7 @@ Pending<Sandbox> Sandbox::clone_async(std::string session) const {
 }
 
 Pending<Sandbox> Sandbox::fork_async(std::string session, const CallOptions& options) const {
-  return call<Sandbox>(target_, request::Fork{std::move(session)}, in_turn(options),
+  return call<Sandbox>(target_, request::Fork{std::move(session)}, queued_call(options),
                        as_sandbox(target_));
 }
 
@@ -136,11 +136,11 @@ Pending<Stream> Sandbox::connect_async(std::uint16_t port, const CallOptions& op
 }
 
 Pending<std::string> Sandbox::port_url_async(std::uint16_t port, const CallOptions& options) const {
-  return call(target_, request::GetPortUrl{port}, in_turn(options));
+  return call(target_, request::GetPortUrl{port}, queued_call(options));
 }
 
 Pending<void> Sandbox::narrow_network_async(std::optional<HostRules> allow) const {
-  return call(target_, request::NarrowNetwork{std::move(allow)}, in_turn());
+  return call(target_, request::NarrowNetwork{std::move(allow)}, queued_call());
 }
 
 Pending<Status> Sandbox::status_async() const {
@@ -178,7 +178,7 @@ Result<ExecResult> Sandbox::exec(Command command, const ExecOptions& options) co
 
 Pending<ExecResult> Sandbox::exec_async(Command command, ExecOptions options) const {
   if (!has_callbacks(options)) {
-    return call(target_, request::Exec{std::move(command)}, in_turn(call_options(options)));
+    return call(target_, request::Exec{std::move(command)}, queued_call(call_options(options)));
   }
   auto begun = begin_subscribed(target_, streamed_exec(std::move(command)), call_options(options));
   auto needs = needs_of(begun);
@@ -203,7 +203,7 @@ Pending<Subscription> Sandbox::stream_async(Command command, const CallOptions& 
 Pending<Process> Sandbox::spawn_async(Command command, ExecOptions options) const {
   request::Spawn request{.command = std::move(command)};
   if (!has_callbacks(options) && !options.stop.stop_possible()) {
-    return call<Process>(target_, std::move(request), in_turn(call_options(options)),
+    return call<Process>(target_, std::move(request), queued_call(call_options(options)),
                          detail::mapping([target = target_](Spawned spawned) {
                            return Process{target, spawned.pid};
                          }));
@@ -249,15 +249,15 @@ Computer Sandbox::computer(CallOptions options) const {
 }
 
 Pending<ScreenSize> Computer::screen_size_async() const {
-  return call(target_, request::GetScreenSize{}, in_turn(options_));
+  return call(target_, request::GetScreenSize{}, queued_call(options_));
 }
 
 Pending<Screenshot> Computer::screenshot_async() const {
-  return call(target_, request::TakeScreenshot{}, in_turn(options_));
+  return call(target_, request::TakeScreenshot{}, queued_call(options_));
 }
 
 Pending<void> Computer::send_async(Input input) const {
-  return call(target_, request::SendInput{std::move(input)}, in_turn(options_));
+  return call(target_, request::SendInput{std::move(input)}, queued_call(options_));
 }
 
 }  // namespace hutch

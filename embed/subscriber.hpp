@@ -10,7 +10,7 @@
 
 namespace hutch::detail {
 
-/// The caller's end of a subscription, which ends with it.
+/// The caller's end of a subscription. Destroying it unsubscribes.
 class Subscriber {
  public:
   Subscriber(TargetPtr target, Pid pid, Subscribed subscribed, std::shared_ptr<Canceller> canceller)

@@ -108,7 +108,7 @@ Pending<Subscription> begin_subscribed(const TargetPtr& target, request::Spawn r
   request.subscribe = true;
   request.terms.ticket = new_ticket();
   return call<Subscription>(
-      target, std::move(request), in_turn(options),
+      target, std::move(request), queued_call(options),
       [target](const Result<Spawned>& answer, const std::shared_ptr<Canceller>& canceller) {
         return answer.map([&](const Spawned& spawned) {
           return Subscription{std::make_shared<Subscriber>(

@@ -53,7 +53,7 @@ Hook command_hook(const std::string& text, Moment moment) {
     return {};
   }
   return [text, moment](const HookContext& context) -> Result<void> {
-    // The step's deadline is its time limit.
+    // The command needs no timeout, because the hook's deadline stops it.
     const auto run = context.sandbox.exec(
         {.shell = text, .timeout = Duration::zero(), .retain = max_hook_output},
         {.stop = context.stop, .wake = moment == Moment::start});

@@ -99,7 +99,8 @@ Result<Profile> narrow(Profile profile, const SessionContext& session) {
   if (profile.provider == "monty" && !profile.limits.memory) {
     profile.limits.memory = MontyOptions{}.memory;
   }
-  // A limit raises the cap that protects the host where there is none.
+  // A profile with no limit on pids still has `process_cap`, which protects the host. A session's
+  // limit would replace that cap, so it must not be higher.
   const bool capped = profile.provider == "local" || profile.provider == "docker";
   if (capped && !profile.limits.pids && session.limits.pids) {
     profile.limits.pids = process_cap;

@@ -73,7 +73,7 @@ void take_limits(const Profile& model, Profile& profile) {
     profile.limits = {.disk = model.limits.disk};
   } else if (profile.provider == "monty") {
     const bool is_tighter = model.limits.memory && *model.limits.memory < MontyOptions{}.memory;
-    // A run uses one core.
+    // Monty runs on one core, so only a limit below one CPU restricts it.
     profile.limits = {.memory = is_tighter ? model.limits.memory : std::nullopt,
                       .cpus = model.limits.cpus < 1.0 ? model.limits.cpus : std::nullopt};
   }
@@ -185,7 +185,8 @@ Result<void> Profiles::apply(const std::vector<Setting>& settings) {
   if (chosen != nullptr) {
     HUTCH_TRY(choose_default(*chosen));
   }
-  // Or HUTCH_PROVIDER=host would leave `--profile local` unconfined.
+  // A provider is ignored if a later setting chose the profile. Otherwise HUTCH_PROVIDER=host would
+  // leave `--profile local` unconfined.
   if (const auto* provider = last_of(settings, "provider");
       provider != nullptr && (chosen == nullptr || chosen < provider)) {
     HUTCH_TRY(choose_provider(*provider));
@@ -272,7 +273,8 @@ const Profile* Profiles::find(std::string_view name) const {
   if (const auto found = configured_.find(key); found != configured_.end()) {
     return &found->second;
   }
-  // Or whoever may open a session could leave every sandbox behind by asking.
+  // These built-in profiles are withheld, because anyone who may open a session could otherwise
+  // escape the sandbox or its limits by naming one.
   const bool withheld = (key == "host" || withheld_.contains(key)) && key != default_;
   const auto found = built_in_.find(key);
   return found == built_in_.end() || withheld ? nullptr : &found->second;

@@ -20,7 +20,8 @@ std::string letters_of(std::string_view word) {
   return letters;
 }
 
-// Insertions and deletions, so that a swap of neighbours costs no more than one wrong letter.
+// The distance counts only insertions and deletions, so that a swap of neighbouring letters costs
+// no more than one wrong letter.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -58,7 +59,7 @@ bool same_word(std::string_view left, std::string_view right) {
 
 std::string nearest(std::string_view word, const std::vector<std::string>& names) {
   const auto letters = letters_of(word.substr(0, max_word_bytes));
-  // Relative to the lengths, or a short name would be near to everything.
+  // The distance is taken relative to the lengths, or a short name would be near to everything.
   const auto distance = [&](const std::string& name) {
     const auto other = letters_of(name);
     return static_cast<double>(edit_distance(letters, other)) /

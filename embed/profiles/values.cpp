@@ -24,7 +24,7 @@ Failure refuse_kind(const Value& value, std::string_view wanted) {
   return refuse(value, "'{}' must be {}, not {}", value.key, wanted, describe(value.kind));
 }
 
-// Puts the value's place and key before another part of Hutch's complaint about it.
+// Puts the value's place and key in front of an error that another part of Hutch gave for it.
 template <class T>
 Result<T> placed(const Value& value, Result<T> result) {
   if (!result) {

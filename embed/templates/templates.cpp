@@ -58,9 +58,9 @@ Result<fs::path> find_changes(const fs::path& state_directory) {
   return checkpoint->directory / private_layer_name;
 }
 
-/// What a runtime would lend, if templates belonged to one.
+/// The threads for the `_async` calls. Templates belong to no runtime, so they cannot use one's.
 struct Background {
-  /// It is never opened, and only runs the callbacks of `Pending::then`.
+  /// This link is never opened. It only runs the callbacks of `Pending::then`.
   std::shared_ptr<detail::RuntimeLink> link = std::make_shared<detail::RuntimeLink>();
   WorkerPool pool{"hutch-template"};
 

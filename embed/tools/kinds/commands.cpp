@@ -23,7 +23,7 @@ std::string readable(std::string_view bytes, std::uint64_t dropped, bool running
   return plain_text(running ? without_partial_end(bytes) : bytes);
 }
 
-/// A stream gets half of the budget, and what the other leaves of its own half.
+/// Each of the two streams gets half of the budget, and whatever the other does not use.
 Budget share_of(Budget whole, std::string_view other) {
   const auto taken = tail_of(other, {whole.lines, whole.bytes / 2}).size();
   return {whole.lines, whole.bytes - taken};
@@ -305,7 +305,8 @@ ToolResult report_kill(const ProcessOutput& output, bool killed) {
                     std::move(facts));
 }
 
-// The first read stands in if the process is forgotten as it ends; the second has its last words.
+// The output is read twice. The second read has what the process printed last, and the first is
+// used if the process is forgotten as soon as it ends.
 Answer kill_process(Call call) {
   const auto process = call.box.process(call.arguments.number<Pid>("pid"));
   auto first_read = process.read_async();
