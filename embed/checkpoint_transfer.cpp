@@ -7,8 +7,7 @@
 namespace hutch {
 namespace {
 
-/// Calls `work` with a progress watch that is stopped by the caller's token or when the runtime
-/// ends.
+/// Calls `work` with a watch that is stopped by the caller's token or when the runtime ends.
 template <class Work>
 auto watched(std::string activity, const TransferOptions& options, const std::stop_token& ending,
              Work work) {

@@ -29,7 +29,7 @@ Later<bool> Strand::leave_answering_thread() {
   return later;
 }
 
-void Strand::submit(Step step) {
+void Strand::submit(Resumption step) {
   std::unique_lock lock{mutex_};
   if (std::exchange(busy_, true)) {
     queued_.push_back(std::move(step));
@@ -39,7 +39,7 @@ void Strand::submit(Step step) {
   dispatch(std::move(step));
 }
 
-void Strand::dispatch(Step step) {
+void Strand::dispatch(Resumption step) {
   if (step.where == Resume::on_answering_thread) {
     run(step);
   } else {
@@ -47,7 +47,7 @@ void Strand::dispatch(Step step) {
   }
 }
 
-void Strand::run(const Step& step) {
+void Strand::run(const Resumption& step) {
   // Strands can nest, because the step that answers one call may begin another.
   auto* const outer = std::exchange(current_strand, this);
   resumed_ = step.where;

@@ -51,14 +51,14 @@ class Strand : public std::enable_shared_from_this<Strand> {
   Later<bool> leave_answering_thread();
 
  private:
-  struct Step {
+  struct Resumption {
     std::function<void()> job{};
     Resume where = Resume::on_callback_thread;
   };
 
-  void submit(Step step);
-  void dispatch(Step step);
-  void run(const Step& step);
+  void submit(Resumption step);
+  void dispatch(Resumption step);
+  void run(const Resumption& step);
 
   std::shared_ptr<detail::RuntimeLink> link_;
   Task<> task_;
@@ -66,7 +66,7 @@ class Strand : public std::enable_shared_from_this<Strand> {
   /// Guards the two members below, and is never held during a step.
   std::mutex mutex_;
   bool busy_ = true;
-  std::list<Step> queued_;
+  std::list<Resumption> queued_;
 };
 
 /// Lets a tool wait for any call of the library.

@@ -197,9 +197,7 @@ Later<Result<T>> on_answering_thread(Pending<T> pending) {
 
 /// Follows the command through a subscription, which unlike a wait by pid cannot miss the end of a
 /// command that is soon forgotten. It may return on a scheduler thread.
-Task<Result<Run>> run_command(const Call* tool_call, Command command,
-                              std::optional<Duration> max_wait) {
-  const Call& call = *tool_call;
+Task<Result<Run>> run_command(const Call& call, Command command, std::optional<Duration> max_wait) {
   const bool named = !call.options.id.empty();
   if (named) {
     HUTCH_AWAIT(on_answering_thread(
@@ -258,7 +256,7 @@ Answer execute_command(Call call) {
     command.timeout = Duration::zero();
     max_wait = usual_wait;
   }
-  auto running = run_command(&call, std::move(command), max_wait);
+  auto running = run_command(call, std::move(command), max_wait);
   auto ran = co_await running;
   auto leaving = Strand::current().leave_answering_thread();
   co_await leaving;
