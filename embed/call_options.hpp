@@ -7,7 +7,7 @@
 namespace hutch {
 
 struct CallOptions {
-  /// Calls the request off, with the error `cancelled`.
+  /// Cancels the request, which then fails with `cancelled`.
   std::stop_token stop{};
   /// If false, a sandbox that is not running answers `not_ready` instead of starting or resuming.
   bool wake = true;
@@ -18,8 +18,8 @@ struct CallOptions {
 using OutputCallback = std::function<void(std::string_view)>;
 
 struct ExecOptions {
-  /// They run one at a time: on the calling thread for a blocking `exec` or `follow`, and
-  /// otherwise on the runtime's callback threads.
+  /// The output callbacks run one at a time: on the calling thread for a blocking `exec` or
+  /// `follow`, and otherwise on the runtime's callback threads.
   OutputCallback on_stdout{};
   OutputCallback on_stderr{};
   /// Kills the command, which then ends as `killed`. One that has not begun gets `cancelled`.

@@ -19,14 +19,15 @@ namespace detail {
 
 class RuntimeLink;
 
-/// What must be free to run for a call to finish. A thread that holds it up may not wait.
+/// What a call needs in order to finish. A thread that is holding up one of these may not block on
+/// the call, because that would deadlock.
 struct Needs {
   /// The uid of the sandbox whose queue the call goes through, if any.
   std::string queue_of{};
   bool callback_thread = false;
   /// Whether it waits for a process that an output callback may be slowing down.
   bool output_read = false;
-  /// Calls the request off, if a thread that may not wait tries to.
+  /// Cancels the request. It is called when a thread that may not block on the call tries to.
   std::function<void()> withdraw{};
 };
 
@@ -42,7 +43,8 @@ class Completion {
   /// Fails if the result has been claimed before.
   Result<void> claim();
 
-  /// Fails too if waiting on this thread would deadlock.
+  /// As `claim`, and then blocks until the result is set. Also fails if blocking this thread would
+  /// deadlock.
   Result<void> claim_and_wait();
 
   /// Runs `task` on the thread that completes the call, or here if that has happened.

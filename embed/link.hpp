@@ -20,7 +20,8 @@ class actor_system;
 
 namespace hutch::detail {
 
-/// What handles share with their runtime. They may outlive it, and then find this closed.
+/// What handles share with their runtime. A handle may outlive the runtime, and then finds the link
+/// closed.
 class RuntimeLink : public std::enable_shared_from_this<RuntimeLink> {
  public:
   struct Parts {
@@ -63,7 +64,8 @@ class RuntimeLink : public std::enable_shared_from_this<RuntimeLink> {
   }
 
  private:
-  // It guards no actor's state, only that nothing is sent into a system that is gone.
+  // This lock guards no actor's state. It only keeps requests from being sent into an actor system
+  // that is gone.
   mutable std::shared_mutex mutex_;
   std::optional<Parts> parts_;
   Error refusal_;

@@ -12,7 +12,7 @@ class Membership {
  public:
   virtual ~Membership() = default;
 
-  /// Comes before the actor system is made.
+  /// The runtime calls this before it makes the actor system.
   virtual void configure(caf::actor_system_config& config) = 0;
 
   /// Takes the place of `spawn_supervisor`.

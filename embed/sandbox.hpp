@@ -210,7 +210,7 @@ struct HookContext {
   /// For `on_start`: whether the environment is new.
   StartOutcome outcome = StartOutcome::connected;
   bool replaced = false;
-  /// Requested at the step's deadline and by a forced destroy.
+  /// This token is stopped at the hook's deadline, and by a forced destroy.
   std::stop_token stop{};
 };
 

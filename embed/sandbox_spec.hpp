@@ -26,7 +26,8 @@ struct SandboxSpec {
   Hook on_stop{};
   Hook on_destroy{};
   Expiry expiry{};
-  /// Is given the provider's prompt text and returns what to use. It runs on a pool thread.
+  /// This function is given the provider's prompt text and returns the text to use. It runs on a
+  /// pool thread.
   std::function<std::string(std::string)> instructions{};
   /// The profile's name, if the callback chose one, and its text for `Sandbox::raw_config`.
   std::string profile{};

@@ -12,7 +12,7 @@ namespace hutch {
 /// `mount_failed`.
 Result<void> start_with_all_mounts(const Sandbox& box, const std::stop_token& stop);
 
-/// The same for every start, lazy ones too: `provider`, but a mount that fails undoes the start.
+/// Wraps `provider` so that a mount that fails undoes the start. This covers lazy starts too.
 std::shared_ptr<Provider> needing_all_mounts(std::shared_ptr<Provider> provider);
 
 }  // namespace hutch

@@ -9,7 +9,7 @@
 
 namespace hutch::config {
 
-/// A value from a file, a flag or a variable, with where it stands.
+/// A value from a file, a flag or an environment variable, with the place where it was written.
 struct Value {
   enum class Kind : std::uint8_t { text, number, boolean, date, array, table };
 

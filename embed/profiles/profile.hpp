@@ -52,7 +52,7 @@ struct Profile {
   std::string on_stop{};
   std::string on_destroy{};
   Expiry expiry{};
-  /// Is added to the provider's prompt text.
+  /// Text that is added to the provider's prompt text.
   std::string instructions{};
   /// Whether a server lets anyone reach the sandbox's ports without a token.
   bool public_ports = false;

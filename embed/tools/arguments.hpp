@@ -21,7 +21,7 @@ enum class Type : std::uint8_t {
   integer,
   flag,
   seconds,
-  /// Is read as a flag or as a duration, whichever was given.
+  /// The value is read as a flag or as a duration, whichever was given.
   flag_or_seconds,
 };
 

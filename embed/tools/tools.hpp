@@ -53,13 +53,13 @@ struct ToolProgress {
 };
 
 struct ToolCallOptions {
-  /// Calls it off, and kills the command that it runs.
+  /// Cancels the call, and kills the command that it runs.
   std::stop_token stop{};
-  /// Is called on a callback thread while a slow call lasts, and never after it.
+  /// This is called on a callback thread while a slow call lasts, and never after it.
   std::function<void(const ToolProgress&)> on_progress{};
   /// A name for `Tools::cancel`, which no other call on the sandbox has.
   std::string id{};
-  /// Words the URL that `get_port_url` gives, in place of `Sandbox::port_url`.
+  /// Makes the URL that `get_port_url` gives, in place of `Sandbox::port_url`.
   std::function<std::string(const SandboxInfo&, std::uint16_t port)> port_url{};
 };
 
