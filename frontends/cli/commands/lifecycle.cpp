@@ -71,7 +71,7 @@ Result<int> destroy(const Remote& remote) {
   return show_status(remote, sandbox);
 }
 
-/// Limits or use, without what is unknown.
+/// Formats a sandbox's limits or usage, leaving out the figures that are unknown.
 std::string figures(const Json& all) {
   Json known = Json::object();
   for (auto figure = all.begin(); figure != all.end(); ++figure) {

@@ -1,4 +1,7 @@
+#include <semaphore.h>
 #include <strings.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -6,17 +9,21 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <optional>
+#include <thread>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/cli/commands/remote.hpp>
-#include <hutch/frontends/cli/commands/terminal.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/relay.hpp>
 #include <hutch/frontends/client/remote_process.hpp>
+#include <hutch/messages/command.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/posix/signal_block.hpp>
 #include <hutch/platform/text/base64.hpp>
 
 namespace hutch::cli {
@@ -25,7 +32,64 @@ namespace {
 /// How much of a command `ps` shows.
 constexpr std::size_t max_command_width = 80;
 
-/// With `retain`, it keeps the newest output for the result, as the library does.
+/// While it lives, the terminal on stdin passes every key on as it is typed, and `resized` is
+/// called, on a thread of its own, with each new size.
+class RawTerminal {
+ public:
+  explicit RawTerminal(std::function<void(TerminalSize)> resized);
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal();
+
+ private:
+  termios before_{};
+  std::jthread watcher_;
+};
+
+/// A semaphore is one of the few things that a signal handler may touch.
+sem_t size_changed;
+
+void handle_resize(void (*handler)(int)) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGWINCH, &action, nullptr);
+}
+
+/// The size of the terminal on stdin, if it is one.
+std::optional<TerminalSize> terminal_size() {
+  winsize size{};
+  if (::ioctl(STDIN_FILENO, TIOCGWINSZ, &size) != 0) {
+    return std::nullopt;
+  }
+  return size.ws_col > 0 && size.ws_row > 0 ? TerminalSize{size.ws_col, size.ws_row}
+                                            : TerminalSize{};
+}
+
+RawTerminal::RawTerminal(std::function<void(TerminalSize)> resized) {
+  ::tcgetattr(STDIN_FILENO, &before_);
+  auto raw = before_;
+  ::cfmakeraw(&raw);
+  ::tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+
+  // The semaphore starts at 1, for a change that came while the command was starting.
+  ::sem_init(&size_changed, 0, 1);
+  handle_resize([](int /*signal*/) { ::sem_post(&size_changed); });
+  const SignalBlock inherited;
+  watcher_ = std::jthread{[resized = std::move(resized)](const std::stop_token& stop) {
+    const std::stop_callback wake{stop, [] { ::sem_post(&size_changed); }};
+    while (::sem_wait(&size_changed), !stop.stop_requested()) {
+      resized(terminal_size().value_or(TerminalSize{}));
+    }
+  }};
+}
+
+RawTerminal::~RawTerminal() {
+  handle_resize(SIG_DFL);
+  ::tcsetattr(STDIN_FILENO, TCSADRAIN, &before_);
+}
+
+/// A command on a server. With `retain`, its result holds the newest output, as in the library.
 class ServedCommand : public RunningCommand {
  public:
   ServedCommand(client::RemoteProcess& process, std::size_t retain)
@@ -33,7 +97,7 @@ class ServedCommand : public RunningCommand {
 
   Result<OutputBatch> next() override {
     auto received = process_.next();
-    // Leaving any sooner would call off the kill.
+    // Leaving any sooner would cancel the kill.
     if (input_lost_ && (!received || received->result)) {
       return fail(Errc::node_unavailable,
                   "The connection broke while stdin was being sent, and some of it may be lost");
@@ -214,7 +278,7 @@ Result<int> logs(const Remote& remote) {
   return 0;
 }
 
-/// `--signal` as 15, TERM or SIGTERM.
+/// Reads `--signal`, given as 15, TERM or SIGTERM.
 Result<std::optional<std::uint64_t>> signal_of(const Arguments& arguments) {
   const auto text = arguments.text("--signal");
   const char* given = text.c_str() + (::strncasecmp(text.c_str(), "SIG", 3) == 0 ? 3 : 0);

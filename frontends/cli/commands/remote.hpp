@@ -27,10 +27,10 @@ struct Remote {
 /// Completes a subcommand with `--state-dir`, and has it find its server before `run`.
 Subcommand on_server(Subcommand subcommand, Result<int> (*run)(const Remote&));
 
-/// NAME.
+/// The positional argument NAME, which names a sandbox.
 Positional name_positional();
 
-/// A value of a reply as people read it, and safe to print.
+/// Formats a value of a reply for people to read, in a way that is safe to print.
 std::string plain(const Json& value);
 
 }  // namespace hutch::cli

@@ -19,7 +19,7 @@ struct SandboxPath {
   std::string path{};
 };
 
-/// `NAME:PATH`. A local path that holds a colon starts with `/` or `./`.
+/// Splits `NAME:PATH`. A local path that holds a colon starts with `/` or `./`.
 std::optional<SandboxPath> parse_sandbox_path(const std::string& text) {
   // A session's id may hold colons too, so the last one before the path's first slash counts.
   auto colon = text.rfind(':', text.find('/'));
@@ -157,7 +157,7 @@ Result<int> export_checkpoint(const Remote& remote) {
   return remote.show({{"bytes", totals.bytes}}, "Exported " + format_size(totals.bytes));
 }
 
-// It leaves no partial file, so a signal may simply end it, even while it waits for stdin.
+// This leaves no partial file, so a signal may simply end it, even while it waits for stdin.
 Result<int> import_checkpoint(const Remote& remote) {
   const auto file = remote.arguments.text("FILE");
   ProgressLine progress;
