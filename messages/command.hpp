@@ -11,6 +11,7 @@
 
 #include <hutch/messages/bytes.hpp>
 #include <hutch/messages/error.hpp>
+#include <hutch/messages/json_fields.hpp>
 #include <hutch/messages/time.hpp>
 
 namespace hutch {
@@ -24,6 +25,11 @@ using Pid = std::uint64_t;
 struct TerminalSize {
   std::uint16_t columns = 80;
   std::uint16_t rows = 24;
+
+  static constexpr void json_fields(auto field) {
+    field("columns", &TerminalSize::columns);
+    field("rows", &TerminalSize::rows);
+  }
 };
 
 /// The most that a command's arguments and variables may take together.
@@ -88,6 +94,19 @@ struct ExecResult {
 
   /// Whether it exited by itself with code 0.
   bool ok() const { return ending == Ending::exited && exit_code == 0; }
+
+  static constexpr void json_fields(auto field) {
+    field("exit_code", &ExecResult::exit_code);
+    field("ending", &ExecResult::ending);
+    field("duration_ms", &ExecResult::duration);
+    field("cpu_time_ms", &ExecResult::cpu_time);
+    field("peak_memory", &ExecResult::peak_memory);
+    field("stdout", &ExecResult::out, {.form = JsonForm::output});
+    field("stderr", &ExecResult::err, {.form = JsonForm::output});
+    field("stdout_dropped", &ExecResult::out_dropped,
+          {"Bytes that are no longer retained", JsonForm::output});
+    field("stderr_dropped", &ExecResult::err_dropped, {.form = JsonForm::output});
+  }
 };
 
 enum class OutputStream : std::uint8_t { out, err };
@@ -103,6 +122,12 @@ struct Cursor {
   std::uint64_t err = 0;
 
   bool operator==(const Cursor&) const = default;
+
+  static constexpr JsonSchema json_schema{"Cursor"};
+  static constexpr void json_fields(auto field) {
+    field("stdout", &Cursor::out, {"Bytes before this place"});
+    field("stderr", &Cursor::err);
+  }
 };
 
 /// The next stretch of a subscription.
@@ -126,6 +151,19 @@ struct ProcessInfo {
   /// Both are absent while it runs, and if its sandbox was lost.
   std::optional<Ending> ending{};
   std::optional<int> exit_code{};
+
+  static constexpr JsonSchema json_schema{"Process"};
+  static constexpr void json_fields(auto field) {
+    field("pid", &ProcessInfo::pid);
+    field("argv", &ProcessInfo::argv);
+    field("shell", &ProcessInfo::shell);
+    field("cwd", &ProcessInfo::cwd);
+    field("terminal", &ProcessInfo::terminal);
+    field("running", &ProcessInfo::running);
+    field("started_at", &ProcessInfo::started_at);
+    field("ending", &ProcessInfo::ending);
+    field("exit_code", &ProcessInfo::exit_code);
+  }
 };
 
 /// The retained output from a cursor on.
@@ -138,6 +176,17 @@ struct ProcessOutput {
   std::uint64_t err_dropped = 0;
   /// Where to go on reading.
   Cursor next{};
+
+  static constexpr JsonSchema json_schema{"Output"};
+  static constexpr void json_fields(auto field) {
+    field("process", &ProcessOutput::process);
+    field("stdout", &ProcessOutput::out, {.form = JsonForm::output});
+    field("stderr", &ProcessOutput::err, {.form = JsonForm::output});
+    field("stdout_dropped", &ProcessOutput::out_dropped,
+          {"Bytes that are no longer retained", JsonForm::output});
+    field("stderr_dropped", &ProcessOutput::err_dropped, {.form = JsonForm::output});
+    field("cursor", &ProcessOutput::next);
+  }
 };
 
 }  // namespace hutch

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/messages/json_fields.hpp>
 
 namespace hutch {
 
@@ -17,6 +18,11 @@ struct ScreenSize {
   std::uint16_t height = 800;
 
   bool operator==(const ScreenSize&) const = default;
+
+  static constexpr void json_fields(auto field) {
+    field("width", &ScreenSize::width);
+    field("height", &ScreenSize::height);
+  }
 };
 
 /// Refuses a screen that is smaller than 64x64, or has more pixels than 3840x2160.

@@ -7,6 +7,8 @@
 
 #include <tl/expected.hpp>
 
+#include <hutch/messages/json_fields.hpp>
+
 namespace hutch {
 
 /// Why a request failed. The codes are the same in C++, over HTTP and in `--json`.
@@ -45,6 +47,15 @@ struct Error {
   std::string feature{};
 
   bool operator==(const Error&) const = default;
+
+  static constexpr JsonSchema json_schema{"Error"};
+  static constexpr void json_fields(auto field) {
+    field("code", &Error::code);
+    field("message", &Error::message);
+    field("cause", &Error::cause,
+          {"The code of the failure behind this one", JsonForm::optional_text});
+    field("feature", &Error::feature, {"The missing capability", JsonForm::optional_text});
+  }
 };
 
 /// What every call returns: a value or an `Error`.

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <hutch/messages/json_fields.hpp>
 #include <hutch/messages/time.hpp>
 
 namespace hutch {
@@ -33,6 +34,19 @@ struct FileInfo {
   std::string group{};
   Time modified_at{};
   std::string symlink_target{};
+
+  static constexpr JsonSchema json_schema{"File"};
+  static constexpr void json_fields(auto field) {
+    const auto no_symlink = [](const FileInfo& file) { return file.type != FileType::symlink; };
+    field("path", &FileInfo::path);
+    field("type", &FileInfo::type);
+    field("size", &FileInfo::size);
+    field("mode", &FileInfo::mode, {"493 is octal 755"});
+    field("owner", &FileInfo::owner);
+    field("group", &FileInfo::group);
+    field("modified_at", &FileInfo::modified_at);
+    field("symlink_target", &FileInfo::symlink_target, {.null_if = no_symlink});
+  }
 };
 
 /// One file of a bulk write.
@@ -54,6 +68,11 @@ struct FileEvent {
   FileChange change = FileChange::written;
   /// Relative to the watched directory.
   std::string name{};
+
+  static constexpr void json_fields(auto field) {
+    field("change", &FileEvent::change);
+    field("name", &FileEvent::name);
+  }
 };
 
 }  // namespace hutch

@@ -24,20 +24,11 @@ std::string_view to_string(StartOutcome outcome) {
 
 std::vector<std::string_view> names_of(const Capabilities& capabilities) {
   std::vector<std::string_view> names;
-  const auto add = [&](bool present, std::string_view name) {
-    if (present) {
+  for_each_json_field<Capabilities>([&](std::string_view name, bool Capabilities::*member) {
+    if (capabilities.*member) {
       names.push_back(name);
     }
-  };
-  add(capabilities.commands, "commands");
-  add(capabilities.processes, "processes");
-  add(capabilities.terminals, "terminals");
-  add(capabilities.files, "files");
-  add(capabilities.mounts, "mounts");
-  add(capabilities.checkpoints, "checkpoints");
-  add(capabilities.pause, "pause");
-  add(capabilities.networking, "networking");
-  add(capabilities.computer, "computer");
+  });
   return names;
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <hutch/messages/json_fields.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/messages/time.hpp>
 #include <hutch/messages/workspace.hpp>
@@ -39,6 +40,12 @@ struct StartResult {
   bool replaced = false;
   /// A failed mount is reported here and does not fail the start.
   std::vector<MountState> mounts{};
+
+  static constexpr void json_fields(auto field) {
+    field("outcome", &StartResult::outcome);
+    field("replaced", &StartResult::replaced, {"Files were lost: it has older ones, or none"});
+    field("mounts", &StartResult::mounts);
+  }
 };
 
 /// What a provider can do. Asking for anything else gets `feature_not_supported`.
@@ -55,6 +62,18 @@ struct Capabilities {
   bool networking = false;
   /// A screen, a mouse and a keyboard.
   bool computer = false;
+
+  static constexpr void json_fields(auto field) {
+    field("commands", &Capabilities::commands);
+    field("processes", &Capabilities::processes);
+    field("terminals", &Capabilities::terminals);
+    field("files", &Capabilities::files);
+    field("mounts", &Capabilities::mounts);
+    field("checkpoints", &Capabilities::checkpoints);
+    field("pause", &Capabilities::pause);
+    field("networking", &Capabilities::networking);
+    field("computer", &Capabilities::computer);
+  }
 };
 
 /// The names of the capabilities that are present, in the order above.
@@ -87,6 +106,34 @@ struct SandboxInfo {
   /// In a cluster: the node that owns it, and a number that grows whenever it changes hands.
   std::string node{};
   std::uint64_t epoch = 0;
+
+  static constexpr JsonSchema json_schema{"Sandbox"};
+  static constexpr void json_fields(auto field) {
+    const auto no_cluster = [](const SandboxInfo& info) { return info.node.empty(); };
+    field("id", &SandboxInfo::id, {"What the provider finds the environment by"});
+    field("uid", &SandboxInfo::uid, {"Never reused"});
+    field("session", &SandboxInfo::session);
+    field("name", &SandboxInfo::name);
+    field("provider", &SandboxInfo::provider);
+    field("profile", &SandboxInfo::profile);
+    field("template", &SandboxInfo::template_name);
+    field("status", &SandboxInfo::status);
+    field("capabilities", &SandboxInfo::capabilities);
+    field("created_at", &SandboxInfo::created_at);
+    field("last_used_at", &SandboxInfo::last_used_at);
+    field("working_directory", &SandboxInfo::working_directory);
+    field("mounts", &SandboxInfo::mounts);
+    field("limits", &SandboxInfo::limits);
+    field("usage", &SandboxInfo::usage);
+    field("allow", &SandboxInfo::allow);
+    field("expiry", &SandboxInfo::expiry);
+    field("expires_at", &SandboxInfo::expires_at);
+    field("metadata", &SandboxInfo::metadata);
+    field("node", &SandboxInfo::node,
+          {.about = "In a cluster, its owner's id", .null_if = no_cluster});
+    field("epoch", &SandboxInfo::epoch,
+          {.about = "Grows when it changes hands", .null_if = no_cluster});
+  }
 };
 
 }  // namespace hutch

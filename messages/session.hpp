@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <hutch/messages/command.hpp>
+#include <hutch/messages/json_fields.hpp>
 #include <hutch/messages/time.hpp>
 #include <hutch/messages/workspace.hpp>
 
@@ -39,6 +40,14 @@ struct Expiry {
   /// Counted from when the session opens, or from `Sandbox::set_lifetime`.
   std::optional<Duration> lifetime{};
   ExpiryAction on_lifetime = ExpiryAction::destroy;
+
+  static constexpr JsonSchema json_schema{.name = "Expiry", .in_requests = true};
+  static constexpr void json_fields(auto field) {
+    field("idle_ms", &Expiry::idle);
+    field("on_idle", &Expiry::on_idle);
+    field("lifetime_ms", &Expiry::lifetime);
+    field("on_lifetime", &Expiry::on_lifetime);
+  }
 };
 
 /// What a new session asks for. It is stored with the session; an existing one ignores it.

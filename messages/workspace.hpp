@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/messages/json_fields.hpp>
 #include <hutch/messages/time.hpp>
 
 namespace hutch {
@@ -22,6 +23,12 @@ struct Mount {
   bool read_only = false;
 
   bool operator==(const Mount&) const = default;
+
+  static constexpr void json_fields(auto field) {
+    field("host", &Mount::host);
+    field("guest", &Mount::guest);
+    field("read_only", &Mount::read_only);
+  }
 };
 
 /// Refuses relative paths, NUL, `..` in the guest path and a mount over `/`.
@@ -40,12 +47,25 @@ struct MountState {
   Mount mount{};
   MountStatus status = MountStatus::pending;
   std::string error{};
+
+  static constexpr JsonSchema json_schema{"MountState"};
+  static constexpr void json_fields(auto field) {
+    const auto no_error = [](const MountState& state) { return state.error.empty(); };
+    field("mount", &MountState::mount, {.form = JsonForm::inlined});
+    field("status", &MountState::status);
+    field("error", &MountState::error, {.null_if = no_error});
+  }
 };
 
 /// The answer to adding or removing a mount.
 struct MountChange {
   /// Whether commands see the change only after a stop and a start.
   bool needs_restart = false;
+
+  static constexpr JsonSchema json_schema{"MountChange"};
+  static constexpr void json_fields(auto field) {
+    field("needs_restart", &MountChange::needs_restart);
+  }
 };
 
 /// What a sandbox may use. An absent limit is no limit.
@@ -60,6 +80,14 @@ struct Limits {
   std::optional<std::uint64_t> disk{};
 
   bool operator==(const Limits&) const = default;
+
+  static constexpr JsonSchema json_schema{.name = "Limits", .in_requests = true};
+  static constexpr void json_fields(auto field) {
+    field("memory", &Limits::memory, {"Bytes"});
+    field("pids", &Limits::pids);
+    field("cpus", &Limits::cpus);
+    field("disk", &Limits::disk, {"Bytes"});
+  }
 };
 
 /// What a sandbox uses now. A figure is absent where the provider cannot tell.
@@ -68,6 +96,13 @@ struct Usage {
   std::optional<std::uint32_t> pids{};
   std::optional<std::chrono::microseconds> cpu_time{};
   std::optional<std::uint64_t> disk{};
+
+  static constexpr void json_fields(auto field) {
+    field("memory", &Usage::memory);
+    field("pids", &Usage::pids);
+    field("cpu_time_ms", &Usage::cpu_time);
+    field("disk", &Usage::disk);
+  }
 };
 
 /// A named copy of a sandbox's writable tree.
@@ -86,12 +121,31 @@ struct CheckpointInfo {
   std::uint64_t epoch = 0;
   /// Whether it holds what a node had left of a sandbox that another node took over.
   bool superseded = false;
+
+  static constexpr JsonSchema json_schema{"Checkpoint"};
+  static constexpr void json_fields(auto field) {
+    field("name", &CheckpointInfo::name);
+    field("provider", &CheckpointInfo::provider);
+    field("template", &CheckpointInfo::template_name);
+    field("session", &CheckpointInfo::session);
+    field("uid", &CheckpointInfo::uid);
+    field("profile", &CheckpointInfo::profile);
+    field("created_at", &CheckpointInfo::created_at);
+    field("size", &CheckpointInfo::size);
+    field("epoch", &CheckpointInfo::epoch, {.form = JsonForm::hidden});
+    field("superseded", &CheckpointInfo::superseded,
+          {"Whether it holds what a node had left of a session that it lost"});
+  }
 };
 
 /// The answer to `snapshot`.
 struct SnapshotResult {
   /// Absent if the provider has no checkpoints, in which case nothing was done.
   std::optional<CheckpointInfo> checkpoint{};
+
+  static constexpr void json_fields(auto field) {
+    field("checkpoint", &SnapshotResult::checkpoint);
+  }
 };
 
 }  // namespace hutch

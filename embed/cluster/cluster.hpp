@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <hutch/embed/runtime.hpp>
+#include <hutch/messages/json_fields.hpp>
 
 namespace hutch {
 
@@ -50,16 +51,35 @@ struct NodeInfo {
   std::size_t capacity = 0;
   /// Whether it is dead and `Cluster::forget` has given it up.
   bool forgotten = false;
+
+  static constexpr JsonSchema json_schema{"Node"};
+  static constexpr void json_fields(auto field) {
+    const auto no_limit = [](const NodeInfo& node) { return node.capacity == 0; };
+    field("id", &NodeInfo::id);
+    field("address", &NodeInfo::address, {"Where the other nodes reach it"});
+    field("version", &NodeInfo::version);
+    field("alive", &NodeInfo::alive, {"False after the takeover time of silence"});
+    field("forgotten", &NodeInfo::forgotten, {"It is dead, and has been given up"});
+    field("draining", &NodeInfo::draining);
+    field("sessions", &NodeInfo::sessions);
+    field("capacity", &NodeInfo::capacity, {.null_if = no_limit});
+  }
 };
 
 struct ForgetResult {
   /// How many sessions the node still owned.
   std::size_t sessions = 0;
+
+  static constexpr void json_fields(auto field) {
+    field("sessions", &ForgetResult::sessions, {"How many the node still owned"});
+  }
 };
 
 struct DrainResult {
   /// How many sessions went to other nodes.
   std::size_t moved = 0;
+
+  static constexpr void json_fields(auto field) { field("moved", &DrainResult::moved); }
 };
 
 /// One runtime's membership of a cluster: `Runtime{{.sandbox = ..., .cluster = cluster}}` serves

@@ -1,10 +1,8 @@
-#include <condition_variable>
-#include <mutex>
-
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/client/client.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/platform/http_client/unsent.hpp>
 
 namespace hutch::client {
@@ -13,27 +11,12 @@ namespace {
 /// The most that a JSON reply, or one event, may take.
 constexpr std::size_t max_reply_bytes = std::size_t{1} << 30;
 
-/// Waits for the callback that `begin` is given.
-template <class T, class Begin>
-Result<T> await(Begin begin) {
-  std::mutex mutex;
-  std::condition_variable answered;
-  std::optional<Result<T>> result;
-  begin([&](Result<T> outcome) {
-    const std::scoped_lock lock{mutex};
-    result = std::move(outcome);
-    answered.notify_one();
-  });
-  std::unique_lock lock{mutex};
-  answered.wait(lock, [&] { return result.has_value(); });
-  return std::move(*result);
-}
-
 std::string text_of(const Json& object, const char* name) {
   const auto found = object.find(name);
   return found != object.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
+/// Unlike `read_fields`, this takes any JSON, since a refusal may come from a proxy.
 std::optional<Error> error_in(const Json& reply) {
   const auto error = reply.find("error");
   if (error == reply.end() || !error->contains("message")) {
@@ -84,7 +67,7 @@ Error Transfer::explain(const Error& error) const {
 }
 
 Result<void> Transfer::write(std::string data) {
-  auto written = await<void>([&](auto done) { call_->write(Bytes{std::move(data)}, done); });
+  auto written = block_on<void>([&](auto done) { call_->write(Bytes{std::move(data)}, done); });
   if (!written) {
     // The server's reason for not listening says more.
     HUTCH_TRY(await_reply());
@@ -115,7 +98,7 @@ Result<void> Transfer::await_reply() {
 
 Result<Bytes> Transfer::read() {
   HUTCH_TRY(await_reply());
-  return await<Bytes>([&](auto done) { call_->read(done); }).map_error([&](const Error& error) {
+  return block_on<Bytes>([&](auto done) { call_->read(done); }).map_error([&](const Error& error) {
     return explain(error);
   });
 }

@@ -16,7 +16,7 @@ namespace hutch::client {
 /// A request to the native API.
 struct Request {
   std::string method = "GET";
-  /// With its query, and escaped: see `sandbox_path`.
+  /// The path includes its query, and is already escaped: see `sandbox_path`.
   std::string path{};
   std::string body{};
   /// Takes the body from `Transfer::write` instead.

@@ -23,7 +23,7 @@ struct Copy {
   /// The sandbox, if files are copied.
   std::string name{};
   ProgressCallback on_progress{};
-  /// Is told of each socket, FIFO and device, which is left out.
+  /// This is called for each socket, FIFO and device, which the copy leaves out.
   std::function<void(std::string_view path)> on_skipped{};
   std::stop_token stop{};
   CopyTotals done{};

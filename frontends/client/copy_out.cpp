@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/client/copy.hpp>
+#include <hutch/frontends/json/read.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::client {
@@ -19,12 +20,7 @@ struct RemoteEntry {
 };
 
 FileInfo file_in(const Json& json) {
-  const auto& target = json.at("symlink_target");
-  return {.path = json.at("path").get<std::string>(),
-          .type = parse_file_type(json.at("type").get<std::string>()).value_or(FileType::other),
-          .size = json.at("size").get<std::uint64_t>(),
-          .mode = json.at("mode").get<std::uint32_t>(),
-          .symlink_target = target.is_string() ? target.get<std::string>() : ""};
+  return read_fields(json, FileInfo{.type = FileType::other});
 }
 
 Result<FileInfo> resolve(const Copy& copy, fs::path path) {
@@ -45,7 +41,7 @@ bool is_plain_name(const fs::path& name) {
          name.native().find('\0') == std::string::npos;
 }
 
-/// Each directory comes before what is in it.
+/// Lists all that is to be copied. Each directory comes before what is in it.
 Result<std::vector<RemoteEntry>> survey(Copy& copy, RemoteEntry top) {
   std::vector<RemoteEntry> entries{std::move(top)};
   for (std::size_t index = 0; index < entries.size(); ++index) {

@@ -16,7 +16,7 @@ std::filesystem::path url_file(const std::filesystem::path& state_directory) {
   return state_directory / "server-url";
 }
 
-/// A symlink, while the server's key is not the state directory's own.
+/// This symlink exists while the server's key is not the state directory's own.
 std::filesystem::path key_link(const std::filesystem::path& state_directory) {
   return state_directory / "server-key";
 }
@@ -26,7 +26,7 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-/// Empty unless a server is running there.
+/// The result is empty unless a server is running on that state directory.
 std::string announced_url(const std::filesystem::path& state_directory) {
   const Fd fd{::open(url_file(state_directory).c_str(), O_RDONLY | O_CLOEXEC)};
   if (!fd || ::flock(fd.get(), LOCK_SH | LOCK_NB) == 0) {

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/client/remote_process.hpp>
+#include <hutch/frontends/json/read.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/base64.hpp>
 
@@ -9,27 +10,6 @@ namespace {
 
 /// How long a kill or a resize may take, so that a server that hangs cannot hold up an exit.
 constexpr Duration control_timeout = std::chrono::seconds{10};
-
-Cursor cursor_in(const Json& event) {
-  const auto& cursor = event.at("cursor");
-  return {cursor.at("stdout").get<std::uint64_t>(), cursor.at("stderr").get<std::uint64_t>()};
-}
-
-ExecResult result_in(const Json& event) {
-  const auto time = [&](const char* name) {
-    return std::chrono::round<std::chrono::microseconds>(
-        std::chrono::duration<double, std::milli>{event.at(name).get<double>()});
-  };
-  return {.exit_code = event.at("exit_code").get<int>(),
-          .ending = parse_ending(event.at("ending").get<std::string>()).value_or(Ending::killed),
-          .duration = time("duration_ms"),
-          .cpu_time = time("cpu_time_ms"),
-          .peak_memory = event.at("peak_memory").get<std::uint64_t>()};
-}
-
-Json size_json(TerminalSize size) {
-  return {{"columns", size.columns}, {"rows", size.rows}};
-}
 
 }  // namespace
 
@@ -42,7 +22,7 @@ Result<std::string> command_body(const Command& command) {
     json["timeout_ms"] = command.timeout->count();
   }
   if (command.terminal) {
-    json["terminal"] = size_json(*command.terminal);
+    json["terminal"] = *command.terminal;
   }
   try {
     return json.dump();
@@ -65,7 +45,7 @@ Result<void> RemoteProcess::follow(Request request) {
     events_ = client_.begin(std::move(request));
   }
   HUTCH_LET(start, events_->read_event());
-  cursor_ = cursor_in(start);
+  cursor_ = read_fields<Cursor>(start.at("cursor"));
   // Other threads may be reading the pid, once there is one.
   if (const auto pid = start.at("pid").get<Pid>(); pid != pid_) {
     pid_ = pid;
@@ -108,7 +88,7 @@ Result<OutputBatch> RemoteProcess::next() {
   HUTCH_LET(event, next_event());
   OutputBatch batch;
   if (event.at("event") == "end") {
-    batch.result = result_in(event);
+    batch.result = read_fields(event, ExecResult{.ending = Ending::killed});
   } else if (event.at("event") == "output") {
     auto bytes = from_base64(event.at("data").get_ref<const std::string&>());
     if (!bytes) {
@@ -116,7 +96,7 @@ Result<OutputBatch> RemoteProcess::next() {
     }
     const auto stream = event.at("stream") == "stdout" ? OutputStream::out : OutputStream::err;
     batch.chunks.push_back({stream, Bytes{std::move(*bytes)}});
-    cursor_ = cursor_in(event);
+    cursor_ = read_fields<Cursor>(event.at("cursor"));
   }
   batch.next = cursor_;
   return batch;
@@ -135,7 +115,7 @@ Result<void> RemoteProcess::close_stdin(const std::stop_token& stop) const {
 Result<void> RemoteProcess::resize(TerminalSize size) const {
   HUTCH_TRY(client_.call({.method = "PUT",
                           .path = path("/terminal"),
-                          .body = json_text(size_json(size)),
+                          .body = json_text(Json(size)),
                           .timeout = control_timeout}));
   return {};
 }

@@ -18,17 +18,17 @@ class RemoteProcess {
  public:
   RemoteProcess(const Client& client, std::string name) : client_(client), name_(std::move(name)) {}
 
-  /// Begins a command, which keeps the pace of `next`.
+  /// Begins a command. Its output flows only as fast as `next` is called.
   Result<void> run(const Command& command, const std::stop_token& stop);
 
-  /// Follows one that has begun, from its oldest retained output.
+  /// Follows a command that has begun, from its oldest retained output.
   Result<void> attach(Pid pid);
 
   /// The next output, or the result, which holds no output. A connection that breaks is taken up
   /// again at its cursor, unless output has been lost meanwhile.
   Result<OutputBatch> next();
 
-  /// Where `next` has come to.
+  /// The place in the output that `next` has reached.
   Cursor cursor() const { return cursor_; }
 
   Result<void> write(std::string data, const std::stop_token& stop) const;

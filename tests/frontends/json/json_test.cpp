@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include <hutch/frontends/json/read.hpp>
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <support/checks.hpp>
@@ -16,7 +17,7 @@ TEST_CASE("a result has the promised fields") {
     "stderr_dropped": 0, "duration_ms": 1.5, "cpu_time_ms": 0, "peak_memory": 0})"));
 }
 
-TEST_CASE("the remains of a character that retention cut count as dropped") {
+TEST_CASE("what is left of a character that retention cut counts as dropped") {
   const Json json = ExecResult{.out = "\x90\x8D前", .err = "\x8Dz", .out_dropped = 10};
   CHECK(json["stdout"] == "前");
   CHECK(json["stdout_dropped"] == 12);
@@ -49,6 +50,27 @@ TEST_CASE("the answer to a start is the sandbox's information with the outcome")
   CHECK(json["mounts"] ==
         Json::parse(
             R"([{"host":"/a","guest":"/b","read_only":true,"status":"failed","error":"x"}])"));
+}
+
+TEST_CASE("a reply reads back as the value that was written") {
+  const Json link = FileInfo{.path = "/l",
+                             .type = FileType::symlink,
+                             .mode = 0777,
+                             .owner = "user",
+                             .modified_at = Time{5s},
+                             .symlink_target = "t"};
+  CHECK(Json(read_fields<FileInfo>(link)) == link);
+  const Json result = ExecResult{.exit_code = 137, .ending = Ending::killed, .duration = 1500us};
+  CHECK(Json(read_fields<ExecResult>(result)) == result);
+}
+
+TEST_CASE("a reader passes over names that a later server added, but not over a missing field") {
+  Json file = FileInfo{};
+  file["type"] = "door";
+  file["colour"] = "red";
+  CHECK(read_fields(file, FileInfo{.type = FileType::other}).type == FileType::other);
+  file.erase("size");
+  CHECK_THROWS_AS(read_fields<FileInfo>(file), Json::exception);
 }
 
 TEST_CASE("times are written in UTC and read with any offset") {
