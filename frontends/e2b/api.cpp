@@ -47,9 +47,9 @@ bool is_gone(Status status) {
   return status == Status::destroying || status == Status::destroyed;
 }
 
-Task<Result<Fields>> read_fields(Exchange& exchange) {
+Task<Result<JsonReader>> read_fields(Exchange& exchange) {
   HUTCH_AWAIT_LET(body, exchange.read_all());
-  auto parsed = http::parse_body<Fields>(Bytes{std::move(body)});
+  auto parsed = http::parse_body(Bytes{std::move(body)});
   co_return co_await std::move(parsed);
 }
 
@@ -85,7 +85,7 @@ Result<const Profile*> profile_named(const Api& api, std::string_view name) {
               name);
 }
 
-Result<std::optional<Duration>> read_timeout(const Fields& body, const Profile& profile) {
+Result<std::optional<Duration>> read_timeout(const JsonReader& body, const Profile& profile) {
   const auto seconds = body.integer("timeout", 0, std::numeric_limits<std::int32_t>::max());
   HUTCH_TRY(body.check());
   if (!seconds) {

@@ -10,7 +10,7 @@
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/e2b/wire/fields.hpp>
+#include <hutch/platform/json/json_reader.hpp>
 
 // What the handlers of E2B's API share. E2B's id for a sandbox is Hutch's uid.
 
@@ -37,7 +37,7 @@ bool is_gone(Status status);
 bool resumes_on_traffic(const SandboxInfo& info);
 
 /// Reads a request's JSON object.
-Task<Result<Fields>> read_fields(Exchange& exchange);
+Task<Result<JsonReader>> read_fields(Exchange& exchange);
 
 Failure no_such_sandbox(std::string_view uid);
 
@@ -55,7 +55,7 @@ Task<Result<Found>> find_named(Api api, const Exchange& exchange);
 Result<const Profile*> profile_named(const Api& api, std::string_view name);
 
 /// The seconds in a request's `timeout`, which may not exceed the profile's `lifetime`.
-Result<std::optional<Duration>> read_timeout(const Fields& body, const Profile& profile);
+Result<std::optional<Duration>> read_timeout(const JsonReader& body, const Profile& profile);
 
 /// The timeout of a request that names none.
 Duration default_timeout(const Profile& profile);

@@ -170,7 +170,7 @@ class RemoteCommand final : public RunningCommand,
     read();
   }
 
-  Result<void> take_event(const Fields& event) {
+  Result<void> take_event(const JsonReader& event) {
     if (event.has("start") && !pid_) {
       pid_ = event.object("start").integer("pid", 0, std::numeric_limits<RemotePid>::max());
       events_->started();

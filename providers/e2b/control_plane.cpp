@@ -130,7 +130,7 @@ Result<Reply> ControlPlane::call(const http_client::Request& request, Stop stop)
 }
 
 Result<SandboxAddress> ControlPlane::address_in(const Reply& reply) const {
-  const auto handle = Fields::parse(reply.body);
+  const auto handle = JsonReader::parse(reply.body);
   if (!handle || !is_host_text(handle->text("sandboxID"), "-_")) {
     return malformed("a sandbox");
   }
@@ -151,8 +151,8 @@ Result<std::optional<std::string>> ControlPlane::find(const Metadata& metadata, 
   std::string from;
   for (int page = 0; page < max_pages; ++page) {
     HUTCH_LET(reply, call(request("GET", query + from), stop));
-    const auto list = Fields::parse_array(reply.body);
-    for (const auto& sandbox : list ? list->objects("items") : std::vector<Fields>{}) {
+    const auto list = JsonReader::parse_array(reply.body);
+    for (const auto& sandbox : list ? list->objects("items") : std::vector<JsonReader>{}) {
       // A server that ignored the filter must not hand over somebody else's sandbox.
       const auto has = sandbox.text_map("metadata");
       if (std::includes(has.begin(), has.end(), metadata.begin(), metadata.end()) &&

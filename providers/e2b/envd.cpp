@@ -67,11 +67,11 @@ Result<std::string> Envd::fetch(Request request, const std::stop_token& stop) {
   return std::move(reply.body);
 }
 
-Result<Fields> Envd::call(const std::string& method, const Result<std::string>& json,
-                          const std::stop_token& stop) {
+Result<JsonReader> Envd::call(const std::string& method, const Result<std::string>& json,
+                              const std::stop_token& stop) {
   HUTCH_TRY(json);
   HUTCH_LET(body, fetch(unary_request(method, *json), stop));
-  return Fields::parse(body).map_error([](const Error& error) {
+  return JsonReader::parse(body).map_error([](const Error& error) {
     return caused_by(Errc::internal, "The E2B server's answer is malformed", error);
   });
 }
@@ -191,7 +191,7 @@ Result<void> MessageStream::decode(const Result<Bytes>& data, Messages& messages
       ending_ = outcome_in(**frame);
       continue;
     }
-    auto message = frame.and_then([](const auto& whole) { return Fields::parse(whole->json); });
+    auto message = frame.and_then([](const auto& whole) { return JsonReader::parse(whole->json); });
     if (!message) {
       return Failure{
           caused_by(Errc::internal, "The E2B server's stream is malformed", message.error())};

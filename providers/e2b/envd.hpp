@@ -32,8 +32,8 @@ class Envd : public std::enable_shared_from_this<Envd> {
   Result<std::string> fetch(http_client::Request request, const std::stop_token& stop);
 
   /// Calls a unary method, and blocks.
-  Result<Fields> call(const std::string& method, const Result<std::string>& json,
-                      const std::stop_token& stop);
+  Result<JsonReader> call(const std::string& method, const Result<std::string>& json,
+                          const std::stop_token& stop);
 
   /// Calls a unary method. `done` runs on the reactor.
   void send(const std::string& method, std::string json, Done<void> done);
@@ -71,7 +71,7 @@ class Envd : public std::enable_shared_from_this<Envd> {
 /// A method's stream of answers. One `next` is under way at a time, and is done on the reactor.
 class MessageStream : public std::enable_shared_from_this<MessageStream> {
  public:
-  using Messages = std::vector<Fields>;
+  using Messages = std::vector<JsonReader>;
 
   MessageStream(std::shared_ptr<Envd> envd, std::shared_ptr<http_client::Call> call)
       : envd_(std::move(envd)), call_(std::move(call)) {}

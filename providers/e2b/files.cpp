@@ -116,14 +116,14 @@ class RemoteFiles final : public FileSystem {
   }
 
  private:
-  static Result<bool> succeeded_unless(Errc excuse, const Result<Fields>& answer) {
+  static Result<bool> succeeded_unless(Errc excuse, const Result<JsonReader>& answer) {
     if (!answer && answer.error().code != excuse) {
       return Failure{answer.error()};
     }
     return answer.has_value();
   }
 
-  Result<Fields> call(const std::string& method, const Result<std::string>& json, Stop stop) {
+  Result<JsonReader> call(const std::string& method, const Result<std::string>& json, Stop stop) {
     return envd_->call("/filesystem.Filesystem/" + method, json, stop);
   }
 

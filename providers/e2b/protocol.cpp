@@ -141,7 +141,7 @@ Result<std::string> watch_body(const std::string& path, bool recursive) {
 }
 
 Error error_in(const http_client::Reply& reply) {
-  const auto body = Fields::parse(reply.body);
+  const auto body = JsonReader::parse(reply.body);
   const auto said = body ? body->text("message") : reply.body.substr(0, max_quoted_bytes);
   const bool names_code = body && body->is_text("code");
   return {.code = names_code ? e2b::from_connect_code(body->text("code"))
@@ -151,7 +151,7 @@ Error error_in(const http_client::Reply& reply) {
 }
 
 Result<void> outcome_in(const e2b::Frame& last) {
-  const auto fields = Fields::parse(last.json);
+  const auto fields = JsonReader::parse(last.json);
   if (!fields) {
     return fail(Errc::internal, "The E2B server ended a stream with malformed JSON");
   }
@@ -162,7 +162,7 @@ Result<void> outcome_in(const e2b::Frame& last) {
   return fail(e2b::from_connect_code(error.text("code")), "{}", error.text("message"));
 }
 
-Exit exit_in(const Fields& end) {
+Exit exit_in(const JsonReader& end) {
   const auto code = static_cast<int>(end.integer("exitCode", -1, 255).value_or(0));
   if (end.flag("exited").value_or(false) && code >= 0) {
     return {.ending = Ending::exited, .exit_code = code};
@@ -174,7 +174,7 @@ Exit exit_in(const Fields& end) {
   return {.ending = Ending::signaled, .exit_code = 128 + number};
 }
 
-FileInfo file_in(const Fields& entry) {
+FileInfo file_in(const JsonReader& entry) {
   constexpr auto any = std::numeric_limits<std::int64_t>::max();
   const bool symlink = entry.flag("isSymlink").value_or(false) || entry.is_set("symlinkTarget");
   return {.path = entry.text("path"),

@@ -9,8 +9,8 @@
 #include <hutch/messages/files.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/json/json_reader.hpp>
 #include <hutch/providers/commands.hpp>
-#include <hutch/providers/e2b/wire/fields.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 
 // What the provider says to a server, and what it makes of the answers. JSON carries only UTF-8,
@@ -18,7 +18,6 @@
 
 namespace hutch::e2b_client {
 
-using e2b::Fields;
 using RemotePid = std::uint32_t;
 
 struct NewSandbox {
@@ -50,7 +49,7 @@ Error error_in(const http_client::Reply& reply);
 /// The error in a stream's last frame, if any.
 Result<void> outcome_in(const e2b::Frame& last);
 
-Exit exit_in(const Fields& end);
-FileInfo file_in(const Fields& entry);
+Exit exit_in(const JsonReader& end);
+FileInfo file_in(const JsonReader& entry);
 
 }  // namespace hutch::e2b_client

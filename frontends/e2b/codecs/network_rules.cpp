@@ -45,7 +45,7 @@ Result<void> add_within(const Profile& profile, const std::string& rule, HostRul
 
 }  // namespace
 
-Result<std::optional<HostRules>> narrowed_hosts(const Fields& network,
+Result<std::optional<HostRules>> narrowed_hosts(const JsonReader& network,
                                                 std::optional<bool> internet_access,
                                                 const Profile& profile) {
   for (const auto* name : {"rules", "egressProxy", "dnsServers", "maskRequestHost", "httpsPorts"}) {

@@ -23,7 +23,7 @@ std::string session_for(const http::Request& request, const Metadata& metadata) 
   return "e2b-" + (key.empty() ? make_uid() : digest(key));
 }
 
-Result<void> refuse_unsupported(const Fields& body, const Profile& profile) {
+Result<void> refuse_unsupported(const JsonReader& body, const Profile& profile) {
   for (const auto* name : {"mcp", "iam", "volumeMounts"}) {
     if (body.is_set(name)) {
       return fail(Errc::feature_not_supported, "Hutch does not support `{}`", name);
@@ -38,7 +38,7 @@ Result<void> refuse_unsupported(const Fields& body, const Profile& profile) {
   return {};
 }
 
-Result<Terms> read_terms(const Fields& body, const Profile& profile) {
+Result<Terms> read_terms(const JsonReader& body, const Profile& profile) {
   HUTCH_LET(timeout, read_timeout(body, profile));
   Terms terms{.timeout = timeout.value_or(default_timeout(profile)),
               .auto_resume = body.object("autoResume").flag("enabled").value_or(false)};
@@ -55,7 +55,7 @@ Duration lifetime_until_started(Duration timeout, const Profile& profile) {
   return std::max(timeout, default_timeout(profile));
 }
 
-Result<void> read_options(const Fields& body, const Profile& profile, const Terms& terms,
+Result<void> read_options(const JsonReader& body, const Profile& profile, const Terms& terms,
                           SessionOptions& options) {
   HUTCH_TRY(refuse_unsupported(body, profile));
   HUTCH_LET(allow,
@@ -85,7 +85,7 @@ Task<Result<SandboxInfo>> launch(Sandbox box, SandboxInfo info, Duration timeout
 
 Reply create(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(text, exchange.read_all());
-  HUTCH_AWAIT_LET(body, http::parse_body<Fields>(Bytes{text}));
+  HUTCH_AWAIT_LET(body, http::parse_body(Bytes{text}));
   const auto template_id = body.is_set("templateID") ? body.text("templateID") : "base";
   HUTCH_CO_TRY(body.check());
   HUTCH_AWAIT_LET(options, resolve_template(api, template_id));

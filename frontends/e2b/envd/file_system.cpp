@@ -7,7 +7,7 @@
 namespace hutch::e2b {
 namespace {
 
-Answer read_path(SandboxAccess access, Fields request, std::string_view field = "path") {
+Answer read_path(SandboxAccess access, JsonReader request, std::string_view field = "path") {
   HUTCH_CO_LET(path, request.checked(request.text(field)));
   co_return co_await resolve_as_user(access, path);
 }
@@ -22,12 +22,12 @@ Answer entry_at(SandboxAccess access, std::string path) {
   co_return entry_json(file);
 }
 
-Answer stat(SandboxAccess access, Fields request) {
+Answer stat(SandboxAccess access, JsonReader request) {
   HUTCH_AWAIT_LET(path, read_path(access, request));
   co_return co_await entry_at(access, path);
 }
 
-Answer make_directory(SandboxAccess access, Fields request) {
+Answer make_directory(SandboxAccess access, JsonReader request) {
   HUTCH_AWAIT_LET(path, read_path(access, request));
   auto call = access.files().make_directory_async(path);
   auto made = co_await std::move(call);
@@ -42,20 +42,20 @@ Answer make_directory(SandboxAccess access, Fields request) {
   co_return co_await entry_at(access, path);
 }
 
-Answer move_entry(SandboxAccess access, Fields request) {
+Answer move_entry(SandboxAccess access, JsonReader request) {
   HUTCH_AWAIT_LET(source, read_path(access, request, "source"));
   HUTCH_AWAIT_LET(destination, read_path(access, request, "destination"));
   HUTCH_AWAIT(access.files().move_async(source, destination));
   co_return co_await entry_at(access, destination);
 }
 
-Answer remove_entry(SandboxAccess access, Fields request) {
+Answer remove_entry(SandboxAccess access, JsonReader request) {
   HUTCH_AWAIT_LET(path, read_path(access, request));
   HUTCH_AWAIT(access.files().remove_async(path));
   co_return "{}";
 }
 
-Answer list_directory(SandboxAccess access, Fields request) {
+Answer list_directory(SandboxAccess access, JsonReader request) {
   const auto depth = request.integer("depth", 0, std::numeric_limits<std::uint32_t>::max());
   HUTCH_AWAIT_LET(path, read_path(access, request));
   HUTCH_AWAIT_LET(files, access.files().list_async(or_here(path), depth > 0 ? *depth : 1));
@@ -92,7 +92,7 @@ Answer relay_changes(Exchange& exchange, SandboxAccess access, std::string path,
   }
 }
 
-Reply watch_directory(Exchange& exchange, SandboxAccess access, Fields request) {
+Reply watch_directory(Exchange& exchange, SandboxAccess access, JsonReader request) {
   const WatchRequest watch{.recursive = request.flag("recursive").value_or(false),
                            .include_entries = request.flag("includeEntry").value_or(false)};
   HUTCH_CO_LET(path, request.checked(request.text("path")));

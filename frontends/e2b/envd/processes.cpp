@@ -15,7 +15,7 @@ Failure no_tags() {
   return fail(Errc::feature_not_supported, "Hutch does not support tags on processes; use the pid");
 }
 
-Result<Process> selected(const SandboxAccess& access, const Fields& request) {
+Result<Process> selected(const SandboxAccess& access, const JsonReader& request) {
   const auto selector = request.object("process");
   const auto pid = selector.integer("pid", 0, std::numeric_limits<std::uint32_t>::max());
   HUTCH_TRY(request.check());
@@ -26,7 +26,7 @@ Result<Process> selected(const SandboxAccess& access, const Fields& request) {
   return access.box.process(*pid);
 }
 
-TerminalSize read_size(const Fields& request) {
+TerminalSize read_size(const JsonReader& request) {
   const auto size = request.object("pty").object("size");
   const auto read = [&](std::string_view name, std::uint16_t usual) {
     const auto given = size.integer(name, 0, std::numeric_limits<std::uint16_t>::max());
@@ -36,7 +36,7 @@ TerminalSize read_size(const Fields& request) {
   return {.columns = read("cols", usual.columns), .rows = read("rows", usual.rows)};
 }
 
-Result<Command> read_command(const http::Request& http, const Fields& request) {
+Result<Command> read_command(const http::Request& http, const JsonReader& request) {
   const auto deadline = http.header("Connect-Timeout-Ms").value_or("0");
   HUTCH_LET(timeout, parse_count("Connect-Timeout-Ms", std::string{deadline}));
   const auto process = request.object("process");
@@ -85,7 +85,7 @@ Answer run(Exchange& exchange, SandboxAccess access, Command command) {
   co_return co_await relay_events(exchange, output, terminal);
 }
 
-Reply start(Exchange& exchange, SandboxAccess access, Fields request) {
+Reply start(Exchange& exchange, SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(command, read_command(exchange.request, request));
   begin_stream(exchange);
   auto remaining = co_await run(exchange, access, command);
@@ -100,25 +100,25 @@ Answer follow(Exchange& exchange, Process process) {
   co_return co_await relay_events(exchange, output, info.terminal);
 }
 
-Reply connect(Exchange& exchange, SandboxAccess access, Fields request) {
+Reply connect(Exchange& exchange, SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(process, selected(access, request));
   begin_stream(exchange);
   auto remaining = co_await follow(exchange, process);
   co_return co_await end_stream(exchange, remaining);
 }
 
-Answer list(SandboxAccess access, Fields /*request*/) {
+Answer list(SandboxAccess access, JsonReader /*request*/) {
   HUTCH_AWAIT_LET(processes, access.box.processes_async());
   std::erase_if(processes, [](const ProcessInfo& process) { return !process.running; });
   co_return processes_json(processes);
 }
 
-Result<std::string> read_input(const Fields& message) {
+Result<std::string> read_input(const JsonReader& message) {
   const auto input = message.object("input");
   return message.checked(input.bytes(input.has("pty") ? "pty" : "stdin"));
 }
 
-Answer send_input(SandboxAccess access, Fields request) {
+Answer send_input(SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(process, selected(access, request));
   HUTCH_CO_LET(data, read_input(request));
   HUTCH_AWAIT(process.write_async(std::move(data), access.options.stop));
@@ -151,13 +151,13 @@ Reply stream_input(Api api, Exchange& exchange) {
   co_return co_await end_stream(exchange, remaining);
 }
 
-Answer close_stdin(SandboxAccess access, Fields request) {
+Answer close_stdin(SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(process, selected(access, request));
   HUTCH_AWAIT(process.close_stdin_async());
   co_return empty_answer;
 }
 
-Result<int> read_signal(const Fields& request) {
+Result<int> read_signal(const JsonReader& request) {
   const auto name = request.is_text("signal")
                         ? request.text("signal")
                         : std::to_string(request.integer("signal", 0, 64).value_or(0));
@@ -170,7 +170,7 @@ Result<int> read_signal(const Fields& request) {
   return fail(Errc::invalid_argument, "`signal` must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
 }
 
-Answer send_signal(SandboxAccess access, Fields request) {
+Answer send_signal(SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(process, selected(access, request));
   HUTCH_CO_LET(number, read_signal(request));
   HUTCH_AWAIT_LET(reached, number == SIGKILL ? process.kill_async() : process.signal_async(number));
@@ -180,7 +180,7 @@ Answer send_signal(SandboxAccess access, Fields request) {
   co_return empty_answer;
 }
 
-Answer update(SandboxAccess access, Fields request) {
+Answer update(SandboxAccess access, JsonReader request) {
   const auto size = read_size(request);
   HUTCH_CO_LET(process, selected(access, request));
   if (request.has("pty")) {

@@ -61,14 +61,14 @@ http::Handler streaming(Api api, StreamMethod method) {
   return [api, method](Exchange& exchange) { return serve_stream(api, method, exchange); };
 }
 
-Task<Result<std::optional<Fields>>> RequestMessages::next() {
+Task<Result<std::optional<JsonReader>>> RequestMessages::next() {
   while (true) {
     HUTCH_CO_LET(frame, frames_.next());
     if (frame && frame->last) {
       co_return fail(Errc::invalid_argument, "A request cannot hold an end-of-stream frame");
     }
     if (frame) {
-      auto parsed = http::parse_body<Fields>(Bytes{std::move(frame->json)});
+      auto parsed = http::parse_body(Bytes{std::move(frame->json)});
       co_return co_await std::move(parsed);
     }
     HUTCH_AWAIT_LET(bytes, exchange_.read(patient_));

@@ -16,11 +16,11 @@ namespace hutch::e2b {
 using Answer = Task<Result<std::string>>;
 
 /// A method that answers one JSON object with another.
-using UnaryMethod = Answer (*)(SandboxAccess, Fields);
+using UnaryMethod = Answer (*)(SandboxAccess, JsonReader);
 http::Handler unary(Api api, UnaryMethod method);
 
 /// A method that answers one JSON object with a stream.
-using StreamMethod = Reply (*)(Exchange&, SandboxAccess, Fields);
+using StreamMethod = Reply (*)(Exchange&, SandboxAccess, JsonReader);
 http::Handler streaming(Api api, StreamMethod method);
 
 /// The messages in a request's body, as they arrive.
@@ -30,7 +30,7 @@ class RequestMessages {
   RequestMessages(Exchange& exchange, bool patient) : exchange_(exchange), patient_(patient) {}
 
   /// Nothing at the body's end.
-  Task<Result<std::optional<Fields>>> next();
+  Task<Result<std::optional<JsonReader>>> next();
 
  private:
   Exchange& exchange_;

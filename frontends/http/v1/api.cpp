@@ -12,9 +12,7 @@
 namespace hutch::http::v1 {
 namespace {
 
-constexpr std::string_view openapi_document =
-#include "openapi.inc"
-    ;
+std::vector<Operation> all_operations();
 
 Reply health(Call call) {
   const Cluster* cluster = call.options.cluster;
@@ -42,14 +40,32 @@ Reply metrics(Call call) {
 }
 
 Reply openapi(Call /*call*/) {
-  co_return json_response(200, std::string{openapi_document});
+  static const auto document = openapi_document(all_operations());
+  co_return json_response(200, document);
 }
 
 std::vector<Operation> all_operations() {
-  std::vector<Operation> all{{"GET", "/health", Audience::anyone, health},
-                             {"HEAD", "/health", Audience::anyone, health},
-                             {"GET", "/metrics", Audience::key, metrics},
-                             {"GET", "/v1/openapi.json", Audience::key, openapi}};
+  using enum Audience;
+  using namespace schema;
+  std::vector<Operation> all{
+      {.route = {"GET", "/health", anyone, health},
+       .id = "health",
+       .summary = "Whether the server serves; 503 from a node that is past its deadline, or whose "
+                  "etcd is full",
+       .reply = object("status", text())},
+      {.route = {"HEAD", "/health", anyone, health},
+       .id = "healthStatus",
+       .summary = "The status that GET gives, without a body",
+       .status = 200},
+      {.route = {"GET", "/metrics", key, metrics},
+       .id = "metrics",
+       .summary = "Prometheus metrics",
+       .raw_reply = "text/plain"},
+      {.route = {"GET", "/v1/openapi.json", key, openapi},
+       .id = "openapi",
+       .summary = "This document",
+       .reply = object()},
+  };
   for (const auto& group :
        {sandbox_operations(), mount_operations(), process_operations(), file_operations(),
         checkpoint_operations(), computer_operations(), cluster_operations()}) {
@@ -58,12 +74,14 @@ std::vector<Operation> all_operations() {
   return all;
 }
 
-/// A parameter that was ignored would let a request do other than its sender meant.
+/// Refuses unknown and repeated parameters. Ignoring one would let a request do other than its
+/// sender meant.
 Result<void> check_query(const Operation& operation, const Request& request) {
-  const auto& known = operation.query;
   std::vector<std::string> seen;
   for (auto& [name, value] : request.query()) {
-    if (std::find(known.begin(), known.end(), name) == known.end()) {
+    if (std::ranges::find(operation.query, name, &Parameter::name) == operation.query.end()) {
+      std::vector<std::string_view> known(operation.query.size());
+      std::ranges::transform(operation.query, known.begin(), &Parameter::name);
       return fail(Errc::invalid_argument, "There is no query parameter '{}'. This route takes: {}",
                   name, known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", ")));
     }
@@ -80,8 +98,9 @@ class Api {
   Api(const Context& context, const Telemetry& telemetry, ApiOptions options)
       : context_(context), telemetry_(telemetry), options_(std::move(options)) {
     for (const auto& operation : all_operations()) {
-      router_.add(std::string{operation.method}, std::string{operation.pattern},
-                  [this, operation](Exchange& exchange) { return admit(operation, exchange); });
+      router_.add(
+          std::string{operation.route.method}, std::string{operation.route.pattern},
+          [this, operation](Exchange& exchange) { return check_and_run(operation, exchange); });
     }
   }
 
@@ -96,24 +115,24 @@ class Api {
   }
 
  private:
-  Reply admit(const Operation& operation, Exchange& exchange) const {
+  Reply check_and_run(const Operation& operation, Exchange& exchange) const {
     const auto credential = credential_of(exchange.request);
     Call call{context_, telemetry_, options_, exchange, context_.access.is_key(credential)};
-    if (!call.has_key && operation.audience != Audience::anyone) {
+    if (!call.has_key && operation.route.audience != Audience::anyone) {
       if (!context_.access.is_sandbox_token(exchange.request.parameter("name"), credential)) {
         co_return unauthenticated(exchange);
       }
-      if (operation.audience == Audience::key) {
+      if (operation.route.audience == Audience::key) {
         co_return fail(Errc::permission_denied, "This needs the API key, not a sandbox's token");
       }
     }
     // Probes and scrapers add parameters of their own to `/health` and `/metrics`.
-    if (operation.pattern.starts_with("/v1/")) {
+    if (operation.route.pattern.starts_with("/v1/")) {
       HUTCH_CO_TRY(check_query(operation, exchange.request));
     }
     HUTCH_CO_LET(wake, call.flag("wake", true));
     call.wake = wake;
-    auto reply = operation.handler(call);
+    auto reply = operation.route.handler(call);
     co_return co_await reply;
   }
 
@@ -138,7 +157,7 @@ Site api_site(const Context& context, const Telemetry& telemetry, ApiOptions opt
 std::vector<std::pair<std::string, std::string>> api_routes() {
   std::vector<std::pair<std::string, std::string>> routes;
   for (const auto& operation : all_operations()) {
-    routes.emplace_back(operation.method, operation.pattern);
+    routes.emplace_back(operation.route.method, operation.route.pattern);
   }
   return routes;
 }

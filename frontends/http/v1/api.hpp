@@ -26,15 +26,15 @@ struct MountGrant {
 };
 
 struct ApiOptions {
-  /// Those that the runtime builds sandboxes from. They outlive the site.
+  /// The profiles that the runtime builds sandboxes from. They outlive the site.
   const Profiles& profiles;
   /// What clients may mount besides the mounts of a sandbox's profile.
   std::vector<MountGrant> mountable{};
-  /// Holds checkpoint archives on their way in or out. It is emptied first.
+  /// This directory holds checkpoint archives on their way in or out. It is emptied first.
   std::filesystem::path spool_directory{};
   /// How long a stream is quiet before it sends a `keepalive` event.
   Duration keep_alive = default_keep_alive;
-  /// The one that the runtime has joined, if any. It outlives the site.
+  /// The cluster that the runtime has joined, if any. It outlives the site.
   const Cluster* cluster = nullptr;
 };
 
@@ -42,7 +42,7 @@ struct ApiOptions {
 /// server's last site.
 Site api_site(const Context& context, const Telemetry& telemetry, ApiOptions options);
 
-/// The method and pattern of each of its routes.
+/// The method and pattern of each of the native API's routes.
 std::vector<std::pair<std::string, std::string>> api_routes();
 
 }  // namespace hutch::http::v1

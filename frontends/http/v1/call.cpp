@@ -41,9 +41,9 @@ Task<Result<Sandbox>> Call::open() const {
   return wake ? open(SessionOptions{}) : find();
 }
 
-Task<Result<Fields>> Call::body() const {
+Task<Result<JsonReader>> Call::body() const {
   HUTCH_AWAIT_LET(whole, exchange.read_all());
-  auto parsed = parse_body<Fields>(Bytes{std::move(whole)});
+  auto parsed = parse_body(Bytes{std::move(whole)}, JsonReader::parse_strict);
   co_return co_await std::move(parsed);
 }
 
@@ -96,6 +96,12 @@ Response ok(std::string_view name, Json json) {
   Json object;
   object[std::string{name}] = std::move(json);
   return ok(object);
+}
+
+Schema event_stream(std::vector<Schema> events) {
+  events.push_back(schema::event("keepalive"));
+  events.push_back(schema::event("error").required("error", schema::of<Error>()));
+  return schema::one_of(events);
 }
 
 std::string event_line(std::string_view name, Json fields) {

@@ -14,12 +14,13 @@ namespace {
 constexpr std::size_t piece_bytes = std::size_t{256} << 10;
 
 /// An archive on its way in or out. Clients name no host path: they send or get its bytes.
-class Spool {
+class TemporaryArchive {
  public:
-  explicit Spool(const std::filesystem::path& directory) : path_(directory / make_uid()) {}
-  Spool(const Spool&) = delete;
-  Spool& operator=(const Spool&) = delete;
-  ~Spool() {
+  explicit TemporaryArchive(const std::filesystem::path& directory)
+      : path_(directory / make_uid()) {}
+  TemporaryArchive(const TemporaryArchive&) = delete;
+  TemporaryArchive& operator=(const TemporaryArchive&) = delete;
+  ~TemporaryArchive() {
     std::error_code ignored;
     std::filesystem::remove(path_, ignored);
   }
@@ -34,8 +35,8 @@ class Spool {
     return {};
   }
 
-  /// `error` without the path, which is the server's own business.
-  Failure conceal(Error error) const {
+  /// Takes the archive's path out of `error`, since clients are not to learn the server's paths.
+  Failure without_path(Error error) const {
     const auto path = storage::quoted_path(path_.native());
     auto& message = error.message;
     for (auto at = message.find(path); at != std::string::npos; at = message.find(path)) {
@@ -78,14 +79,14 @@ Task<Result<std::string>> only_field(Call call, std::string_view name) {
   HUTCH_AWAIT_LET(fields, call.body());
   auto value = fields.text(name);
   HUTCH_CO_TRY(fields.check());
-  co_return value.value_or("");
+  co_return value;
 }
 
 Reply snapshot(Call call) {
   HUTCH_AWAIT_LET(name, only_field(call, "name"));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(saved, sandbox.snapshot_async(name, call.until_left()));
-  co_return ok("checkpoint", saved.checkpoint ? Json(*saved.checkpoint) : Json());
+  co_return ok(saved);
 }
 
 Reply restore(Call call) {
@@ -134,20 +135,20 @@ Reply remove_checkpoint(Call call) {
 }
 
 Reply export_archive(Call call) {
-  Spool spool{call.options.spool_directory};
-  HUTCH_CO_TRY(spool.prepare());
+  TemporaryArchive archive{call.options.spool_directory};
+  HUTCH_CO_TRY(archive.prepare());
   TransferOptions options;
   options.stop = call.exchange.left();
   const auto checkpoints = call.context.runtime.checkpoints();
-  auto exporting = checkpoints.export_to_async(name_of(call), spool.path(), options);
+  auto exporting = checkpoints.export_to_async(name_of(call), archive.path(), options);
   const auto exported = co_await std::move(exporting);
   if (!exported) {
-    co_return spool.conceal(exported.error());
+    co_return archive.without_path(exported.error());
   }
   call.exchange.begin(200, {{"Content-Type", "application/zstd"}},
-                      std::filesystem::file_size(spool.path()));
+                      std::filesystem::file_size(archive.path()));
   while (true) {
-    HUTCH_AWAIT_LET(piece, spool.next());
+    HUTCH_AWAIT_LET(piece, archive.next());
     if (piece.empty()) {
       co_return streamed();
     }
@@ -156,8 +157,8 @@ Reply export_archive(Call call) {
 }
 
 Reply import_archive(Call call) {
-  Spool spool{call.options.spool_directory};
-  HUTCH_CO_TRY(spool.prepare());
+  TemporaryArchive archive{call.options.spool_directory};
+  HUTCH_CO_TRY(archive.prepare());
   TransferOptions options;
   options.stop = call.exchange.left();
   std::uint64_t received = 0;
@@ -170,13 +171,13 @@ Reply import_archive(Call call) {
       co_return fail(Errc::resource_exhausted, "The archive is over the limit of {} bytes",
                      options.max_bytes);
     }
-    HUTCH_AWAIT(spool.append(std::move(piece)));
+    HUTCH_AWAIT(archive.append(std::move(piece)));
   }
   const auto checkpoints = call.context.runtime.checkpoints();
-  auto importing = checkpoints.import_from_async(spool.path(), name_of(call), options);
+  auto importing = checkpoints.import_from_async(archive.path(), name_of(call), options);
   const auto imported = co_await std::move(importing);
   if (!imported) {
-    co_return spool.conceal(imported.error());
+    co_return archive.without_path(imported.error());
   }
   co_return ok(*imported);
 }
@@ -185,16 +186,50 @@ Reply import_archive(Call call) {
 
 std::vector<Operation> checkpoint_operations() {
   using enum Audience;
+  using namespace schema;
   return {
-      {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot, {"wake"}},
-      {"POST", "/v1/sandboxes/{name}/restore", key, restore},
-      {"POST", "/v1/sandboxes/{name}/fork", key, fork, {"wake"}},
-      {"POST", "/v1/sandboxes/{name}/clone", key, clone},
-      {"GET", "/v1/checkpoints", key, list_checkpoints},
-      {"GET", "/v1/checkpoints/{checkpoint}", key, checkpoint_info},
-      {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove_checkpoint},
-      {"GET", "/v1/checkpoints/{checkpoint}/archive", key, export_archive},
-      {"PUT", "/v1/checkpoints/{checkpoint}/archive", key, import_archive},
+      {.route = {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot},
+       .id = "snapshot",
+       .summary = "Save the files as a checkpoint, which is null if the provider has none",
+       .query = {wake_parameter},
+       .body = closed_object().optional("name", text()),
+       .reply = of<SnapshotResult>()},
+      {.route = {"POST", "/v1/sandboxes/{name}/restore", key, restore},
+       .id = "restore",
+       .summary = "Stop, and take a checkpoint's files",
+       .body = closed_object().required("checkpoint", text()),
+       .reply = of<SandboxInfo>()},
+      {.route = {"POST", "/v1/sandboxes/{name}/fork", key, fork},
+       .id = "fork",
+       .summary = "A new session with a copy of the files",
+       .query = {wake_parameter},
+       .body = closed_object().optional("session", text()),
+       .reply = of<SandboxInfo>()},
+      {.route = {"POST", "/v1/sandboxes/{name}/clone", key, clone},
+       .id = "clone",
+       .summary = "A new session with the same configuration and no files",
+       .body = closed_object().optional("session", text()),
+       .reply = of<SandboxInfo>()},
+      {.route = {"GET", "/v1/checkpoints", key, list_checkpoints},
+       .id = "listCheckpoints",
+       .summary = "Every checkpoint, oldest first",
+       .reply = object("checkpoints", array_of(of<CheckpointInfo>()))},
+      {.route = {"GET", "/v1/checkpoints/{checkpoint}", key, checkpoint_info},
+       .id = "checkpointInfo",
+       .summary = "Describe a checkpoint",
+       .reply = of<CheckpointInfo>()},
+      {.route = {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove_checkpoint},
+       .id = "removeCheckpoint",
+       .summary = "Remove a checkpoint"},
+      {.route = {"GET", "/v1/checkpoints/{checkpoint}/archive", key, export_archive},
+       .id = "exportCheckpoint",
+       .summary = "Download it as tar.zst",
+       .raw_reply = "application/zstd"},
+      {.route = {"PUT", "/v1/checkpoints/{checkpoint}/archive", key, import_archive},
+       .id = "importCheckpoint",
+       .summary = "Make it from such an archive",
+       .raw_body = "application/zstd",
+       .reply = of<CheckpointInfo>()},
   };
 }
 

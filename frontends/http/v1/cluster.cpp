@@ -5,6 +5,17 @@
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::http::v1 {
+
+struct NodesReply {
+  std::string node{};
+  std::vector<NodeInfo> nodes{};
+
+  static constexpr void json_fields(auto field) {
+    field("node", &NodesReply::node, {"The one that answered"});
+    field("nodes", &NodesReply::nodes);
+  }
+};
+
 namespace {
 
 Result<Cluster> cluster_of(const Call& call) {
@@ -16,61 +27,60 @@ Result<Cluster> cluster_of(const Call& call) {
   return *call.options.cluster;
 }
 
-Json describe(const NodeInfo& node) {
-  return {{"id", node.id},
-          {"address", node.address},
-          {"version", node.version},
-          {"alive", node.alive},
-          {"draining", node.draining},
-          {"forgotten", node.forgotten},
-          {"sessions", node.sessions},
-          {"capacity", node.capacity == 0 ? Json() : Json(node.capacity)}};
-}
-
-Json describe(const Cluster& cluster, const std::vector<NodeInfo>& nodes) {
-  Json list = Json::array();
-  for (const NodeInfo& node : nodes) {
-    list.push_back(describe(node));
-  }
-  return {{"node", cluster.node()}, {"nodes", std::move(list)}};
-}
-
 Reply list_nodes(Call call) {
   HUTCH_CO_LET(cluster, cluster_of(call));
   HUTCH_AWAIT_LET(nodes, cluster.nodes_async());
-  co_return ok(describe(cluster, nodes));
+  const NodesReply reply{cluster.node(), std::move(nodes)};
+  co_return ok(reply);
 }
 
 Reply drain(Call call) {
   HUTCH_CO_LET(cluster, cluster_of(call));
   HUTCH_AWAIT_LET(fields, call.body());
-  const auto node = fields.text("node");
+  const auto node = fields.optional_text("node");
   if (node == "") {
     fields.reject("node", "a node's id or address");
   }
   HUTCH_CO_TRY(fields.check());
   HUTCH_AWAIT_LET(drained, cluster.drain_async(node.value_or("")));
-  co_return ok("moved", drained.moved);
+  co_return ok(drained);
 }
 
 Reply forget(Call call) {
   HUTCH_CO_LET(cluster, cluster_of(call));
   HUTCH_AWAIT_LET(fields, call.body());
-  const auto node = fields.text("node").value_or("");
+  const auto node = fields.text("node");
   if (node.empty()) {
     fields.reject("node", "a node's id or address");
   }
   HUTCH_CO_TRY(fields.check());
   HUTCH_AWAIT_LET(forgotten, cluster.forget_async(node));
-  co_return ok("sessions", forgotten.sessions);
+  co_return ok(forgotten);
 }
 
 }  // namespace
 
 std::vector<Operation> cluster_operations() {
-  return {{"GET", "/v1/cluster/nodes", Audience::key, list_nodes},
-          {"POST", "/v1/cluster/drain", Audience::key, drain},
-          {"POST", "/v1/cluster/forget", Audience::key, forget}};
+  using enum Audience;
+  using namespace schema;
+  return {
+      {.route = {"GET", "/v1/cluster/nodes", key, list_nodes},
+       .id = "listNodes",
+       .summary = "The cluster's nodes",
+       .reply = of<NodesReply>()},
+      {.route = {"POST", "/v1/cluster/drain", key, drain},
+       .id = "drainNode",
+       .summary = "Move a node's sessions, with their files, to the others",
+       .body = closed_object().optional(
+           "node", text().about("An id or an address; by default, the node that is asked")),
+       .reply = of<DrainResult>()},
+      {.route = {"POST", "/v1/cluster/forget", key, forget},
+       .id = "forgetNode",
+       .summary = "Give up a dead node, so that its sessions start elsewhere without its files",
+       .body = closed_object().required("node", text().about("An id or an address")),
+       .needs_body = true,
+       .reply = of<ForgetResult>()},
+  };
 }
 
 }  // namespace hutch::http::v1

@@ -37,7 +37,7 @@ Reply download(Call call) {
   co_return streamed();
 }
 
-/// In octal, as chmod takes it.
+/// Reads the query's `mode`, which is octal, as chmod takes it.
 Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
   const auto text = call.exchange.request.query("mode");
   if (!text) {
@@ -67,9 +67,9 @@ Reply upload(Call call) {
   co_return no_content();
 }
 
-Result<std::vector<FileWrite>> read_writes(Fields& fields) {
+Result<std::vector<FileWrite>> read_writes(const JsonReader& fields) {
   std::vector<FileWrite> writes;
-  for (auto& file : fields.objects("files")) {
+  for (const auto& file : fields.objects("files")) {
     writes.push_back({.path = file.required_text("path"),
                       .content = read_bytes(file, "content"),
                       .mode = file.integer("mode", 0, max_mode),
@@ -77,6 +77,21 @@ Result<std::vector<FileWrite>> read_writes(Fields& fields) {
   }
   HUTCH_TRY(fields.check());
   return writes;
+}
+
+Schema writes_schema() {
+  using namespace schema;
+  const auto file =
+      closed_object()
+          .required("path", text())
+          .optional("content", text())
+          .optional("content_base64", text())
+          .optional("mode", integer().about("493 is octal 755"))
+          .optional(
+              "preserve",
+              boolean().about(
+                  "Change only the content of a file that exists, and refuse a read-only one"));
+  return closed_object().optional("files", array_of(file));
 }
 
 Reply write_all(Call call) {
@@ -144,24 +159,67 @@ Reply watch(Call call) {
   }
 }
 
+constexpr Parameter path_parameter{"path", "string",
+                                   "A relative path starts at the working directory", true};
+constexpr Parameter offset_parameter{"offset", "integer", "The first byte to send"};
+constexpr Parameter mode_parameter{"mode", "string", "Permission bits in octal, such as 755", false,
+                                   R"({"pattern": "^0*[0-7]{1,4}$"})"};
+constexpr Parameter depth_parameter{"depth", "integer", "How many levels to list", false,
+                                    R"({"default": 1})"};
+constexpr Parameter to_parameter{"to", "string", "The new path", true};
+constexpr Parameter recursive_parameter{"recursive", "boolean", "Also watches subdirectories"};
+
 }  // namespace
 
 std::vector<Operation> file_operations() {
   using enum Audience;
+  using namespace schema;
   return {
-      {"GET", "/v1/sandboxes/{name}/files", token, download, {"path", "offset", "wake"}},
-      {"PUT", "/v1/sandboxes/{name}/files", token, upload, {"path", "mode", "wake"}},
-      {"POST", "/v1/sandboxes/{name}/files", token, write_all, {"wake"}},
-      {"DELETE", "/v1/sandboxes/{name}/files", token, remove_file, {"path", "wake"}},
-      {"GET", "/v1/sandboxes/{name}/files/info", token, file_info, {"path", "wake"}},
-      {"GET",
-       "/v1/sandboxes/{name}/files/directory",
-       token,
-       list_directory,
-       {"path", "depth", "wake"}},
-      {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory, {"path", "wake"}},
-      {"POST", "/v1/sandboxes/{name}/files/move", token, move, {"path", "to", "wake"}},
-      {"GET", "/v1/sandboxes/{name}/files/events", token, watch, {"path", "recursive", "wake"}},
+      {.route = {"GET", "/v1/sandboxes/{name}/files", token, download},
+       .id = "readFile",
+       .summary = "Download a file",
+       .query = {path_parameter, offset_parameter, wake_parameter},
+       .raw_reply = "application/octet-stream"},
+      {.route = {"PUT", "/v1/sandboxes/{name}/files", token, upload},
+       .id = "writeFile",
+       .summary = "Replace a file atomically, making its parents",
+       .query = {path_parameter, mode_parameter, wake_parameter},
+       .raw_body = "application/octet-stream"},
+      {.route = {"POST", "/v1/sandboxes/{name}/files", token, write_all},
+       .id = "writeFiles",
+       .summary = "Write many small files",
+       .query = {wake_parameter},
+       .body = writes_schema()},
+      {.route = {"DELETE", "/v1/sandboxes/{name}/files", token, remove_file},
+       .id = "removeFile",
+       .summary = "Remove a file or a whole directory",
+       .query = {path_parameter, wake_parameter},
+       .reply = object("removed", boolean())},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/info", token, file_info},
+       .id = "fileInfo",
+       .summary = "Describe a file, without following a symlink",
+       .query = {path_parameter, wake_parameter},
+       .reply = of<FileInfo>()},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/directory", token, list_directory},
+       .id = "listDirectory",
+       .summary = "List a directory",
+       .query = {path_parameter, depth_parameter, wake_parameter},
+       .reply = object("files", array_of(of<FileInfo>()))},
+      {.route = {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
+       .id = "makeDirectory",
+       .summary = "Make a directory and its parents",
+       .query = {path_parameter, wake_parameter},
+       .reply = object("created", boolean())},
+      {.route = {"POST", "/v1/sandboxes/{name}/files/move", token, move},
+       .id = "moveFile",
+       .summary = "Move a file or a directory",
+       .query = {path_parameter, to_parameter, wake_parameter}},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/events", token, watch},
+       .id = "watch",
+       .summary = "Changes under a directory",
+       .query = {path_parameter, recursive_parameter, wake_parameter},
+       .events = event_stream({event("start"), with_fields<FileEvent>(event("change"))})
+                     .named("FileEvent")},
   };
 }
 

@@ -58,13 +58,27 @@ Reply remove_mount(Call call) {
   co_return ok(change);
 }
 
+constexpr Parameter guest_parameter{"guest", "string", "The mount's path in the sandbox", true};
+
 }  // namespace
 
 std::vector<Operation> mount_operations() {
   using enum Audience;
+  using namespace schema;
   return {
-      {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
-      {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount, {"guest"}},
+      {.route = {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
+       .id = "addMount",
+       .summary = "Mount a host directory that the operator has granted",
+       .body = closed_object()
+                   .required("host", text())
+                   .required("guest", text())
+                   .optional("read_only", boolean()),
+       .reply = of<MountChange>()},
+      {.route = {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount},
+       .id = "removeMount",
+       .summary = "Remove a mount",
+       .query = {guest_parameter},
+       .reply = of<MountChange>()},
   };
 }
 

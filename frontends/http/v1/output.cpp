@@ -6,6 +6,20 @@
 #include <hutch/platform/text/base64.hpp>
 
 namespace hutch::http::v1 {
+
+/// The first event of a command's stream.
+struct StartEvent {
+  std::string uid{};
+  Pid pid = 0;
+  Cursor cursor{};
+
+  static constexpr void json_fields(auto field) {
+    field("uid", &StartEvent::uid);
+    field("pid", &StartEvent::pid);
+    field("cursor", &StartEvent::cursor);
+  }
+};
+
 namespace {
 
 /// The most bytes of output in one event.
@@ -61,13 +75,9 @@ class OutputEvents {
   Side err_;
 };
 
-std::string end_event(ExecResult result) {
-  result.out.clear();
-  result.err.clear();
-  Json json = result;
-  for (const char* name : {"stdout", "stderr", "stdout_dropped", "stderr_dropped"}) {
-    json.erase(name);
-  }
+std::string end_event(const ExecResult& result) {
+  Json json;
+  write_fields(json, result);
   return event_line("end", std::move(json));
 }
 
@@ -92,9 +102,9 @@ Result<Encoding> encoding_of(const Call& call) {
   return name == "text" ? Encoding::text : Encoding::base64;
 }
 
-std::string read_bytes(Fields& fields, const std::string& name) {
-  auto text = fields.text(name);
-  const auto encoded = fields.text(name + "_base64");
+std::string read_bytes(const JsonReader& fields, const std::string& name) {
+  auto text = fields.optional_text(name);
+  const auto encoded = fields.optional_text(name + "_base64");
   if (!encoded) {
     return std::move(text).value_or("");
   }
@@ -115,24 +125,38 @@ Json result_json(Pid pid, const ExecResult& result, Encoding encoding) {
   return json;
 }
 
+Schema result_schema() {
+  using namespace schema;
+  return with_fields<ExecResult>(object("pid", integer())).named("Result");
+}
+
 Json output_json(const ProcessOutput& output, Encoding encoding) {
   const bool running = output.process.running;
-  Json json;
+  Json json = output;
   auto next = output.next;
   next.out -= add_stream(json, "stdout", output.out, output.out_dropped, running, encoding);
   next.err -= add_stream(json, "stderr", output.err, output.err_dropped, running, encoding);
   json["cursor"] = next;
-  json["process"] = output.process;
   return json;
+}
+
+Schema output_events_schema() {
+  using namespace schema;
+  const auto output = event("output")
+                          .required("stream", choice({"stdout", "stderr"}))
+                          .required("data", text())
+                          .required("cursor", of<Cursor>());
+  return event_stream({with_fields<StartEvent>(event("start")), output,
+                       with_fields<ExecResult>(event("end"), /*with_output=*/false)})
+      .named("CommandEvent");
 }
 
 Reply stream_events(Call call, Sandbox sandbox, Subscription subscription, Cursor asked,
                     Encoding encoding) {
   OutputEvents events{asked, subscription.start(), encoding};
   call.begin_events();
-  Json start{
-      {"uid", sandbox.uid()}, {"pid", subscription.process().pid()}, {"cursor", events.cursor()}};
-  HUTCH_AWAIT(call.exchange.write(event_line("start", std::move(start))));
+  const StartEvent start{sandbox.uid(), subscription.process().pid(), events.cursor()};
+  HUTCH_AWAIT(call.exchange.write(event_line("start", start)));
   const auto left = call.exchange.left();
   while (true) {
     auto batch = co_await subscription.next_async(left);
@@ -147,7 +171,7 @@ Reply stream_events(Call call, Sandbox sandbox, Subscription subscription, Curso
       }
     }
     if (batch->result) {
-      HUTCH_AWAIT(call.exchange.write(events.remainder() + end_event(std::move(*batch->result))));
+      HUTCH_AWAIT(call.exchange.write(events.remainder() + end_event(*batch->result)));
       co_return streamed();
     }
   }

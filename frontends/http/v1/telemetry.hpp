@@ -21,7 +21,7 @@ class Telemetry {
   /// Thread-safe.
   void log(const LogRecord& record) const;
 
-  /// These are for the loop.
+  /// Only the server's loop may call these.
   void count_request(const RequestRecord& request);
   void count_connections(std::size_t open);
   /// Leaves out the counts of sandboxes if they could not be listed.

@@ -39,17 +39,18 @@ Errc from_grpc_code(std::int64_t code) {
   }
 }
 
-Result<Fields> interpret(const Result<http_client::Reply>& reply) {
+Result<JsonReader> interpret(const Result<http_client::Reply>& reply) {
   if (!reply) {
     // No other member's reply would be any smaller.
     const bool is_too_large = reply.error().message.starts_with("The reply is larger");
     return fail(is_too_large ? Errc::internal : Errc::node_unavailable, "{}",
                 reply.error().message);
   }
-  HUTCH_LET(document,
-            Fields::parse(reply->body).or_else([](const Error&) { return Fields::parse("{}"); }));
+  HUTCH_LET(document, JsonReader::parse(reply->body).or_else([](const Error&) {
+    return JsonReader::parse("{}");
+  }));
   // A streaming method wraps its answer, and its error too.
-  Fields answer = document.has("result") ? document.object("result") : document;
+  JsonReader answer = document.has("result") ? document.object("result") : document;
   if (reply->ok() && answer.has("header")) {
     return answer;
   }
@@ -74,7 +75,7 @@ Result<Fields> interpret(const Result<http_client::Reply>& reply) {
               reply->status);
 }
 
-bool unanswered(const Result<Fields>& result) {
+bool unanswered(const Result<JsonReader>& result) {
   return !result && result.error().code == Errc::node_unavailable;
 }
 
@@ -83,7 +84,7 @@ bool unanswered(const Result<Fields>& result) {
 Gateway::Gateway(Reactor& reactor, const DirectoryOptions& options)
     : reactor_(reactor), options_(options), client_(std::in_place, reactor) {}
 
-void Gateway::call(std::string method, std::string body, Done<Fields> done) {
+void Gateway::call(std::string method, std::string body, Done<JsonReader> done) {
   if (!client_) {
     done(closed());
   } else if (waiting_.size() >= max_waiting) {
@@ -99,13 +100,13 @@ void Gateway::call(std::string method, std::string body, Done<Fields> done) {
 
 void Gateway::transact(const Transaction& transaction, Done<Outcome> done) {
   call("kv/txn", to_json(transaction),
-       [done = std::move(done)](Result<Fields> reply) { done(reply.and_then(read_outcome)); });
+       [done = std::move(done)](Result<JsonReader> reply) { done(reply.and_then(read_outcome)); });
 }
 
 void Gateway::grant(std::chrono::seconds time_to_live, Done<std::int64_t> done) {
   call("lease/grant", fmt::format(R"({{"TTL":"{}"}})", time_to_live.count()),
-       [done = std::move(done)](Result<Fields> reply) {
-         done(reply.and_then([](const Fields& granted) -> Result<std::int64_t> {
+       [done = std::move(done)](Result<JsonReader> reply) {
+         done(reply.and_then([](const JsonReader& granted) -> Result<std::int64_t> {
            // To a `put`, lease 0 means for ever.
            const std::int64_t lease = read_number(granted, "ID");
            return lease != 0 ? Result<std::int64_t>{lease}
@@ -115,7 +116,7 @@ void Gateway::grant(std::chrono::seconds time_to_live, Done<std::int64_t> done) 
 }
 
 void Gateway::call_once(std::string_view method, std::string body, std::size_t skip,
-                        Duration timeout, Done<Fields> done) {
+                        Duration timeout, Done<JsonReader> done) {
   send((last_member_ + skip) % options_.endpoints.size(), method, std::move(body), timeout,
        std::move(done));
 }
@@ -125,13 +126,14 @@ std::shared_ptr<http_client::Call> Gateway::stream(std::string_view method, std:
 }
 
 void Gateway::poll_space() {
-  call_once("maintenance/status", "{}", 0, options_.patience, [this](const Result<Fields>& status) {
-    if (status) {
-      full_ = std::ranges::any_of(status->texts("errors"), [](const std::string& alarm) {
-        return alarm.find("NOSPACE") != std::string::npos;
-      });
-    }
-  });
+  call_once("maintenance/status", "{}", 0, options_.patience,
+            [this](const Result<JsonReader>& status) {
+              if (status) {
+                full_ = std::ranges::any_of(status->texts("errors"), [](const std::string& alarm) {
+                  return alarm.find("NOSPACE") != std::string::npos;
+                });
+              }
+            });
 }
 
 Result<void> Gateway::check_space() const {
@@ -163,7 +165,7 @@ http_client::Request Gateway::request(std::size_t member, std::string_view metho
 }
 
 void Gateway::send(std::size_t member, std::string_view method, std::string body, Duration timeout,
-                   Done<Fields> done) {
+                   Done<JsonReader> done) {
   if (!client_) {
     done(closed());
     return;
@@ -217,7 +219,7 @@ void Gateway::attempt(const std::shared_ptr<Job>& job) {
   const Duration share = options_.patience / static_cast<int>(std::min(members, max_shares));
   const auto left = std::chrono::ceil<Duration>(job->limit - Deadline::clock::now());
   send((job->first_member + job->attempts++) % members, job->method, job->body,
-       std::min(share, left), [this, job](Result<Fields> result) {
+       std::min(share, left), [this, job](Result<JsonReader> result) {
          if (unanswered(result)) {
            retry(job);
          } else if (!result && result.error().code == Errc::resource_exhausted &&
@@ -242,7 +244,7 @@ void Gateway::retry(const std::shared_ptr<Job>& job) {
   }
 }
 
-void Gateway::finish(const std::shared_ptr<Job>& job, Result<Fields> result) {
+void Gateway::finish(const std::shared_ptr<Job>& job, Result<JsonReader> result) {
   if (under_way_.erase(job) != 0) {
     job->done(std::move(result));
     admit();

@@ -27,7 +27,7 @@ class Gateway {
   Gateway(Reactor& reactor, const DirectoryOptions& options);
 
   /// `method` is a path beneath /v3/, such as "lease/grant".
-  void call(std::string method, std::string body, Done<Fields> done);
+  void call(std::string method, std::string body, Done<JsonReader> done);
   void transact(const Transaction& transaction, Done<Outcome> done);
 
   /// Grants a lease, and gives its id.
@@ -35,7 +35,7 @@ class Gateway {
 
   /// One attempt, ahead of all that wait, at the member `skip` places after the last to answer.
   void call_once(std::string_view method, std::string body, std::size_t skip, Duration timeout,
-                 Done<Fields> done);
+                 Done<JsonReader> done);
 
   /// A streamed reply from the last member to answer. Null once closed.
   std::shared_ptr<http_client::Call> stream(std::string_view method, std::string body);
@@ -57,7 +57,7 @@ class Gateway {
   struct Job {
     std::string method{};
     std::string body{};
-    Done<Fields> done{};
+    Done<JsonReader> done{};
     Deadline limit{};
     std::size_t first_member = 0;
     std::size_t attempts = 0;
@@ -66,11 +66,11 @@ class Gateway {
 
   http_client::Request request(std::size_t member, std::string_view method, std::string body) const;
   void send(std::size_t member, std::string_view method, std::string body, Duration timeout,
-            Done<Fields> done);
+            Done<JsonReader> done);
   void admit();
   void attempt(const std::shared_ptr<Job>& job);
   void retry(const std::shared_ptr<Job>& job);
-  void finish(const std::shared_ptr<Job>& job, Result<Fields> result);
+  void finish(const std::shared_ptr<Job>& job, Result<JsonReader> result);
   Failure unreachable() const;
 
   Reactor& reactor_;

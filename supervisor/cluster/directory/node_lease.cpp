@@ -36,7 +36,7 @@ std::string naming(std::int64_t lease) {
   return fmt::format(R"({{"ID":"{}"}})", lease);
 }
 
-std::int64_t raft_term_of(const etcd::Fields& reply) {
+std::int64_t raft_term_of(const JsonReader& reply) {
   return etcd::read_number(reply.object("header"), "raft_term");
 }
 
@@ -147,7 +147,7 @@ void NodeLease::revoke(std::int64_t lease, const Done<void>& done) {
     done({});
     return;
   }
-  gateway_.call("lease/revoke", naming(lease), [done](const Result<etcd::Fields>& reply) {
+  gateway_.call("lease/revoke", naming(lease), [done](const Result<JsonReader>& reply) {
     const bool gone = reply || reply.error().code == Errc::not_found;
     done(gone ? Result<void>{} : Failure{reply.error()});
   });
@@ -159,7 +159,7 @@ void NodeLease::renew() {
   const Duration takeover = options_.takeover_time;
   next_renewal_ = reactor_.after(takeover / 48, [this] { renew(); });
   const auto on_reply = [this, lease = lease_,
-                         asked_at = since_boot()](const Result<etcd::Fields>& reply) {
+                         asked_at = since_boot()](const Result<JsonReader>& reply) {
     if (!is_current_answer(lease, reply)) {
       return;
     }
@@ -178,7 +178,7 @@ void NodeLease::renew() {
 // keepalive, there was no election in between, so the true leader renewed the lease.
 void NodeLease::confirm(std::int64_t raft_term, nanoseconds asked_at) {
   const auto on_read = [this, lease = lease_, raft_term,
-                        asked_at](const Result<etcd::Fields>& reply) {
+                        asked_at](const Result<JsonReader>& reply) {
     if (!is_current_answer(lease, reply)) {
       return;
     }
@@ -196,7 +196,7 @@ void NodeLease::confirm(std::int64_t raft_term, nanoseconds asked_at) {
 }
 
 // Whether etcd answered, about the lease that the node still has. A failure is logged.
-bool NodeLease::is_current_answer(std::int64_t lease, const Result<etcd::Fields>& reply) {
+bool NodeLease::is_current_answer(std::int64_t lease, const Result<JsonReader>& reply) {
   if (lease == lease_ && !reply && reply.error().code != Errc::cancelled) {
     complain("This node cannot renew its lease: " + reply.error().message);
   }

@@ -40,7 +40,7 @@ class NodeLease {
 
   void renew();
   void confirm(std::int64_t raft_term, std::chrono::nanoseconds asked_at);
-  bool is_current_answer(std::int64_t lease, const Result<etcd::Fields>& reply);
+  bool is_current_answer(std::int64_t lease, const Result<JsonReader>& reply);
   void on_lease_lost();
   void extend(std::chrono::nanoseconds asked_at);
   void publish_load();

@@ -169,13 +169,12 @@ Result<void> NodeWatch::take(std::string_view bytes) {
   std::size_t begin = 0;
   for (std::size_t end = 0; (end = partial_line_.find('\n', begin)) != std::string::npos;
        begin = end + 1) {
-    HUTCH_LET(line,
-              etcd::Fields::parse(std::string_view{partial_line_}.substr(begin, end - begin)));
-    const etcd::Fields result = line.object("result");
+    HUTCH_LET(line, JsonReader::parse(std::string_view{partial_line_}.substr(begin, end - begin)));
+    const JsonReader result = line.object("result");
     if (!line.has("result") || result.flag("canceled").value_or(false)) {
       return fail(Errc::cancelled, "etcd ended the watch");
     }
-    for (const etcd::Fields& event : result.objects("events")) {
+    for (const JsonReader& event : result.objects("events")) {
       apply(nodes_, etcd::read_pair(event.object("kv")), event.text("type") != "DELETE");
       changed = true;
     }

@@ -72,11 +72,11 @@ std::string to_json(const Transaction& transaction) {
                      joined(transaction.otherwise));
 }
 
-std::int64_t read_number(const Fields& fields, std::string_view name) {
+std::int64_t read_number(const JsonReader& fields, std::string_view name) {
   return fields.integer(name, 0, std::numeric_limits<std::int64_t>::max()).value_or(0);
 }
 
-Pair read_pair(const Fields& fields) {
+Pair read_pair(const JsonReader& fields) {
   return {.key = fields.bytes("key"),
           .value = fields.bytes("value"),
           .revision = read_number(fields, "mod_revision"),
@@ -89,14 +89,14 @@ const Pair* Outcome::find(std::string_view key) const {
   return found == pairs.end() ? nullptr : &*found;
 }
 
-Result<Outcome> read_outcome(const Fields& reply) {
+Result<Outcome> read_outcome(const JsonReader& reply) {
   Outcome outcome{.succeeded = reply.flag("succeeded").value_or(false),
                   .revision = read_number(reply.object("header"), "revision")};
-  for (const Fields& response : reply.objects("responses")) {
-    const Fields range = response.object("response_range");
+  for (const JsonReader& response : reply.objects("responses")) {
+    const JsonReader range = response.object("response_range");
     outcome.more = outcome.more || range.flag("more").value_or(false);
     outcome.count += static_cast<std::size_t>(read_number(range, "count"));
-    for (const Fields& pair : range.objects("kvs")) {
+    for (const JsonReader& pair : range.objects("kvs")) {
       outcome.pairs.push_back(read_pair(pair));
     }
   }

@@ -6,13 +6,11 @@
 #include <vector>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/e2b/wire/fields.hpp>
+#include <hutch/platform/json/json_reader.hpp>
 
 // etcd's transactions, as its JSON gateway spells them.
 
 namespace hutch::cluster::etcd {
-
-using e2b::Fields;
 
 /// One key, or with an `end` the keys from `key` up to that.
 struct Keys {
@@ -60,7 +58,7 @@ struct Pair {
   std::int64_t lease = 0;
 };
 
-Pair read_pair(const Fields& fields);
+Pair read_pair(const JsonReader& fields);
 
 struct Outcome {
   bool succeeded = false;
@@ -76,9 +74,9 @@ struct Outcome {
   const Pair* find(std::string_view key) const;
 };
 
-Result<Outcome> read_outcome(const Fields& reply);
+Result<Outcome> read_outcome(const JsonReader& reply);
 
 /// A number that is not negative. Protobuf's JSON leaves out a zero.
-std::int64_t read_number(const Fields& fields, std::string_view name);
+std::int64_t read_number(const JsonReader& fields, std::string_view name);
 
 }  // namespace hutch::cluster::etcd

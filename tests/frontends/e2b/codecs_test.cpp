@@ -87,7 +87,7 @@ Result<std::string> gunzip(std::string_view packed, std::size_t piece_size = 409
 
 Result<std::optional<HostRules>> hosts(std::string_view network, const HostRules& granted,
                                        std::optional<bool> internet = {}) {
-  return narrowed_hosts(must(Fields::parse(network)), internet, {.allow = granted});
+  return narrowed_hosts(must(JsonReader::parse(network)), internet, {.allow = granted});
 }
 
 TEST_CASE("frames are found however a stream is cut") {
@@ -113,7 +113,7 @@ TEST_CASE("a compressed or oversized frame is refused at its header") {
 }
 
 TEST_CASE("a field of the wrong type is named") {
-  const auto fields = must(Fields::parse(R"({"a":"7","b":{"c":1.5},"d":null})"));
+  const auto fields = must(JsonReader::parse(R"({"a":"7","b":{"c":1.5},"d":null})"));
   CHECK(fields.integer("a", 0, 9) == 7);
   CHECK(fields.object("d").text("e").empty());
   must(fields.check());
@@ -122,7 +122,7 @@ TEST_CASE("a field of the wrong type is named") {
 }
 
 TEST_CASE("a number given as text holds nothing after its digits") {
-  const auto fields = must(Fields::parse(R"({"a":"7x","b":"7\u0000x"})"));
+  const auto fields = must(JsonReader::parse(R"({"a":"7x","b":"7\u0000x"})"));
   CHECK_FALSE(fields.integer("a", 0, 9));
   CHECK_FALSE(fields.integer("b", 0, 9));
 }
@@ -131,10 +131,10 @@ TEST_CASE("JSON must be an object of bounded depth") {
   const auto nested = [](int depth) {
     return R"({"a":)" + std::string(depth - 1, '[') + std::string(depth - 1, ']') + "}";
   };
-  must(Fields::parse(nested(max_json_depth)));
-  must(Fields::parse(R"({"a":"\")" + std::string(100, '[') + R"("})"));
+  must(JsonReader::parse(nested(max_json_depth)));
+  must(JsonReader::parse(R"({"a":"\")" + std::string(100, '[') + R"("})"));
   for (const auto& text : {nested(max_json_depth + 1), "[]"s, "{"s, "{\"a\":\"\xff\"}"s}) {
-    CHECK(error_of(Fields::parse(text)).code == Errc::invalid_argument);
+    CHECK(error_of(JsonReader::parse(text)).code == Errc::invalid_argument);
   }
 }
 

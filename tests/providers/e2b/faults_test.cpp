@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include <hutch/embed/runtime.hpp>
+#include <hutch/platform/json/json_reader.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
-#include <hutch/providers/e2b/wire/fields.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 #include <support/checks.hpp>
 
@@ -148,7 +148,7 @@ TEST_CASE_METHOD(Faults, "find follows the pages and takes only its own sandbox"
   const auto box = open();
   must(box.start());
   must(box.stop());
-  const auto labels = must(e2b::Fields::parse(sent_to(create).at(0).body)).text_map("metadata");
+  const auto labels = must(JsonReader::parse(sent_to(create).at(0).body)).text_map("metadata");
   const auto listing = [&](std::string_view id, std::string_view runtime) {
     return fmt::format(
         R"([{{"sandboxID":"{}","metadata":{{"hutch-id":"{}","hutch-runtime":"{}"}}}}])", id,
@@ -173,7 +173,7 @@ TEST_CASE_METHOD(Faults, "a list that fails or never ends does not lead to a sec
 
 TEST_CASE_METHOD(Faults, "the network is closed unless hosts are allowed, and only narrows") {
   const auto allowed = [](const MockRequest& request, std::string_view within) {
-    auto network = must(e2b::Fields::parse(request.body));
+    auto network = must(JsonReader::parse(request.body));
     network = within.empty() ? network : network.object(within);
     CHECK(network.texts("denyOut") == HostRules{"0.0.0.0/0"});
     return network.texts("allowOut");
