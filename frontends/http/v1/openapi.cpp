@@ -12,12 +12,14 @@ namespace {
 
 constexpr std::string_view document_frame = R"({
   "openapi": "3.1.0",
-  "info": {"title": "Hutch", "version": "1", "description": "A Linux sandbox for every agent session."},
+  "info": {"title": "Hutch", "version": "1",
+           "description": "A Linux sandbox for every agent session."},
   "security": [{"key": []}],
   "components": {
     "securitySchemes": {
       "key": {"type": "http", "scheme": "bearer", "description": "The server's API key"},
-      "token": {"type": "http", "scheme": "bearer", "description": "A sandbox's token, with its uid as the name"}
+      "token": {"type": "http", "scheme": "bearer",
+                "description": "A sandbox's token, with its uid as the name"}
     },
     "responses": {"Error": {"description": "A refusal or a failure"}}
   }
