@@ -1,7 +1,7 @@
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/text/hex.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/record.hpp>
 #include <hutch/storage/template_layout.hpp>

@@ -11,6 +11,7 @@
 #include <hutch/platform/http_client/http_client.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/platform/posix/reactor.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/storage/state_directory.hpp>
 #include <hutch/supervisor/cluster/peers/tls/certificates.hpp>
 

@@ -3,6 +3,7 @@
 #include <hutch/embed/sandbox.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/files/files.hpp>
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/local/local.hpp>
@@ -64,7 +65,7 @@ Hook command_hook(const std::string& text, Moment moment) {
     if (run->ok()) {
       return {};
     }
-    const auto said = to_utf8(config::trim(run->err.empty() ? run->out : run->err));
+    const auto said = to_utf8(trim(run->err.empty() ? run->out : run->err));
     return fail(Errc::hook_failed, "The profile's command ended with code {}{}{}", run->exit_code,
                 said.empty() ? "" : ": ", said);
   };

@@ -33,6 +33,7 @@
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::config {
 namespace {

@@ -9,6 +9,7 @@
 #include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/platform/posix/fd.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/monty/monty.hpp>
 
 namespace hutch {
@@ -116,7 +117,7 @@ std::vector<Setting> settings_from_environment() {
     const std::string_view separators = key == std::string_view{"allow"} ? ", " : "";
     for (std::string_view rest = text != nullptr ? text : ""; !rest.empty();) {
       const auto entry = rest.substr(0, rest.find_first_of(separators));
-      if (!config::trim(entry).empty()) {
+      if (!trim(entry).empty()) {
         settings.push_back({key, std::string{entry}, variable});
       }
       rest.remove_prefix(std::min(entry.size() + 1, rest.size()));

@@ -5,6 +5,7 @@
 #include <hutch/embed/profiles/keys.hpp>
 #include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::config {
 namespace {

@@ -6,6 +6,7 @@
 
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::config {
 namespace {
@@ -37,20 +38,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 std::string fold(std::string_view name) {
-  std::string folded{trim(name)};
-  for (char& letter : folded) {
-    if (letter >= 'A' && letter <= 'Z') {
-      letter += 'a' - 'A';
-    }
-  }
-  return folded;
+  return to_lower(trim(name));
 }
 
 bool same_word(std::string_view left, std::string_view right) {

@@ -6,8 +6,6 @@
 
 namespace hutch::config {
 
-std::string_view trim(std::string_view text);
-
 /// A name trimmed and in lower case, which is how profiles and providers are told apart.
 std::string fold(std::string_view name);
 

@@ -10,6 +10,7 @@
 #include <hutch/embed/profiles/values.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch::config {

@@ -4,6 +4,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/awaited.hpp>
 #include <hutch/platform/http_client/unsent.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::client {
 namespace {
@@ -35,7 +36,7 @@ Failure not_hutch(std::string_view url, std::string_view answer) {
 }  // namespace
 
 std::string sandbox_path(std::string_view name, std::string_view rest) {
-  return fmt::format("/v1/sandboxes/{}{}", http_client::escape(name), rest);
+  return fmt::format("/v1/sandboxes/{}{}", percent_encode(name), rest);
 }
 
 Error Transfer::explain(const Error& error) const {

@@ -6,6 +6,7 @@
 #include <hutch/frontends/client/copy.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::client {
 namespace {
@@ -56,7 +57,7 @@ void Copy::advance(std::uint64_t bytes) {
 }
 
 std::string Copy::route(std::string_view route, std::string_view file) const {
-  return sandbox_path(name, fmt::format("{}?path={}", route, http_client::escape(file)));
+  return sandbox_path(name, fmt::format("{}?path={}", route, percent_encode(file)));
 }
 
 Result<Json> put_file(Copy& copy, const std::filesystem::path& file, std::string route) {

@@ -2,11 +2,11 @@
 #include <sys/file.h>
 
 #include <array>
-#include <cstdlib>
 
 #include <hutch/frontends/client/discovery.hpp>
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/storage/state_directory.hpp>
 
 namespace hutch::client {
@@ -19,11 +19,6 @@ std::filesystem::path url_file(const std::filesystem::path& state_directory) {
 /// This symlink exists while the server's key is not the state directory's own.
 std::filesystem::path key_link(const std::filesystem::path& state_directory) {
   return state_directory / "server-key";
-}
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 /// The result is empty unless a server is running on that state directory.
@@ -74,9 +69,10 @@ Announcement::~Announcement() {
 }
 
 Result<ServerAddress> locate_server(std::filesystem::path state_directory) {
-  ServerAddress address{.url = state_directory.empty() ? normalized(variable("HUTCH_URL")) : "",
-                        .key = variable("HUTCH_API_KEY"),
-                        .ca_file = variable("HUTCH_CA_FILE")};
+  ServerAddress address{
+      .url = state_directory.empty() ? normalized(environment_variable("HUTCH_URL")) : "",
+      .key = environment_variable("HUTCH_API_KEY"),
+      .ca_file = environment_variable("HUTCH_CA_FILE")};
   if (!address.url.empty() && !address.key.empty()) {
     return address;
   }

@@ -5,6 +5,7 @@
 #include <hutch/frontends/e2b/terms.hpp>
 #include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -31,7 +32,7 @@ Result<Duration> timeout_on_waking(const Api& api, const SandboxInfo& info) {
 }  // namespace
 
 Failure no_such_sandbox(std::string_view uid) {
-  return fail(Errc::destroyed, "The sandbox {} was not found", http::percent_encode(uid));
+  return fail(Errc::destroyed, "The sandbox {} was not found", percent_encode(uid));
 }
 
 bool resumes_on_traffic(const SandboxInfo& info) {

@@ -1,5 +1,6 @@
 #include <hutch/frontends/http/credential.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http {
 

@@ -1,17 +1,12 @@
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 
 #include <fmt/core.h>
 
 #include <hutch/frontends/http/message.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http {
 namespace {
-
-char lower(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
 
 std::string form_decode(std::string_view text) {
   std::string spaced{text};
@@ -27,11 +22,6 @@ void append_on_one_line(std::string& out, std::string_view text) {
 
 }  // namespace
 
-bool equals_ignoring_case(std::string_view left, std::string_view right) {
-  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [](char one, char other) { return lower(one) == lower(other); });
-}
-
 std::optional<std::string_view> find_header(const Headers& headers, std::string_view name) {
   for (const auto& [key, value] : headers) {
     if (equals_ignoring_case(key, name)) {
@@ -46,8 +36,8 @@ std::vector<std::string_view> split_list(std::string_view text, char separator) 
   while (!text.empty()) {
     const auto item = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(text.size(), item.size() + 1));
-    if (const auto first = item.find_first_not_of(" \t"); first != std::string_view::npos) {
-      items.push_back(item.substr(first, item.find_last_not_of(" \t") - first + 1));
+    if (const auto trimmed = trim(item, " \t"); !trimmed.empty()) {
+      items.push_back(trimmed);
     }
   }
   return items;
@@ -139,33 +129,6 @@ int status_of(const Error& error) {
       break;
   }
   return 500;
-}
-
-std::string percent_encode(std::string_view text) {
-  std::string encoded;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
-                       std::string_view{"-._~"}.find(letter) != std::string_view::npos;
-    encoded += plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
-
-std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char* digits = text.data() + at + 1;
-    unsigned char byte = 0;
-    if (text[at] == '%' && at + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
 }
 
 std::vector<std::pair<std::string, std::string>> parse_form(std::string_view text) {

@@ -17,8 +17,6 @@ inline constexpr int switching_protocols = 101;
 /// Names and values in their order. Header names are compared without regard to case.
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
-bool equals_ignoring_case(std::string_view left, std::string_view right);
-
 /// The first header of that name.
 std::optional<std::string_view> find_header(const Headers& headers, std::string_view name);
 
@@ -74,12 +72,6 @@ Response no_content();
 
 /// The status that stands for an error.
 int status_of(const Error& error);
-
-/// Escapes all but letters, digits and `-._~`.
-std::string percent_encode(std::string_view text);
-
-/// Undoes `%XX`. A malformed escape stays as it is.
-std::string percent_decode(std::string_view text);
 
 /// Decodes `a=1&b=2`, where `+` is a space.
 std::vector<std::pair<std::string, std::string>> parse_form(std::string_view text);

@@ -7,6 +7,7 @@
 
 #include <hutch/frontends/http/parser.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http {
 namespace {

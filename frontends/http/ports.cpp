@@ -3,6 +3,7 @@
 
 #include <hutch/frontends/http/ports.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http {
 namespace {

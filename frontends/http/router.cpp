@@ -2,6 +2,7 @@
 
 #include <hutch/frontends/http/router.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http {
 namespace {

@@ -70,12 +70,6 @@ Result<Reply> await(Call& call, const std::stop_token& stop, Begin begin) {
   return std::move(*reply);
 }
 
-bool is_unreserved(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || letter == '-' || letter == '_' || letter == '.' ||
-         letter == '~';
-}
-
 }  // namespace
 
 std::string_view Reply::header(std::string_view name) const {
@@ -117,18 +111,6 @@ Result<Reply> await_head(Call& call, const std::stop_token& stop) {
 
 Result<Reply> await_reply(Call& call, std::size_t max_bytes, const std::stop_token& stop) {
   return await(call, stop, [&](Done<Reply> done) { call.collect(max_bytes, std::move(done)); });
-}
-
-std::string escape(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (is_unreserved(letter)) {
-      escaped += letter;
-    } else {
-      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-    }
-  }
-  return escaped;
 }
 
 }  // namespace hutch::http_client

@@ -102,8 +102,5 @@ Result<Reply> await_head(Call& call, const std::stop_token& stop);
 /// Waits on a pool thread for `Call::collect`. `stop` closes the call.
 Result<Reply> await_reply(Call& call, std::size_t max_bytes, const std::stop_token& stop);
 
-/// Percent-encodes text for use as one path segment or one query value.
-std::string escape(std::string_view text);
-
 }  // namespace http_client
 }  // namespace hutch

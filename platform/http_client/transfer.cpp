@@ -1,7 +1,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include <hutch/platform/http_client/multi.hpp>
 #include <hutch/platform/http_client/transfer.hpp>
 #include <hutch/platform/http_client/unsent.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http_client {
 namespace {
@@ -25,13 +25,6 @@ curl_socket_t open_socket(void* /*data*/, curlsocktype /*purpose*/, curl_sockadd
 
 bool is_one_line(std::string_view text) {
   return text.find_first_of(std::string_view{"\r\n\0", 3}) == std::string_view::npos;
-}
-
-std::string_view trim(std::string_view text) {
-  const auto first = text.find_first_not_of(" \t\r\n");
-  return first == std::string_view::npos
-             ? std::string_view{}
-             : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
 bool is_loopback(const std::string& url) {
@@ -200,10 +193,7 @@ void Transfer::take_header(std::string_view line) {
   } else if (line.starts_with("HTTP/")) {
     reply_.headers.clear();
   } else if (const auto colon = line.find(':'); colon != std::string_view::npos) {
-    std::string name{line.substr(0, colon)};
-    std::transform(name.begin(), name.end(), name.begin(),
-                   [](unsigned char letter) { return std::tolower(letter); });
-    reply_.headers.emplace_back(std::move(name), trim(line.substr(colon + 1)));
+    reply_.headers.emplace_back(to_lower(line.substr(0, colon)), trim(line.substr(colon + 1)));
   }
 }
 

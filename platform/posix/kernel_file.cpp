@@ -7,6 +7,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch {
 
@@ -37,16 +38,6 @@ int write_kernel_file(const std::filesystem::path& path, std::string_view text) 
   const Fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
   const auto write = [&] { return ::write(file.get(), text.data(), text.size()); };
   return file && retry_interrupted(write) >= 0 ? 0 : errno;
-}
-
-std::vector<std::string_view> split_fields(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> fields;
-  for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {
-    const auto end = text.find_first_of(separators, start);
-    fields.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(separators, end);
-  }
-  return fields;
 }
 
 std::optional<std::uint64_t> leading_number(std::string_view text) {

@@ -22,10 +22,6 @@ std::optional<std::string> reread_kernel_file(const Fd& file);
 /// Writes `text` in one call, and returns zero or an errno: these files answer by errno.
 [[nodiscard]] int write_kernel_file(const std::filesystem::path& path, std::string_view text);
 
-/// The non-empty stretches of `text` between any of the `separators`.
-std::vector<std::string_view> split_fields(std::string_view text,
-                                           std::string_view separators = " \n");
-
 /// The number that `text` starts with.
 std::optional<std::uint64_t> leading_number(std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch {
 namespace {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/containers.hpp>
 #include <hutch/providers/docker/context.hpp>
 #include <hutch/providers/docker/mount_points.hpp>
@@ -16,7 +17,6 @@
 namespace hutch::docker {
 namespace {
 
-using http_client::escape;
 using nlohmann::json;
 
 // A checkpoint holds the whole file system, and the name of the image that it began as.
@@ -42,7 +42,7 @@ Result<void> allow_absent(const Result<json>& reply) {
 }
 
 std::string path_of(const Container& container) {
-  return "/containers/" + escape(container.id);
+  return "/containers/" + percent_encode(container.id);
 }
 
 std::optional<std::uint64_t> number_in(const Result<json>& reply, const char* pointer) {
@@ -71,7 +71,7 @@ Result<void> check_warnings(const json& created, const Limits& asked, const Serv
 }
 
 std::string named_host(const DockerOptions& options) {
-  return options.host.empty() ? variable("DOCKER_HOST") : options.host;
+  return options.host.empty() ? environment_variable("DOCKER_HOST") : options.host;
 }
 
 std::filesystem::path engine_file(const Step& step) {
@@ -125,7 +125,7 @@ Containers::Containers(const Step& step, const DockerOptions& options, Engine en
       state_(step.services.state()),
       engine_file_(engine_file(step)),
       runtime_(state_.identity()),
-      id_(escape(step.id)) {}
+      id_(percent_encode(step.id)) {}
 
 std::vector<MountState> Containers::mounts() const {
   std::vector<MountState> states;
@@ -142,8 +142,8 @@ Result<std::optional<Container>> Containers::find() const {
   }
   const json filters{{"label", json::array({fmt::format("{}={}", runtime_label, runtime_),
                                             fmt::format("{}={}", id_label, id_)})}};
-  HUTCH_LET(listed,
-            engine_.call("GET", "/containers/json?all=1&filters=" + escape(filters.dump())));
+  HUTCH_LET(listed, engine_.call(
+                        "GET", "/containers/json?all=1&filters=" + percent_encode(filters.dump())));
   std::optional<Container> newest;
   for (const auto& entry : listed) {
     const auto& labels = entry.at("Labels");
@@ -262,7 +262,9 @@ Result<void> Containers::prepare(const Container& container, bool is_new) const 
 }
 
 Result<json> Containers::inspect_image(const std::string& name) const {
-  const auto inspect = [&] { return engine_.call("GET", "/images/" + escape(name) + "/json"); };
+  const auto inspect = [&] {
+    return engine_.call("GET", "/images/" + percent_encode(name) + "/json");
+  };
   if (auto image = inspect(); image || image.error().code != Errc::not_found) {
     return image;
   }
@@ -324,7 +326,8 @@ Result<Container> Containers::replace(const std::filesystem::path& directory,
                                        .owns_image = true,
                                        .base = base});
   if (!made) {
-    std::ignore = engine_.for_at_most(removal_limit).call("DELETE", "/images/" + escape(image));
+    std::ignore =
+        engine_.for_at_most(removal_limit).call("DELETE", "/images/" + percent_encode(image));
   } else if (old) {
     std::ignore = remove(*old);
   }
@@ -339,7 +342,7 @@ Result<void> Containers::remove(const Container& container) const {
   const auto engine = engine_.for_at_most(removal_limit);
   HUTCH_TRY(allow_absent(engine.call("DELETE", path_of(container) + "?force=1&v=1")));
   if (container.owns_image) {
-    return allow_absent(engine.call("DELETE", "/images/" + escape(container.image)));
+    return allow_absent(engine.call("DELETE", "/images/" + percent_encode(container.image)));
   }
   return {};
 }

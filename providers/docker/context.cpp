@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/context.hpp>
 #include <hutch/providers/docker/engine_address.hpp>
 #include <hutch/storage/disk.hpp>
@@ -65,10 +66,10 @@ Result<std::string> host_of(const std::string& name, const fs::path& contexts) {
 }  // namespace
 
 Result<std::string> current_context_host() {
-  const auto chosen = variable("DOCKER_CONFIG");
+  const auto chosen = environment_variable("DOCKER_CONFIG");
   const auto directory =
-      chosen.empty() ? fs::path{variable("HOME") + "/.docker"} : fs::path{chosen};
-  auto name = variable("DOCKER_CONTEXT");
+      chosen.empty() ? fs::path{environment_variable("HOME") + "/.docker"} : fs::path{chosen};
+  auto name = environment_variable("DOCKER_CONTEXT");
   if (name.empty()) {
     HUTCH_LET(settings, read_settings(directory / "config.json"));
     name = text_at(settings, "/currentContext");

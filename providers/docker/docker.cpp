@@ -2,6 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd_channel.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/agent_link.hpp>
 #include <hutch/providers/docker/containers.hpp>
 #include <hutch/providers/parts/file_service/client.hpp>
@@ -114,7 +115,7 @@ class DockerProvider final : public Provider {
     HUTCH_TRY(containers.prepare(container, is_new));
     HUTCH_LET(socket, engine.attach(container.id));
     HUTCH_LET(stream, fd_channel(step.services.reactor(), std::move(socket)));
-    HUTCH_TRY(engine.call("POST", "/containers/" + http_client::escape(container.id) + "/start"));
+    HUTCH_TRY(engine.call("POST", "/containers/" + percent_encode(container.id) + "/start"));
 
     // Variables go to the agent, not to the engine, which would show them to whoever inspects.
     link_ = std::make_shared<AgentLink>(step.services.reactor(), std::move(stream));

@@ -9,6 +9,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/base64.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/engine.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/disk.hpp>
@@ -16,7 +17,6 @@
 namespace hutch::docker {
 namespace {
 
-using http_client::escape;
 using nlohmann::json;
 
 // The longest head of a reply, line of an event stream, or body of a refusal.
@@ -115,7 +115,7 @@ Result<json> Engine::post(const std::string& target, const json& body) const {
 }
 
 Result<void> Engine::unpack(const std::string& container, std::string archive) const {
-  auto made = request("PUT", "/containers/" + escape(container) + "/archive?path=/");
+  auto made = request("PUT", "/containers/" + percent_encode(container) + "/archive?path=/");
   made.headers = {{"Content-Type", "application/x-tar"}};
   made.body = std::move(archive);
   HUTCH_TRY(fetch(std::move(made)));
@@ -125,7 +125,9 @@ Result<void> Engine::unpack(const std::string& container, std::string archive) c
 Result<std::string> Engine::link_target(const std::string& container,
                                         const std::string& path) const {
   const auto reply = services_.shared<http_client::Client>().fetch(
-      request("HEAD", "/containers/" + escape(container) + "/archive?path=" + escape(path)), stop_);
+      request("HEAD",
+              "/containers/" + percent_encode(container) + "/archive?path=" + percent_encode(path)),
+      stop_);
   if (!reply) {
     return Failure{unreachable(reply.error())};
   }
@@ -189,7 +191,7 @@ Result<void> Engine::read_events(http_client::Call& call, const OnEvent& on_even
 
 Result<void> Engine::pull(const std::string& image, const ProgressCallback& on_progress) const {
   const auto call = services_.shared<http_client::Client>().open(
-      request("POST", "/images/create?fromImage=" + escape(with_tag(image))));
+      request("POST", "/images/create?fromImage=" + percent_encode(with_tag(image))));
   const auto activity = "Pulling " + image;
   std::map<std::string, Progress> layers;
   return read_events(*call, [&](const json& event) {
@@ -215,7 +217,7 @@ Result<void> Engine::export_files(const std::string& container,
     return storage::path_failure("create", file);
   }
   const auto call = services_.shared<http_client::Client>().open(
-      request("GET", "/containers/" + escape(container) + "/export"));
+      request("GET", "/containers/" + percent_encode(container) + "/export"));
   off_t size = 0;
   return read_body(*call, [&](std::string_view bytes) -> Result<void> {
     if (size + bytes.size() > max_export_bytes) {
@@ -236,8 +238,8 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
     return storage::path_failure("open", file);
   }
   // The label makes each image one of its own, so that no two sandboxes share one.
-  auto made = request(
-      "POST", "/images/create?fromSrc=-&changes=" + escape("LABEL hutch.restored=" + make_uid()));
+  auto made = request("POST", "/images/create?fromSrc=-&changes=" +
+                                  percent_encode("LABEL hutch.restored=" + make_uid()));
   made.stream_body = true;
   const auto call = services_.shared<http_client::Client>().open(std::move(made));
   for (bool more = true; more;) {
@@ -270,7 +272,7 @@ Result<Fd> Engine::attach(const std::string& container) const {
   const auto head = fmt::format(
       "POST /containers/{}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\nHost: docker\r\n"
       "Connection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
-      escape(container));
+      percent_encode(container));
   bool open = ::send(socket.get(), head.data(), head.size(), MSG_NOSIGNAL) == std::ssize(head);
   // A byte at a time, since what follows the head is the container's.
   std::string reply;

@@ -4,10 +4,10 @@
 #include <sys/un.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/engine_address.hpp>
 
 namespace hutch::docker {
@@ -27,11 +27,6 @@ Result<Fd> connected_socket(const sockaddr& address, socklen_t size) {
 
 }  // namespace
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 Result<EngineAddress> engine_address(std::string host) {
   EngineAddress address{.text = std::move(host)};
   const auto rest = address.text.substr(address.text.find(':') + 1);
@@ -41,7 +36,7 @@ Result<EngineAddress> engine_address(std::string host) {
   }
   const auto colon = rest.rfind(':');
   if (address.text.starts_with("tcp://") && colon != std::string::npos &&
-      variable("DOCKER_TLS_VERIFY").empty()) {
+      environment_variable("DOCKER_TLS_VERIFY").empty()) {
     address.host = rest.substr(2, colon - 2);
     address.port = rest.substr(colon + 1, rest.find('/', colon) - colon - 1);
     return address;

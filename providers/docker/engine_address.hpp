@@ -20,9 +20,6 @@ struct EngineAddress {
 /// The engine of Docker's default context.
 inline constexpr const char* usual_host = "unix:///var/run/docker.sock";
 
-/// An environment variable's value, which is empty if it is not set.
-std::string variable(const char* name);
-
 /// Reads `unix:///PATH` or `tcp://HOST:PORT`.
 Result<EngineAddress> engine_address(std::string host);
 

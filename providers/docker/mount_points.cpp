@@ -7,6 +7,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/mount_points.hpp>
 #include <hutch/providers/docker/programs.hpp>
 
@@ -70,7 +71,7 @@ Result<void> check_mount_points(const Engine& engine, const std::string& contain
   for (const auto& mount : mounts) {
     points.push_back(normal_path(mount.state.mount.guest));
   }
-  HUTCH_LET(details, engine.call("GET", "/containers/" + http_client::escape(container) + "/json"));
+  HUTCH_LET(details, engine.call("GET", "/containers/" + percent_encode(container) + "/json"));
   const auto volumes = details.at("Config").value("Volumes", nlohmann::json{});
   for (const auto& volume : volumes.items()) {
     points.push_back(normal_path(fs::path{"/"} / volume.key()));

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <charconv>
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/e2b/control_plane.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 #include <hutch/providers/services.hpp>
@@ -12,7 +12,6 @@
 namespace hutch::e2b_client {
 namespace {
 
-using http_client::escape;
 using http_client::Reply;
 
 constexpr int max_retries = 3;
@@ -22,12 +21,11 @@ constexpr unsigned max_retry_after_seconds = 60;
 constexpr std::string_view api_prefix = "https://api.";
 
 std::string or_variable(const std::string& given, const char* name) {
-  const char* value = std::getenv(name);
-  return given.empty() && value != nullptr ? value : given;
+  return given.empty() ? environment_variable(name) : given;
 }
 
 std::string without_final_slash(const std::string& url) {
-  return url.substr(0, url.find_last_not_of('/') + 1);
+  return std::string{trim_end(url, "/")};
 }
 
 bool is_host_text(std::string_view text, std::string_view punctuation) {
@@ -66,13 +64,14 @@ void rest(Duration delay, const std::stop_token& stop) {
 std::string metadata_filter(const Metadata& metadata) {
   std::string form;
   for (const auto& [key, value] : metadata) {
-    form += (form.empty() ? "" : "&") + escape(escape(key)) + "=" + escape(escape(value));
+    form += (form.empty() ? "" : "&") + percent_encode(percent_encode(key)) + "=" +
+            percent_encode(percent_encode(value));
   }
-  return escape(form);
+  return percent_encode(form);
 }
 
 std::string sandbox_path(const std::string& id, std::string_view action = {}) {
-  return fmt::format("/sandboxes/{}{}", escape(id), action);
+  return fmt::format("/sandboxes/{}{}", percent_encode(id), action);
 }
 
 Failure malformed(std::string_view what) {
@@ -166,7 +165,7 @@ Result<std::optional<std::string>> ControlPlane::find(const Metadata& metadata, 
     if (reply.header("x-next-token").empty()) {
       return std::nullopt;
     }
-    from = "&nextToken=" + escape(reply.header("x-next-token"));
+    from = "&nextToken=" + percent_encode(reply.header("x-next-token"));
   }
   return fail(Errc::resource_exhausted, "The server's list goes on past {} pages", max_pages);
 }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/e2b/commands.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
 #include <hutch/providers/e2b/files.hpp>
@@ -18,7 +19,7 @@ namespace {
 /// What tells this runtime's sandbox from all others on the server. An id need not be UTF-8.
 Metadata labels(const Step& step) {
   return {{"hutch-runtime", step.services.state().identity()},
-          {"hutch-id", http_client::escape(step.id)}};
+          {"hutch-id", percent_encode(step.id)}};
 }
 
 HostRules narrowed(const HostRules& granted, const std::optional<HostRules>& wanted) {

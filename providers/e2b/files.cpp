@@ -2,6 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/awaited.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/e2b/file_streams.hpp>
 #include <hutch/providers/e2b/files.hpp>
 #include <hutch/providers/e2b/helper_commands.hpp>
@@ -128,7 +129,7 @@ class RemoteFiles final : public FileSystem {
   }
 
   http_client::Request file_request(std::string method, Path path) const {
-    auto request = envd_->request(std::move(method), "/files?path=" + http_client::escape(path));
+    auto request = envd_->request(std::move(method), "/files?path=" + percent_encode(path));
     request.headers.emplace_back("Content-Type", "application/octet-stream");
     return request;
   }

@@ -1,21 +1,16 @@
 #include <algorithm>
-#include <cctype>
 #include <optional>
 #include <string_view>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/monty/source.hpp>
 
 namespace hutch::monty {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\n";
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
 
 std::string_view take_word(std::string_view& text) {
   const auto word = text.substr(0, text.find_first_of(blanks));
@@ -27,9 +22,8 @@ bool names_python(std::string_view word) {
   return word == "python" || word == "python3";
 }
 
-bool is_python_label(std::string label) {
-  std::transform(label.begin(), label.end(), label.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
+bool is_python_label(std::string_view written) {
+  const auto label = to_lower(written);
   return label.empty() || label == "py" || names_python(label);
 }
 
@@ -41,7 +35,7 @@ std::string_view without_fence(std::string_view source) {
     return source;
   }
   const auto label = trim(text.substr(fence.size(), line_end - fence.size()));
-  if (!is_python_label(std::string{label})) {
+  if (!is_python_label(label)) {
     return source;
   }
   return text.substr(line_end + 1, text.size() - fence.size() - line_end - 1);

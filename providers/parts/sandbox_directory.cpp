@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/text/hex.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/disk.hpp>
@@ -18,7 +18,7 @@ constexpr std::string_view format_prefix = "hutch-sandbox-1-";
 
 // It is kept as the text of a symlink, which unlike a file is never seen without its content.
 std::string label_of(std::string_view id) {
-  return std::string{format_prefix} + storage::to_hex(id);
+  return std::string{format_prefix} + to_hex(id);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <map>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/text/hex.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/templates/digest.hpp>

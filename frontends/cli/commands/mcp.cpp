@@ -19,11 +19,11 @@
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
-#include <hutch/frontends/http/message.hpp>
 #include <hutch/frontends/mcp/stdio.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/provider.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/name_hash.hpp>
@@ -147,7 +147,7 @@ Result<std::shared_ptr<KeptSession>> KeptSession::named(const fs::path& state,
                                                         const std::string& name) {
   constexpr std::size_t max_readable_bytes = 100;
   HUTCH_TRY(validate_id("session's id", name));
-  const auto encoded = http::percent_encode(name);
+  const auto encoded = percent_encode(name);
   const bool readable = encoded.size() <= max_readable_bytes && !encoded.starts_with('.');
   return take(state / "mcp" / (readable ? encoded : "@" + storage::name_hash(name)), {});
 }
@@ -162,7 +162,7 @@ Result<std::shared_ptr<KeptSession>> KeptSession::newest(const fs::path& state,
                   profile.provider, profile.template_name, profile.docker.image);
   const auto label = project.empty() ? profile.name : project.filename().string();
   const auto first = state / "mcp" /
-                     fmt::format("@{}-{}", http::percent_encode(label.substr(0, max_label_bytes)),
+                     fmt::format("@{}-{}", percent_encode(label.substr(0, max_label_bytes)),
                                  storage::name_hash(setting));
   HUTCH_LET(preferred, by_last_use(first));
   return take(first, preferred);

@@ -22,6 +22,7 @@
 #include <hutch/messages/names.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/limits/delegation.hpp>
 #include <hutch/storage/state_directory.hpp>
 

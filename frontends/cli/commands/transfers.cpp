@@ -10,6 +10,7 @@
 #include <hutch/frontends/client/copy.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -100,7 +101,7 @@ Result<int> fork(const Remote& remote) {
 }
 
 std::string checkpoint_path(const Remote& remote, std::string_view rest = {}) {
-  const auto name = http_client::escape(remote.arguments.text("CHECKPOINT"));
+  const auto name = percent_encode(remote.arguments.text("CHECKPOINT"));
   return fmt::format("/v1/checkpoints/{}{}", name, rest);
 }
 

@@ -1,5 +1,4 @@
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -16,6 +15,7 @@
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/limits/delegation.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
@@ -39,15 +39,6 @@ struct Finding {
   Result<std::string> outcome{};
 };
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-std::string trimmed(const std::string& text) {
-  return text.substr(0, text.find_last_not_of("\r\n ") + 1);
-}
-
 /// A sandbox for one check, in a runtime of its own.
 class TestSandbox {
  public:
@@ -70,9 +61,9 @@ class TestSandbox {
   /// Fails unless the command prints `wanted`.
   Result<void> expect(Command command, std::string_view wanted) const {
     HUTCH_LET(result, exec(std::move(command)));
-    if (!result.ok() || trimmed(result.out) != wanted) {
+    if (!result.ok() || trim_end(result.out) != wanted) {
       return fail(Errc::internal, "A test command exited {} and printed: {}", result.exit_code,
-                  trimmed(result.out + result.err));
+                  trim_end(result.out + result.err));
     }
     return {};
   }
@@ -84,7 +75,7 @@ class TestSandbox {
 
 /// Where a command finds the programs that this one would.
 std::shared_ptr<Provider> this_host() {
-  const auto path = variable("PATH");
+  const auto path = environment_variable("PATH");
   return host_sandbox({.env = path.empty() ? Env{} : Env{{"PATH", path}}});
 }
 
@@ -99,9 +90,9 @@ Result<std::string> check_bubblewrap(const TestSandbox& host) {
   if (!result.ok()) {
     return fail(Errc::isolation_unavailable,
                 "Cannot run {} ({}). Install bubblewrap: apt-get install bubblewrap", program,
-                trimmed(result.err));
+                trim_end(result.err));
   }
-  return trimmed(result.out);
+  return std::string{trim_end(result.out)};
 }
 
 Result<std::string> check_confinement(const TestSandbox& local) {
@@ -141,9 +132,9 @@ Result<std::string> check_overlays(const TestSandbox& host) {
   HUTCH_LET(result, host.exec({.shell = "mkdir lower upper work root && "
                                         "exec bwrap --unshare-user --ro-bind / / --overlay-src "
                                         "lower --overlay upper work \"$PWD/root\" true"}));
-  HUTCH_TRY(check_overlay_complaint(trimmed(result.err)));
+  HUTCH_TRY(check_overlay_complaint(std::string{trim_end(result.err)}));
   if (!result.ok()) {
-    return fail(Errc::isolation_unavailable, "Cannot mount an overlay: {}", trimmed(result.err));
+    return fail(Errc::isolation_unavailable, "Cannot mount an overlay: {}", trim_end(result.err));
   }
   return "an overlay was mounted";
 }
@@ -155,7 +146,7 @@ Result<std::string> check_monty(const std::stop_token& stop) {
 }
 
 void check_cgroups(const std::function<void(Finding)>& found) {
-  const auto cgroup = variable("HUTCH_CGROUP");
+  const auto cgroup = environment_variable("HUTCH_CGROUP");
   const std::map<std::string, Limits> limits{{"memory", {.memory = std::uint64_t{64} << 20}},
                                              {"pids", {.pids = 64}},
                                              {"cpus", {.cpus = 1}}};

@@ -15,6 +15,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -56,7 +57,7 @@ std::multimap<std::string, std::string> settings_in(const fs::path& file) {
   for (std::string line; std::getline(lines, line);) {
     std::erase(line, '"');
     if (const auto sign = line.find('='); sign != std::string::npos) {
-      settings.emplace(config::fold(line.substr(0, sign)), config::trim(line.substr(sign + 1)));
+      settings.emplace(config::fold(line.substr(0, sign)), trim(line.substr(sign + 1)));
     }
   }
   return settings;
@@ -187,7 +188,7 @@ Result<Places> guard_git(const fs::path& project) {
       // The path that this file names is never mounted, because an earlier sandbox may have written
       // the file.
       const auto text = text_of(git);
-      return Places{git, project / config::trim(std::string_view{text}.substr(text.find(':') + 1))};
+      return Places{git, project / trim(std::string_view{text}.substr(text.find(':') + 1))};
     }
     default:
       return fail(Errc::mount_failed,

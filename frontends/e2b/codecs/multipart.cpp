@@ -4,6 +4,7 @@
 #include <hutch/frontends/e2b/codecs/multipart.hpp>
 #include <hutch/frontends/http/message.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -41,7 +42,7 @@ std::optional<std::string> parameter(std::string_view header, std::string_view w
     header.remove_prefix(1);
     auto value = header.starts_with('"') ? take_quoted(header)
                                          : std::optional<std::string>{take_until(header, "; \t")};
-    if (http::equals_ignoring_case(name, wanted)) {
+    if (equals_ignoring_case(name, wanted)) {
       return value;
     }
   }
@@ -52,7 +53,7 @@ std::optional<std::string> parameter(std::string_view header, std::string_view w
 std::string unescape_name(std::string name) {
   for (const std::string_view escape : {"%22", "%0A", "%0D"}) {
     for (auto at = name.find(escape); at != npos; at = name.find(escape, at + 1)) {
-      name.replace(at, escape.size(), http::percent_decode(escape));
+      name.replace(at, escape.size(), percent_decode(escape));
     }
   }
   return name;
@@ -63,7 +64,7 @@ Result<PartStart> parse_part_headers(std::string_view headers) {
   while (!headers.empty()) {
     const auto line = take_until(headers, "\r\n");
     headers.remove_prefix(std::min<std::size_t>(1, headers.size()));
-    if (!http::equals_ignoring_case(line.substr(0, prefix.size()), prefix)) {
+    if (!equals_ignoring_case(line.substr(0, prefix.size()), prefix)) {
       continue;
     }
     if (auto name = parameter(line, "name")) {

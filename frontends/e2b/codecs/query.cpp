@@ -4,6 +4,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/base64.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -36,7 +37,7 @@ Result<std::optional<std::int64_t>> parse_count(std::string_view name,
 Metadata parse_metadata_filter(std::string_view text) {
   Metadata filter;
   for (const auto& [key, value] : http::parse_form(text)) {
-    filter[http::percent_decode(key)] = http::percent_decode(value);
+    filter[percent_decode(key)] = percent_decode(value);
   }
   return filter;
 }

@@ -3,6 +3,7 @@
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -164,7 +165,7 @@ Task<Result<void>> receive_form(Body& body, std::string_view content_type, Uploa
 Result<void> refuse_metadata(const http::Request& request) {
   constexpr std::string_view prefix = "X-Metadata-";
   for (const auto& [name, value] : request.headers) {
-    if (http::equals_ignoring_case(name.substr(0, prefix.size()), prefix)) {
+    if (equals_ignoring_case(name.substr(0, prefix.size()), prefix)) {
       return fail(Errc::feature_not_supported, "Hutch does not support metadata on files");
     }
   }
@@ -176,7 +177,7 @@ Reply receive(Api api, Exchange& exchange) {
   const auto& request = exchange.request;
   HUTCH_CO_TRY(refuse_metadata(request));
   const auto encoding = request.header("Content-Encoding").value_or("identity");
-  const bool compressed = http::equals_ignoring_case(encoding, "gzip");
+  const bool compressed = equals_ignoring_case(encoding, "gzip");
   if (!compressed && encoding != "identity") {
     exchange.refusal_status = 415;
     co_return fail(Errc::invalid_argument, "An upload can be compressed only with gzip");
@@ -185,7 +186,7 @@ Reply receive(Api api, Exchange& exchange) {
   Upload upload{access, request.query("path").value_or("")};
   const auto type = request.header("Content-Type").value_or("");
   constexpr std::string_view multipart = "multipart/";
-  const bool is_form = http::equals_ignoring_case(type.substr(0, multipart.size()), multipart);
+  const bool is_form = equals_ignoring_case(type.substr(0, multipart.size()), multipart);
   HUTCH_AWAIT(is_form ? receive_form(body, type, upload) : receive_raw(body, upload));
   if (upload.written().empty()) {
     co_return fail(Errc::invalid_argument, "The form has no part named `file`");
@@ -195,7 +196,7 @@ Reply receive(Api api, Exchange& exchange) {
 
 /// A signed URL shares the API's origin, so a browser must never run what it serves.
 http::Headers download_headers(std::string_view path) {
-  const auto name = http::percent_encode(path.substr(path.rfind('/') + 1));
+  const auto name = percent_encode(path.substr(path.rfind('/') + 1));
   return {{"Content-Type", "application/octet-stream"},
           {"Content-Disposition", "attachment; filename*=UTF-8''" + name},
           {"X-Content-Type-Options", "nosniff"},

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/limits/cgroup_layout.hpp>
 
 namespace hutch {

@@ -8,6 +8,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/limits/cgroup_parent.hpp>
 
 namespace hutch {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/limits/process_usage.hpp>
 
 namespace hutch {

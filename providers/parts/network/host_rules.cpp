@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/host_and_port.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
 
@@ -9,22 +10,14 @@ namespace {
 
 using Scope = HostRule::Scope;
 
-struct HostAndPort {
-  std::string_view host{};
-  std::uint16_t port = 0;
-};
-
 std::optional<HostAndPort> split_port(std::string_view text) {
   const auto colon = text.rfind(':');
   const bool bare_v6 = !text.starts_with('[') && text.find(':') != colon;
   if (colon == std::string_view::npos || text.ends_with(']') || bare_v6) {
-    return HostAndPort{.host = text};
+    return HostAndPort{.host = std::string{text}};
   }
-  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1)).value_or(0);
-  if (port == 0) {
-    return std::nullopt;
-  }
-  return HostAndPort{.host = text.substr(0, colon), .port = port};
+  auto parts = split_host_and_port(text);
+  return parts && parts->port != 0 ? std::move(parts) : std::nullopt;
 }
 
 bool is_name(std::string_view name) {

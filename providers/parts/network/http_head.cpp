@@ -4,12 +4,14 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/base64.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/network/http_head.hpp>
 
 namespace hutch::net {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+constexpr std::string_view blanks = " \t";
 constexpr std::size_t max_header_lines = 256;
 
 // Takes the text before `separator` off the front.
@@ -19,28 +21,13 @@ std::string_view cut(std::string_view& text, char separator) {
   return part;
 }
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
-std::string lowered(std::string_view text) {
-  std::string lower{text};
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') {
-      letter += 'a' - 'A';
-    }
-  }
-  return lower;
-}
-
 bool is_control(char byte) {
   return (static_cast<unsigned char>(byte) < ' ' && byte != '\t') || byte == '\x7f';
 }
 
 bool is_token(std::string_view text) {
   constexpr auto allowed = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
-  return !text.empty() && lowered(text).find_first_not_of(allowed) == npos;
+  return !text.empty() && to_lower(text).find_first_not_of(allowed) == npos;
 }
 
 struct Head {
@@ -74,7 +61,7 @@ Result<std::vector<std::string_view>> lines_of(std::string_view text) {
 Result<void> note_framing(const Header& header, Head& head) {
   const auto length = parse_number<std::uint64_t>(header.value);
   const bool counted = header.name == "content-length";
-  if (head.body || (counted ? !length : lowered(header.value) != "chunked")) {
+  if (head.body || (counted ? !length : to_lower(header.value) != "chunked")) {
     return fail(Errc::invalid_argument, "The length of the body is unclear");
   }
   head.body = counted ? Framing::of_length(*length) : Framing::chunked();
@@ -93,10 +80,10 @@ Result<Head> parse_head(std::string_view text) {
     if (!is_token(name) || name.size() == lines[index].size()) {
       return fail(Errc::invalid_argument, "A header line is malformed");
     }
-    headers.push_back({.name = lowered(name), .value = trimmed(rest), .line = lines[index]});
+    headers.push_back({.name = to_lower(name), .value = trim(rest, blanks), .line = lines[index]});
     while (!rest.empty() &&
            (headers.back().name == "connection" || headers.back().name == "proxy-connection")) {
-      for_this_hop += lowered(trimmed(cut(rest, ','))) + ',';
+      for_this_hop += to_lower(trim(cut(rest, ','), blanks)) + ',';
     }
   }
   if (for_this_hop.size() > 1024) {
@@ -120,7 +107,7 @@ bool is_version(std::string_view text) {
 
 bool remove_scheme(std::string_view& url) {
   constexpr std::string_view scheme = "http://";
-  const bool present = lowered(url.substr(0, scheme.size())) == scheme;
+  const bool present = to_lower(url.substr(0, scheme.size())) == scheme;
   url.remove_prefix(present ? scheme.size() : 0);
   return present;
 }
@@ -143,17 +130,6 @@ Result<void> read_target(std::string_view target, RequestHead& request) {
   return {};
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const bool escape = text.size() >= 3 && text.front() == '%';
-    const auto byte = escape ? parse_number<std::uint8_t>(text.substr(1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text.front();
-    text.remove_prefix(byte ? 3 : 1);
-  }
-  return decoded;
-}
-
 }  // namespace
 
 std::optional<std::size_t> head_size(std::string_view bytes) {
@@ -167,7 +143,7 @@ std::optional<std::size_t> head_size(std::string_view bytes) {
 }
 
 bool RequestHead::is_trace() const {
-  return lowered(method) == "trace";
+  return to_lower(method) == "trace";
 }
 
 Result<RequestHead> parse_request_head(std::string_view head) {
@@ -201,7 +177,7 @@ Result<Upstream> parse_upstream(std::string_view url) {
   Upstream upstream{.endpoint = *endpoint};
   if (at != npos) {
     upstream.authorization = fmt::format("Proxy-Authorization: Basic {}\r\n",
-                                         to_base64(percent_decoded(url.substr(0, at))));
+                                         to_base64(percent_decode(url.substr(0, at))));
   }
   return upstream;
 }

@@ -23,7 +23,7 @@ struct Published {
   caf::error error{};
 };
 
-Published connect(caf::actor_system& system, const cluster::HostAndPort& node, Duration timeout) {
+Published connect(caf::actor_system& system, const HostAndPort& node, Duration timeout) {
   Published found;
   caf::scoped_actor self{system};
   self->request(system.openssl_manager().actor_handle(), timeout, caf::connect_atom::value,

@@ -11,6 +11,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 #include <support/checks.hpp>
@@ -239,7 +240,7 @@ TEST_CASE("pages neither skip nor repeat when an item goes between them") {
   std::vector items{1, 5, 3, 2, 4};
   const auto next = page(items, "");
   CHECK(items == std::vector{5, 4});
-  const auto token = "nextToken=" + http::percent_encode(next.at(0).second);
+  const auto token = "nextToken=" + percent_encode(next.at(0).second);
   items = {1, 5, 3};
   CHECK(page(items, token).empty());
   CHECK(items == std::vector{3, 1});

@@ -5,6 +5,7 @@
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/frontends/http/server.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <support/checks.hpp>
 #include <support/temporary_directory.hpp>
 

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include <hutch/platform/http_client/http_client.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/network/loopback.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>
@@ -197,7 +198,7 @@ TEST_CASE_METHOD(Fixture, "text cannot break out of a header or a URL") {
   CHECK(error_of(client.fetch({.url = "file://" + file.string()}, {})).code ==
         Errc::invalid_argument);
   CHECK(server.requests().empty());
-  CHECK(http_client::escape("a b/&é~") == "a%20b%2F%26%C3%A9~");
+  CHECK(percent_encode("a b/&é~") == "a%20b%2F%26%C3%A9~");
 }
 
 }  // namespace

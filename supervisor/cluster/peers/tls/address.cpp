@@ -6,26 +6,23 @@
 #include <memory>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/text/number.hpp>
 #include <hutch/supervisor/cluster/peers/tls/address.hpp>
 
 namespace hutch::cluster {
 
 Result<HostAndPort> split_address(std::string_view address) {
-  const auto colon = address.rfind(':');
-  auto host = address.substr(0, colon);
-  const auto digits = address.substr(colon == std::string_view::npos ? address.size() : colon + 1);
+  const auto parts = split_host_and_port(address).value_or(HostAndPort{});
+  std::string_view host = parts.host;
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) {
     host = host.substr(1, host.size() - 2);
   }
-  const auto port = parse_number<std::uint16_t>(digits);
-  if (!port || host.empty() || host.find('\0') != std::string_view::npos ||
+  if (host.empty() || host.find('\0') != std::string_view::npos ||
       (!bracketed && host.find(':') != std::string_view::npos)) {
     return fail(Errc::invalid_config, "'{}' is not a node's address. Give HOST:PORT or [IPV6]:PORT",
                 address);
   }
-  return HostAndPort{std::string{host}, *port};
+  return HostAndPort{std::string{host}, parts.port};
 }
 
 HostAndPort SocketAddress::in_numbers() const {

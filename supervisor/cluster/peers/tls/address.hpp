@@ -8,16 +8,11 @@
 #include <vector>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/platform/text/host_and_port.hpp>
 
 namespace hutch::cluster {
 
-struct HostAndPort {
-  /// Without the brackets of an IPv6 address.
-  std::string host{};
-  std::uint16_t port = 0;
-};
-
-/// Reads "HOST:PORT" or "[IPV6]:PORT". The port may be 0.
+/// Reads "HOST:PORT" or "[IPV6]:PORT". The host loses its brackets, and the port may be 0.
 Result<HostAndPort> split_address(std::string_view address);
 
 struct SocketAddress {

@@ -1,6 +1,7 @@
 #include "far_node.hpp"
 
 #include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 using namespace hutch;
 using namespace hutch::test;
