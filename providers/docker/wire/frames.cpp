@@ -29,27 +29,23 @@ std::string encode(const Frame& frame) {
   return bytes.append(frame.data.view());
 }
 
-void FrameReader::feed(std::string_view bytes) {
-  buffer_.erase(0, std::exchange(used_, 0)).append(bytes);
-}
-
-Result<std::optional<Frame>> FrameReader::next() {
+Result<std::optional<Frame>> take_frame(std::string_view& unread) {
   FrameHeader header;
-  const auto rest = std::string_view{buffer_}.substr(used_);
-  if (rest.size() < sizeof header) {
+  if (unread.size() < sizeof header) {
     return std::nullopt;
   }
-  std::memcpy(&header, rest.data(), sizeof header);
+  std::memcpy(&header, unread.data(), sizeof header);
   if (header.kind > static_cast<std::uint32_t>(Kind::bridge_abort) ||
       header.error > static_cast<std::uint32_t>(Errc::internal) || header.size > max_frame_data) {
     return fail(Errc::sandbox_lost, "The container's agent sent something that is no frame");
   }
-  if (rest.size() - sizeof header < header.size) {
+  if (unread.size() - sizeof header < header.size) {
     return std::nullopt;
   }
-  used_ += sizeof header + header.size;
-  return Frame{static_cast<Kind>(header.kind), header.id, header.numbers,
-               Bytes{std::string{rest.substr(sizeof header, header.size)}}, header.error};
+  const auto data = unread.substr(sizeof header, header.size);
+  unread.remove_prefix(sizeof header + header.size);
+  return Frame{static_cast<Kind>(header.kind), header.id, header.numbers, Bytes{std::string{data}},
+               header.error};
 }
 
 Frame error_frame(Kind kind, std::uint64_t id, const Error& error) {

@@ -9,6 +9,7 @@
 
 #include <hutch/messages/bytes.hpp>
 #include <hutch/messages/error.hpp>
+#include <hutch/platform/frame_buffer.hpp>
 #include <hutch/providers/commands.hpp>
 
 // What the runtime and the agent in a container say over their one stream. The agent is put in
@@ -59,18 +60,11 @@ struct Frame {
 
 std::string encode(const Frame& frame);
 
-/// Cuts a byte stream, which may hold anything, into frames.
-class FrameReader {
- public:
-  void feed(std::string_view bytes);
+/// Takes the first frame off `unread`, if it is all there. A bad header fails as soon as it is
+/// seen.
+Result<std::optional<Frame>> take_frame(std::string_view& unread);
 
-  /// The next whole frame, if there is one yet. An error is final.
-  Result<std::optional<Frame>> next();
-
- private:
-  std::string buffer_;
-  std::size_t used_ = 0;
-};
+using FrameReader = FrameBuffer<take_frame>;
 
 Frame error_frame(Kind kind, std::uint64_t id, const Error& error);
 

@@ -29,13 +29,7 @@ std::string last_frame(std::string_view json) {
   return frame(last_flag, json);
 }
 
-void FrameReader::feed(std::string_view bytes) {
-  buffer_.erase(0, std::exchange(start_, 0));
-  buffer_ += bytes;
-}
-
-Result<std::optional<Frame>> FrameReader::next() {
-  const auto unread = std::string_view{buffer_}.substr(start_);
+Result<std::optional<Frame>> take_frame(std::string_view& unread) {
   if (unread.size() < header_bytes) {
     return std::nullopt;
   }
@@ -55,9 +49,10 @@ Result<std::optional<Frame>> FrameReader::next() {
   if (unread.size() < header_bytes + size) {
     return std::nullopt;
   }
-  start_ += header_bytes + size;
-  return Frame{.last = unread[0] == last_flag,
-               .json = std::string{unread.substr(header_bytes, size)}};
+  Frame taken{.last = unread[0] == last_flag,
+              .json = std::string{unread.substr(header_bytes, size)}};
+  unread.remove_prefix(header_bytes + size);
+  return taken;
 }
 
 }  // namespace hutch::e2b

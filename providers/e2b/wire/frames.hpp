@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/platform/frame_buffer.hpp>
 
 // The framing of Connect streams: a flag byte, a big-endian length of four bytes, and JSON.
 
@@ -26,20 +27,10 @@ struct Frame {
 std::string data_frame(std::string_view json);
 std::string last_frame(std::string_view json = "{}");
 
-/// Finds the frames in a stream, however it is cut into pieces.
-class FrameReader {
- public:
-  void feed(std::string_view bytes);
+/// Takes the first frame off `unread`, if it is all there. A bad header fails as soon as it is
+/// seen.
+Result<std::optional<Frame>> take_frame(std::string_view& unread);
 
-  /// The next frame, or nothing until more is fed. A bad header fails as soon as it is seen.
-  Result<std::optional<Frame>> next();
-
-  /// Whether all that was fed has been handed out.
-  bool empty() const { return start_ == buffer_.size(); }
-
- private:
-  std::string buffer_;
-  std::size_t start_ = 0;
-};
+using FrameReader = FrameBuffer<take_frame>;
 
 }  // namespace hutch::e2b

@@ -55,7 +55,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
       if (!bytes || bytes->empty()) {
         return self->answer(done, self->broken());
       }
-      self->accepted_.received.append(bytes->view());
+      self->accepted_.received.feed(bytes->view());
       self->proceed(done);
     });
   }

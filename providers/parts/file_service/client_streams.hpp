@@ -11,7 +11,7 @@ namespace hutch::file_server {
 struct Accepted {
   Request request{};
   std::shared_ptr<Channel> socket{};
-  FrameBuffer received{};
+  FrameReader received{};
 };
 
 /// Each carries on the request of its kind on the reactor, holding no thread.

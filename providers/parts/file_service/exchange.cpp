@@ -111,7 +111,7 @@ Outcome<Frame> Exchange::receive() {
       const auto count = ::recv(line_.socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
       if (count > 0) {
         heard_ = true;
-        line_.received.append({buffer.data(), static_cast<std::size_t>(count)});
+        line_.received.feed({buffer.data(), static_cast<std::size_t>(count)});
       } else if (count == 0 || errno != EAGAIN) {
         return fault(ending());
       }

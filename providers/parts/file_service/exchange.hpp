@@ -15,7 +15,7 @@ namespace hutch::file_server {
 /// The client's end of a connection to a server.
 struct Line {
   Fd socket{};
-  FrameBuffer received{};
+  FrameReader received{};
 };
 
 /// One blocking call on a line. A server that goes away is EPIPE, one that is silent or too slow is

@@ -35,9 +35,9 @@ void feed_file_payload(std::string_view payload) {
 }
 
 void feed_files(std::string_view bytes) {
-  file_server::FrameBuffer buffer;
+  file_server::FrameReader buffer;
   for (const auto piece : pieces_of(bytes)) {
-    buffer.append(piece);
+    buffer.feed(piece);
     auto frame = buffer.next();
     for (; frame && *frame; frame = buffer.next()) {
       feed_file_payload((*frame)->payload);

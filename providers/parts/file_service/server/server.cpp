@@ -165,7 +165,7 @@ class Server {
         if (bytes.empty()) {
           return fault(ECANCELED);
         }
-        in_.append(bytes);
+        in_.feed(bytes);
       } else if ((*frame)->kind == Kind::ping) {
         put_done(out_, std::exchange(written_, 0));
       } else {
@@ -223,7 +223,7 @@ class Server {
   KeepGoing keep_going_ = [this] { return beat(); };
   KeepGoing keep_changing_ = [this] { return beat() && check_fence().has_value(); };
   std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
-  FrameBuffer in_;
+  FrameReader in_;
   std::string out_;
   bool connected_ = true;
   std::uint64_t written_ = 0;

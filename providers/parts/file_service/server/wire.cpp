@@ -128,19 +128,23 @@ void put_event(std::string& out, const FileEvent& event) {
   put_frame(out, Kind::event, payload);
 }
 
-Outcome<std::optional<Frame>> parse_frame(std::string_view bytes) {
-  if (bytes.size() < frame_header_bytes) {
+Outcome<std::optional<Frame>> take_frame(std::string_view& unread) {
+  if (unread.size() < frame_header_bytes) {
     return std::nullopt;
   }
-  Fields header{bytes.substr(0, frame_header_bytes)};
+  Fields header{unread.substr(0, frame_header_bytes)};
   if (header.number(1) != protocol_version) {
     return fault(wrong_version);
   }
   const auto kind = header.choice(Kind::working);
   const auto size = header.number(4);
   header.require(size <= max_payload_bytes);
-  const Frame frame{.kind = kind, .payload = bytes.substr(frame_header_bytes, size)};
-  return header.finish(frame.payload.size() == size ? std::optional{frame} : std::nullopt);
+  const Frame frame{.kind = kind, .payload = unread.substr(frame_header_bytes, size)};
+  auto taken = header.finish(frame.payload.size() == size ? std::optional{frame} : std::nullopt);
+  if (taken && *taken) {
+    unread.remove_prefix(frame_header_bytes + size);
+  }
+  return taken;
 }
 
 Outcome<Request> parse_request(std::string_view payload) {
@@ -184,20 +188,6 @@ Outcome<FileEvent> parse_event(std::string_view payload) {
   FileEvent event{.change = fields.choice(FileChange::mode_changed),
                   .name = fields.relative_name()};
   return fields.finish(std::move(event));
-}
-
-void FrameBuffer::append(std::string_view bytes) {
-  bytes_.erase(0, taken_);
-  taken_ = 0;
-  bytes_.append(bytes);
-}
-
-Outcome<std::optional<Frame>> FrameBuffer::next() {
-  auto frame = parse_frame(std::string_view{bytes_}.substr(taken_));
-  if (frame && *frame) {
-    taken_ += frame_header_bytes + (*frame)->payload.size();
-  }
-  return frame;
 }
 
 }  // namespace hutch::file_server

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <hutch/messages/files.hpp>
+#include <hutch/platform/frame_buffer.hpp>
 #include <hutch/providers/parts/file_service/server/fault.hpp>
 
 // The file protocol. A frame is a version byte, a kind byte, a 32-bit length and that many bytes.
@@ -75,8 +76,11 @@ void put_failed(std::string& out, const Failed& failed);
 void put_entry(std::string& out, const FileInfo& entry);
 void put_event(std::string& out, const FileEvent& event);
 
-/// The frame that `bytes` start with, or none if it is not all there yet.
-Outcome<std::optional<Frame>> parse_frame(std::string_view bytes);
+/// Takes the first frame off `unread`, if it is all there.
+Outcome<std::optional<Frame>> take_frame(std::string_view& unread);
+
+/// The payload of a frame from this lasts until the next `feed`.
+using FrameReader = FrameBuffer<take_frame>;
 
 /// Each reads one payload. The name in an entry or an event is relative and never leads upwards.
 Outcome<Request> parse_request(std::string_view payload);
@@ -84,17 +88,5 @@ Outcome<std::uint64_t> parse_done(std::string_view payload);
 Failed parse_failed(std::string_view payload);
 Outcome<FileInfo> parse_entry(std::string_view payload);
 Outcome<FileEvent> parse_event(std::string_view payload);
-
-/// Cuts a byte stream into frames. A frame's payload lasts until the next `append`.
-class FrameBuffer {
- public:
-  void append(std::string_view bytes);
-  Outcome<std::optional<Frame>> next();
-  bool empty() const { return taken_ == bytes_.size(); }
-
- private:
-  std::string bytes_;
-  std::size_t taken_ = 0;
-};
 
 }  // namespace hutch::file_server

@@ -265,7 +265,8 @@ TEST_CASE("damaged frames never yield a name that leads upwards") {
     auto bytes = whole;
     bytes[random() % bytes.size()] = static_cast<char>(round % 2 == 0 ? random() : '.');
     bytes[random() % bytes.size()] = '/';
-    const auto frame = parse_frame(bytes).value_or(std::nullopt);
+    std::string_view unread = bytes;
+    const auto frame = take_frame(unread).value_or(std::nullopt);
     const auto entry = frame ? parse_entry(frame->payload) : fault(malformed);
     ++(entry ? accepted : refused);
     if (entry &&
