@@ -12,7 +12,7 @@ namespace hutch {
 std::string_view trim(std::string_view text, std::string_view blanks = " \t\r\n");
 
 /// `text` without any of `blanks` at its end.
-std::string_view trim_end(std::string_view text, std::string_view blanks = " \r\n");
+std::string_view trim_end(std::string_view text, std::string_view blanks = " \t\r\n");
 
 /// The non-empty stretches of `text` between any of the `separators`.
 std::vector<std::string_view> split_fields(std::string_view text,

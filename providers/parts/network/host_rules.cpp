@@ -3,6 +3,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/host_and_port.hpp>
 #include <hutch/platform/text/number.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch {
@@ -46,12 +47,7 @@ std::optional<Endpoint> parse_host(std::string_view host, std::uint16_t port) {
   if (const auto address = parse_address(host)) {
     return endpoint_at(*address, port);
   }
-  std::string name{host};
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') {
-      letter += 'a' - 'A';
-    }
-  }
+  const auto name = to_lower(host);
   return is_name(name) ? std::optional{Endpoint{.host = name, .port = port}} : std::nullopt;
 }
 

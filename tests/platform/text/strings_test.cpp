@@ -1,9 +1,10 @@
-#include <catch2/catch.hpp>
+#include <string>
 
 #include <hutch/platform/text/host_and_port.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <support/checks.hpp>
 
-namespace hutch {
+using namespace hutch;
 
 TEST_CASE("trimming removes only the given blanks, and only at the ends") {
   CHECK(std::string{trim(" \ta b\r\n")} == "a b");
@@ -32,5 +33,3 @@ TEST_CASE("a host and its port are cut at the last colon") {
     CHECK_FALSE(split_host_and_port(bad));
   }
 }
-
-}  // namespace hutch
