@@ -50,4 +50,11 @@ Result<T> block_on(Begin begin) {
   return *block_on<T>(std::move(begin), {});
 }
 
+/// As above, for a call on `channel`. `stop` closes the channel, which then answers the call.
+template <class T, class Begin>
+Result<T> block_on(Channel& channel, Begin begin, const std::stop_token& stop) {
+  const std::stop_callback on_stop{stop, [&channel] { channel.close(); }};
+  return block_on<T>(std::move(begin));
+}
+
 }  // namespace hutch

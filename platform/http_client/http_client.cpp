@@ -1,7 +1,5 @@
-#include <condition_variable>
-#include <mutex>
-
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/platform/http_client/http_client.hpp>
 #include <hutch/platform/http_client/multi.hpp>
 #include <hutch/platform/http_client/transfer.hpp>
@@ -54,22 +52,6 @@ class PostedCall final : public Call {
   std::shared_ptr<Transfer> transfer_;
 };
 
-template <class Begin>
-Result<Reply> await(Call& call, const std::stop_token& stop, Begin begin) {
-  std::mutex mutex;
-  std::condition_variable answered;
-  std::optional<Result<Reply>> reply;
-  const std::stop_callback on_stop{stop, [&call] { call.close(); }};
-  begin([&](Result<Reply> result) {
-    const std::scoped_lock lock{mutex};
-    reply = std::move(result);
-    answered.notify_one();
-  });
-  std::unique_lock lock{mutex};
-  answered.wait(lock, [&] { return reply.has_value(); });
-  return std::move(*reply);
-}
-
 }  // namespace
 
 std::string_view Reply::header(std::string_view name) const {
@@ -106,11 +88,13 @@ Result<Reply> Client::fetch(Request request, const std::stop_token& stop,
 }
 
 Result<Reply> await_head(Call& call, const std::stop_token& stop) {
-  return await(call, stop, [&](Done<Reply> done) { call.head(std::move(done)); });
+  return block_on<Reply>(
+      call, [&](Done<Reply> done) { call.head(std::move(done)); }, stop);
 }
 
 Result<Reply> await_reply(Call& call, std::size_t max_bytes, const std::stop_token& stop) {
-  return await(call, stop, [&](Done<Reply> done) { call.collect(max_bytes, std::move(done)); });
+  return block_on<Reply>(
+      call, [&](Done<Reply> done) { call.collect(max_bytes, std::move(done)); }, stop);
 }
 
 }  // namespace hutch::http_client

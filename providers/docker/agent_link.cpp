@@ -78,14 +78,16 @@ void AgentLink::post(std::function<void()> task) {
 
 Result<Bytes> AgentLink::await(Frame frame, const std::stop_token& stop,
                                std::function<void()> then) {
-  const auto answer = std::make_shared<Awaited<Result<Bytes>>>();
-  post([this, frame = std::move(frame), answer, then = std::move(then)] {
-    call(frame, [answer](Result<Bytes> result) { answer->give(std::move(result)); });
-    if (then && !ended_) {
-      then();
-    }
-  });
-  return answer->wait(stop).value_or(fail(Errc::cancelled, "The container's agent did not answer"));
+  const auto begin = [&](Done<Bytes> done) {
+    post([this, frame = std::move(frame), done = std::move(done), then = std::move(then)] {
+      call(frame, done);
+      if (then && !ended_) {
+        then();
+      }
+    });
+  };
+  return block_on<Bytes>(begin, stop)
+      .value_or(fail(Errc::cancelled, "The container's agent did not answer"));
 }
 
 Result<std::string> AgentLink::start(const Command& defaults,

@@ -2,12 +2,12 @@
 #include <sys/socket.h>
 
 #include <functional>
-#include <future>
 #include <map>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/awaited.hpp>
 #include <hutch/platform/text/base64.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/engine.hpp>
@@ -38,15 +38,6 @@ Failure refusal(int status, const std::string& body) {
                                     : Errc::internal;
   return engine_says(
       code, parsed.contains("message") ? parsed.value("message", "") : body.substr(0, 500));
-}
-
-// A channel answers every call, also when it is closed.
-template <class T, class Begin>
-Result<T> wait_for(Channel& channel, const std::stop_token& stop, Begin begin) {
-  const auto answer = std::make_shared<std::promise<Result<T>>>();
-  const std::stop_callback on_stop{stop, [&] { channel.close(); }};
-  begin([answer](Result<T> result) { answer->set_value(std::move(result)); });
-  return answer->get_future().get();
 }
 
 }  // namespace
@@ -155,7 +146,8 @@ Result<void> Engine::read_body(http_client::Call& call,
     return refusal(reply.status, reply.body);
   }
   while (true) {
-    const auto bytes = wait_for<Bytes>(call, stop_, [&](auto done) { call.read(done); });
+    const auto bytes = block_on<Bytes>(
+        call, [&](const Done<Bytes>& done) { call.read(done); }, stop_);
     if (!bytes) {
       return Failure{unreachable(bytes.error())};
     }
@@ -249,13 +241,11 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
       return storage::path_failure("read", file);
     }
     part.resize(size);
+    const auto send = [&](const Done<void>& done) {
+      size == 0 ? call->finish(done) : call->write(Bytes{std::move(part)}, done);
+    };
     // If the engine takes no more, its reply says why.
-    more =
-        wait_for<void>(*call, stop_,
-                       [&](auto done) {
-                         size == 0 ? call->finish(done) : call->write(Bytes{std::move(part)}, done);
-                       }) &&
-        size > 0;
+    more = block_on<void>(*call, send, stop_) && size > 0;
   }
   std::string image;
   HUTCH_TRY(read_events(*call, [&](const json& event) { image = event.value("status", image); }));

@@ -14,10 +14,10 @@ namespace {
 constexpr std::uint32_t permission_bits = 0777;
 
 /// Blocks until the call that `begin` makes is done, or `stop` is requested.
-Result<void> await(const std::function<void(Done<void>)>& begin, const std::stop_token& stop) {
-  const auto awaited = std::make_shared<Awaited<Result<void>>>();
-  begin([awaited](Result<void> outcome) { awaited->give(std::move(outcome)); });
-  return awaited->wait(stop).value_or(fail(Errc::cancelled, "The file operation was cancelled"));
+Result<void> finish_or_cancel(const std::function<void(Done<void>)>& begin,
+                              const std::stop_token& stop) {
+  return block_on<void>(begin, stop)
+      .value_or(fail(Errc::cancelled, "The file operation was cancelled"));
 }
 
 class RemoteFiles final : public FileSystem {
@@ -39,7 +39,7 @@ class RemoteFiles final : public FileSystem {
       auto request = file_request("POST", file.path);
       request.body = file.content;
       HUTCH_TRY(envd_->fetch(std::move(request), stop));
-      HUTCH_TRY(await(mode_setter(file.path, old ? std::nullopt : file.mode), stop));
+      HUTCH_TRY(finish_or_cancel(mode_setter(file.path, old ? std::nullopt : file.mode), stop));
     }
     return {};
   }
@@ -108,8 +108,8 @@ class RemoteFiles final : public FileSystem {
     HUTCH_LET(call, envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body)));
     const auto stream = std::make_shared<MessageStream>(envd_, call);
     std::shared_ptr<FileWatcher> watching;
-    auto started =
-        await([&](Done<void> done) { watching = watcher(stream, std::move(done)); }, stop);
+    auto started = finish_or_cancel(
+        [&](Done<void> done) { watching = watcher(stream, std::move(done)); }, stop);
     if (!started) {
       stream->close();
     }

@@ -61,11 +61,13 @@ void run_helper(CommandRunner& commands, Command command, Error failure, Done<st
 
 Result<std::chrono::nanoseconds> remote_cpu_time(CommandRunner& commands,
                                                  const std::stop_token& stop) {
-  const auto printed = std::make_shared<Awaited<Result<std::string>>>();
-  run_helper(commands, {.shell = sum_cpu_ticks, .cwd = "/"},
-             {Errc::internal, "Cannot measure the sandbox's CPU time"},
-             [printed](Result<std::string> out) { printed->give(std::move(out)); });
-  HUTCH_LET(ticks, printed->wait(stop).value_or(fail(Errc::cancelled, "It was called off")));
+  const auto measure = [&](const Done<std::string>& done) {
+    run_helper(commands, {.shell = sum_cpu_ticks, .cwd = "/"},
+               {Errc::internal, "Cannot measure the sandbox's CPU time"}, done);
+  };
+  HUTCH_LET(
+      ticks,
+      block_on<std::string>(measure, stop).value_or(fail(Errc::cancelled, "It was called off")));
   return std::chrono::milliseconds{10} * parse_number<std::uint32_t>(ticks).value_or(0);
 }
 

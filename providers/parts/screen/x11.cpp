@@ -1,13 +1,107 @@
 #include <sys/socket.h>
+#include <sys/un.h>
 
+#include <cstddef>
+#include <memory>
+#include <stop_token>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/platform/keyed_queue.hpp>
 #include <hutch/providers/parts/network/tunnel.hpp>
 #include <hutch/providers/parts/screen/keyboard.hpp>
 #include <hutch/providers/parts/screen/picture.hpp>
-#include <hutch/providers/parts/screen/server.hpp>
+#include <hutch/providers/parts/screen/program.hpp>
+#include <hutch/providers/parts/screen/x11.hpp>
 #include <hutch/providers/parts/screen/xdotool.hpp>
 
 namespace hutch::x11 {
 namespace {
+
+/// Where the server keeps its pixels. It is in memory, so checkpoints and disk limits miss it.
+constexpr const char* frame_buffer = "/dev/shm/Xvfb_screen0";
+
+/// Runs `work` once the earlier callers in `queue` are done, unless `stop` comes first.
+template <class Work>
+std::invoke_result_t<Work> one_at_a_time(KeyedQueue& queue, const std::stop_token& stop,
+                                         Work work) {
+  const auto turn = queue.wait("screen", stop);
+  if (!turn) {
+    return fail(Errc::cancelled, "The operation was cancelled");
+  }
+  return guarded("The screen", work);
+}
+
+/// One sandbox's Xvfb. Thread-safe.
+class Server {
+ public:
+  explicit Server(Site site) : site_(std::move(site)) {}
+
+  /// A new connection to it. It is started first, if it has not been or has died.
+  Result<Fd> connect(const std::stop_token& stop);
+
+ private:
+  Result<void> restart(const std::stop_token& stop);
+  Result<Fd> dial(const std::stop_token& stop) const;
+
+  const Site site_;
+  KeyedQueue connecting_;
+  std::unique_ptr<Program> xvfb_;
+};
+
+constexpr Duration patience = std::chrono::seconds{60};
+
+std::vector<std::string> xvfb_command(ScreenSize screen) {
+  return {"Xvfb", display_name, "-screen", "0",
+          fmt::format("{}x{}x24", screen.width, screen.height), "-fbdir", "/dev/shm",
+          // It prints there once it is ready, and then makes no lock file to outlive a stop.
+          "-displayfd", "1",
+          // That leaves the abstract socket, which belongs to the sandbox's network.
+          "-nolisten", "tcp", "-nolisten", "unix",
+          // No reset when the last program leaves, and no key repeats while xdotool is held up.
+          "-noreset", "-r",
+          // No screen saver, whose timer would keep the sandbox from being idle.
+          "-s", "0"};
+}
+
+Result<Fd> Server::connect(const std::stop_token& stop) {
+  return one_at_a_time(connecting_, stop, [&]() -> Result<Fd> {
+    // A dead server refuses connections before its end is reported.
+    if (xvfb_ && !xvfb_->ended()) {
+      if (auto socket = dial(stop); socket || socket.error().code != Errc::not_found) {
+        return socket;
+      }
+    }
+    HUTCH_TRY(restart(stop));
+    return dial(stop);
+  });
+}
+
+Result<void> Server::restart(const std::stop_token& stop) {
+  if (xvfb_) {
+    HUTCH_TRY(xvfb_->end(patience, stop));
+  }
+  HUTCH_LET(started, Program::start(*site_.commands, xvfb_command(site_.screen)));
+  xvfb_ = std::move(started);
+  auto ready = xvfb_->await_output(patience, stop);
+  if (!ready) {
+    // The next call must not find it half started.
+    (void)xvfb_->end(std::chrono::seconds{2}, {});
+  }
+  return ready;
+}
+
+Result<Fd> Server::dial(const std::stop_token& stop) const {
+  constexpr std::string_view name = "/tmp/.X11-unix/X0";
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  name.copy(&address.sun_path[1], name.size());
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  HUTCH_LET(socket, site_.open_socket(AF_UNIX, stop));
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0) {
+    return std::move(socket);
+  }
+  return errno == ECONNREFUSED ? fail(Errc::not_found, "The X server does not listen")
+                               : system_failure(errno, "Cannot reach the X server");
+}
 
 using Stop = const std::stop_token&;
 
@@ -61,7 +155,7 @@ class XDesktop final : public Desktop {
 
   Result<void> send(const Input& input, Stop stop) override {
     HUTCH_TRY(validate(input, site_.screen));
-    return input_turns_.take(stop, [&]() -> Result<void> {
+    return one_at_a_time(inputs_, stop, [&]() -> Result<void> {
       HUTCH_TRY(server_->connect(stop));
       return std::visit([&](const auto& action) { return perform(action, stop); }, input);
     });
@@ -107,7 +201,7 @@ class XDesktop final : public Desktop {
   const Site site_;
   std::shared_ptr<Server> server_;
   std::shared_ptr<net::Acceptor> acceptor_;
-  Turns input_turns_;
+  KeyedQueue inputs_;
   Keyboard keyboard_;
 };
 
