@@ -26,6 +26,8 @@ class FileWatcher {
 
 /// The `files` capability of one run of a sandbox. Calls come from several pool threads at once
 /// and may block until `stop` is requested. Paths are absolute, in the sandbox's view.
+///
+/// An operation that is not overridden answers `feature_not_supported`.
 class FileSystem {
  public:
   using Path = const std::string&;
@@ -34,35 +36,34 @@ class FileSystem {
   virtual ~FileSystem() = default;
 
   /// A whole regular file; `resource_exhausted` if it is larger than `max_read_bytes`.
-  virtual Result<std::string> read(Path path, Stop stop) = 0;
+  virtual Result<std::string> read(Path path, Stop stop);
 
   /// Replaces each file atomically and makes missing parents. It stops at the first failure.
   /// The model's tools set `FileWrite::preserve`; honour it as far as the file system allows.
-  virtual Result<void> write(const std::vector<FileWrite>& files, Stop stop) = 0;
+  virtual Result<void> write(const std::vector<FileWrite>& files, Stop stop);
 
-  virtual Result<FileInfo> stat(Path path, Stop stop) = 0;
+  virtual Result<FileInfo> stat(Path path, Stop stop);
 
   /// The entries down to `depth` levels, sorted by path; at most `max_listed_files`.
-  virtual Result<std::vector<FileInfo>> list(Path path, std::uint32_t depth, Stop stop) = 0;
+  virtual Result<std::vector<FileInfo>> list(Path path, std::uint32_t depth, Stop stop);
 
   /// Makes missing parents too. Says whether the directory is new.
-  virtual Result<bool> make_directory(Path path, Stop stop) = 0;
+  virtual Result<bool> make_directory(Path path, Stop stop);
 
   /// Makes the missing parents of `to`.
-  virtual Result<void> move(Path from, Path to, Stop stop) = 0;
+  virtual Result<void> move(Path from, Path to, Stop stop);
 
   /// Removes a file or a whole directory. Says whether there was one.
-  virtual Result<bool> remove(Path path, Stop stop) = 0;
+  virtual Result<bool> remove(Path path, Stop stop);
 
-  virtual Result<std::shared_ptr<Channel>> open_read(Path path, std::uint64_t offset,
-                                                     Stop stop) = 0;
+  virtual Result<std::shared_ptr<Channel>> open_read(Path path, std::uint64_t offset, Stop stop);
 
   /// The file changes only when the channel is finished.
   virtual Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
-                                                      Stop stop) = 0;
+                                                      Stop stop);
 
   /// Returns once every later change will be seen.
-  virtual Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) = 0;
+  virtual Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop);
 };
 
 }  // namespace hutch

@@ -78,7 +78,8 @@ Result<void> claim_directory(const std::filesystem::path& path, std::string_view
                 "The {} {} is shared or belongs to another user; choose one of your own", what,
                 shown);
   }
-  // Closing a directory such as /var/lib would lock other programs out of their files.
+  // Restricting the mode of a directory such as /var/lib would lock other programs out of their
+  // files.
   std::error_code unreadable;
   const mode_t kept = std::filesystem::is_empty(path, unreadable) ? 0 : ~mode_t{S_IWGRP | S_IWOTH};
   const mode_t mode = (status.st_mode & ALLPERMS & kept) | S_IRWXU;
@@ -200,7 +201,8 @@ bool FileLock::acquire(int operation) const {
 }
 
 void FileLock::release() const {
-  // Closing is not enough while a child that another thread has just forked shares the file.
+  // Closing the file would not release the lock while a child that another thread has just forked
+  // shares the file.
   if (file_) {
     ::flock(file_.get(), LOCK_UN);
   }

@@ -12,20 +12,20 @@
 namespace hutch::storage {
 namespace {
 
-struct Loan {
+struct WidenedMode {
   mode_t original = 0;
   mode_t widened = 0;
-  int borrowers = 0;
+  int walks = 0;
 };
 
-struct Loans {
+struct WidenedModes {
   std::shared_mutex mutex{};
-  std::map<FileId, Loan> by_file{};
+  std::map<FileId, WidenedMode> by_file{};
 };
 
-Loans& loans() {
+WidenedModes& widened_modes() {
   // Never destroyed, because a runtime with static storage removes its files at exit.
-  static auto* const instance = new Loans;
+  static auto* const instance = new WidenedModes;
   return *instance;
 }
 
@@ -46,7 +46,7 @@ Fd pin(int parent, const char* name, const EntryStatus& expected) {
 }  // namespace
 
 bool read_status(int parent, const char* name, EntryStatus& status) {
-  const std::shared_lock lock{loans().mutex};
+  const std::shared_lock lock{widened_modes().mutex};
   struct statx raw {};
   if (::statx(parent, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, &raw) != 0) {
     return false;
@@ -63,9 +63,9 @@ bool read_status(int parent, const char* name, EntryStatus& status) {
   status.st_atim = {.tv_sec = raw.stx_atime.tv_sec, .tv_nsec = raw.stx_atime.tv_nsec};
   status.st_mtim = {.tv_sec = raw.stx_mtime.tv_sec, .tv_nsec = raw.stx_mtime.tv_nsec};
   status.mount_point = (raw.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-  const auto loan = loans().by_file.find(file_id(status));
-  if (loan != loans().by_file.end() && loan->second.widened == status.st_mode) {
-    status.st_mode = loan->second.original;
+  const auto mode = widened_modes().by_file.find(file_id(status));
+  if (mode != widened_modes().by_file.end() && mode->second.widened == status.st_mode) {
+    status.st_mode = mode->second.original;
   }
   return true;
 }
@@ -80,44 +80,42 @@ bool unlock(int parent, const char* name, const EntryStatus& status, mode_t acce
          ::chmod(descriptor_path(pinned.get()).c_str(), (status.st_mode | access) & ALLPERMS) == 0;
 }
 
-Fd borrow(int parent, const char* name, const EntryStatus& status, mode_t access) {
+Fd open_widened(int parent, const char* name, const EntryStatus& status, mode_t access) {
   const Fd pinned = pin(parent, name, status);
   if (!pinned) {
     return {};
   }
   const std::string path = descriptor_path(pinned.get());
-  const std::scoped_lock lock{loans().mutex};
+  const std::scoped_lock lock{widened_modes().mutex};
   if (::chmod(path.c_str(), (status.st_mode | access) & ALLPERMS) != 0) {
     return {};
   }
   Fd opened{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   if (!opened) {
     const int cause = errno;
-    if (!loans().by_file.contains(file_id(status))) {
+    if (!widened_modes().by_file.contains(file_id(status))) {
       ::chmod(path.c_str(), status.st_mode & ALLPERMS);
     }
     errno = cause;
     return {};
   }
-  Loan& loan = loans().by_file[file_id(status)];
-  loan = {.original = status.st_mode,
-          .widened = status.st_mode | access,
-          .borrowers = loan.borrowers + 1};
+  WidenedMode& mode = widened_modes().by_file[file_id(status)];
+  mode = {.original = status.st_mode, .widened = status.st_mode | access, .walks = mode.walks + 1};
   return opened;
 }
 
-void give_back(int fd, const EntryStatus& status) {
-  const std::scoped_lock lock{loans().mutex};
-  const auto loan = loans().by_file.find(file_id(status));
-  if (--loan->second.borrowers > 0) {
+void restore_mode(int fd, const EntryStatus& status) {
+  const std::scoped_lock lock{widened_modes().mutex};
+  const auto mode = widened_modes().by_file.find(file_id(status));
+  if (--mode->second.walks > 0) {
     return;
   }
   // A mode that the sandbox has set meanwhile stands.
   struct stat now {};
-  if (::fstat(fd, &now) == 0 && now.st_mode == loan->second.widened) {
-    ::fchmod(fd, loan->second.original & ALLPERMS);
+  if (::fstat(fd, &now) == 0 && now.st_mode == mode->second.widened) {
+    ::fchmod(fd, mode->second.original & ALLPERMS);
   }
-  loans().by_file.erase(loan);
+  widened_modes().by_file.erase(mode);
 }
 
 }  // namespace hutch::storage

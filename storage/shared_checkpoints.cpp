@@ -2,15 +2,20 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <string>
 #include <tuple>
+#include <vector>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/storage/checkpoint_folder.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/storage/name_hash.hpp>
 #include <hutch/storage/record.hpp>
 #include <hutch/storage/shared_checkpoints.hpp>
-#include <hutch/storage/takeover_note.hpp>
 #include <hutch/storage/tree.hpp>
 
 // A checkpoint's folder is `by-sandbox/HASH OF UID/ID`, and the checkpoint exists for as long as
@@ -20,6 +25,60 @@
 
 namespace hutch::storage {
 namespace {
+
+// Each epoch's note is a file of its own, so that a writer who is late replaces no later one.
+
+/// What a sandbox's checkpoints were when it was last taken over. Its former owner may have
+/// written more since, and this tells them apart without comparing two machines' clocks.
+struct TakeoverNote {
+  /// The epoch that the takeover began, or zero if there has been none.
+  std::uint64_t epoch = 0;
+  /// The folders of the checkpoints of earlier epochs that count.
+  std::vector<std::string> folders{};
+};
+
+constexpr RecordFormat note_format{.kind = "takeover", .version = 1};
+constexpr std::string_view takeover_prefix = "takeover-";
+
+std::string name_of(std::uint64_t epoch) {
+  return fmt::format("{}{:020}", takeover_prefix, epoch);
+}
+
+/// The latest note in the folder of a sandbox's checkpoints.
+Result<TakeoverNote> read_takeover_note(const std::filesystem::path& group) {
+  HUTCH_LET(names, list_directory(group, takeover_prefix));
+  if (names.empty()) {
+    return TakeoverNote{};
+  }
+  const auto file = group / *std::max_element(names.begin(), names.end());
+  HUTCH_LET(bytes, read_small_file(file));
+  HUTCH_LET(record, Record::decode(bytes, note_format, file.native()));
+  return TakeoverNote{.epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0)),
+                      .folders = record.list("folder")};
+}
+
+/// Removes the notes of the epochs before `epoch`.
+void remove_takeover_notes(const std::filesystem::path& group, std::uint64_t epoch) {
+  const auto names = list_directory(group, takeover_prefix);
+  for (const std::string& name : names.value_or(std::vector<std::string>{})) {
+    if (name < name_of(epoch)) {
+      ::unlink((group / name).c_str());
+    }
+  }
+}
+
+/// Adds a note, durably, and removes the earlier ones.
+Result<void> write_takeover_note(const std::filesystem::path& group, const TakeoverNote& note) {
+  Record record;
+  record.add_number("epoch", static_cast<std::int64_t>(note.epoch));
+  for (const std::string& folder : note.folders) {
+    record.add("folder", folder);
+  }
+  HUTCH_TRY(make_directory(group));
+  HUTCH_TRY(replace_small_file(group / name_of(note.epoch), record.encode(note_format)));
+  remove_takeover_notes(group, note.epoch);
+  return {};
+}
 
 namespace fs = std::filesystem;
 
@@ -75,7 +134,7 @@ Result<std::optional<CheckpointInfo>> published_in(const fs::path& folder) {
   return target == folder ? std::optional{std::move(*info)} : std::nullopt;
 }
 
-/// What cannot be read may well have a name.
+/// A folder that cannot be read may still have a name that leads to it.
 bool is_nameless(const fs::path& folder) {
   const auto published = published_in(folder);
   return published && !*published;
@@ -104,7 +163,7 @@ void collect(const fs::path& folder) {
   ::rmdir(folder.parent_path().c_str());
 }
 
-/// A share of a folder's lock.
+/// Holds a shared lock on a checkpoint's folder, which keeps the folder from being deleted.
 class OpenCheckpoint : public HeldCheckpoint {
  public:
   explicit OpenCheckpoint(const fs::path& folder)
@@ -241,8 +300,8 @@ Result<CheckpointInfo> SharedCheckpoints::create(CheckpointInfo info, const Fill
     info.superseded = true;
   }
   HUTCH_LET(folder, make_folder(group));
-  const OpenCheckpoint visit{folder};
-  HUTCH_TRY(visit.enter());
+  const OpenCheckpoint checkpoint{folder};
+  HUTCH_TRY(checkpoint.enter());
   HUTCH_LET(filled, fill_checkpoint_folder(folder, std::move(info), fill));
   HUTCH_TRY(give_name(folder, filled.name));
   return filled;
@@ -286,15 +345,15 @@ Result<CheckpointInfo> SharedCheckpoints::info(const std::string& name) {
 
 Result<CheckpointBackend::Held> SharedCheckpoints::hold(const std::string& name) {
   HUTCH_LET(found, find(root_, name));
-  const auto visit = std::make_shared<OpenCheckpoint>(found.folder);
-  const auto entered = visit->enter();
+  const auto checkpoint = std::make_shared<OpenCheckpoint>(found.folder);
+  const auto entered = checkpoint->enter();
   HUTCH_LET(published, published_in(found.folder));
   if (!published) {
     return no_such_checkpoint(name);
   }
   HUTCH_TRY(entered);
-  visit->info = std::move(found.info);
-  return Held{visit};
+  checkpoint->info = std::move(found.info);
+  return Held{checkpoint};
 }
 
 Result<std::vector<CheckpointInfo>> SharedCheckpoints::list() {
@@ -318,7 +377,7 @@ Result<std::vector<CheckpointInfo>> SharedCheckpoints::list() {
 Result<void> SharedCheckpoints::remove(const std::string& name) {
   const fs::path link = link_of(root_, name);
   HUTCH_LET(folder, follow(link));
-  // One that is damaged can be removed too, or it would have its name for good.
+  // A damaged checkpoint can be removed too. Otherwise its name could never be used again.
   if (!folder ||
       read_checkpoint_folder(*folder).value_or(CheckpointInfo{.name = name}).name != name) {
     return no_such_checkpoint(name);
@@ -338,7 +397,7 @@ void SharedCheckpoints::sweep() const {
     const fs::path group = root_ / groups_folder / name;
     const auto folders = folders_in(group);
     if (folders && folders->empty() && is_older(group, note_age)) {
-      remove_takeover_notes(group);
+      remove_takeover_notes(group, UINT64_MAX);
       ::rmdir(group.c_str());
     }
     for (const fs::path& folder : folders.value_or(std::vector<fs::path>{})) {

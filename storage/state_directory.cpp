@@ -1,56 +1,146 @@
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <string_view>
 #include <system_error>
 #include <thread>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
-#include <hutch/storage/cgroup_notes.hpp>
 #include <hutch/storage/directory_cursor.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/record.hpp>
 #include <hutch/storage/state_directory.hpp>
 #include <hutch/storage/tree.hpp>
+#include <hutch/storage/tree_walk.hpp>
 
 namespace hutch {
 namespace {
 
-namespace fs = std::filesystem;
-using storage::FileLock;
-using storage::path_failure;
-using storage::quoted_path;
+using namespace storage;
 
-constexpr storage::RecordFormat state_format{.kind = "state", .version = 1};
+// Cgroups outlive a killed program, so its state directory notes where it made them.
+// A note is a symlink, which is written in one step. It points to PARENT/hutch-IDENTITY.
+
+constexpr std::string_view note_prefix = "cgroups-";
+constexpr std::string_view group_prefix = "hutch-";
+
+class GroupRemover final : public TreeVisitor {
+ public:
+  /// A frozen process would never notice that its runtime is gone.
+  Result<void> enter(const TreeEntry& group) override {
+    set(group, "freezer.state", "THAWED");
+    set(group, "cgroup.freeze", "0");
+    return {};
+  }
+
+  Result<void> leave(const TreeEntry& group) override {
+    ::unlinkat(group.parent, group.name, AT_REMOVEDIR);
+    return {};
+  }
+
+ private:
+  static void set(const TreeEntry& group, const char* control, std::string_view value) {
+    if (const Fd file{::openat(group.fd, control, O_WRONLY | O_CLOEXEC)}) {
+      write_at(file.get(), value, 0);
+    }
+  }
+};
+
+bool is_cgroup(const std::filesystem::path& path) {
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 &&
+         (system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
+/// Empty for a file that is no note, and only has such a name.
+std::filesystem::path target_of(const std::filesystem::path& note) {
+  std::error_code ignored;
+  auto target = std::filesystem::read_symlink(note, ignored);
+  return target.filename().native().starts_with(group_prefix) ? target : std::filesystem::path{};
+}
+
+/// Tries once to remove a note's groups, and says whether none is left.
+bool settle(const std::filesystem::path& target) {
+  const auto parent = target.parent_path();
+  const std::string prefix = target.filename();
+  if (!is_cgroup(parent)) {
+    return true;
+  }
+  const auto groups = [&] {
+    return list_directory(parent, prefix).value_or(std::vector<std::string>{});
+  };
+  for (const std::string& name : groups()) {
+    GroupRemover remover;
+    std::ignore = walk_tree(parent / name, remover, {});
+  }
+  return groups().empty();
+}
+
+/// Notes that groups named `hutch-IDENTITY...` may exist beneath `parent`.
+Result<void> note_cgroups(const std::filesystem::path& state, const std::filesystem::path& parent,
+                          std::string_view identity) {
+  const auto note = state / fmt::format("{}{}", note_prefix, make_uid());
+  const auto target = parent / fmt::format("{}{}", group_prefix, identity);
+  if (::symlink(target.c_str(), note.c_str()) != 0) {
+    return path_failure("write", note);
+  }
+  return {};
+}
+
+/// Thaws and removes the noted groups, and their notes. Their processes end by themselves once
+/// their runtime has; a group that is still busy after two seconds keeps its note.
+void remove_noted_cgroups(const std::filesystem::path& state) {
+  const Deadline deadline = deadline_after(std::chrono::seconds{2});
+  auto notes = list_directory(state, note_prefix).value_or(std::vector<std::string>{});
+  while (true) {
+    // Each round takes every note: one hierarchy's groups may wait for another's to be thawed.
+    std::erase_if(notes, [&](const std::string& name) {
+      const auto target = target_of(state / name);
+      return target.empty() || (settle(target) && ::unlink((state / name).c_str()) == 0);
+    });
+    if (notes.empty() || Deadline::clock::now() > deadline) {
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds{2});
+  }
+}
+
+constexpr RecordFormat state_format{.kind = "state", .version = 1};
 constexpr std::string_view temporary_prefix = "hutch-tmp-";
 constexpr const char* scratch_name = "scratch";
 
 /// /var/tmp comes before /tmp, which is often a small file system in memory.
 Result<fs::path> temporary_base() {
   if (const char* chosen = ::secure_getenv("TMPDIR"); chosen != nullptr && *chosen != '\0') {
-    return storage::resolve_directory(chosen);
+    return resolve_directory(chosen);
   }
-  return storage::resolve_directory(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
+  return resolve_directory(::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp");
 }
 
 /// Removes this user's temporary directories beside `own` that no runtime holds a lock on.
 void remove_abandoned(const fs::path& own) {
   const std::string own_name = own.filename();
-  const auto names = storage::list_directory(own.parent_path(), temporary_prefix);
+  const auto names = list_directory(own.parent_path(), temporary_prefix);
   for (const std::string& name : names.value_or(std::vector<std::string>{})) {
     if (name == own_name || name.size() != own_name.size()) {
       continue;
     }
     const fs::path path = own.parent_path() / name;
-    const FileLock lock{storage::open_directory(AT_FDCWD, path.c_str())};
+    const FileLock lock{open_directory(AT_FDCWD, path.c_str())};
     struct stat status {};
     if (::fstat(lock.fd(), &status) == 0 && status.st_uid == ::geteuid() &&
         lock.acquire(LOCK_EX | LOCK_NB)) {
-      storage::remove_noted_cgroups(path);
+      remove_noted_cgroups(path);
       std::ignore = remove_tree(path);
     }
   }
@@ -70,7 +160,7 @@ struct Parent {
 Parent open_parent(const fs::path& base) {
   Parent parent{.path = base / private_parent_name()};
   const bool existed = ::mkdir(parent.path.c_str(), S_IRWXU) == 0 || errno == EEXIST;
-  parent.fd = storage::open_directory(AT_FDCWD, parent.path.c_str());
+  parent.fd = open_directory(AT_FDCWD, parent.path.c_str());
   if (!parent.fd && errno == ENOENT && existed) {
     return parent;
   }
@@ -95,7 +185,7 @@ Result<std::unique_ptr<StateDirectory>> try_temporary(const fs::path& base) {
     return path_failure("make a temporary directory in", base);
   }
   fs::path path = parent.path / name;
-  FileLock lock{storage::open_directory(parent.fd.get(), name.c_str())};
+  FileLock lock{open_directory(parent.fd.get(), name.c_str())};
   if (lock.acquire(LOCK_EX | LOCK_NB) && ::access(path.c_str(), F_OK) == 0) {
     remove_abandoned(path);
     return std::make_unique<StateDirectory>(std::move(path), false, identity, std::move(lock));
@@ -132,7 +222,7 @@ Result<FileLock> lock_durable(const fs::path& directory) {
     if (errno != EWOULDBLOCK) {
       return path_failure("lock", path);
     }
-    const int holder = std::atoi(storage::read_small_file(path).value_or("").c_str());
+    const int holder = std::atoi(read_small_file(path).value_or("").c_str());
     const bool alive = holder > 0 && ::kill(holder, 0) == 0;
     if (Deadline::clock::now() > (alive ? dying : orphaned)) {
       return fail(Errc::already_exists,
@@ -144,7 +234,7 @@ Result<FileLock> lock_durable(const fs::path& directory) {
     std::this_thread::sleep_for(std::chrono::milliseconds{5});
   }
   // A full disk must not keep a runtime from opening, as only that can destroy a sandbox.
-  storage::write_at(lock.fd(), fmt::format("{:<10}\n", ::getpid()), 0);
+  write_at(lock.fd(), fmt::format("{:<10}\n", ::getpid()), 0);
   return lock;
 }
 
@@ -156,29 +246,29 @@ Result<std::string> create_identity(const fs::path& file) {
                 "another directory",
                 quoted_path(directory.native()), scratch_name);
   }
-  storage::Record record;
+  Record record;
   record.add("identity", make_uid());
-  HUTCH_TRY(storage::replace_small_file(file, record.encode(state_format)));
+  HUTCH_TRY(replace_small_file(file, record.encode(state_format)));
   return record.text("identity");
 }
 
 Result<std::string> load_identity(const fs::path& directory) {
   const fs::path file = directory / "hutch.state";
-  const auto bytes = storage::read_small_file(file);
+  const auto bytes = read_small_file(file);
   if (!bytes) {
     return bytes.error().code == Errc::not_found ? create_identity(file) : bytes;
   }
   const auto what = fmt::format("The state file {}", quoted_path(file.native()));
-  HUTCH_LET(record, storage::Record::decode(*bytes, state_format, what));
+  HUTCH_LET(record, Record::decode(*bytes, state_format, what));
   return record.text("identity");
 }
 
 Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
-  HUTCH_TRY(storage::claim_directory(given, "state directory"));
-  HUTCH_LET(path, storage::resolve_directory(given));
+  HUTCH_TRY(claim_directory(given, "state directory"));
+  HUTCH_LET(path, resolve_directory(given));
   HUTCH_LET(lock, lock_durable(path));
   HUTCH_LET(identity, load_identity(path));
-  storage::remove_noted_cgroups(path);
+  remove_noted_cgroups(path);
   // What cannot be removed now is in nobody's way, and is tried again next time.
   std::ignore = remove_tree(path / scratch_name);
   return std::make_unique<StateDirectory>(path, true, identity, std::move(lock));
@@ -187,10 +277,10 @@ Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
 }  // namespace
 
 Result<fs::path> default_state_directory() {
-  return storage::user_directory({.variable = "HUTCH_STATE_DIR",
-                                  .xdg_variable = "XDG_STATE_HOME",
-                                  .xdg_default = ".local/state",
-                                  .folder = "hutch"});
+  return user_directory({.variable = "HUTCH_STATE_DIR",
+                         .xdg_variable = "XDG_STATE_HOME",
+                         .xdg_default = ".local/state",
+                         .folder = "hutch"});
 }
 
 ScratchDirectory::~ScratchDirectory() {
@@ -209,7 +299,7 @@ StateDirectory::StateDirectory(fs::path path, bool durable, std::string identity
 
 StateDirectory::~StateDirectory() {
   if (!cgroup_parents_.empty()) {
-    storage::remove_noted_cgroups(path_);
+    remove_noted_cgroups(path_);
   }
   if (!durable_) {
     std::ignore = remove_tree(path_);
@@ -231,14 +321,14 @@ Result<fs::path> StateDirectory::temporary_parent() {
 
 Result<std::shared_ptr<ScratchDirectory>> StateDirectory::scratch() {
   fs::path directory = path_ / scratch_name / make_uid();
-  HUTCH_TRY(storage::make_directory(directory));
+  HUTCH_TRY(make_directory(directory));
   return std::make_shared<ScratchDirectory>(std::move(directory));
 }
 
 Result<void> StateDirectory::note_cgroup_parent(const fs::path& parent) {
   const std::scoped_lock lock{mutex_};
   if (std::find(cgroup_parents_.begin(), cgroup_parents_.end(), parent) == cgroup_parents_.end()) {
-    HUTCH_TRY(storage::note_cgroups(path_, parent, identity_));
+    HUTCH_TRY(note_cgroups(path_, parent, identity_));
     cgroup_parents_.push_back(parent);
   }
   return {};

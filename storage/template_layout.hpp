@@ -11,7 +11,7 @@ namespace hutch::storage {
 /// The file that describes a template. A sandbox holds a shared lock on it.
 struct Manifest {
   TemplateInfo info{};
-  /// It serves set-up commands only, and is removed after a crash.
+  /// Such a template serves set-up commands only, and is removed after a crash.
   bool provisional = false;
 };
 

@@ -51,14 +51,14 @@ class Walk {
   Walk(const Walk&) = delete;
   Walk& operator=(const Walk&) = delete;
 
-  /// Returns what a walk that ended early has borrowed.
+  /// Returns what a walk that ended early has widened.
   ~Walk() {
     bool lost = false;
     for (; !frames_.empty(); frames_.pop_back()) {
       const Result<Fd> left = lost ? Result<Fd>{} : cursor_.ascend();
       lost = lost || !left;
-      if (frames_.back().borrowed) {
-        give_back(lost ? -1 : left->get(), frames_.back().status);
+      if (frames_.back().widened) {
+        restore_mode(lost ? -1 : left->get(), frames_.back().status);
       }
     }
   }
@@ -79,7 +79,7 @@ class Walk {
     std::string name{};
     std::size_t path_size = 0;
     EntryStatus status{};
-    bool borrowed = false;
+    bool widened = false;
     Listing remaining{};
   };
 
@@ -118,11 +118,11 @@ class Walk {
   }
 
   Result<void> visit_file(TreeEntry& entry) {
-    const bool borrowed = is_locked(entry.status, S_IRUSR);
+    const bool widened = is_locked(entry.status, S_IRUSR);
     // O_NONBLOCK, because a FIFO may have taken the file's place.
     constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    const Fd file = borrowed ? borrow(entry.parent, entry.name, entry.status, S_IRUSR)
-                             : Fd{::openat(entry.parent, entry.name, flags)};
+    const Fd file = widened ? open_widened(entry.parent, entry.name, entry.status, S_IRUSR)
+                            : Fd{::openat(entry.parent, entry.name, flags)};
     if (!file) {
       return pass_over(entry);
     }
@@ -130,8 +130,8 @@ class Walk {
     struct stat opened {};
     const bool regular = ::fstat(entry.fd, &opened) == 0 && S_ISREG(opened.st_mode);
     auto visited = regular ? visitor_.visit(entry) : Result<void>{};
-    if (borrowed) {
-      give_back(entry.fd, entry.status);
+    if (widened) {
+      restore_mode(entry.fd, entry.status);
     }
     return visited;
   }
@@ -142,9 +142,9 @@ class Walk {
     if (locked && options_.unlock && !unlock(entry.parent, entry.name, entry.status, access)) {
       return pass_over(entry);
     }
-    const bool borrowed = locked && !options_.unlock;
-    Fd directory = borrowed ? borrow(entry.parent, entry.name, entry.status, access)
-                            : open_directory(entry.parent, entry.name);
+    const bool widened = locked && !options_.unlock;
+    Fd directory = widened ? open_widened(entry.parent, entry.name, entry.status, access)
+                           : open_directory(entry.parent, entry.name);
     if (!directory) {
       return pass_over(entry);
     }
@@ -153,7 +153,7 @@ class Walk {
     frames_.push_back({.name = entry.name,
                        .path_size = path_.size(),
                        .status = entry.status,
-                       .borrowed = borrowed});
+                       .widened = widened});
     HUTCH_LET(listing, list(entry, options_.by_name));
     frames_.back().remaining = std::move(listing);
     return visitor_.enter(entry);
@@ -169,8 +169,8 @@ class Walk {
                                 .path = path_,
                                 .status = frame.status,
                                 .fd = directory.get()});
-    if (frame.borrowed) {
-      give_back(directory.get(), frame.status);
+    if (frame.widened) {
+      restore_mode(directory.get(), frame.status);
     }
     return left;
   }

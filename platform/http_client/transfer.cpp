@@ -90,7 +90,7 @@ Result<void> Transfer::prepare() {
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &Transfer::on_download);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, this);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-  // Otherwise closing a call waits, on the reactor, for its name look-up.
+  // Without this option, closing a call would block the reactor until its name look-up ends.
   curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
   if (request_.timeout) {
@@ -160,7 +160,8 @@ Result<void> Transfer::outcome_of(CURLcode code) const {
                 "The HTTP request failed: its connection closed unanswered");
   }
   const char* reason = error_.front() != '\0' ? error_.data() : curl_easy_strerror(code);
-  // It may have gone out on a kept connection, although the attempt at a new one was refused.
+  // The request may have gone out on a kept connection, although the attempt at a new one was
+  // refused.
   long sent_bytes = 0;
   curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &sent_bytes);
   const bool sent = attempted_ || sent_bytes > 0;

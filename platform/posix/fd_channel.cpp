@@ -119,7 +119,7 @@ class FdChannel final : public Channel {
   }
 
   std::optional<Result<Bytes>> receive() {
-    // Through the stack, so that a few bytes do not keep a large buffer alive.
+    // The read goes through the stack, so that a few bytes do not keep a large buffer alive.
     std::array<char, 256 << 10> buffer;
     const auto count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count >= 0) {

@@ -7,7 +7,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/docker/containers.hpp>
-#include <hutch/providers/docker/context.hpp>
+#include <hutch/providers/docker/engine_address.hpp>
 #include <hutch/providers/docker/mount_points.hpp>
 #include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/services.hpp>

@@ -26,4 +26,8 @@ Result<EngineAddress> engine_address(std::string host);
 /// A plain socket to the engine, for what libcurl cannot carry. It blocks.
 Result<Fd> connect_to(const EngineAddress& address);
 
+/// The engine of the context that the `docker` command would use: DOCKER_CONTEXT, or else the one
+/// chosen with `docker context use`. Empty for the default context. One with TLS is refused.
+Result<std::string> current_context_host();
+
 }  // namespace hutch::docker

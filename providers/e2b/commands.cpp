@@ -37,7 +37,7 @@ class RemoteCommand final : public RunningCommand,
 
   void kill() override {
     post([this] {
-      hurry();
+      ignore_backpressure();
       send_signal(SIGKILL);
     });
   }
@@ -45,7 +45,7 @@ class RemoteCommand final : public RunningCommand,
   /// The server has the command's deadline, and reaches more of its descendants than a signal.
   void terminate() override {
     if (has_deadline_) {
-      post([this] { hurry(); });
+      post([this] { ignore_backpressure(); });
     } else {
       kill();
     }
@@ -139,14 +139,15 @@ class RemoteCommand final : public RunningCommand,
     }
   }
 
-  /// From now on the end must not wait for a slow reader.
-  void hurry() {
-    hurried_ = true;
+  /// Reads output however much is untaken, so that the command's end does not wait for a slow
+  /// reader.
+  void ignore_backpressure() {
+    ignores_backpressure_ = true;
     read();
   }
 
   void read() {
-    if (reading_ || !events_ || (untaken_ > max_untaken_bytes && !hurried_)) {
+    if (reading_ || !events_ || (untaken_ > max_untaken_bytes && !ignores_backpressure_)) {
       return;
     }
     reading_ = true;
@@ -181,7 +182,7 @@ class RemoteCommand final : public RunningCommand,
     } else if (event.has("end")) {
       HUTCH_LET(exit, event.checked(exit_in(event.object("end"))));
       exit_ = exit;
-      hurried_ = true;
+      ignores_backpressure_ = true;
     } else {
       const auto data = event.object("data");
       deliver(OutputStream::out, data.bytes(terminal_ ? "pty" : "stdout"));
@@ -251,7 +252,7 @@ class RemoteCommand final : public RunningCommand,
   int early_signal_ = 0;
   std::size_t untaken_ = 0;
   bool reading_ = false;
-  bool hurried_ = false;
+  bool ignores_backpressure_ = false;
   std::deque<Order> orders_;
   bool sending_ = false;
   std::optional<std::stop_callback<std::function<void()>>> on_close_;

@@ -1,20 +1,73 @@
+#include <chrono>
 #include <filesystem>
+#include <memory>
+#include <string>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/e2b/commands.hpp>
+#include <hutch/providers/e2b/control_plane.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
 #include <hutch/providers/e2b/files.hpp>
 #include <hutch/providers/e2b/helper_commands.hpp>
-#include <hutch/providers/e2b/lease.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::e2b_client {
 namespace {
+
+/// Puts off a sandbox's expiry on the server for as long as it lives.
+class Lease : public std::enable_shared_from_this<Lease> {
+ public:
+  static std::shared_ptr<Lease> keep(Services& services, ControlPlane plane, std::string id,
+                                     std::chrono::seconds length);
+
+  Lease(Services& services, ControlPlane plane, std::string id, std::chrono::seconds length)
+      : services_(services), plane_(std::move(plane)), id_(std::move(id)), length_(length) {}
+
+ private:
+  void schedule();
+  void renew();
+
+  Services& services_;
+  ControlPlane plane_;
+  std::string id_;
+  std::chrono::seconds length_;
+  Reactor::Timer timer_;
+};
+
+/// So that several renewals in a row may fail.
+constexpr int renewals_per_lease = 5;
+
+std::shared_ptr<Lease> Lease::keep(Services& services, ControlPlane plane, std::string id,
+                                   std::chrono::seconds length) {
+  auto lease = std::make_shared<Lease>(services, std::move(plane), std::move(id), length);
+  services.reactor().post([lease] { lease->schedule(); });
+  return lease;
+}
+
+void Lease::schedule() {
+  const auto interval = Duration{length_} / renewals_per_lease;
+  timer_ = services_.reactor().after(interval, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->renew();
+      self->schedule();
+    }
+  });
+}
+
+void Lease::renew() {
+  plane_.renew(id_, length_, [weak = weak_from_this()](const Result<void>& renewed) {
+    if (const auto self = weak.lock(); self && !renewed) {
+      self->services_.log(LogLevel::warning,
+                          "Cannot renew an E2B sandbox's lease: " + renewed.error().message);
+    }
+  });
+}
 
 /// What tells this runtime's sandbox from all others on the server. An id need not be UTF-8.
 Metadata labels(const Step& step) {

@@ -118,13 +118,13 @@ bool Envd::defer_kill(RemotePid pid) {
 }
 
 Result<void> Envd::resumed(const std::stop_token& stop) {
-  std::vector<RemotePid> doomed;
+  std::vector<RemotePid> to_kill;
   {
     const std::scoped_lock lock{mutex_};
     paused_ = false;
-    doomed.swap(deferred_kills_);
+    to_kill.swap(deferred_kills_);
   }
-  for (const auto pid : doomed) {
+  for (const auto pid : to_kill) {
     auto killed = call("/process.Process/SendSignal", signal_body(pid, SIGKILL), stop);
     if (!killed && killed.error().code != Errc::not_found) {
       return Failure{std::move(killed.error())};

@@ -1,13 +1,22 @@
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <fmt/core.h>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
 #include <hutch/providers/local/bubblewrap.hpp>
-#include <hutch/providers/local/instructions.hpp>
-#include <hutch/providers/local/leftovers.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/local/system_root.hpp>
+#include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/guest/guest.hpp>
 #include <hutch/providers/parts/limits/host_memory.hpp>
 #include <hutch/providers/parts/limits/limiter.hpp>
@@ -17,9 +26,136 @@
 #include <hutch/providers/parts/network/proxy.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/providers/parts/screen/x11.hpp>
+#include <hutch/storage/tree_walk.hpp>
 
 namespace hutch::local {
 namespace {
+
+std::string listed(const std::vector<std::string>& items) {
+  std::string text;
+  for (const auto& item : items) {
+    text += (text.empty() ? "" : ", ") + item;
+  }
+  return text;
+}
+
+std::string on_files(const LocalOptions& options) {
+  if (!options.template_name.empty()) {
+    return fmt::format(
+        "Commands run in an isolated Linux sandbox made from the template \"{}\". Changes to its "
+        "files are private to this sandbox and are kept when it stops; processes are not. It has "
+        "one user and no privileges on the host.",
+        options.template_name);
+  }
+  return "Commands run in an isolated Linux sandbox, as the unprivileged user \"user\", without "
+         "sudo. The system's programs are installed read-only. /home/user and /tmp are writable, "
+         "and are kept when the sandbox stops; processes are not. Where pip and npm are present, "
+         "`pip install` and `npm install -g` install under /home/user/.local, which is on PATH.";
+}
+
+std::string on_network(const LocalOptions& options) {
+  if (options.allow.empty()) {
+    return " There is no network access beyond the sandbox's own localhost. Only whoever runs the "
+           "sandbox can allow a host, as with --allow HOST.";
+  }
+  return fmt::format(
+      " Beyond the sandbox's own localhost, the network is reachable only through the HTTP proxy "
+      "that the proxy variables name. At most these hosts are allowed (* is any public host): {}.",
+      listed(options.allow));
+}
+
+std::string on_screen(const LocalOptions& options) {
+  if (!options.computer) {
+    return "";
+  }
+  return fmt::format(
+      " It has a screen of {}x{} pixels, on which graphical programs appear when you start them in "
+      "the background. Unless you start a window manager, keys go to the window under the pointer.",
+      options.screen.width, options.screen.height);
+}
+
+std::string on_limits(const Limits& limits) {
+  std::vector<std::string> items;
+  if (limits.memory) {
+    items.push_back(format_size(*limits.memory) + " of memory");
+  }
+  if (limits.pids) {
+    items.push_back(fmt::format("{} processes and threads", *limits.pids));
+  }
+  if (limits.cpus) {
+    items.push_back(fmt::format("{} CPU cores", *limits.cpus));
+  }
+  if (limits.disk) {
+    items.push_back(format_size(*limits.disk) + " of disk");
+  }
+  return items.empty() ? "" : fmt::format(" Limits: {}.", listed(items));
+}
+
+/// The prompt text that describes a sandbox with these options.
+std::string instructions_for(const LocalOptions& options) {
+  const auto directory = options.working_directory.empty()
+                             ? ""
+                             : fmt::format(" Commands start in {}.", options.working_directory);
+  return on_files(options) + directory + on_network(options) + on_screen(options) +
+         on_limits(options.limits);
+}
+
+// A SIGKILL can leave a file operation's temporary name in a sandbox's tree. A mark beside the tree
+// shows that a run did not end in order, so that no write and no other start pays for a search.
+
+using storage::TreeEntry;
+
+std::filesystem::path mark_of(const std::filesystem::path& tree) {
+  return tree.parent_path() / "running";
+}
+
+bool is_temporary(std::string_view name) {
+  const std::string_view prefix = file_server::temporary_prefix;
+  return name.starts_with(prefix) && name.size() > prefix.size() &&
+         name.find_first_not_of("0123456789", prefix.size()) == std::string_view::npos;
+}
+
+class Sweeper final : public storage::TreeVisitor {
+ public:
+  Result<void> enter(const TreeEntry& directory) override {
+    depth_ += is_leftover(directory) ? 1 : 0;
+    return {};
+  }
+
+  Result<void> leave(const TreeEntry& directory) override {
+    if (depth_ > 0) {
+      --depth_;
+      ::unlinkat(directory.parent, directory.name, AT_REMOVEDIR);
+    }
+    return {};
+  }
+
+  Result<void> visit(const TreeEntry& entry) override {
+    if (is_leftover(entry)) {
+      ::unlinkat(entry.parent, entry.name, 0);
+    }
+    return {};
+  }
+
+ private:
+  bool is_leftover(const TreeEntry& entry) const { return depth_ > 0 || is_temporary(entry.name); }
+
+  /// How far the walk is within a temporary directory.
+  std::size_t depth_ = 0;
+};
+
+/// Sets the mark. If it is there already, first removes what the last run left.
+/// A failure to mark or to remove does not keep the sandbox from starting.
+void begin_run(const std::filesystem::path& tree, const std::stop_token& stop) {
+  if (::mknod(mark_of(tree).c_str(), S_IFREG | 0600, 0) != 0 && errno == EEXIST) {
+    Sweeper sweeper;
+    std::ignore = walk_tree(tree, sweeper, {.stop = stop});
+  }
+}
+
+void end_run(const std::filesystem::path& tree) {
+  ::unlink(mark_of(tree).c_str());
+}
 
 constexpr std::string_view provider_name = "local";
 
@@ -180,7 +316,8 @@ class LocalProvider final : public Provider {
     connection.mounts = std::move(mounts);
     // A template has its own working directory, unless the private /tmp hides it.
     if (!options_.working_directory.empty() || connection.working_directory.starts_with("/tmp/")) {
-      // After the mounts, as it may lie in one. If it cannot be made, each command says so.
+      // The working directory is made after the mounts, as it may lie in one. If it cannot be made,
+      // each command says so.
       (void)connection.files->make_directory(connection.working_directory, step.stop);
     }
     if (!options_.allow.empty()) {
@@ -188,7 +325,8 @@ class LocalProvider final : public Provider {
       connection.egress = proxy_;
     }
     if (options_.computer) {
-      // Before the limiter wraps the commands: it measures the disk for as long as one runs.
+      // The desktop takes the commands before the limiter wraps them, because the limiter measures
+      // the disk for as long as a command runs.
       HUTCH_LET(desktop, open_desktop(step, connection));
       connection.desktop = desktop;
     }

@@ -165,7 +165,7 @@ void Pool::ended(Worker& worker, const std::shared_ptr<Run>& run,
     const std::scoped_lock lock{mutex_};
     proven_ = true;
     --run->share->busy;
-    if (!worker.doomed()) {
+    if (!worker.unusable()) {
       idle_.push_back(&worker);
     }
     dispatch();

@@ -1,14 +1,91 @@
 #include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include <fmt/core.h>
 #include <protozero/pbf_writer.hpp>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/monty/message.hpp>
 #include <hutch/providers/monty/protocol.hpp>
-#include <hutch/providers/monty/traceback.hpp>
 
 namespace hutch::monty {
 namespace {
+
+/// A place in the source. Both count from 1, and columns count characters.
+struct Position {
+  std::uint32_t line = 0;
+  std::uint32_t column = 0;
+
+  bool operator==(const Position&) const = default;
+};
+
+struct StackFrame {
+  Position start{};
+  Position end{};
+  /// Empty for a frame that is shown without one, as a syntax error's is.
+  std::string_view function = "<module>";
+  std::string_view source{};
+  bool underline = true;
+
+  bool operator==(const StackFrame&) const = default;
+};
+
+struct Exception {
+  std::string_view type{};
+  std::string_view message{};
+  /// Outermost first.
+  std::vector<StackFrame> frames{};
+};
+
+// As in CPython.
+constexpr std::ptrdiff_t repeats_shown = 3;
+
+std::string underline(const StackFrame& frame, std::size_t indent, std::size_t line_size) {
+  // The columns come from the worker, so they must not size anything by themselves.
+  const auto offset = [&](std::size_t column) {
+    return std::min(column > indent ? column - indent - 1 : 0, line_size);
+  };
+  const auto from = offset(frame.start.column);
+  const auto to = frame.end.line == frame.start.line ? offset(frame.end.column) : line_size;
+  return std::string(4 + from, ' ') + std::string(to > from ? to - from : 1, '^') + '\n';
+}
+
+std::string describe(const StackFrame& frame) {
+  auto text = fmt::format("  File \"<string>\", line {}{}{}\n", frame.start.line,
+                          frame.function.empty() ? "" : ", in ", frame.function);
+  auto line = frame.source.substr(0, frame.source.find_first_of("\r\n"));
+  const auto indent = line.find_first_not_of(" \t");
+  if (indent == std::string_view::npos) {
+    return text;
+  }
+  line.remove_prefix(indent);
+  text += fmt::format("    {}\n", line);
+  return frame.underline ? text + underline(frame, indent, line.size()) : text;
+}
+
+/// The exception as CPython prints it.
+std::string traceback(const Exception& exception) {
+  const auto& frames = exception.frames;
+  std::string text = frames.empty() ? "" : "Traceback (most recent call last):\n";
+  for (auto first = frames.begin(); first != frames.end();) {
+    const auto next =
+        std::find_if(first, frames.end(), [&](const StackFrame& frame) { return frame != *first; });
+    const auto count = next - first;
+    for (auto shown = std::min(count, repeats_shown); shown > 0; --shown) {
+      text += describe(*first);
+    }
+    if (const auto hidden = count - repeats_shown; hidden > 0) {
+      text += fmt::format("  [Previous line repeated {} more time{}]\n", hidden,
+                          hidden == 1 ? "" : "s");
+    }
+    first = next;
+  }
+  return text + fmt::format("{}{}{}\n", exception.type, exception.message.empty() ? "" : ": ",
+                            exception.message);
+}
 
 constexpr std::uint32_t protocol_version = 2;
 constexpr std::size_t length_bytes = 4;
@@ -41,22 +118,24 @@ enum class Reply : std::uint32_t {
 };
 
 // Builds one message. Protozero's nested writers drop an empty message, which here has a meaning.
-class Fields {
+class MessageBuilder {
  public:
-  Fields& number(std::uint32_t field, std::uint64_t value) {
+  MessageBuilder& number(std::uint32_t field, std::uint64_t value) {
     protozero::pbf_writer{bytes_}.add_uint64(field, value);
     return *this;
   }
 
-  Fields& text(std::uint32_t field, std::string_view value) {
+  MessageBuilder& text(std::uint32_t field, std::string_view value) {
     protozero::pbf_writer{bytes_}.add_bytes(field, value.data(), value.size());
     return *this;
   }
 
-  Fields& child(std::uint32_t field, const Fields& value) { return text(field, value.bytes_); }
+  MessageBuilder& child(std::uint32_t field, const MessageBuilder& value) {
+    return text(field, value.bytes_);
+  }
 
   std::string frame(Request request) const {
-    Fields outer;
+    MessageBuilder outer;
     outer.bytes_.resize(length_bytes);
     outer.child(static_cast<std::uint32_t>(request), *this);
     const auto length = outer.bytes_.size() - length_bytes;
@@ -78,8 +157,8 @@ std::size_t frame_length(std::string_view bytes) {
   return length;
 }
 
-Suspended refuse_call(std::uint64_t call_id, const Fields& outcome) {
-  return {Fields{}.number(1, call_id).child(2, outcome).frame(Request::resume_call)};
+Suspended refuse_call(std::uint64_t call_id, const MessageBuilder& outcome) {
+  return {MessageBuilder{}.number(1, call_id).child(2, outcome).frame(Request::resume_call)};
 }
 
 Position decode_position(const Message& position) {
@@ -133,11 +212,11 @@ Result<Event> decode(std::string_view frame) {
     case Reply::print:
       return Printed{event.number(1) == 2 ? OutputStream::err : OutputStream::out, event.text(2)};
     case Reply::function_call:  // "Not found", which raises NameError.
-      return refuse_call(event.number(4), Fields{}.text(4, event.text(1)));
+      return refuse_call(event.number(4), MessageBuilder{}.text(4, event.text(1)));
     case Reply::os_call:  // "Not handled", which raises PermissionError or RuntimeError.
-      return refuse_call(event.number(1), Fields{}.text(5, ""));
+      return refuse_call(event.number(1), MessageBuilder{}.text(5, ""));
     case Reply::name_lookup:  // "Undefined", which raises NameError.
-      return Suspended{Fields{}.text(2, "").frame(Request::resume_name_lookup)};
+      return Suspended{MessageBuilder{}.text(2, "").frame(Request::resume_name_lookup)};
     case Reply::complete:
       return Completed{event.text(1)};
     case Reply::error:
@@ -155,19 +234,20 @@ Result<Event> decode(std::string_view frame) {
 std::string encode_run(std::string_view source, std::uint64_t memory, bool type_check) {
   const auto limit = type_check ? std::max(memory, memory + type_checker_bytes) : memory;
   // A flush interval of zero sends each line at once, so that a kill loses none.
-  const auto configure = Fields{}
+  const auto configure = MessageBuilder{}
                              .text(1, "main.py")
-                             .child(2, Fields{}.number(2, limit))
+                             .child(2, MessageBuilder{}.number(2, limit))
                              .number(3, type_check ? 1 : 0)
                              .number(9, protocol_version)
                              .number(10, 0)
                              .frame(Request::configure);
-  return Fields{}.frame(Request::reset) + configure + Fields{}.text(1, source).frame(Request::feed);
+  return MessageBuilder{}.frame(Request::reset) + configure +
+         MessageBuilder{}.text(1, source).frame(Request::feed);
 }
 
 std::string encode_abort(std::string_view message) {
-  return Fields{}
-      .child(1, Fields{}.text(1, "RuntimeError").text(2, message))
+  return MessageBuilder{}
+      .child(1, MessageBuilder{}.text(1, "RuntimeError").text(2, message))
       .frame(Request::abort_feed);
 }
 

@@ -55,14 +55,14 @@ std::shared_ptr<Run> Worker::run() const {
 void Worker::kill(const Run& run) {
   const std::scoped_lock lock{mutex_};
   if (run_.get() == &run) {
-    doomed_ = true;
+    unusable_ = true;
     process_.kill();
   }
 }
 
-bool Worker::doomed() const {
+bool Worker::unusable() const {
   const std::scoped_lock lock{mutex_};
-  return doomed_;
+  return unusable_;
 }
 
 void Worker::bury() {
@@ -217,7 +217,7 @@ void Worker::end(const std::shared_ptr<Run>& run, std::variant<Completed, Failed
 
 void Worker::hang_up() {
   const std::scoped_lock lock{mutex_};
-  doomed_ = true;
+  unusable_ = true;
   socket_watch_.reset();
   process_.kill();
 }
@@ -229,7 +229,7 @@ void Worker::flush() {
     outbox_.erase(0, sent);
   } else if (errno != EAGAIN) {
     outbox_.clear();
-    doomed_ = true;
+    unusable_ = true;
     process_.kill();
   }
   update_interest();

@@ -1,18 +1,55 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 
 #include <hutch/platform/posix/reactor.hpp>
+#include <hutch/providers/commands.hpp>
 #include <hutch/providers/monty/process.hpp>
 #include <hutch/providers/monty/protocol.hpp>
-#include <hutch/providers/monty/run.hpp>
 
 namespace hutch::monty {
+
+/// One sandbox's part in the pool, from a start to the next stop. The pool's lock guards it.
+struct Share {
+  bool closed = false;
+  /// Its runs that have a worker.
+  std::size_t busy = 0;
+  /// Its runs whose last event is still to come.
+  std::size_t unfinished = 0;
+};
+
+/// One command, from the queue to its last event.
+struct Run {
+  /// From `encode_run`.
+  std::string request{};
+  std::shared_ptr<CommandEvents> events{};
+  bool report_start = false;
+  std::shared_ptr<Share> share{};
+
+  std::atomic<bool> killed = false;
+  /// Bytes of output that the command's reader has yet to take.
+  std::atomic<std::size_t> untaken = 0;
+
+  // The reactor's thread alone uses the rest.
+  /// Whether a worker has answered. Until then none of the code has run, and another may take it.
+  bool begun = false;
+  bool retried = false;
+  std::size_t refusals = 0;
+
+  void print(OutputStream stream, std::string text) const {
+    if (!text.empty()) {
+      events->output(stream, Bytes{std::move(text)}, {});
+    }
+  }
+};
 
 class Worker;
 
@@ -21,7 +58,7 @@ class WorkerEvents {
  public:
   virtual ~WorkerEvents() = default;
 
-  /// The run has ended. The worker can take another, unless it is `doomed`.
+  /// The run has ended. The worker can take another, unless it is `unusable`.
   virtual void ended(Worker& worker, const std::shared_ptr<Run>& run,
                      std::variant<Completed, Failed> end) = 0;
 
@@ -48,7 +85,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void bury();
 
   /// Whether it has been killed, or has hung up.
-  bool doomed() const;
+  bool unusable() const;
 
   /// Whether it has ever answered. For the reactor's thread.
   bool proven() const { return proven_; }
@@ -76,7 +113,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::uint32_t interest_ = 0;
   std::shared_ptr<Run> run_;
   std::string outbox_;
-  bool doomed_ = false;
+  bool unusable_ = false;
 
   // The reactor's thread alone uses the rest.
   std::string inbox_;

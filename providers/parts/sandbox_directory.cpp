@@ -86,7 +86,8 @@ Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mo
                 "checkpoint, or destroy the sandbox",
                 name);
   }
-  // Every time, so that neither a crash nor a command's chmod keeps the sandbox from starting.
+  // This is done at every start, so that neither a crash nor a command's chmod keeps the sandbox
+  // from starting.
   HUTCH_TRY(hand_over(path, mode));
   return path;
 }

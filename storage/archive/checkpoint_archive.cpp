@@ -135,7 +135,7 @@ Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path&
     if (!name.empty()) {
       found.name = name;
     }
-    // Whatever sandbox it claims to be of, it must not become what a takeover starts from.
+    // No takeover may start from an imported checkpoint, whichever sandbox it names.
     found.epoch = 0;
     return store.create(std::move(found),
                         [&](const fs::path& tree) { return reader.extract_to(tree); });

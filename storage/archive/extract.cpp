@@ -34,7 +34,7 @@ class DirectoryFinisher final : public TreeVisitor {
     }
   }
 
-  /// For a directory that no member describes.
+  /// This applies to a directory that no member of the archive describes.
   Finish implied() const { return {.owner = owner_, .mode = 0755}; }
 
   Result<void> leave(const TreeEntry& directory) override {

@@ -21,7 +21,7 @@ class LayerStore {
 
   std::optional<std::filesystem::path> find(std::string_view digest) const;
 
-  /// Moves a directory onto the shelf, unless a layer with that digest is there already.
+  /// Moves a directory into the store, unless a layer with that digest is there already.
   Result<std::filesystem::path> add(const std::filesystem::path& tree,
                                     std::string_view digest) const;
 

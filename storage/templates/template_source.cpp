@@ -1,21 +1,79 @@
+#include <fcntl.h>
+
 #include <algorithm>
+#include <filesystem>
 #include <span>
+#include <stop_token>
 #include <system_error>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/archive/extract.hpp>
+#include <hutch/storage/directory_cursor.hpp>
+#include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/templates/digest.hpp>
 #include <hutch/storage/templates/image.hpp>
-#include <hutch/storage/templates/layer_merge.hpp>
 #include <hutch/storage/templates/template_source.hpp>
 #include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
 namespace {
 
+class Merger final : public TreeVisitor {
+ public:
+  explicit Merger(const std::filesystem::path& merged) : merged_(merged) {}
+
+  Result<void> enter(const TreeEntry& directory) override {
+    const char* name = directory.is_root() ? merged_.c_str() : directory.name;
+    EntryStatus present;
+    const bool adds = read_status(cursor_.fd(), name, present) && S_ISDIR(present.st_mode) &&
+                      !is_opaque(descriptor_path(directory.fd));
+    if (!adds && !directory.is_root()) {
+      HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), name)));
+      HUTCH_TRY(check(::mkdirat(cursor_.fd(), name, S_IRWXU) == 0, directory));
+    }
+    HUTCH_TRY(check(::fchmodat(cursor_.fd(), name, S_IRWXU, 0) == 0, directory));
+    Fd opened = open_directory(cursor_.fd(), name);
+    HUTCH_TRY(check(static_cast<bool>(opened), directory));
+    cursor_.descend(std::move(opened));
+    return {};
+  }
+
+  Result<void> leave(const TreeEntry& directory) override {
+    HUTCH_LET(left, cursor_.ascend());
+    const Finish finish{.owner = sandbox_owner(),
+                        .mode = directory.status.st_mode,
+                        .modified = directory.status.st_mtim};
+    return check(apply(finish, left.get()), directory);
+  }
+
+  Result<void> visit(const TreeEntry& entry) override {
+    HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), entry.name)));
+    return check(is_whiteout(entry.status) ||
+                     ::linkat(entry.parent, entry.name, cursor_.fd(), entry.name, 0) == 0,
+                 entry);
+  }
+
+ private:
+  static Result<void> check(bool succeeded, const TreeEntry& entry) {
+    return succeeded ? Result<void>{} : entry_failure("merge", entry);
+  }
+
+  const std::filesystem::path& merged_;
+  DirectoryCursor cursor_;
+};
+
+/// Applies a layer, deletions included, to the directory `merged`, which then stands for both.
+/// Files are linked, not copied.
+Result<void> merge_layer(const std::filesystem::path& layer, const std::filesystem::path& merged,
+                         const std::stop_token& stop) {
+  Merger merger{merged};
+  return walk_tree(layer, merger, {.stop = stop});
+}
+
 namespace fs = std::filesystem;
 
-/// The set-up commands add one, and so may the essentials before and after them.
+/// The set-up commands add one layer, and `write_essentials` may add one before and one after it.
 constexpr std::size_t max_source_layers = max_template_layers - 3;
 
 ByteSource hashed(ByteSource source, Sha256& hash) {
@@ -27,8 +85,8 @@ ByteSource hashed(ByteSource source, Sha256& hash) {
 
 class SourceReader {
  public:
-  SourceReader(const LayerStore& shelf, const ImportOptions& options)
-      : shelf_(shelf), options_(options), limit_(options.max_bytes) {}
+  SourceReader(const LayerStore& layer_store, const ImportOptions& options)
+      : layer_store_(layer_store), options_(options), limit_(options.max_bytes) {}
 
   Result<SourceContent> read(const fs::path& source) {
     std::error_code error;
@@ -37,7 +95,7 @@ class SourceReader {
       return is_image(directory) ? add_image(directory) : add_directory(directory);
     }
     // The index of an image may come last, so every archive is unpacked before it is looked at.
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     HUTCH_TRY(unpack(source, draft->path()));
     return is_image(draft->path()) ? add_image(draft->path()) : add_root(draft->path());
   }
@@ -59,7 +117,7 @@ class SourceReader {
   Result<SourceContent> add_directory(const fs::path& directory) {
     HUTCH_LET(size, measure_tree(directory, options_.stop));
     HUTCH_TRY(limit_.count_stored(size.bytes));
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     const Watch copying = watch("Copying");
     const auto report = [&](std::uint64_t done) {
       return copying.report(std::min(done, size.bytes), size.bytes);
@@ -75,7 +133,7 @@ class SourceReader {
       return fail(Errc::invalid_argument, "It is empty");
     }
     HUTCH_TRY(watch("Storing").report(0, 0));
-    HUTCH_LET(layer, shelf_.add_tree(tree, options_.stop));
+    HUTCH_LET(layer, layer_store_.add_tree(tree, options_.stop));
     return SourceContent{.layers = {layer}};
   }
 
@@ -104,10 +162,10 @@ class SourceReader {
   }
 
   Result<fs::path> add_layer(const ImageLayer& layer, const std::string& title) {
-    if (auto present = shelf_.find(layer.tar_digest)) {
+    if (auto present = layer_store_.find(layer.tar_digest)) {
       return *present;
     }
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(bytes, open_source(layer.file, watch("Unpacking " + title)));
     Sha256 file_hash;
     Sha256 tar_hash;
@@ -122,7 +180,7 @@ class SourceReader {
         (!layer.file_digest.empty() && file_hash.finish() != layer.file_digest)) {
       return fail(Errc::invalid_argument, "Its {} does not match its digest", title);
     }
-    return shelf_.add(draft->path(), layer.tar_digest);
+    return layer_store_.add(draft->path(), layer.tar_digest);
   }
 
   Result<fs::path> merge(std::span<const fs::path> layers) const {
@@ -131,27 +189,27 @@ class SourceReader {
       names.add(layer.filename().native());
     }
     const std::string digest = "m" + names.finish();
-    if (auto present = shelf_.find(digest)) {
+    if (auto present = layer_store_.find(digest)) {
       return *present;
     }
     HUTCH_TRY(watch("Merging layers").report(0, 0));
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     for (const fs::path& layer : layers) {
       HUTCH_TRY(merge_layer(layer, draft->path(), options_.stop));
     }
-    return shelf_.add(draft->path(), digest);
+    return layer_store_.add(draft->path(), digest);
   }
 
-  const LayerStore& shelf_;
+  const LayerStore& layer_store_;
   const ImportOptions& options_;
   SizeLimit limit_;
 };
 
 }  // namespace
 
-Result<SourceContent> read_source(const fs::path& source, const LayerStore& shelf,
+Result<SourceContent> read_source(const fs::path& source, const LayerStore& layer_store,
                                   const ImportOptions& options) {
-  return SourceReader{shelf, options}.read(source);
+  return SourceReader{layer_store, options}.read(source);
 }
 
 void push_layer(std::vector<fs::path>& layers, const fs::path& layer) {

@@ -3,15 +3,20 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
+#include <filesystem>
+#include <map>
 #include <set>
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/path_text.hpp>
+#include <hutch/storage/template.hpp>
 #include <hutch/storage/templates/accounts.hpp>
-#include <hutch/storage/templates/essentials.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/templates/template_source.hpp>
 #include <hutch/storage/templates/template_store.hpp>
@@ -19,6 +24,94 @@
 
 namespace hutch::storage {
 namespace {
+
+namespace fs = std::filesystem;
+
+/// Images leave /etc/hosts empty, for the container engine to fill.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> essential_files{{
+    {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"},
+    {"/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"},
+    {"/etc/group", "root:x:0:\n"},
+}};
+
+class Essentials {
+ public:
+  Essentials(const TemplateInfo& info, fs::path layer)
+      : root_(info.layers), layer_(std::move(layer)) {}
+
+  Result<void> need_directory(std::string_view path) {
+    HUTCH_LET(way, root_.resolve(path));
+    if (way.empty() || S_ISDIR(way.back().mode)) {
+      return {};
+    }
+    if (way.back().mode != 0) {
+      return fail(Errc::invalid_argument, "Its {} is not a directory", quoted_path(path));
+    }
+    HUTCH_TRY(make_directories(way));
+    return {};
+  }
+
+  Result<void> need_file(std::string_view path, std::string_view content) {
+    auto way = root_.resolve(path);
+    if (!way || way->empty() || !is_lacking(way->back())) {
+      return {};
+    }
+    const std::string name = way->back().name;
+    way->pop_back();
+    HUTCH_LET(directory, make_directories(*way));
+    modes_[directory / name] = 0644;
+    return write_small_file(directory / name, content, false);
+  }
+
+  /// Gives each entry its mode and owner, and a fixed time, so that templates share this layer.
+  Result<bool> finish() const {
+    for (auto made = modes_.rbegin(); made != modes_.rend(); ++made) {
+      const Fd entry{::open(made->first.c_str(), O_RDONLY | O_CLOEXEC)};
+      const Finish finish{.owner = sandbox_owner(), .mode = made->second, .modified = {}};
+      if (!entry || !apply(finish, entry.get())) {
+        return path_failure("write", made->first);
+      }
+    }
+    return !modes_.empty();
+  }
+
+ private:
+  static bool is_lacking(const Waypoint& file) {
+    std::error_code ignored;
+    return file.mode == 0 || (S_ISREG(file.mode) && fs::file_size(file.places[0], ignored) == 0);
+  }
+
+  /// A directory that lower layers have keeps its mode, as the top layer's is the one that shows.
+  Result<fs::path> make_directories(const std::vector<Waypoint>& way) {
+    fs::path directory = layer_;
+    for (const Waypoint& step : way) {
+      directory /= step.name;
+      HUTCH_TRY(make_directory(directory));
+      modes_[directory] = step.mode != 0 ? step.mode : 0755;
+    }
+    return directory;
+  }
+
+  LayeredRoot root_;
+  fs::path layer_;
+  std::map<fs::path, mode_t> modes_;
+};
+
+/// Fills an empty directory with what a sandbox needs and the template's layers lack: its home and
+/// working directory, places to mount on, `localhost` and an account for root. Says whether
+/// anything was lacking.
+Result<bool> write_essentials(const TemplateInfo& info, const fs::path& layer) {
+  Essentials essentials{info, layer};
+  for (const std::string_view path : {"/dev", "/proc", "/tmp"}) {
+    HUTCH_TRY(essentials.need_directory(path));
+  }
+  HUTCH_TRY(essentials.need_directory(info.user.home));
+  HUTCH_TRY(essentials.need_directory(info.working_directory));
+  for (const auto& [path, content] : essential_files) {
+    HUTCH_TRY(essentials.need_file(path, content));
+  }
+  return essentials.finish();
+}
 
 namespace fs = std::filesystem;
 
@@ -84,7 +177,7 @@ class Change {
     HUTCH_LET(layers, list_directory(layout_.layers()));
     for (const std::string& name : layers) {
       if (const fs::path layer = layout_.layers() / name; !used.contains(layer)) {
-        // Renaming it first means that no half-removed layer ever lies under its digest.
+        // Renaming the layer first means that no half-removed layer ever lies under its digest.
         const ScratchDirectory aside{layout_.layers() / make_uid()};
         HUTCH_TRY(swap_tree(layer, aside.path(), false));
       }
@@ -104,10 +197,10 @@ Failure taken(const std::string& name) {
 class Import {
  public:
   Import(const TemplateLayout& layout, const ImportOptions& options)
-      : layout_(layout), shelf_(layout), options_(options) {}
+      : layout_(layout), layer_store_(layout), options_(options) {}
 
   Result<TemplateInfo> run(const std::string& name, const fs::path& source) {
-    HUTCH_LET(content, read_source(source, shelf_, options_));
+    HUTCH_LET(content, read_source(source, layer_store_, options_));
     std::error_code ignored;
     TemplateInfo info{.name = name,
                       .source = fs::absolute(source, ignored).lexically_normal(),
@@ -144,13 +237,13 @@ class Import {
     HUTCH_LET(account, resolve_user(user, text_of("/etc/passwd"), text_of("/etc/group")));
     info.user = account;
     info.working_directory = workdir.empty() ? account.home : (fs::path{"/"} / workdir).native();
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(needed, write_essentials(info, draft->path()));
     return needed ? add_layer(info, draft->path()) : Result<void>{};
   }
 
   Result<void> add_layer(TemplateInfo& info, const fs::path& tree) const {
-    HUTCH_LET(layer, shelf_.add_tree(tree, options_.stop));
+    HUTCH_LET(layer, layer_store_.add_tree(tree, options_.stop));
     push_layer(info.layers, layer);
     return {};
   }
@@ -161,14 +254,14 @@ class Import {
     Manifest provisional{.info = info, .provisional = true};
     provisional.info.name = "set-up-" + make_uid();
     HUTCH_TRY(publish(provisional));
-    HUTCH_LET(workspace, shelf_.draft());
+    HUTCH_LET(workspace, layer_store_.draft());
     HUTCH_LET(changes, options_.set_up(provisional.info.name, workspace->path()));
     return add_layer(info, changes);
   }
 
   Result<void> publish(const Manifest& manifest) const {
     HUTCH_LET(file, layout_.manifest(manifest.info.name));
-    HUTCH_LET(draft, shelf_.draft());
+    HUTCH_LET(draft, layer_store_.draft());
     const fs::path written = draft->path() / "manifest";
     HUTCH_TRY(write_small_file(written, TemplateLayout::encode(manifest), true));
     if (::renameat2(AT_FDCWD, written.c_str(), AT_FDCWD, file.c_str(), RENAME_NOREPLACE) != 0) {
@@ -178,7 +271,7 @@ class Import {
   }
 
   const TemplateLayout& layout_;
-  LayerStore shelf_;
+  LayerStore layer_store_;
   const ImportOptions& options_;
 };
 

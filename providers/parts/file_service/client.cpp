@@ -1,14 +1,23 @@
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <mutex>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include <hutch/messages/files.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/posix/fd_channel.hpp>
 #include <hutch/providers/parts/file_service/answers.hpp>
 #include <hutch/providers/parts/file_service/client.hpp>
 #include <hutch/providers/parts/file_service/client_streams.hpp>
-#include <hutch/providers/parts/file_service/exchange.hpp>
 #include <hutch/providers/parts/file_service/server/root.hpp>
+#include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 #include <hutch/providers/services.hpp>
 
@@ -16,6 +25,195 @@ namespace hutch {
 namespace {
 
 using namespace file_server;
+
+/// The client's end of a connection to a server.
+struct ServerConnection {
+  Fd socket{};
+  FrameReader received{};
+};
+
+/// One blocking call to a server. A server that goes away is EPIPE, one that is silent or too
+/// slow is ETIMEDOUT, and a stop is ECANCELED.
+class Exchange {
+ public:
+  Exchange(ServerConnection& connection, const std::stop_token& stop, Duration silence_limit,
+           Deadline deadline)
+      : connection_(connection),
+        stop_(stop),
+        silence_limit_(silence_limit),
+        deadline_(deadline),
+        on_stop_(stop, Interrupt{connection.socket.get()}) {}
+
+  /// Sends a request and waits for its `done`. Any entries before that go to `entries`.
+  Outcome<std::uint64_t> ask(const Request& request, std::vector<FileInfo>* entries = nullptr);
+
+  Outcome<std::string> read(const Request& request);
+  Outcome<void> write(const std::vector<FileWrite>& files);
+
+  /// Whether the server has sent anything.
+  bool heard() const { return heard_; }
+
+  /// Whether the server failed the request, and after how many files if it was a write.
+  bool refused() const { return refused_; }
+  std::uint64_t written() const { return written_; }
+
+ private:
+  struct Interrupt {
+    int socket = -1;
+    void operator()() const;
+  };
+
+  Outcome<short> wait(short events) const;
+  Outcome<void> flush();
+  Outcome<Frame> receive();
+  Outcome<std::uint64_t> receive_done(std::vector<FileInfo>* entries);
+  Fault ending() const { return stop_.stop_requested() ? ECANCELED : EPIPE; }
+
+  ServerConnection& connection_;
+  std::stop_token stop_;
+  Duration silence_limit_;
+  Deadline deadline_;
+  std::string out_;
+  bool heard_ = false;
+  bool refused_ = false;
+  std::uint64_t written_ = 0;
+  std::stop_callback<Interrupt> on_stop_;
+};
+
+void Exchange::Interrupt::operator()() const {
+  ::shutdown(socket, SHUT_RDWR);
+}
+
+Outcome<std::uint64_t> Exchange::ask(const Request& request, std::vector<FileInfo>* entries) {
+  put_request(out_, request);
+  if (request.verb == Verb::write) {
+    put_frame(out_, Kind::ping);
+  }
+  HUTCH_PASS(flush());
+  return receive_done(entries);
+}
+
+Outcome<std::string> Exchange::read(const Request& request) {
+  const auto size = ask(request);
+  HUTCH_PASS(size);
+  if (*size > max_read_bytes) {
+    return fault(too_large_to_read);
+  }
+  std::string content;
+  content.reserve(*size);
+  auto frame = receive();
+  for (; frame && frame->kind == Kind::data; frame = receive()) {
+    if (content.size() + frame->payload.size() > max_read_bytes) {
+      return fault(too_large_to_read);
+    }
+    content.append(frame->payload);
+  }
+  HUTCH_PASS(frame);
+  if (frame->kind != Kind::end) {
+    return fault(malformed);
+  }
+  return content;
+}
+
+Outcome<void> Exchange::write(const std::vector<FileWrite>& files) {
+  // Small enough that the server starts while the rest is being encoded.
+  constexpr std::size_t batch_bytes = 32 << 10;
+  for (const auto& file : files) {
+    const auto verb = file.preserve ? Verb::rewrite : Verb::write;
+    put_request(out_, {.verb = verb, .path = file.path, .number = file.mode});
+    std::string_view rest = file.content;
+    do {
+      if (out_.size() >= batch_bytes) {
+        HUTCH_PASS(flush());
+      }
+      const auto part = rest.substr(0, max_payload_bytes);
+      put_frame(out_, Kind::data, part);
+      rest.remove_prefix(part.size());
+    } while (!rest.empty());
+    put_frame(out_, Kind::end);
+  }
+  put_frame(out_, Kind::ping);
+  HUTCH_PASS(flush());
+  HUTCH_PASS(receive_done(nullptr));
+  return {};
+}
+
+Outcome<short> Exchange::wait(short events) const {
+  const auto left = std::chrono::ceil<Duration>(deadline_ - Deadline::clock::now());
+  if (left <= Duration::zero()) {
+    return fault(ETIMEDOUT);
+  }
+  pollfd wanted{.fd = connection_.socket.get(), .events = events, .revents = 0};
+  const auto limit = static_cast<int>(std::min(left, silence_limit_).count());
+  const int ready = retry_interrupted([&] { return ::poll(&wanted, 1, limit); });
+  HUTCH_PASS(checked(ready));
+  if (stop_.stop_requested() || ready == 0) {
+    return fault(stop_.stop_requested() ? ECANCELED : ETIMEDOUT);
+  }
+  return wanted.revents;
+}
+
+Outcome<void> Exchange::flush() {
+  for (std::string_view rest = out_; !rest.empty();) {
+    const auto ready = wait(POLLIN | POLLOUT);
+    HUTCH_PASS(ready);
+    // Only a failure comes before the request is complete.
+    if (*ready != POLLOUT) {
+      HUTCH_PASS(receive());
+      return fault(malformed);
+    }
+    const auto count =
+        ::send(connection_.socket.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) {
+      return fault(ending());
+    }
+    rest.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  out_.clear();
+  return {};
+}
+
+Outcome<Frame> Exchange::receive() {
+  std::array<char, 64 << 10> buffer;
+  while (true) {
+    const auto frame = connection_.received.next();
+    HUTCH_PASS(frame);
+    if (!*frame) {
+      HUTCH_PASS(wait(POLLIN));
+      const auto count =
+          ::recv(connection_.socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+      if (count > 0) {
+        heard_ = true;
+        connection_.received.feed({buffer.data(), static_cast<std::size_t>(count)});
+      } else if (count == 0 || errno != EAGAIN) {
+        return fault(ending());
+      }
+    } else if ((*frame)->kind == Kind::failed) {
+      const auto failed = parse_failed((*frame)->payload);
+      refused_ = true;
+      written_ = failed.written;
+      return fault(failed.fault);
+    } else if ((*frame)->kind != Kind::working) {
+      return **frame;
+    }
+  }
+}
+
+Outcome<std::uint64_t> Exchange::receive_done(std::vector<FileInfo>* entries) {
+  std::size_t bytes = 0;
+  auto frame = receive();
+  for (; frame && frame->kind == Kind::entry && entries != nullptr; frame = receive()) {
+    auto entry = parse_entry(frame->payload);
+    HUTCH_PASS(entry);
+    bytes += entry->path.size() + entry->symlink_target.size();
+    if (entries->size() == max_listed_files || bytes > max_listing_bytes) {
+      return fault(too_many_entries);
+    }
+    entries->push_back(std::move(*entry));
+  }
+  HUTCH_PASS(frame);
+  return frame->kind == Kind::done ? parse_done(frame->payload) : fault(malformed);
+}
 
 // Servers that wait for the next call. Each is a process in the sandbox, so none waits for long.
 class IdleServers : public std::enable_shared_from_this<IdleServers> {
@@ -27,7 +225,7 @@ class IdleServers : public std::enable_shared_from_this<IdleServers> {
     while (!sockets_.empty()) {
       auto socket = std::move(sockets_.back());
       sockets_.pop_back();
-      // A server that is well has nothing to say.
+      // A healthy idle server sends nothing, so a readable socket means that it has failed.
       if (pollfd state{socket.get(), POLLIN, 0}; ::poll(&state, 1, 0) == 0) {
         return socket;
       }
@@ -154,29 +352,30 @@ class FileClient final : public ClosableFileSystem {
  private:
   using Talk = std::function<Outcome<void>(Exchange&)>;
 
-  // Runs `talk` with a server, and gives back the line if that succeeds.
-  Result<Line> converse(const Request& request, Stop stop, const Talk& talk) {
+  // Runs `talk` with a server, and gives back the connection if that succeeds.
+  Result<ServerConnection> converse(const Request& request, Stop stop, const Talk& talk) {
     HUTCH_TRY(answer_to(request, check_path(request.path)));
     const EitherStop either{stop, closing_.get_token()};
     const auto deadline = deadline_after(options_.call_limit);
-    for (Line line{.socket = idle_->take()}; !either.token().stop_requested(); line = {}) {
-      const bool reused = static_cast<bool>(line.socket);
+    for (ServerConnection connection{.socket = idle_->take()}; !either.token().stop_requested();
+         connection = {}) {
+      const bool reused = static_cast<bool>(connection.socket);
       if (!reused) {
         HUTCH_LET(socket, options_.open(either.token()));
-        line.socket = std::move(socket);
+        connection.socket = std::move(socket);
       }
-      std::optional<Exchange> exchange{std::in_place, line, either.token(), options_.silence_limit,
-                                       deadline};
+      std::optional<Exchange> exchange{std::in_place, connection, either.token(),
+                                       options_.silence_limit, deadline};
       const auto outcome = talk(*exchange);
       // A command may have killed the idle server just now.
       const bool stale = !outcome && outcome.error() == EPIPE && reused && !exchange->heard();
       const bool in_step = exchange->refused() && request.verb != Verb::write;
       exchange.reset();
       if (outcome) {
-        return line;
+        return connection;
       }
       if (in_step) {
-        keep(std::move(line));
+        keep(std::move(connection));
       }
       if (!stale && !closing_.stop_requested()) {
         return file_failure(request, outcome.error());
@@ -185,15 +384,15 @@ class FileClient final : public ClosableFileSystem {
     return closing_.stop_requested() ? run_ended() : file_failure(request, ECANCELED);
   }
 
-  void keep(Line line) {
-    if (line.received.empty()) {
-      idle_->keep(std::move(line.socket));
+  void keep(ServerConnection connection) {
+    if (connection.received.empty()) {
+      idle_->keep(std::move(connection.socket));
     }
   }
 
   Result<void> call(const Request& request, Stop stop, const Talk& talk) {
-    HUTCH_LET(line, converse(request, stop, talk));
-    keep(std::move(line));
+    HUTCH_LET(connection, converse(request, stop, talk));
+    keep(std::move(connection));
     return {};
   }
 
@@ -206,12 +405,13 @@ class FileClient final : public ClosableFileSystem {
   }
 
   Result<Accepted> open(const Request& request, Stop stop) {
-    HUTCH_LET(line, converse(request, stop, [&](Exchange& exchange) {
+    HUTCH_LET(connection, converse(request, stop, [&](Exchange& exchange) {
                 return exchange.ask(request).map([](std::uint64_t) {});
               }));
-    HUTCH_LET(socket, fd_channel(reactor_, std::move(line.socket)));
-    return Accepted{
-        .request = request, .socket = std::move(socket), .received = std::move(line.received)};
+    HUTCH_LET(socket, fd_channel(reactor_, std::move(connection.socket)));
+    return Accepted{.request = request,
+                    .socket = std::move(socket),
+                    .received = std::move(connection.received)};
   }
 
   Reactor& reactor_;

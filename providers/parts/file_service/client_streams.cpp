@@ -153,7 +153,7 @@ class Upload : public std::enable_shared_from_this<Upload> {
     });
   }
 
-  // Refuses a call that is out of turn.
+  // Refuses a call that the stream's state does not allow.
   bool begin(const Done<void>& done, bool last) {
     std::unique_lock lock{mutex_};
     if (!busy_ && !finished_) {

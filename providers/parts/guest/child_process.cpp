@@ -41,7 +41,8 @@ void set_signal_mask(std::uint64_t mask, std::uint64_t* previous = nullptr) {
 
 bool arrange_descriptors(std::vector<int>& descriptors) {
   const auto count = static_cast<int>(descriptors.size());
-  // One may sit where another belongs, if the host program has closed its standard streams.
+  // A descriptor may have the number that another is to get, if the host program has closed its
+  // standard streams.
   for (int& descriptor : descriptors) {
     if (descriptor < count) {
       descriptor = static_cast<int>(::syscall(SYS_fcntl, descriptor, F_DUPFD, count));
@@ -130,7 +131,7 @@ bool ChildProcess::wait_for(Duration limit) {
 
 void ChildProcess::reap() {
   siginfo_t status{};
-  // ECHILD means that the kernel or the host program has done it.
+  // ECHILD means that the kernel or the host program has reaped the child already.
   retry_interrupted([&] { return ::waitid(by_pidfd, pidfd_.get(), &status, WEXITED); });
   pidfd_.reset();
 }

@@ -153,7 +153,7 @@ void GuestLink::forget(const Lock& /*lock*/, Subreaper& subreaper) {
 
 void GuestLink::kill_all() {
   const Lock lock{mutex_};
-  // The idle ones die too, and must not be given the next command.
+  // The idle subreapers die too, and must not be given the next command.
   for (const auto& subreaper : std::exchange(idle_, {})) {
     forget(lock, *subreaper);
   }
@@ -281,7 +281,7 @@ bool GuestLink::take_report(const std::shared_ptr<Subreaper>& subreaper) {
   Lock lock{mutex_};
   const auto execution = subreaper->execution;
   if (report.state == Received::State::ended) {
-    // A command waits for the guest's word that the orphans are gone too.
+    // A command waits for the guest's report that the orphans are gone too.
     execution ? subreaper->watch.reset() : forget(lock, *subreaper);
   }
   lock.unlock();
@@ -301,7 +301,7 @@ void GuestLink::on_gone(const Gone& gone) {
   const auto execution = subreaper->execution;
   forget(lock, *subreaper);
   lock.unlock();
-  // Its last words travel on another socket, and may not have been read yet.
+  // The subreaper's last messages travel on another socket, and may not have been read yet.
   for (int count = 0; count < max_reports && take_report(subreaper); ++count) {
   }
   if (execution) {

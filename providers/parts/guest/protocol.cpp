@@ -7,12 +7,12 @@ namespace hutch::guest {
 namespace {
 
 // A packet is the alternative's index in one byte, its fields as they lie in memory, and the text.
-template <class Fields>
+template <class Body>
 constexpr std::size_t size_of() {
-  static_assert(std::is_empty_v<Fields> || std::has_unique_object_representations_v<Fields>,
+  static_assert(std::is_empty_v<Body> || std::has_unique_object_representations_v<Body>,
                 "Padding would carry the sender's memory along");
-  static_assert(sizeof(Fields) < max_bare_packet);
-  return std::is_empty_v<Fields> ? 0 : sizeof(Fields);
+  static_assert(sizeof(Body) < max_bare_packet);
+  return std::is_empty_v<Body> ? 0 : sizeof(Body);
 }
 
 template <std::size_t Index = 0>
@@ -20,16 +20,16 @@ std::optional<Parsed> parse_fields(std::size_t index, std::string_view bytes) {
   if constexpr (Index == std::variant_size_v<Message>) {
     return std::nullopt;
   } else {
-    using Fields = std::variant_alternative_t<Index, Message>;
+    using Body = std::variant_alternative_t<Index, Message>;
     if (index != Index) {
       return parse_fields<Index + 1>(index, bytes);
     }
-    if (bytes.size() < size_of<Fields>()) {
+    if (bytes.size() < size_of<Body>()) {
       return std::nullopt;
     }
-    Fields fields;
-    std::memcpy(static_cast<void*>(&fields), bytes.data(), size_of<Fields>());
-    return Parsed{.message = fields, .text = bytes.substr(size_of<Fields>())};
+    Body fields;
+    std::memcpy(static_cast<void*>(&fields), bytes.data(), size_of<Body>());
+    return Parsed{.message = fields, .text = bytes.substr(size_of<Body>())};
   }
 }
 
@@ -40,8 +40,8 @@ std::string encode(const Message& message, std::string_view text) {
   packet.reserve(max_bare_packet + text.size());
   packet += static_cast<char>(message.index());
   std::visit(
-      [&]<class Fields>(const Fields& fields) {
-        packet.append(reinterpret_cast<const char*>(&fields), size_of<Fields>());
+      [&]<class Body>(const Body& fields) {
+        packet.append(reinterpret_cast<const char*>(&fields), size_of<Body>());
       },
       message);
   packet += text;

@@ -82,7 +82,7 @@ Result<std::shared_ptr<Cgroup>> Cgroup::create(const CgroupOptions& options) {
 }
 
 Cgroup::~Cgroup() {
-  // The last owner may be on a thread that must not wait, so this is one try.
+  // The last owner may be on a thread that must not wait, so the removal is tried only once.
   for (const auto& member : members_) {
     ::rmdir(member.place.directory.c_str());
   }

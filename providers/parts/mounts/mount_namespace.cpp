@@ -56,7 +56,7 @@ Result<MountNamespace> MountNamespace::open(pid_t guest) {
   space.root_.reset(::open((process + "/root").c_str(), O_PATH | O_CLOEXEC));
   space.mounts_.reset(::open((process + "/ns/mnt").c_str(), O_RDONLY | O_CLOEXEC));
   if (space.root_ && space.mounts_) {
-    // Not the guest's own user namespace, which bubblewrap nests in this one.
+    // This is not the guest's own user namespace, which bubblewrap nests in this one.
     space.users_.reset(::ioctl(space.mounts_.get(), NS_GET_USERNS));
   }
   if (!space.users_) {
@@ -130,7 +130,7 @@ Result<Node> MountNamespace::empty_directory() const {
 Result<void> MountNamespace::attach(const Node& tree, const Node& target, bool read_only) const {
   mount_attr change{};
   change.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (read_only ? MOUNT_ATTR_RDONLY : 0);
-  // Else the host's later mounts would come in, writable, and those made here would go out.
+  // Otherwise the host's later mounts would come in, writable, and those made here would go out.
   change.propagation = MS_PRIVATE;
   const auto restrict = [&] {
     return ::mount_setattr(tree.fd.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);

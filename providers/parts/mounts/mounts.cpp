@@ -1,18 +1,231 @@
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
+#include <optional>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/providers/parts/mounts/guest_view.hpp>
-#include <hutch/providers/parts/mounts/id_map.hpp>
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/mounts/host_paths.hpp>
+#include <hutch/providers/parts/mounts/mount_namespace.hpp>
 #include <hutch/providers/parts/mounts/mounts.hpp>
 #include <hutch/providers/parts/mounts/private_directories.hpp>
 #include <hutch/providers/parts/mounts/setuid_scan.hpp>
+#include <hutch/providers/parts/mounts/short_child.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/storage/owner.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch {
 namespace {
+
+int write_map(const Fd& process, const char* name, unsigned on_disk, unsigned seen) {
+  const auto line = fmt::format("{} {} 1\n", on_disk, seen);
+  const Fd map{::openat(process.get(), name, O_WRONLY | O_CLOEXEC)};
+  return map ? static_cast<int>(::write(map.get(), line.data(), line.size())) : -1;
+}
+
+/// The kernel takes a mount's mapping from a user namespace.
+Result<Fd> make_mapping(Owner owner, Owner sandbox) {
+  Fd process;
+  Fd mapping;
+  const auto make = [&] {
+    if (::unshare(CLONE_NEWUSER) < 0) {
+      return -1;
+    }
+    process.reset(::open("/proc/self", O_PATH | O_CLOEXEC));
+    mapping.reset(::open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC));
+    return mapping.get();
+  };
+  const auto fill = [&] {
+    return write_map(process, "uid_map", owner.user, sandbox.user) < 0
+               ? -1
+               : write_map(process, "gid_map", owner.group, sandbox.group);
+  };
+  if (run_in_child(make, fill) < 0) {
+    return system_failure(errno, "Cannot make a user namespace for the mount");
+  }
+  return mapping;
+}
+
+/// Makes the files of `owner` in a detached mount those of `sandbox`, and the other way round for
+/// what is written. Only root can.
+Result<void> map_owner(int tree, Owner owner, Owner sandbox) {
+  HUTCH_LET(mapping, make_mapping(owner, sandbox));
+  mount_attr change{};
+  change.attr_set = MOUNT_ATTR_IDMAP;
+  change.userns_fd = static_cast<unsigned>(mapping.get());
+  // One mount beneath that cannot be mapped fails them all, so the top one is then mapped alone.
+  for (const unsigned reach : {AT_RECURSIVE, 0}) {
+    if (::mount_setattr(tree, "", AT_EMPTY_PATH | reach, &change, sizeof change) == 0) {
+      return {};
+    }
+  }
+  return fail(Errc::mount_failed,
+              "{}; use a directory on ext4, XFS or Btrfs, or run Hutch as the directory's owner",
+              system_failure(errno, "Its file system cannot map owners").value().message);
+}
+
+/// Changes what a sandbox sees at a path. Paths are absolute and normal, and no symlink in one is
+/// ever followed.
+class GuestView {
+ public:
+  GuestView(const MountNamespace& space, StateDirectory& state) : space_(space), state_(state) {}
+
+  /// Attaches a detached mount, making the mount point and its parents.
+  Result<void> mount(const Node& tree, const std::filesystem::path& path, bool read_only);
+
+  /// Makes what is at `path` read-only.
+  Result<void> freeze(const std::filesystem::path& path);
+
+  /// Makes `path` empty and read-only, and a `kind` if it is missing. If a symlink or a file is in
+  /// the way, that is covered instead. A path that cannot be made needs no cover.
+  Result<void> cover(const std::filesystem::path& path, NodeKind kind);
+
+ private:
+  /// How far a walk got.
+  struct WalkEnd {
+    Node node{};
+    std::filesystem::path path{};
+    /// Why that is short of the goal.
+    std::optional<Error> obstacle{};
+  };
+
+  struct Route {
+    /// What to make at the end, along with its parents, if it is missing.
+    std::optional<NodeKind> make{};
+    /// Makes a mount point of each directory on the way that lies in a writable mount. Otherwise a
+    /// command could rename one, and put its own files at the path on the host.
+    bool pin = false;
+  };
+
+  Result<WalkEnd> walk(const std::filesystem::path& path, Route route);
+  Result<Node> reach(const std::filesystem::path& path, Route route);
+  Result<Node> enter(const Node& directory, const std::string& name, std::optional<NodeKind> make);
+  Result<Node> pin(const Node& directory, const std::string& name, const Node& entry);
+  Result<void> cover_with_file(const Node& target);
+
+  const MountNamespace& space_;
+  StateDirectory& state_;
+  Paths writable_mounts_;
+};
+
+namespace fs = std::filesystem;
+
+std::string_view describe(const Node& node) {
+  if (node.kind == NodeKind::other) {
+    return S_ISLNK(node.mode) ? "a symlink" : "a special file";
+  }
+  return node.kind == NodeKind::file ? "a file" : "a directory";
+}
+
+Failure in_the_way(const fs::path& path, const Node& node) {
+  return fail(Errc::mount_failed, "{} is {} in the sandbox; remove it, or choose another path",
+              path.string(), describe(node));
+}
+
+/// Whether the failure came from a missing permission or a bad name, which would stop commands too.
+bool also_stops_commands(const Error& error) {
+  return error.code == Errc::permission_denied || error.code == Errc::invalid_argument;
+}
+
+Result<Node> GuestView::enter(const Node& directory, const std::string& name,
+                              std::optional<NodeKind> make) {
+  auto found = space_.find(directory, name);
+  if (found || found.error().code != Errc::not_found || !make) {
+    return found;
+  }
+  HUTCH_TRY(space_.make(directory, name, *make));
+  return space_.find(directory, name);
+}
+
+Result<Node> GuestView::pin(const Node& directory, const std::string& name, const Node& entry) {
+  HUTCH_LET(tree, space_.copy(entry));
+  HUTCH_TRY(space_.attach(tree, entry, false));
+  return space_.find(directory, name);
+}
+
+Result<GuestView::WalkEnd> GuestView::walk(const fs::path& path, Route route) {
+  HUTCH_LET(root, space_.root());
+  WalkEnd at{.node = std::move(root), .path = "/"};
+  for (const auto& name : path.relative_path()) {
+    if (at.node.kind != NodeKind::directory) {
+      at.obstacle = in_the_way(at.path, at.node).value();
+      break;
+    }
+    const auto next_path = at.path / name;
+    const bool last = next_path == path;
+    auto next = enter(at.node, name, last || !route.make ? route.make : NodeKind::directory);
+    if (next && route.pin && !last && next->kind == NodeKind::directory && !next->is_mount_root &&
+        lies_within_any(next_path, writable_mounts_)) {
+      HUTCH_LET(pinned, pin(at.node, name, *next));
+      next = std::move(pinned);
+    }
+    if (!next) {
+      at.obstacle = next.error();
+      at.obstacle->message = fmt::format("{}: {}", next_path.string(), next.error().message);
+      break;
+    }
+    at = {.node = std::move(*next), .path = next_path};
+  }
+  return at;
+}
+
+Result<Node> GuestView::reach(const fs::path& path, Route route) {
+  HUTCH_LET(stop, walk(path, route));
+  if (stop.obstacle) {
+    return Failure{std::move(*stop.obstacle)};
+  }
+  return std::move(stop.node);
+}
+
+Result<void> GuestView::mount(const Node& tree, const fs::path& path, bool read_only) {
+  HUTCH_LET(target, reach(path, {.make = tree.kind, .pin = read_only}));
+  if (target.kind != tree.kind) {
+    return in_the_way(path, target);
+  }
+  HUTCH_TRY(space_.attach(tree, target, read_only));
+  if (!read_only) {
+    writable_mounts_.push_back(path);
+  }
+  return {};
+}
+
+Result<void> GuestView::freeze(const fs::path& path) {
+  HUTCH_LET(target, reach(path, {}));
+  HUTCH_LET(tree, space_.copy(target));
+  return space_.attach(tree, target, true);
+}
+
+Result<void> GuestView::cover(const fs::path& path, NodeKind kind) {
+  HUTCH_LET(stop, walk(path, {.make = kind, .pin = true}));
+  if (stop.node.kind != NodeKind::directory) {
+    // A link such as /lib is the system's own, and no program would run without it.
+    const bool system_link = S_ISLNK(stop.node.mode) && stop.path.parent_path() == "/";
+    return system_link ? Result<void>{} : cover_with_file(stop.node);
+  }
+  if (stop.obstacle) {
+    return also_stops_commands(*stop.obstacle) ? Result<void>{} : Failure{*stop.obstacle};
+  }
+  HUTCH_LET(empty, space_.empty_directory());
+  return space_.attach(empty, stop.node, true);
+}
+
+Result<void> GuestView::cover_with_file(const Node& target) {
+  // The mount keeps the file after the scratch directory has gone.
+  HUTCH_LET(scratch, state_.scratch());
+  const auto file = scratch->path() / "empty";
+  if (::mknod(file.c_str(), S_IFREG, 0) < 0 || ::chmod(file.c_str(), 0444) < 0) {
+    return system_failure(errno, "Cannot make an empty file");
+  }
+  HUTCH_LET(empty, space_.copy_from_host(file));
+  return space_.attach(empty, target, true);
+}
 
 namespace fs = std::filesystem;
 

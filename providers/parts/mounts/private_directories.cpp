@@ -43,7 +43,7 @@ Result<Paths> private_directories(Services& services, const fs::path& templates,
       all.insert(all.end(), aliases.begin(), aliases.end());
     }
   }
-  // One that lies in another is hidden with it.
+  // A directory that lies in another is hidden with it.
   const Paths listed = all;
   std::erase_if(all,
                 [&](const fs::path& path) { return lies_within_any(path.parent_path(), listed); });

@@ -14,7 +14,7 @@ namespace hutch::net {
 namespace {
 
 constexpr std::uint32_t one_connection = EPOLLIN | EPOLLONESHOT;
-constexpr std::size_t max_errands = 4;
+constexpr std::size_t max_jobs = 4;
 
 // A relay holds up to six descriptors: two sockets and two pipes.
 std::size_t affordable_relays() {
@@ -28,10 +28,10 @@ std::size_t affordable_relays() {
 Acceptor::Acceptor(Services& services, std::size_t max_relays)
     : services_(services), max_relays_(std::min(max_relays, affordable_relays())) {}
 
-Result<void> Acceptor::listen(Fd listener, Factory factory, Filter admits) {
+Result<void> Acceptor::listen(Fd listener, Factory factory, Filter filter) {
   ::fcntl(listener.get(), F_SETFL, O_NONBLOCK);
   std::list<Listener> added;
-  added.push_back({.socket = std::move(listener), .factory = std::move(factory), .admits = admits});
+  added.push_back({.socket = std::move(listener), .factory = std::move(factory), .filter = filter});
   auto on_ready = [weak = weak_from_this(), ready = &added.back()](std::uint32_t) {
     if (const auto self = weak.lock()) {
       self->accept_from(ready);
@@ -84,10 +84,10 @@ void Acceptor::forget(const std::shared_ptr<Relay>& relay) {
   }
 }
 
-void Acceptor::send_on(std::weak_ptr<Relay> owner, BlockingJob job) {
+void Acceptor::run_blocking(std::weak_ptr<Relay> owner, BlockingJob job) {
   std::erase_if(waiting_, [](const Waiting& waiting) { return waiting.owner.expired(); });
   waiting_.push_back({.owner = std::move(owner), .job = std::move(job)});
-  start_errands();
+  start_jobs();
 }
 
 void Acceptor::accept_from(const Listener* listener) {
@@ -97,7 +97,8 @@ void Acceptor::accept_from(const Listener* listener) {
   }
   Fd client{::accept4(listener->socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
   if (!client && errno != EAGAIN && errno != ECONNABORTED) {
-    // Out of descriptors, most likely. The listener stays readable, so trying at once would spin.
+    // The process is most likely out of descriptors. The listener stays readable, so trying at once
+    // would spin.
     retry_ = services_.reactor().after(std::chrono::milliseconds{100}, [weak = weak_from_this()] {
       if (const auto self = weak.lock()) {
         self->resume_accepting();
@@ -106,8 +107,8 @@ void Acceptor::accept_from(const Listener* listener) {
     return;
   }
   listener->watch.modify(one_connection);
-  const bool admitted = client && (listener->admits == nullptr || listener->admits(client));
-  const auto relay = admitted ? listener->factory(*this) : nullptr;
+  const bool allowed = client && (listener->filter == nullptr || listener->filter(client));
+  const auto relay = allowed ? listener->factory(*this) : nullptr;
   lock.unlock();
   if (relay) {
     relays_.insert(relay);
@@ -122,8 +123,8 @@ void Acceptor::resume_accepting() {
   }
 }
 
-void Acceptor::start_errands() {
-  while (running_.size() < max_errands && !waiting_.empty()) {
+void Acceptor::start_jobs() {
+  while (running_.size() < max_jobs && !waiting_.empty()) {
     auto next = std::move(waiting_.front());
     waiting_.pop_front();
     const auto running = running_.emplace(running_.end());
@@ -134,7 +135,7 @@ void Acceptor::start_errands() {
         if (const auto held = owner.lock()) {
           then();
         }
-        self->start_errands();
+        self->start_jobs();
       });
     });
     // A look-up cannot be interrupted, and a slow one must not take threads from other sandboxes.

@@ -32,7 +32,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   Acceptor(Services& services, std::size_t max_relays);
 
   /// These are for any thread, and do nothing once it is closed.
-  Result<void> listen(Fd listener, Factory factory, Filter admits = nullptr);
+  Result<void> listen(Fd listener, Factory factory, Filter filter = nullptr);
   void post(Reactor::Task task);
   void review_all();
   void close();
@@ -42,14 +42,15 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   Services& services() const { return services_; }
   void forget(const std::shared_ptr<Relay>& relay);
 
-  /// Runs at most four errands at once. Neither half runs once `owner` is gone.
-  void send_on(std::weak_ptr<Relay> owner, BlockingJob job);
+  /// Runs `job` on a pool thread, at most four at once, and the task that it returns on the
+  /// reactor. Neither runs once `owner` is gone.
+  void run_blocking(std::weak_ptr<Relay> owner, BlockingJob job);
 
  private:
   struct Listener {
     Fd socket{};
     Factory factory{};
-    Filter admits = nullptr;
+    Filter filter = nullptr;
     Reactor::Watch watch{};
   };
 
@@ -65,7 +66,7 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   void accept_from(const Listener* listener);
   void resume_accepting();
-  void start_errands();
+  void start_jobs();
   void end_everything();
 
   Services& services_;

@@ -9,6 +9,11 @@
 #include <hutch/providers/parts/network/host_rules.hpp>
 
 // What the proxy reads and writes of HTTP/1.1. A head is always written anew, never passed on.
+//
+// The parser is written by hand, not with Beast. Every program with local sandboxes compiles it,
+// and Beast's templates would slow their first build. Beast would also replace only the splitting
+// of lines: the checks of the target and of the body's length, and the removal of hop-by-hop
+// headers, would stay, and `Framing` lets a body pass unchanged where Beast's parser decodes it.
 namespace hutch::net {
 
 inline constexpr std::size_t max_head_bytes = std::size_t{64} << 10;
@@ -28,7 +33,7 @@ struct RequestHead {
   bool keep_alive = false;
 
   bool is_tunnel() const { return method == "CONNECT"; }
-  /// In any case of letters, as some proxies correct that.
+  /// Whether the method is TRACE, in upper or lower case, since some proxies correct the case.
   bool is_trace() const;
 };
 

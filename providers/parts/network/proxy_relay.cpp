@@ -113,7 +113,7 @@ class ProxyRelay final : public Relay {
     if (own_) {
       return reach_own_port();
     }
-    // A look-up carries the name out, so the rules come first.
+    // A DNS look-up would leak the name, so the rules are checked before it.
     if (const auto allowed = policy->check(endpoint); !allowed) {
       return refuse(allowed.error());
     }
@@ -152,7 +152,7 @@ class ProxyRelay final : public Relay {
         }
       }};
     };
-    acceptor_.send_on(weak_from_this(), std::move(job));
+    acceptor_.run_blocking(weak_from_this(), std::move(job));
     return Next::wait;
   }
 

@@ -71,7 +71,7 @@ void Relay::set_timer() {
 }
 
 void Relay::dial(const Dialer& dialer, std::uint16_t port, std::function<void(Result<void>)> then) {
-  acceptor_.send_on(weak_from_this(), [=, this](const std::stop_token& stop) -> Reactor::Task {
+  acceptor_.run_blocking(weak_from_this(), [=, this](const std::stop_token& stop) -> Reactor::Task {
     const auto dialed = std::make_shared<Result<Fd>>(dialer(port, stop));
     return [=, this] {
       then(*dialed ? attach(server_, std::move(**dialed)) : Failure{dialed->error()});

@@ -61,7 +61,8 @@ std::vector<Keystrokes> Keyboard::plan(std::string_view text) {
       key.used_in = stretch_;
       stretch.keys.push_back(std::to_string(key.code));
     }
-    // Even if it is unchanged: the server may be new, or a command may have loaded its own.
+    // The keymap is loaded even if it is unchanged: the server may be new, or a command may have
+    // loaded its own.
     if (taken > 0) {
       stretch.keymap = keymap();
     }

@@ -108,7 +108,7 @@ bool Program::ended() const {
 
 std::string Program::complaint() const {
   auto text = events_->seen().complaint;
-  // It goes into messages, which people read in terminals.
+  // The text goes into error messages, which people read in terminals.
   std::ranges::replace_if(
       text, [](unsigned char byte) { return byte < ' ' || byte >= 0x7f; }, ' ');
   return text.erase(text.find_last_not_of(' ') + 1);

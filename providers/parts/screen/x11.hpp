@@ -7,8 +7,8 @@
 
 namespace hutch::x11 {
 
-/// The sandbox in which the X server runs.
-struct Site {
+/// What the desktop needs of the sandbox in which its X server runs.
+struct DesktopOptions {
   std::shared_ptr<CommandRunner> commands{};
   std::shared_ptr<FileSystem> files{};
   /// It must give AF_UNIX sockets too.
@@ -20,7 +20,7 @@ struct Site {
 Env environment();
 
 /// A desktop of Xvfb and xdotool. Xvfb starts when a call or a program in the sandbox needs it.
-Result<std::shared_ptr<Desktop>> open_desktop(Services& services, Site site,
+Result<std::shared_ptr<Desktop>> open_desktop(Services& services, DesktopOptions options,
                                               const std::stop_token& stop);
 
 }  // namespace hutch::x11

@@ -107,11 +107,11 @@ TEST_CASE("no start deletes an image's volume, and no checkpoint changes the ima
 }
 
 TEST_CASE("an engine that dies mid-command is a typed error that names it") {
-  PrivateEngine doomed;
-  const auto runtime = runtime_with(doomed.options());
+  PrivateEngine mortal_engine;
+  const auto runtime = runtime_with(mortal_engine.options());
   const auto box = must(runtime.sandbox("s"));
   const auto process = must(box.spawn({.shell = "sleep 100"}));
-  doomed.kill();
+  mortal_engine.kill();
   const auto error = error_of(process.wait());
   CHECK(error.code == Errc::sandbox_lost);
   CHECK_THAT(error.message, Contains("Docker engine"));

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using Catch::Contains;
 
-struct Shelf {
+struct TemplateFixture {
   TemporaryDirectory base;
   fs::path store = base / "store";
 
@@ -38,7 +38,8 @@ struct Shelf {
   }
 };
 
-TEST_CASE_METHOD(Shelf, "a directory and its tar file, compressed or not, are one shared layer") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "a directory and its tar file, compressed or not, are one shared layer") {
   shell(std::string{"mkdir root; cd root\n"} + varied_tree);
   shell("ln -s root alias; tar -C root -cf root.tar .; gzip -k root.tar; zstd -q root.tar");
   const TemplateInfo first = must(import("alias"));
@@ -51,7 +52,7 @@ TEST_CASE_METHOD(Shelf, "a directory and its tar file, compressed or not, are on
   CHECK(read(first, "/file") == "one\n");
 }
 
-TEST_CASE_METHOD(Shelf, "a tar file that is cut between two members is refused") {
+TEST_CASE_METHOD(TemplateFixture, "a tar file that is cut between two members is refused") {
   shell(R"(mkdir root; echo one > root/a; echo two > root/b; tar -C root -cf whole a b
            head -c 1024 whole > cut; gzip -k cut; : > empty)");
   for (const char* source : {"cut", "cut.gz", "empty"}) {
@@ -60,7 +61,8 @@ TEST_CASE_METHOD(Shelf, "a tar file that is cut between two members is refused")
   CHECK(leftovers() == 0);
 }
 
-TEST_CASE_METHOD(Shelf, "a template gets the directories and files that a sandbox needs") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "a template gets the directories and files that a sandbox needs") {
   shell(
       "mkdir -p root/etc root/data; chmod 750 root/data; ln -s /data root/app; : > root/etc/hosts");
   const TemplateInfo info = must(import("root", "name", {.working_directory = "app/work"}));
@@ -71,7 +73,7 @@ TEST_CASE_METHOD(Shelf, "a template gets the directories and files that a sandbo
         "data 750,data/work 755,dev 755,etc 755,proc 755,root 755,tmp 755,");
 }
 
-TEST_CASE_METHOD(Shelf, "an image's layers, deletions, ENV, WORKDIR and USER apply") {
+TEST_CASE_METHOD(TemplateFixture, "an image's layers, deletions, ENV, WORKDIR and USER apply") {
   const std::string kind = GENERATE("oci_image", "docker_image");
   shell(R"(mkdir -p one/etc one/emptied one/remade two/emptied two/remade
            echo app:x:1234:99::/home/app:/bin/sh > one/etc/passwd
@@ -93,7 +95,8 @@ TEST_CASE_METHOD(Shelf, "an image's layers, deletions, ENV, WORKDIR and USER app
                     held->user.home) == "app 1234:99 /home/app");
 }
 
-TEST_CASE_METHOD(Shelf, "images share layers, which go with the last template that has them") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "images share layers, which go with the last template that has them") {
   shell(R"(mkdir common a b; echo common > common/c; echo a > a/a; echo b > b/b
            oci_image first null common a; docker_image second '{}' common b)");
   const TemplateInfo first = must(import("first", "first"));
@@ -106,7 +109,8 @@ TEST_CASE_METHOD(Shelf, "images share layers, which go with the last template th
   CHECK(leftovers() == 0);
 }
 
-TEST_CASE_METHOD(Shelf, "of an index's variants, the first that this machine runs is taken") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "of an index's variants, the first that this machine runs is taken") {
   shell(R"sh(for name in a b; do
                mkdir $name; echo $name > $name/which; oci_image image null $name
                grep -o 'sha256:[0-9a-f]*' image/index.json > $name.digest
@@ -127,7 +131,8 @@ TEST_CASE_METHOD(Shelf, "of an index's variants, the first that this machine run
              Contains("2 images"));
 }
 
-TEST_CASE_METHOD(Shelf, "an image with very many layers, or one twice, still fits an overlay") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "an image with very many layers, or one twice, still fits an overlay") {
   shell(R"(for n in $(seq 30); do mkdir -p l$n/d; echo $n > l$n/d/$n; echo $n > l$n/last; done
            touch l3/d/.wh..wh..opq l5/d/.wh.4 l29/d/.wh.6; chmod 555 l7/d
            docker_image image null $(seq -f l%g 30) l28)");
@@ -142,7 +147,7 @@ TEST_CASE_METHOD(Shelf, "an image with very many layers, or one twice, still fit
   }
 }
 
-TEST_CASE_METHOD(Shelf, "a damaged or hostile image is refused and leaves nothing") {
+TEST_CASE_METHOD(TemplateFixture, "a damaged or hostile image is refused and leaves nothing") {
   const auto [damage, reason] = GENERATE(table<std::string, std::string>({
       {"sed -i s/content/CONTENT/ image/*.tar", "layer 1 of 1 does not match its digest"},
       {"sed -i s/linux/linuX/ image/?????????*.json", "does not match its digest"},
@@ -167,7 +172,7 @@ TEST_CASE_METHOD(Shelf, "a damaged or hostile image is refused and leaves nothin
   CHECK(leftovers() == 0);
 }
 
-TEST_CASE_METHOD(Shelf, "absolute paths and symlinks stay within the template") {
+TEST_CASE_METHOD(TemplateFixture, "absolute paths and symlinks stay within the template") {
   shell(R"(mkdir -p outside root/etc; echo app:x:5:5::/:/ > outside/passwd
            ln -s $PWD/outside/passwd root/etc/passwd; ln -s ../../../../outside root/up
            echo inner > plain; tar -Pcf root.tar $PWD/plain -C root .; rm plain)");
@@ -179,7 +184,8 @@ TEST_CASE_METHOD(Shelf, "absolute paths and symlinks stay within the template") 
   CHECK(describe_tree(base / "outside") == before);
 }
 
-TEST_CASE_METHOD(Shelf, "an import shows progress, can be cancelled and has a size limit") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "an import shows progress, can be cancelled and has a size limit") {
   shell(
       "mkdir root; head -c 2M /dev/zero > root/large; tar -C root -cf root.tar .; oci_image image "
       "null root");
@@ -199,7 +205,7 @@ TEST_CASE_METHOD(Shelf, "an import shows progress, can be cancelled and has a si
   CHECK(completed);
 }
 
-TEST_CASE_METHOD(Shelf, "a template has any name, once, and is not removed while held") {
+TEST_CASE_METHOD(TemplateFixture, "a template has any name, once, and is not removed while held") {
   base.write("root/file", "content");
   const std::vector<std::string> names{"-dash", "../..", "a b/c:'\n\"", std::string(120, 'x'),
                                        "имя"};
@@ -220,7 +226,8 @@ TEST_CASE_METHOD(Shelf, "a template has any name, once, and is not removed while
   CHECK(error_of(storage::remove_template(store, "имя")).code == Errc::not_found);
 }
 
-TEST_CASE_METHOD(Shelf, "a removal leaves the layers that an import under way has taken up") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "a removal leaves the layers that an import under way has taken up") {
   base.write("root/file", "content");
   must(import("root", "old"));
   const auto set_up = [&](const std::string& name, const fs::path& workspace) -> Result<fs::path> {
@@ -235,7 +242,7 @@ TEST_CASE_METHOD(Shelf, "a removal leaves the layers that an import under way ha
   CHECK(leftovers() == 0);
 }
 
-TEST_CASE_METHOD(Shelf, "of two imports under one name at once, one wins") {
+TEST_CASE_METHOD(TemplateFixture, "of two imports under one name at once, one wins") {
   base.write("root/file", "content");
   Result<TemplateInfo> other;
   std::thread rival{[&] { other = import("root"); }};
@@ -245,7 +252,8 @@ TEST_CASE_METHOD(Shelf, "of two imports under one name at once, one wins") {
   CHECK(read(*must(hold_template(store, "name")), "file") == "content");
 }
 
-TEST_CASE_METHOD(Shelf, "nothing is removed that a newer version or someone else may need") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "nothing is removed that a newer version or someone else may need") {
   base.write("root/file", "content");
   base.write("store/layers/mine", "mine");
   CHECK(error_of(import("root")).code == Errc::invalid_config);
@@ -258,7 +266,8 @@ TEST_CASE_METHOD(Shelf, "nothing is removed that a newer version or someone else
   CHECK(read(info, "file") == "content");
 }
 
-TEST_CASE_METHOD(Shelf, "a runtime that keeps its state in the same directory delays no import") {
+TEST_CASE_METHOD(TemplateFixture,
+                 "a runtime that keeps its state in the same directory delays no import") {
   base.write("root/file", "content");
   const auto state = must(StateDirectory::open(store));
   CHECK(read(must(import("root")), "file") == "content");

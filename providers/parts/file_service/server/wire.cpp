@@ -17,9 +17,9 @@ void put_text(std::string& out, std::string_view text) {
 }
 
 // Reads fields in order. After a bad one all are empty, so one check at the end is enough.
-class Fields {
+class PayloadReader {
  public:
-  explicit Fields(std::string_view bytes) : rest_(bytes) {}
+  explicit PayloadReader(std::string_view bytes) : rest_(bytes) {}
 
   std::uint64_t number(int width) {
     std::uint64_t value = 0;
@@ -132,7 +132,7 @@ Outcome<std::optional<Frame>> take_frame(std::string_view& unread) {
   if (unread.size() < frame_header_bytes) {
     return std::nullopt;
   }
-  Fields header{unread.substr(0, frame_header_bytes)};
+  PayloadReader header{unread.substr(0, frame_header_bytes)};
   if (header.number(1) != protocol_version) {
     return fault(wrong_version);
   }
@@ -148,7 +148,7 @@ Outcome<std::optional<Frame>> take_frame(std::string_view& unread) {
 }
 
 Outcome<Request> parse_request(std::string_view payload) {
-  Fields fields{payload};
+  PayloadReader fields{payload};
   Request request{
       .verb = fields.choice(Verb::rewrite), .path = fields.text(), .destination = fields.text()};
   const bool present = fields.number(1) != 0;
@@ -159,18 +159,18 @@ Outcome<Request> parse_request(std::string_view payload) {
 }
 
 Outcome<std::uint64_t> parse_done(std::string_view payload) {
-  Fields fields{payload};
+  PayloadReader fields{payload};
   return fields.finish(fields.number(8));
 }
 
 Failed parse_failed(std::string_view payload) {
-  Fields fields{payload};
+  PayloadReader fields{payload};
   const Failed failed{.fault = static_cast<Fault>(fields.number(2)), .written = fields.number(8)};
   return fields.finish(failed).value_or(Failed{});
 }
 
 Outcome<FileInfo> parse_entry(std::string_view payload) {
-  Fields fields{payload};
+  PayloadReader fields{payload};
   FileInfo entry{
       .path = fields.relative_name(),
       .type = fields.choice(FileType::other),
@@ -184,7 +184,7 @@ Outcome<FileInfo> parse_entry(std::string_view payload) {
 }
 
 Outcome<FileEvent> parse_event(std::string_view payload) {
-  Fields fields{payload};
+  PayloadReader fields{payload};
   FileEvent event{.change = fields.choice(FileChange::mode_changed),
                   .name = fields.relative_name()};
   return fields.finish(std::move(event));

@@ -96,7 +96,8 @@ void Freezer::seize(pid_t process, pid_t thread, Round& round) const {
   } else if (errno == EPERM && has_exited(thread)) {
     return;
   } else if (errno == EPERM && boot_time() - *began_ > untraceable_grace) {
-    // It has a tracer already, or is not dumpable. Once killed, it may linger in the kernel.
+    // The thread has a tracer already, or is not dumpable. Once killed, it may linger in the
+    // kernel.
     ::kill(process, SIGKILL);
     round.waiting = true;
     return;
@@ -108,7 +109,8 @@ bool Freezer::kill_all_if_overdue() {
   if (!has_namespace() || boot_time() - *restless_since_ < chase_limit) {
     return false;
   }
-  // No fork outruns this. The helpers go too, and the runtime starts others.
+  // No fork can escape this signal. It kills the guest's helpers too, and the runtime starts
+  // others.
   ::kill(-1, SIGKILL);
   restless_since_.reset();
   quiet_rounds_ = 0;
@@ -125,7 +127,7 @@ bool Freezer::on_status(pid_t thread, int status) {
   if (engaged()) {
     held_[thread] = signal;
   } else {
-    // It was in the kernel for as long as the freeze lasted.
+    // The thread was in the kernel for as long as the freeze lasted.
     trace(PTRACE_DETACH, thread, signal);
   }
   return true;

@@ -110,7 +110,8 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limit
   if (!submit_to(limits, plan)) {
     return Failed{.step = Failed::Step::limits, .error = errno};
   }
-  // The parent's look is not enough: a child that gets past this was there for the freezer to find.
+  // The parent's check of the fence is not enough. A child that passes this one existed before the
+  // deadline, so the freezer will find it.
   if (limits.fence != nullptr && limits.fence->has_passed()) {
     return Failed{.step = Failed::Step::fence};
   }
@@ -195,7 +196,8 @@ std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
   if (!split_text(text.empty() ? long_text : text, run, plan)) {
     return Failed{.error = EINVAL};
   }
-  // The child looks too, but the freezer could kill it as untraceable before it has said why.
+  // The child checks the fence too, but the freezer could kill it as untraceable before it has said
+  // why.
   if (limits.fence != nullptr && limits.fence->has_passed()) {
     return Failed{.step = Failed::Step::fence};
   }

@@ -89,7 +89,7 @@ void run(bool confined) {
     load_filter();
   }
   oversee(Fd{control_descriptor}, std::move(signals), std::move(oom_rank));
-  // When PID 1 exits, the kernel does this.
+  // In a PID namespace, the kernel kills the remaining processes itself when PID 1 exits.
   if (::getpid() != 1) {
     end_descendants();
   }

@@ -1,8 +1,10 @@
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -12,18 +14,121 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/fence_page.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
 #include <hutch/providers/parts/guest/packets.hpp>
-#include <hutch/providers/parts/guest/program/fence_watch.hpp>
 #include <hutch/providers/parts/guest/program/freezer.hpp>
 #include <hutch/providers/parts/guest/program/overseer.hpp>
-#include <hutch/providers/parts/guest/program/pauser.hpp>
 #include <hutch/providers/parts/guest/program/process_table.hpp>
 #include <hutch/providers/parts/guest/program/subreaper.hpp>
 
 namespace hutch::guest {
 namespace {
+
+/// Watches the node's fence: the deadline past which commands must not run. Until `open` is called,
+/// that never passes and costs nothing.
+class FenceWatch {
+ public:
+  /// Maps the page, for as long as the process lives. Says whether it could.
+  bool open(const Fd& file);
+
+  const FencePage* page() const { return page_; }
+
+  /// Becomes readable when it is time to `look` again.
+  int descriptor() const { return timer_.get(); }
+
+  /// Whether the deadline has passed. The next look is due at the deadline, or else shortly.
+  bool look();
+
+ private:
+  const FencePage* page_ = nullptr;
+  Fd timer_;
+  BootTime due_{};
+};
+
+// The node tells no guest that it has moved the deadline on.
+constexpr BootTime thaw_delay = std::chrono::milliseconds{50};
+
+bool FenceWatch::open(const Fd& file) {
+  const void* memory = ::mmap(nullptr, sizeof(FencePage), PROT_READ, MAP_SHARED, file.get(), 0);
+  timer_.reset(::timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK));
+  page_ = memory != MAP_FAILED ? static_cast<const FencePage*>(memory) : nullptr;
+  return page_ != nullptr && timer_;
+}
+
+bool FenceWatch::look() {
+  if (page_ == nullptr) {
+    return false;
+  }
+  const BootTime now = boot_time();
+  const BootTime deadline = page_->deadline;
+  const bool passed = deadline <= now;
+  // Setting the timer also makes it unreadable again.
+  if (const auto due = passed ? now + thaw_delay : deadline; std::exchange(due_, due) != due) {
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(due);
+    const itimerspec setting{
+        .it_interval = {},
+        .it_value = {.tv_sec = seconds.count(), .tv_nsec = (due - seconds).count()}};
+    ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  }
+  return passed;
+}
+
+/// Pauses processes with SIGSTOP. Parents stop before their children and go on after them, so
+/// that a shell with job control never sees a job stop.
+class Pauser {
+ public:
+  /// Stops the next generation. Call it with fresh lists until it says that nothing runs.
+  bool advance(const std::vector<Process>& processes);
+
+  /// Continues what `advance` stopped. What was stopped before stays so.
+  void resume(const std::vector<Process>& processes);
+
+ private:
+  bool is_halted(const Process& process) const;
+
+  std::vector<pid_t> order_;
+  std::set<pid_t> signalled_;
+  bool was_quiet_ = false;
+};
+
+bool Pauser::is_halted(const Process& process) const {
+  // A process that waits in the kernel, as in vfork, stops before it runs any more code of its own.
+  return all_threads_in(process, signalled_.contains(process.pid) ? "TtZXD" : "TtZX");
+}
+
+bool Pauser::advance(const std::vector<Process>& processes) {
+  std::set<pid_t> running;
+  for (const auto& process : processes) {
+    if (!is_halted(process)) {
+      running.insert(process.pid);
+    }
+  }
+  for (const auto& process : processes) {
+    if (running.contains(process.pid) && !running.contains(process.parent)) {
+      ::kill(process.pid, SIGSTOP);
+      if (signalled_.insert(process.pid).second) {
+        order_.push_back(process.pid);
+      }
+    }
+  }
+  // Two lists in a row must show nothing running, since one can miss a child that was forked while
+  // it was read.
+  return std::exchange(was_quiet_, running.empty()) && running.empty();
+}
+
+void Pauser::resume(const std::vector<Process>& processes) {
+  for (auto pid = order_.rbegin(); pid != order_.rend(); ++pid) {
+    if (find_process(processes, *pid) != nullptr) {
+      ::kill(*pid, SIGCONT);
+    }
+  }
+  *this = {};
+}
 
 // Killing and pausing take rounds, which come less often the longer the work drags on.
 constexpr int max_round_delay_ms = 50;
@@ -66,7 +171,7 @@ class Overseer {
   }
 
  private:
-  bool has_work() const { return !doomed_.empty() || !dead_.empty() || pause_call_; }
+  bool has_work() const { return !killing_.empty() || !dead_.empty() || pause_call_; }
 
   int round_delay() const {
     const bool freezing = freezer_.engaged() && !freezer_.settled();
@@ -95,7 +200,7 @@ class Overseer {
     }
     if (pause_call_) {
       std::erase_if(processes, [&](const Process& process) {
-        return services_.contains(process.branch) || doomed_.contains(process.branch);
+        return services_.contains(process.branch) || killing_.contains(process.branch);
       });
       if (pauser_.advance(processes)) {
         reply(*std::exchange(pause_call_, std::nullopt));
@@ -103,7 +208,7 @@ class Overseer {
     }
   }
 
-  // Kills the descendants of doomed subreapers, and whatever dead ones left behind.
+  // Kills the descendants of the subreapers in `killing_`, and whatever dead ones left behind.
   bool sweep(const std::vector<Process>& processes) const {
     bool found_orphans = false;
     // Newest first, as that is where a process that keeps forking and exiting is.
@@ -111,7 +216,7 @@ class Overseer {
       const pid_t branch = process->branch;
       if (!subreapers_.contains(branch) && !services_.contains(branch)) {
         found_orphans = kill_process(*process) || found_orphans;
-      } else if (doomed_.contains(branch) && process->pid != branch) {
+      } else if (killing_.contains(branch) && process->pid != branch) {
         kill_process(*process);
       }
     }
@@ -136,14 +241,14 @@ class Overseer {
 
   // A command may stop its parent, but not for long.
   void revive(pid_t pid) const {
-    if (!paused_ || doomed_.contains(pid) || services_.contains(pid)) {
+    if (!paused_ || killing_.contains(pid) || services_.contains(pid)) {
       ::kill(pid, SIGCONT);
     }
   }
 
   void bury(pid_t pid, int status) {
     services_.erase(pid);
-    doomed_.erase(pid);
+    killing_.erase(pid);
     const auto subreaper = subreapers_.extract(pid);
     if (subreaper && status == 0) {
       report(Gone{.subreaper = subreaper.mapped()});
@@ -166,7 +271,7 @@ class Overseer {
   }
 
   void handle(const HeedFence& /*heed*/, Received& request) {
-    // Commands must never run unfenced.
+    // Commands must never run in a guest that cannot see its node's deadline.
     if (request.attached.empty() || !fence_.open(request.attached.front())) {
       ::_exit(1);
     }
@@ -189,7 +294,7 @@ class Overseer {
   void handle(const Kill& kill, Received& /*request*/) {
     for (const auto& [pid, id] : subreapers_) {
       if (id == kill.subreaper) {
-        doomed_.insert(pid);
+        killing_.insert(pid);
         ::kill(pid, SIGCONT);
         rounds_ = 0;
       }
@@ -300,7 +405,7 @@ class Overseer {
   /// The runtime's number for each living subreaper.
   std::map<pid_t, std::uint64_t> subreapers_;
   /// Subreapers whose descendants must die.
-  std::set<pid_t> doomed_;
+  std::set<pid_t> killing_;
   /// Subreapers that were killed, and are reported once their orphans are gone.
   std::vector<std::uint64_t> dead_;
   std::set<pid_t> services_;

@@ -43,12 +43,12 @@ std::optional<Process> read_process(const std::string& directory, pid_t pid) {
   return process;
 }
 
-template <class Visit>
-void for_each_id(const std::string& path, const Visit& visit) {
+template <class OnId>
+void for_each_id(const std::string& path, const OnId& on_id) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory{::opendir(path.c_str()), ::closedir};
   while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
     if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9') {
-      visit(std::atoi(entry->d_name));
+      on_id(std::atoi(entry->d_name));
     }
   }
 }
