@@ -21,7 +21,7 @@ class ProcessManager {
   ProcessManager(Self self, Arguments arguments)
       : self_(self),
         context_(std::move(arguments.context)),
-        inbox_(self.chore_sender(), context_->services->reactor()),
+        inbox_(self.task_sender(), context_->services->reactor()),
         last_pid_(arguments.last_pid),
         feed_ids_(last_pid_) {}
 

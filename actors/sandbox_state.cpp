@@ -21,7 +21,7 @@ SandboxState::SandboxState(Self self, SandboxArguments arguments)
       context_(std::move(arguments.context)),
       owner_(std::move(arguments.owner)),
       definition_(std::move(arguments.definition)),
-      inbox_(self.chore_sender(), context_->services->reactor()),
+      inbox_(self.task_sender(), context_->services->reactor()),
       session_(inbox_, context_->journal.get(), std::move(arguments.record),
                std::move(arguments.provider), definition_.expiry,
                [this](Session::Record record) { on_recorded(std::move(record)); }),

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/actors/context.hpp>
-#include <hutch/actors/custody_requests.hpp>
 #include <hutch/actors/lifecycle/expiry_clock.hpp>
 #include <hutch/actors/lifecycle/request_queue.hpp>
 #include <hutch/actors/process_manager.hpp>

@@ -30,4 +30,12 @@ class Channel {
   virtual void close() = 0;
 };
 
+inline Failure stream_closed() {
+  return Failure{Error{Errc::cancelled, "The stream is closed"}};
+}
+
+inline Failure stream_busy() {
+  return Failure{Error{Errc::invalid_argument, "Another call on this stream is under way"}};
+}
+
 }  // namespace hutch

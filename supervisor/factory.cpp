@@ -55,11 +55,11 @@ Result<Blueprint> give_identity(Blueprint blueprint) {
   return blueprint;
 }
 
-void note_takeover_loss(SessionRecord& record, const Admission& admission,
+void note_takeover_loss(SessionRecord& record, const IncomingSession& incoming,
                         const ProviderInfo& provider) {
-  if (!admission.checkpoint.empty()) {
+  if (!incoming.checkpoint.empty()) {
     note_loss(record, fmt::format("the files of the checkpoint '{}', taken at {}",
-                                  admission.checkpoint, format_time(admission.checkpoint_time)));
+                                  incoming.checkpoint, format_time(incoming.checkpoint_time)));
   } else if (provider.capabilities.checkpoints) {
     note_loss(record);
   } else {
@@ -122,13 +122,13 @@ Result<Blueprint> plan_clone(CloneRequest clone_request) {
                         .unclaimed = registered});
 }
 
-Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission) {
-  auto& [given, overlay, tree] = admission.transfer;
-  const bool taken_over = admission.arrival == Arrival::taken_over;
+Result<Blueprint> plan_incoming(const SandboxFactory& factory, IncomingSession incoming) {
+  auto& [given, overlay, tree] = incoming.transfer;
+  const bool taken_over = incoming.arrival == Arrival::taken_over;
   // A session that never had files loses none, and still starts from the checkpoint that it names.
   const bool loses_files = taken_over && given.created;
   if (loses_files || tree) {
-    given.options.checkpoint = admission.checkpoint;
+    given.options.checkpoint = incoming.checkpoint;
   }
   const bool built_before = !given.provider.empty();
   HUTCH_LET(blueprint, built_before ? plan_stored(factory, given)
@@ -137,7 +137,7 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
   record.uid = given.uid;
   record.epoch = given.epoch;
   if (loses_files) {
-    note_takeover_loss(record, admission, blueprint.provider);
+    note_takeover_loss(record, incoming, blueprint.provider);
   }
   if (taken_over) {
     record.created = false;
@@ -146,7 +146,7 @@ Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admissi
   }
   // A session whose lifetime has ended while nobody served it is only built to be destroyed.
   blueprint.is_new =
-      !built_before || admission.arrival == Arrival::moved || !is_due_for_destruction(record);
+      !built_before || incoming.arrival == Arrival::moved || !is_due_for_destruction(record);
   blueprint.tree = std::move(tree);
   blueprint.overlay = std::move(overlay);
   return std::move(blueprint);

@@ -36,7 +36,7 @@ Result<Blueprint> plan_stored(const SandboxFactory& factory, SessionRecord recor
 Result<Blueprint> plan_clone(CloneRequest clone_request);
 
 /// For a session that a cluster brings to this node.
-Result<Blueprint> plan_admitted(const SandboxFactory& factory, Admission admission);
+Result<Blueprint> plan_incoming(const SandboxFactory& factory, IncomingSession incoming);
 
 /// Whether the session's lifetime has run out, or a crash cut its destruction short.
 bool is_due_for_destruction(const SessionRecord& record);

@@ -1,6 +1,6 @@
 #include <tuple>
 
-#include <hutch/actors/custody_requests.hpp>
+#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 
@@ -74,10 +74,10 @@ void LocalSessions::list(Done<std::vector<SessionRecord>> done) const {
   });
 }
 
-void LocalSessions::admit(Admission admission, Done<SandboxRef> done) const {
+void LocalSessions::install(IncomingSession incoming, Done<SandboxRef> done) const {
   run_in_supervisor(
-      local_, [admission = std::move(admission), done = always_answered(std::move(done))](
-                  SupervisorState& state) { state.tasks().add(state.admit(admission), done); });
+      local_, [incoming = std::move(incoming), done = always_answered(std::move(done))](
+                  SupervisorState& state) { state.tasks().add(state.install(incoming), done); });
 }
 
 void LocalSessions::give_up(std::string uid, Done<void> done) const {
@@ -126,7 +126,7 @@ Task<Result<SandboxActor>> SupervisorState::actor_of(std::string uid) {
   }
 }
 
-Result<void> SupervisorState::check_admission(const SessionRecord& record) {
+Result<void> SupervisorState::check_incoming(const SessionRecord& record) {
   HUTCH_TRY(check_open());
   HUTCH_TRY(validate_id("session's id", record.id));
   if (record.uid.empty() || record.epoch == 0) {
@@ -139,10 +139,10 @@ Result<void> SupervisorState::check_admission(const SessionRecord& record) {
 }
 
 // Anything may change during a wait, so each is followed by a new look at the session.
-Task<Result<SandboxRef>> SupervisorState::admit(Admission admission) {
-  const auto& record = admission.transfer.record;
+Task<Result<SandboxRef>> SupervisorState::install(IncomingSession incoming) {
+  const auto& record = incoming.transfer.record;
   for (;;) {
-    HUTCH_CO_TRY(check_admission(record));
+    HUTCH_CO_TRY(check_incoming(record));
     const auto* present = index_.with_session(record.id);
     if (const auto opening = openings_.find(record.id); opening != openings_.end()) {
       // Another request is opening the session.
@@ -155,13 +155,13 @@ Task<Result<SandboxRef>> SupervisorState::admit(Admission admission) {
     } else if (present != nullptr && present->actor) {
       // A sandbox has the session.
       auto ref = present->ref();
-      HUTCH_AWAIT_LET(kept, keep_or_give_up(*present, admission));
+      HUTCH_AWAIT_LET(kept, keep_or_give_up(*present, incoming));
       if (kept) {
         co_return ref;
       }
     } else if (present != nullptr) {
       // The session is stored, and needs an actor before it can be kept or given up.
-      const bool is_current = admission.arrival == Arrival::opened &&
+      const bool is_current = incoming.arrival == Arrival::opened &&
                               present->record->uid == record.uid &&
                               present->record->epoch == record.epoch;
       const auto loaded = co_await load(*present->record);
@@ -173,8 +173,8 @@ Task<Result<SandboxRef>> SupervisorState::admit(Admission admission) {
       }
     } else {
       // Nothing has the session, so its sandbox is built.
-      const auto plan = [factory = factory_, admission](const std::stop_token& /*stop*/) {
-        return plan_admitted(factory, admission);
+      const auto plan = [factory = factory_, incoming](const std::stop_token& /*stop*/) {
+        return plan_incoming(factory, incoming);
       };
       Later<Result<const SandboxIndex::Entry*>> building;
       open(record.id, plan, building.setter());
@@ -192,17 +192,17 @@ Task<Result<SandboxRef>> SupervisorState::admit(Admission admission) {
 
 // Returns true if `present` is the sandbox that is asked for, and false once it has been given up.
 Task<Result<bool>> SupervisorState::keep_or_give_up(SandboxIndex::Entry present,
-                                                    const Admission& admission) {
-  const auto& record = admission.transfer.record;
+                                                    const IncomingSession& incoming) {
+  const auto& record = incoming.transfer.record;
   const auto& old = *present.record;
   const bool same = old.uid == record.uid && !is_crash_leftover(old);
   if (same && old.epoch > record.epoch) {
     co_return fail(Errc::already_exists, "This node has a later epoch of the session '{}'", old.id);
   }
   const bool current = old.epoch == record.epoch || (old.epoch == 0 && record.epoch == 1);
-  if (same && current && admission.arrival != Arrival::moved) {
+  if (same && current && incoming.arrival != Arrival::moved) {
     const bool replaced =
-        record.replaced || (admission.arrival == Arrival::taken_over && record.created);
+        record.replaced || (incoming.arrival == Arrival::taken_over && record.created);
     auto confirming = inbox_.wait_for<void>([&](Done<void> done) {
       tell(present.actor, sandbox_control::Confirm{record.epoch, replaced, std::move(done)});
     });

@@ -17,7 +17,7 @@ enum class Arrival : std::uint8_t {
   moved,       ///< A drain brings it, with its files.
 };
 
-struct Admission {
+struct IncomingSession {
   Arrival arrival = Arrival::opened;
   /// The record has the epoch that it is to have here. Only a move brings more than a record.
   SessionTransfer transfer{};
@@ -40,7 +40,7 @@ class LocalSessions {
   /// one without an epoch counts as having epoch 1. Any other sandbox of the session is given up
   /// first. A failure leaves nothing here, and erases nothing in etcd. A session whose lifetime is
   /// over is destroyed, and the answer for a destroyed one is `moved_away()`.
-  void admit(Admission admission, Done<SandboxRef> done) const;
+  void install(IncomingSession incoming, Done<SandboxRef> done) const;
 
   /// Ends the sandbox's processes without a hook, keeps its files as a superseded checkpoint, and
   /// forgets it. A provider without checkpoints keeps them where they are. From the outset, and

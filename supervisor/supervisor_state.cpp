@@ -86,7 +86,7 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
     : self_(self),
       context_(std::move(arguments.context)),
       factory_(std::move(arguments.factory)),
-      inbox_(self.chore_sender(), context_->services->reactor()),
+      inbox_(self.task_sender(), context_->services->reactor()),
       owner_(std::make_shared<Owner>(*this)) {
   const auto is_registered = [](const SessionRecord& record) { return record.epoch != 0; };
   if (factory_ && !context_->registrar &&

@@ -46,7 +46,7 @@ class SupervisorState {
   // For `LocalSessions` (local_sessions.cpp)
 
   std::vector<SessionRecord> records() const;
-  Task<Result<SandboxRef>> admit(Admission admission);
+  Task<Result<SandboxRef>> install(IncomingSession incoming);
 
   /// The actor of the sandbox with this uid, which is loaded if need be.
   Task<Result<SandboxActor>> actor_of(std::string uid);
@@ -80,8 +80,8 @@ class SupervisorState {
   void load(const SessionRecord& record, Waiter waiter);
   void open(const std::string& session, Job<Blueprint> plan, Waiter waiter);
   Later<Result<const SandboxIndex::Entry*>> load(const SessionRecord& record);
-  Result<void> check_admission(const SessionRecord& record);
-  Task<Result<bool>> keep_or_give_up(SandboxIndex::Entry present, const Admission& admission);
+  Result<void> check_incoming(const SessionRecord& record);
+  Task<Result<bool>> keep_or_give_up(SandboxIndex::Entry present, const IncomingSession& incoming);
   void claim(const std::string& session, Blueprint blueprint);
   void build(const std::string& session, Blueprint blueprint);
   void end_opening(const std::string& session, Result<const SandboxIndex::Entry*> result);

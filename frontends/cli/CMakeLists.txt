@@ -22,11 +22,6 @@ hutch_program(hutch_lean SOURCES programs/lean.cpp LINK hutch_lean_commands)
 set_target_properties(hutch_lean PROPERTIES OUTPUT_NAME hutch)
 
 hutch_sources(sources commands)
-# The help lists the subcommands of one batch in the order of their sources, and these come first.
-list(PREPEND sources
-  ${CMAKE_CURRENT_SOURCE_DIR}/commands/template.cpp
-  ${CMAKE_CURRENT_SOURCE_DIR}/commands/transfers.cpp)
-list(REMOVE_DUPLICATES sources)
 add_library(hutch_full_commands OBJECT ${sources})
 target_link_libraries(hutch_full_commands PUBLIC ${every_library} hutch::cli)
 hutch_compile_options(hutch_full_commands)

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <map>
+#include <utility>
 
 #include <hutch/frontends/cli/subcommand.hpp>
 #include <hutch/messages/fail.hpp>
@@ -8,8 +10,12 @@
 namespace hutch::cli {
 namespace {
 
-std::vector<Subcommand (*)()>& registry() {
-  static std::vector<Subcommand (*)()> describers;
+/// The key is whether the file is outside lean/, and then its path. The order in which files
+/// register would depend on how they were compiled and linked.
+using Registry = std::multimap<std::pair<bool, std::string_view>, Subcommand (*)()>;
+
+Registry& registry() {
+  static Registry describers;
   return describers;
 }
 
@@ -27,13 +33,14 @@ Result<std::optional<T>> read(const Arguments& arguments, std::string_view name,
 
 }  // namespace
 
-Registration::Registration(Subcommand (*describe)()) {
-  registry().push_back(describe);
+Registration::Registration(Subcommand (*describe)(), std::string_view file) {
+  const bool is_lean = file.substr(0, file.rfind('/')).ends_with("lean");
+  registry().emplace(std::pair{!is_lean, file}, describe);
 }
 
 std::vector<Subcommand> registered_subcommands() {
   std::vector<Subcommand> subcommands;
-  for (const auto describe : registry()) {
+  for (const auto& [place, describe] : registry()) {
     subcommands.push_back(describe());
   }
   return subcommands;

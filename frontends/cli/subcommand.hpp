@@ -85,10 +85,10 @@ struct Subcommand {
 ///
 ///     const Registration doctor{[] { return Subcommand{.name = "doctor", ...}; }};
 struct Registration {
-  explicit Registration(Subcommand (*describe)());
+  explicit Registration(Subcommand (*describe)(), std::string_view file = __builtin_FILE());
 };
 
-/// Every subcommand of this program.
+/// Every subcommand of this program: those in lean/ first, and then in the order of their files.
 std::vector<Subcommand> registered_subcommands();
 
 /// `first`, and then `second`.

@@ -2,7 +2,7 @@
 
 namespace hutch {
 
-std::function<void(std::function<void()>)> Self::chore_sender() const {
+std::function<void(std::function<void()>)> Self::task_sender() const {
   return [address = actor_->address()](std::function<void()> run) {
     tell(address, PostedTask{std::move(run)});
   };

@@ -37,7 +37,7 @@ class Self {
   }
 
   /// Returns a function that posts tasks to the actor from any thread, without keeping it alive.
-  std::function<void(std::function<void()>)> chore_sender() const;
+  std::function<void(std::function<void()>)> task_sender() const;
 
   /// Has the state's `on_down` called when `other` ends.
   template <class Handle>

@@ -7,7 +7,6 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd_channel.hpp>
-#include <hutch/providers/parts/open_streams.hpp>
 
 namespace hutch {
 namespace {

@@ -8,16 +8,9 @@
 #include <vector>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/channel.hpp>
 
 namespace hutch {
-
-inline Failure stream_closed() {
-  return fail(Errc::cancelled, "The stream is closed");
-}
-
-inline Failure stream_busy() {
-  return fail(Errc::invalid_argument, "Another call on this stream is under way");
-}
 
 inline Failure run_ended() {
   return fail(Errc::not_ready, "The sandbox has stopped");

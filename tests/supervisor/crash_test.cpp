@@ -41,19 +41,19 @@ TEST_CASE_METHOD(Supervised, "dropping the supervisor's last handle ends its san
 }
 
 TEST_CASE_METHOD(Supervised, "a start that is cut short before it gets a thread removes no files") {
-  const auto hurried =
+  const auto impatient =
       must(spawn_supervisor(system, {.factory =
                                          [this](const SessionContext&) {
                                            return SandboxDefinition{.provider = world->provider()};
                                          },
                                      .step_timeout = std::chrono::milliseconds{500}}));
-  const auto box = must(ask(hurried.supervisor, request::Open{"s"}).get());
+  const auto box = must(ask(impatient.supervisor, request::Open{"s"}).get());
   must(ask(box.actor, request::Start{}).get());
   must(ask(box.actor, request::Stop{}).get());
 
   const auto gate = std::make_shared<Gate>();
   for (std::size_t thread = 0; thread < 10 * patient_pool.threads; ++thread) {
-    hurried.context->steps.post([gate] { gate->pass(); });
+    impatient.context->steps.post([gate] { gate->pass(); });
   }
   CHECK(error_of(ask(box.actor, request::Start{}).get()).code == Errc::timeout);
   gate->open();

@@ -1,5 +1,5 @@
+#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/actors/context.hpp>
-#include <hutch/actors/custody_requests.hpp>
 #include <hutch/providers/files/files.hpp>
 #include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
@@ -60,8 +60,8 @@ class Keeper {
     start();
   }
 
-  Result<SandboxRef> admit(const Admission& admission) const {
-    return begin_call<SandboxRef>([&](auto done) { local_sessions().admit(admission, done); })
+  Result<SandboxRef> install(const IncomingSession& incoming) const {
+    return begin_call<SandboxRef>([&](auto done) { local_sessions().install(incoming, done); })
         .get();
   }
   Result<std::vector<SessionRecord>> list() const {
@@ -118,7 +118,7 @@ struct Kept : Supervised {
   SandboxActor open(std::string session = "s", SessionOptions options = {}) const {
     const SessionRecord record{
         .id = std::move(session), .uid = "uid", .options = std::move(options), .epoch = 1};
-    return must(node.admit({.transfer = {record}})).actor;
+    return must(node.install({.transfer = {record}})).actor;
   }
 
   void write(const SandboxActor& box, const std::string& text) {
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(Kept, "an admitted session keeps its uid, epoch and files acros
   CHECK(info.uid == "uid");
   CHECK(info.epoch == 1);
   CHECK(must(read(again)) == "kept");
-  CHECK(error_of(node.admit({.transfer = {{.id = "t"}}})).code == Errc::invalid_argument);
+  CHECK(error_of(node.install({.transfer = {{.id = "t"}}})).code == Errc::invalid_argument);
 }
 
 TEST_CASE_METHOD(Kept, "a session from before the cluster takes an epoch and keeps its files") {
@@ -155,7 +155,7 @@ TEST_CASE_METHOD(Kept, "a session from before the cluster takes an epoch and kee
   write(box.actor, "kept");
   auto record = must(node.list()).at(0);
   record.epoch = 1;
-  CHECK(must(node.admit({.transfer = {record}})).actor == box.actor);
+  CHECK(must(node.install({.transfer = {record}})).actor == box.actor);
   CHECK(must(node.list()).at(0).epoch == 1);
   CHECK(must(read(box.actor)) == "kept");
 }
@@ -164,7 +164,7 @@ TEST_CASE_METHOD(Kept, "a copy from before the cluster does not pass for a later
   write(must(node.ask(request::Open{"s"})).actor, "stale");
   auto record = must(node.list()).at(0);
   record.epoch = 2;
-  const auto box = must(node.admit({.transfer = {record}})).actor;
+  const auto box = must(node.install({.transfer = {record}})).actor;
   CHECK(says_replaced(box));
   CHECK(error_of(read(box)).code == Errc::not_found);
   CHECK(node.checkpoints().at(0).superseded);
@@ -183,7 +183,7 @@ TEST_CASE_METHOD(Kept, "a destroyed uid is not admitted again") {
   const auto box = open();
   const auto record = must(node.list()).at(0);
   must(ask(box, request::Destroy{}).get());
-  CHECK(error_of(node.admit({.transfer = {record}})) == moved_away());
+  CHECK(error_of(node.install({.transfer = {record}})) == moved_away());
   CHECK(must(node.list()).empty());
 }
 
@@ -193,7 +193,7 @@ TEST_CASE_METHOD(Kept, "a session that has outlived its lifetime is destroyed, n
   record.expires_at = record.created_at;
   record.epoch = 2;
   const Keeper successor{*this};
-  CHECK(error_of(successor.admit({Arrival::taken_over, {record}})) == moved_away());
+  CHECK(error_of(successor.install({Arrival::taken_over, {record}})) == moved_away());
   CHECK(successor.registrar->erasures == 1);
   CHECK(must(successor.list()).empty());
 }
@@ -207,7 +207,7 @@ TEST_CASE_METHOD(Kept,
   auto record = must(node.list()).at(0);
   record.epoch = 3;
   const std::string checkpoint = GENERATE("", "saved");
-  const auto taken = must(node.admit({Arrival::taken_over, {record}, checkpoint}));
+  const auto taken = must(node.install({Arrival::taken_over, {record}, checkpoint}));
   const auto error = error_of(read(taken.actor));
   CHECK(error.code == Errc::files_lost);
   CHECK_THAT(error.message,
@@ -223,7 +223,7 @@ TEST_CASE_METHOD(Kept,
   CHECK(read(must(node.ask(request::Find{"uid"})).actor).value_or("") == checkpoint);
   CHECK_FALSE(says_replaced(must(node.ask(request::Find{"uid"})).actor));
   record.epoch = 2;
-  CHECK(error_of(node.admit({.transfer = {record}})).code == Errc::already_exists);
+  CHECK(error_of(node.install({.transfer = {record}})).code == Errc::already_exists);
 }
 
 TEST_CASE_METHOD(Kept, "a restore makes a loss that nobody has heard of irrelevant") {
@@ -232,7 +232,7 @@ TEST_CASE_METHOD(Kept, "a restore makes a loss that nobody has heard of irreleva
   must(ask(box, request::Snapshot{"saved"}).get());
   auto record = must(node.list()).at(0);
   ++record.epoch;
-  const auto taken = must(node.admit({Arrival::taken_over, {record}})).actor;
+  const auto taken = must(node.install({Arrival::taken_over, {record}})).actor;
   must(ask(taken, request::Restore{"saved"}).get());
   CHECK(must(read(taken)) == "saved");
 }
@@ -255,7 +255,7 @@ TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same st
   auto record = must(node.list()).at(0);
   const auto take_over = [&] {
     ++record.epoch;
-    const auto box = must(node.admit({Arrival::taken_over, {record}})).actor;
+    const auto box = must(node.install({Arrival::taken_over, {record}})).actor;
     return std::pair{box, must(ask(box, request::OpenWrite{"file"}).get()).stream};
   };
   const auto earlier_stream = take_over().second;
@@ -264,11 +264,11 @@ TEST_CASE_METHOD(Kept, "two takeovers from one record never give out the same st
         Errc::sandbox_lost);
 }
 
-TEST_CASE_METHOD(Kept, "an admission that fails leaves no trace, here or in etcd") {
+TEST_CASE_METHOD(Kept, "a session that cannot be installed leaves no trace, here or in etcd") {
   const SessionTransfer transfer{{.id = "s", .uid = "uid", .created = true, .epoch = 2}};
-  CHECK(error_of(node.admit({Arrival::taken_over, transfer, "none"})).code == Errc::not_found);
+  CHECK(error_of(node.install({Arrival::taken_over, transfer, "none"})).code == Errc::not_found);
   CHECK(error_of(node.ask(request::Find{"uid"})).code == Errc::not_found);
-  CHECK(says_replaced(must(node.admit({Arrival::taken_over, transfer})).actor));
+  CHECK(says_replaced(must(node.install({Arrival::taken_over, transfer})).actor));
   CHECK(node.registrar->erasures == 0);
 }
 
@@ -315,7 +315,7 @@ TEST_CASE_METHOD(Kept, "a move brings files and variables, and turns queued requ
 
   const Keeper target{*this};
   ++transfer.record.epoch;
-  const auto moved = must(target.admit({Arrival::moved, std::move(transfer)})).actor;
+  const auto moved = must(target.install({Arrival::moved, std::move(transfer)})).actor;
   must(node.call(&LocalSessions::release));
   CHECK(error_of(reading.get()) == moved_away());
   CHECK(error_of(changing.get()) == moved_away());
@@ -338,7 +338,7 @@ TEST_CASE_METHOD(Kept,
     write(box, text);
     auto transfer = must(node.hold().get());
     ++transfer.record.epoch;
-    moved = must(target.admit({Arrival::moved, std::move(transfer)})).actor;
+    moved = must(target.install({Arrival::moved, std::move(transfer)})).actor;
     auto reading = ask(box, request::ReadFile{"file"});
     must(node.call(&LocalSessions::resume));
     CHECK(must(reading.get()) == text);

@@ -118,13 +118,13 @@ Task<Result<void>> MoveReceiver::store(const Offer& offer) {
                     context_.wait_for<Tree>(&run_on<Tree>, context_.services.pool(), download));
     tree = std::move(fetched);
   }
-  Admission admission{.arrival = Arrival::moved};
-  admission.transfer.record = offer.record;
-  admission.transfer.overlay = offer.overlay;
-  admission.transfer.tree = tree;
-  ++admission.transfer.record.epoch;
-  const auto sandbox = co_await context_.wait_for<SandboxRef>(
-      &LocalSessions::admit, local_sessions_, std::move(admission));
+  IncomingSession incoming{.arrival = Arrival::moved};
+  incoming.transfer.record = offer.record;
+  incoming.transfer.overlay = offer.overlay;
+  incoming.transfer.tree = tree;
+  ++incoming.transfer.record.epoch;
+  const auto sandbox = co_await context_.wait_for<SandboxRef>(&LocalSessions::install,
+                                                              local_sessions_, std::move(incoming));
   // Deleting the tree blocks, so a pool thread does it.
   context_.services.pool().post([last = std::move(tree)] {});
   co_return sandbox.map([](const SandboxRef& /*built*/) {});

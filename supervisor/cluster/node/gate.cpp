@@ -1,4 +1,4 @@
-#include <hutch/actors/custody_requests.hpp>
+#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/messages/protocol/reply.hpp>
 #include <hutch/supervisor/cluster/node/gate.hpp>
 

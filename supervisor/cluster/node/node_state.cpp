@@ -52,7 +52,7 @@ void NodeHandle::erase(const SessionRecord& record, Done<void> done) {
 NodeState::NodeState(Self self, Arguments arguments)
     : self_(self),
       arguments_(std::move(arguments)),
-      inbox_(self.chore_sender(), arguments_.local.context->services->reactor()),
+      inbox_(self.task_sender(), arguments_.local.context->services->reactor()),
       node_{.system = self.system(),
             .inbox = inbox_,
             .services = *arguments_.local.context->services,

@@ -219,24 +219,24 @@ Task<Result<SandboxRef>> SessionClaimer::build(OwnedSessionPtr owned) {
     HUTCH_AWAIT(writer_.erase(owned->uid()));
     co_return Failure{moved_away()};
   }
-  Admission admission;
+  IncomingSession incoming;
   if (!owned->is_here) {
     HUTCH_CO_TRY(check_readable(owned->entry));
     const bool has_run_elsewhere = owned->epoch() > 1 || owned->entry.record.created;
     if (has_run_elsewhere) {
       HUTCH_AWAIT_LET(found, find_checkpoint(owned->uid(), owned->epoch()));
       const auto checkpoint = found.value_or(CheckpointInfo{});
-      admission.arrival = Arrival::taken_over;
-      admission.checkpoint = checkpoint.name;
-      admission.checkpoint_time = checkpoint.created_at;
+      incoming.arrival = Arrival::taken_over;
+      incoming.checkpoint = checkpoint.name;
+      incoming.checkpoint_time = checkpoint.created_at;
     }
   }
   if (owned->dropped) {
     co_return Failure{moved_away()};
   }
-  admission.transfer.record = owned->latest();
-  auto sandbox = co_await context_.node.wait_for<SandboxRef>(&LocalSessions::admit, local_sessions_,
-                                                             std::move(admission));
+  incoming.transfer.record = owned->latest();
+  auto sandbox = co_await context_.node.wait_for<SandboxRef>(&LocalSessions::install,
+                                                             local_sessions_, std::move(incoming));
   if (!sandbox && !owned->is_here && owned->entry.record.provider.empty()) {
     // The session callback has refused a new session, so its claim is withdrawn.
     [[maybe_unused]] const auto withdrawn = co_await writer_.erase(owned->uid());
