@@ -1,6 +1,7 @@
 #include <deque>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include <hutch/platform/awaited.hpp>
 #include <hutch/platform/keyed_queue.hpp>
@@ -15,10 +16,17 @@ class KeyedQueue::Lines : public std::enable_shared_from_this<Lines> {
     const void* owner = nullptr;
   };
 
+  struct Line {
+    std::deque<Waiter> waiters{};
+    bool is_free = false;
+    /// Whether a thread is in `pass_on` for this key.
+    bool is_passing = false;
+  };
+
   void enter(const std::string& key, Waiter waiter) {
     std::unique_lock lock{mutex};
     if (const auto [line, is_free] = by_key.try_emplace(key); !is_free) {
-      line->second.push_back(std::move(waiter));
+      line->second.waiters.push_back(std::move(waiter));
       return;
     }
     lock.unlock();
@@ -28,30 +36,40 @@ class KeyedQueue::Lines : public std::enable_shared_from_this<Lines> {
   void leave(const std::string& key, const void* owner) {
     const std::scoped_lock lock{mutex};
     if (const auto line = by_key.find(key); line != by_key.end()) {
-      std::erase_if(line->second, [owner](const Waiter& waiter) { return waiter.owner == owner; });
+      std::erase_if(line->second.waiters,
+                    [owner](const Waiter& waiter) { return waiter.owner == owner; });
     }
   }
 
   std::mutex mutex;
   /// Has an entry for each key that is taken.
-  std::unordered_map<std::string, std::deque<Waiter>> by_key;
+  std::unordered_map<std::string, Line> by_key;
 
  private:
   Turn turn_for(const std::string& key) {
     return {this, [self = shared_from_this(), key](Lines* /*lines*/) { self->pass_on(key); }};
   }
 
+  // A waiter may drop its turn at once. The loop then goes on, so that the stack does not grow.
   void pass_on(const std::string& key) {
     std::unique_lock lock{mutex};
     auto& line = by_key.at(key);
-    if (line.empty()) {
-      by_key.erase(key);
+    line.is_free = true;
+    if (std::exchange(line.is_passing, true)) {
       return;
     }
-    const auto next = std::move(line.front());
-    line.pop_front();
-    lock.unlock();
-    next.on_turn(turn_for(key));
+    while (std::exchange(line.is_free, false)) {
+      if (line.waiters.empty()) {
+        by_key.erase(key);
+        return;
+      }
+      auto on_turn = std::move(line.waiters.front().on_turn);
+      line.waiters.pop_front();
+      lock.unlock();
+      std::exchange(on_turn, {})(turn_for(key));
+      lock.lock();
+    }
+    line.is_passing = false;
   }
 };
 
@@ -74,7 +92,7 @@ KeyedQueue::Turn KeyedQueue::wait(const std::string& key, const std::stop_token&
 std::size_t KeyedQueue::waiting(const std::string& key) const {
   const std::scoped_lock lock{lines_->mutex};
   const auto line = lines_->by_key.find(key);
-  return line == lines_->by_key.end() ? 0 : line->second.size();
+  return line == lines_->by_key.end() ? 0 : line->second.waiters.size();
 }
 
 std::size_t KeyedQueue::taken() const {

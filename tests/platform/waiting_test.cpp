@@ -46,6 +46,18 @@ TEST_CASE("a key goes to its callers in order, and other keys do not wait for it
   CHECK(queue.taken() == 0);
 }
 
+TEST_CASE("a long line of callers who drop their turn at once does not exhaust the stack") {
+  KeyedQueue queue;
+  auto first = queue.wait("a", {});
+  int served = 0;
+  for (int caller = 0; caller < 100'000; ++caller) {
+    queue.enter("a", [&served](const auto& /*turn*/) { ++served; });
+  }
+  first.reset();
+  CHECK(served == 100'000);
+  CHECK(queue.taken() == 0);
+}
+
 TEST_CASE("a caller that gives up waiting for a key leaves the queue") {
   KeyedQueue queue;
   auto first = queue.wait("a", {});
