@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -8,13 +9,25 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <hutch/messages/log.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/platform/channel.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 
 namespace hutch::cluster {
+
+namespace etcd {
+class Gateway;
+struct Condition;
+struct Outcome;
+struct Transaction;
+}  // namespace etcd
+
+class NodeLease;
+class NodeWatch;
 
 struct DirectoryOptions {
   /// The client URLs of etcd's members, such as `https://10.0.0.1:2379`.
@@ -33,7 +46,7 @@ struct DirectoryOptions {
 };
 
 struct NodeLoad {
-  /// How many it owns.
+  /// How many sessions the node owns.
   std::uint64_t sessions = 0;
 
   bool operator==(const NodeLoad&) const = default;
@@ -55,12 +68,12 @@ struct NodeRecord {
 
 struct NodeEntry {
   NodeRecord record{};
-  /// Its lease stands. It may have been silent for as long as the takeover time.
+  /// Whether its lease is still valid. It may have been silent for as long as the takeover time.
   bool alive = false;
   bool draining = false;
   /// Changes whenever the node takes a new lease: at a restart, and after it has lost one.
   std::int64_t incarnation = 0;
-  /// It is dead, and its sessions are no longer to wait for it.
+  /// Whether an operator has given the dead node up, so that its sessions no longer wait for it.
   bool forgotten = false;
 };
 
@@ -83,12 +96,13 @@ struct SessionEntry {
   SessionRecord record{};
   /// Only a look-up by uid finds a destroyed sandbox, and only for ten minutes.
   bool destroyed = false;
-  /// What a change compares. Hand it back as it came.
+  /// The entry's revision in etcd. A change applies only if this is still current.
   std::int64_t revision = 0;
   /// The encrypted variables, if no secret fits them. `record` then has none, and a change that
   /// brings none either keeps these.
   std::string unreadable_variables{};
-  /// Whether the variables are stored in the clear or under an old secret. Any change cures that.
+  /// Whether the variables are stored in the clear or under an old secret. The next change encrypts
+  /// them anew.
   bool needs_encrypting = false;
 };
 
@@ -105,7 +119,7 @@ struct Swap {
 struct SessionQuery {
   /// Only this node's sessions, unless it is empty.
   std::string node{};
-  /// The `next` of the page before.
+  /// The `next` of the previous page, or empty for the first.
   std::string after{};
 };
 
@@ -126,7 +140,7 @@ struct SessionPage {
 /// `resource_exhausted` is a refusal, as from an etcd that is full: nothing was or will be changed.
 class Directory {
  public:
-  /// Checks the options. It does not reach for etcd yet.
+  /// Checks the options. It does not contact etcd yet.
   static Result<std::unique_ptr<Directory>> open(DirectoryOptions options);
 
   Directory(const Directory&) = delete;
@@ -139,11 +153,11 @@ class Directory {
   /// Reads the table of nodes, and from then on keeps it current. Call it once, after any `join`.
   void watch_nodes(std::function<void(const NodeTable&)> on_change, Done<void> done);
 
-  /// The table as last heard, without asking etcd.
+  /// Returns the table as the watch last saw it, without asking etcd.
   NodeTable nodes() const;
 
-  /// The table as it is now.
-  void read_nodes(Done<NodeTable> done);
+  /// Reads the table from etcd.
+  void read_nodes(const Done<NodeTable>& done);
 
   /// Makes this process the node `self`, no longer draining, and renews its lease from then on. A
   /// lost lease is replaced. The first renewal comes before `done`. Call it once.
@@ -155,52 +169,81 @@ class Directory {
 
   /// Gives up the lease, so that the node's sessions can be taken over at once. The node must have
   /// stopped serving them for good.
-  void leave(Done<void> done);
+  void leave(const Done<void>& done);
 
   /// Publishes the node's load soon. It is cheap, and writes nothing unless the load has changed.
   void report(NodeLoad load);
 
-  /// `not_found` if there is no such node.
-  void set_draining(std::string node, bool draining, Done<void> done);
+  /// Marks a node as draining, or clears the mark. Fails with `not_found` if there is no such node.
+  void set_draining(const std::string& node, bool draining, const Done<void>& done);
 
   /// Marks a dead node as forgotten until it returns, and gives the number of its sessions.
   /// `not_ready` if it is alive.
-  void forget(std::string node, Done<std::size_t> done);
+  void forget(const std::string& node, const Done<std::size_t>& done);
 
   /// Fails with `resource_exhausted` while etcd is known to be at its quota. A node that has joined
   /// finds that out with each renewal. It asks nothing of etcd.
   Result<void> check_space() const;
 
-  void find_session(std::string id, Done<Found> done);
-  void find_uid(std::string uid, Done<Found> done);
-  void list(SessionQuery query, Done<SessionPage> done);
+  void find_session(const std::string& id, const Done<Found>& done);
+  void find_uid(const std::string& uid, const Done<Found>& done);
+  void list(const SessionQuery& query, const Done<SessionPage>& done);
 
   /// Gives a new session to `node`, at epoch 1. Not applied if the session exists, which is then
   /// `current`; nor if `node` is not alive or the uid has been used.
-  void claim(std::string node, SessionRecord record, Done<Swap> done);
+  void claim(const std::string& node, SessionRecord record, const Done<Swap>& done);
 
   // None of these is applied if the session has changed since `seen` was read.
 
   /// Replaces the record. Its id, uid and epoch stay those of `seen`.
-  void update(SessionEntry seen, SessionRecord record, Done<Swap> done);
+  void update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done);
 
   /// Gives the session to `node`, at the next epoch, if that is alive and the owner is not. The
   /// record that it writes is `seen`'s.
-  void take_over(SessionEntry seen, std::string node, Done<Swap> done);
+  void take_over(const SessionEntry& seen, const std::string& node, const Done<Swap>& done);
 
   /// Gives the session to `node`, at the next epoch, if that is alive and the owner is still in
   /// the `incarnation` in which it offered the session.
-  void hand_over(SessionEntry seen, std::int64_t incarnation, std::string node, Done<Swap> done);
+  void hand_over(const SessionEntry& seen, std::int64_t incarnation, const std::string& node,
+                 const Done<Swap>& done);
 
   /// Frees the session's id, drops its variables, and marks its uid as destroyed.
-  void erase(SessionEntry seen, Done<Swap> done);
+  void erase(const SessionEntry& seen, const Done<Swap>& done);
 
  private:
-  struct Parts;
+  Directory(DirectoryOptions options, std::unique_ptr<Reactor> reactor);
 
-  explicit Directory(std::unique_ptr<Parts> parts);
+  /// Runs `task` on the reactor, which is where the members below are used.
+  void post(std::function<void()> task);
+  void tidy_dead_nodes();
 
-  std::unique_ptr<Parts> parts_;
+  /// Rewrites the entries of the query's node that need encrypting, while that node is dead.
+  void encrypt_while_dead(const SessionQuery& query);
+  Result<Found> entry_at(const etcd::Outcome& outcome, std::string_view name) const;
+  Result<SessionPage> to_page(const etcd::Outcome& outcome, std::string_view node,
+                              const std::string& last_id) const;
+  void list_page(const std::string& node, const std::string& after, std::size_t size,
+                 const Done<SessionPage>& done);
+  void find_key(const std::string& name, const Done<Found>& done);
+  void transfer(const SessionEntry& seen, const std::string& node,
+                std::vector<etcd::Condition> when, const Done<Swap>& done);
+  void erase_now(const SessionEntry& seen, const Done<Swap>& done);
+  void write_tombstone(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done);
+
+  /// Runs `transaction` and writes `entry` in it, if the session still has `entry`'s revision.
+  void swap(etcd::Transaction transaction, SessionEntry entry, std::int64_t tombstone_lease,
+            const Done<Swap>& done);
+
+  DirectoryOptions options_;
+  /// The reactor is the directory's own, so that no sandbox's output can hold up a renewal.
+  std::unique_ptr<Reactor> reactor_;
+  std::atomic<bool> closing_ = false;
+  std::unique_ptr<etcd::Gateway> gateway_;
+  std::unique_ptr<NodeWatch> watch_;
+  std::unique_ptr<NodeLease> lease_;
+  /// The tombstones that are written within a minute share this lease.
+  std::int64_t tombstone_lease_ = 0;
+  Deadline tombstone_lease_used_until_{};
 };
 
 }  // namespace hutch::cluster

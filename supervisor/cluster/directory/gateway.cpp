@@ -94,7 +94,7 @@ void Gateway::call(std::string method, std::string body, Done<JsonReader> done) 
                                                  .body = std::move(body),
                                                  .done = std::move(done),
                                                  .limit = deadline_after(options_.patience)}));
-    admit();
+    start_waiting();
   }
 }
 
@@ -198,7 +198,7 @@ void Gateway::send(std::size_t member, std::string_view method, std::string body
                 });
 }
 
-void Gateway::admit() {
+void Gateway::start_waiting() {
   while (!waiting_.empty() && under_way_.size() < max_calls) {
     const auto job = std::move(waiting_.front());
     waiting_.pop_front();
@@ -247,7 +247,7 @@ void Gateway::retry(const std::shared_ptr<Job>& job) {
 void Gateway::finish(const std::shared_ptr<Job>& job, Result<JsonReader> result) {
   if (under_way_.erase(job) != 0) {
     job->done(std::move(result));
-    admit();
+    start_waiting();
   }
 }
 

@@ -15,7 +15,7 @@
 
 namespace hutch::cluster::etcd {
 
-/// Carries requests to whichever member of etcd answers. For the reactor's thread alone.
+/// Carries requests to whichever member of etcd answers. Only the reactor's thread uses it.
 ///
 /// A request that goes unanswered is sent again, so each must be safe to apply twice.
 class Gateway {
@@ -33,15 +33,16 @@ class Gateway {
   /// Grants a lease, and gives its id.
   void grant(std::chrono::seconds time_to_live, Done<std::int64_t> done);
 
-  /// One attempt, ahead of all that wait, at the member `skip` places after the last to answer.
+  /// Makes one attempt that bypasses the queue, at the member `skip` places after the last to
+  /// answer.
   void call_once(std::string_view method, std::string body, std::size_t skip, Duration timeout,
                  Done<JsonReader> done);
 
-  /// A streamed reply from the last member to answer. Null once closed.
+  /// Opens a streamed reply from the last member to answer. Returns null after `close`.
   std::shared_ptr<http_client::Call> stream(std::string_view method, std::string body);
 
-  /// Is told whenever a member fails to answer, or another answers in its place. A stream to it
-  /// may then have gone silent without ending.
+  /// `listener` is called whenever a member fails to answer, or another answers in its place. A
+  /// stream to it may then have gone silent without ending.
   void on_doubt(std::function<void()> listener) { on_doubt_ = std::move(listener); }
 
   /// Asks the last member to answer whether etcd is at its quota, for `check_space`.
@@ -67,7 +68,7 @@ class Gateway {
   http_client::Request request(std::size_t member, std::string_view method, std::string body) const;
   void send(std::size_t member, std::string_view method, std::string body, Duration timeout,
             Done<JsonReader> done);
-  void admit();
+  void start_waiting();
   void attempt(const std::shared_ptr<Job>& job);
   void retry(const std::shared_ptr<Job>& job);
   void finish(const std::shared_ptr<Job>& job, Result<JsonReader> result);

@@ -17,10 +17,10 @@ inline constexpr std::string_view nodes = "/hutch/nodes/";
 inline constexpr std::string_view about = "/hutch/nodes/about/";
 /// By node id: a `Holder`, under the node's lease.
 inline constexpr std::string_view alive = "/hutch/nodes/alive/";
-/// By node id, and empty.
+/// By node id: an empty value that marks the node as draining.
 inline constexpr std::string_view draining = "/hutch/nodes/draining/";
 
-/// By node id, and empty. A node removes it when it takes a lease.
+/// By node id: an empty value that marks the node as forgotten, until it takes a new lease.
 inline constexpr std::string_view forgotten = "/hutch/nodes/forgotten/";
 
 /// By session id: its `SessionEntry`.
@@ -30,7 +30,7 @@ inline constexpr std::string_view uids = "/hutch/uids/";
 /// By uid: the last `SessionEntry`, under a lease that nobody renews.
 inline constexpr std::string_view destroyed = "/hutch/destroyed/";
 
-/// By session id, and empty: the sessions that a node owns.
+/// The prefix under which each session that `node` owns has an empty value, by session id.
 std::string owned_by(std::string_view node);
 
 std::string key(std::string_view folder, std::string_view name);

@@ -22,7 +22,8 @@ nanoseconds since_boot() {
   return std::chrono::seconds{now.tv_sec} + nanoseconds{now.tv_nsec};
 }
 
-/// A state directory is locked, so whoever held this place before us has ended.
+/// Identifies a state directory on this machine until it reboots. The directory is locked while in
+/// use, so an earlier process with the same identity has ended.
 std::string place_of(const std::filesystem::path& directory) {
   const auto boot = read_kernel_file("/proc/sys/kernel/random/boot_id");
   struct stat status {};
@@ -32,7 +33,7 @@ std::string place_of(const std::filesystem::path& directory) {
   return fmt::format("{} {} {}", status.st_dev, status.st_ino, *boot);
 }
 
-std::string naming(std::int64_t lease) {
+std::string lease_body(std::int64_t lease) {
   return fmt::format(R"({{"ID":"{}"}})", lease);
 }
 
@@ -135,7 +136,7 @@ void NodeLease::begin_term(Grant grant) {
 void NodeLease::reacquire() {
   acquire([this](const Result<void>& outcome) {
     if (!outcome && !left_ && outcome.error().code != Errc::cancelled) {
-      complain("This node cannot rejoin the cluster: " + outcome.error().message);
+      warn_once("This node cannot rejoin the cluster: " + outcome.error().message);
       // After a long outage, the nodes that are back first may take the sessions of those that lag.
       next_renewal_ = reactor_.after(options_.takeover_time / 48, [this] { reacquire(); });
     }
@@ -147,7 +148,7 @@ void NodeLease::revoke(std::int64_t lease, const Done<void>& done) {
     done({});
     return;
   }
-  gateway_.call("lease/revoke", naming(lease), [done](const Result<JsonReader>& reply) {
+  gateway_.call("lease/revoke", lease_body(lease), [done](const Result<JsonReader>& reply) {
     const bool gone = reply || reply.error().code == Errc::not_found;
     done(gone ? Result<void>{} : Failure{reply.error()});
   });
@@ -169,7 +170,7 @@ void NodeLease::renew() {
       on_lease_lost();
     }
   };
-  gateway_.call_once("lease/keepalive", naming(lease_), unanswered_++, takeover / 3, on_reply);
+  gateway_.call_once("lease/keepalive", lease_body(lease_), unanswered_++, takeover / 3, on_reply);
 }
 
 // A leader answers a keepalive without asking the other members. Before etcd 3.4.31, one whose disk
@@ -198,7 +199,7 @@ void NodeLease::confirm(std::int64_t raft_term, nanoseconds asked_at) {
 // Whether etcd answered, about the lease that the node still has. A failure is logged.
 bool NodeLease::is_current_answer(std::int64_t lease, const Result<JsonReader>& reply) {
   if (lease == lease_ && !reply && reply.error().code != Errc::cancelled) {
-    complain("This node cannot renew its lease: " + reply.error().message);
+    warn_once("This node cannot renew its lease: " + reply.error().message);
   }
   return lease == lease_ && reply.has_value();
 }
@@ -206,7 +207,7 @@ bool NodeLease::is_current_answer(std::int64_t lease, const Result<JsonReader>& 
 void NodeLease::on_lease_lost() {
   log(LogLevel::warning, "This node's lease ran out; its sessions may have moved");
   lease_ = 0;
-  complained_ = false;
+  warned_ = false;
   next_renewal_.reset();
   reacquire();
 }
@@ -221,7 +222,7 @@ void NodeLease::extend(nanoseconds asked_at) {
   unanswered_ = 0;
   const auto wait = std::chrono::ceil<Duration>(asked_at + takeover / 12 - since_boot());
   next_renewal_ = reactor_.after(std::max(wait, Duration::zero()), [this] { renew(); });
-  if (std::exchange(complained_, false)) {
+  if (std::exchange(warned_, false)) {
     log(LogLevel::info, "This node holds its lease again");
   }
   on_renewal_(renewal_);
@@ -249,9 +250,9 @@ void NodeLease::publish_load() {
                     });
 }
 
-// Once for each spell of trouble.
-void NodeLease::complain(const std::string& message) {
-  if (!std::exchange(complained_, true)) {
+// Logs only the first failure since the lease was last renewed or lost.
+void NodeLease::warn_once(const std::string& message) {
+  if (!std::exchange(warned_, true)) {
     log(LogLevel::warning, message);
   }
 }

@@ -11,7 +11,7 @@
 
 namespace hutch::cluster {
 
-/// Keeps one node alive in etcd, and its load published. For the reactor's thread alone.
+/// Keeps one node alive in etcd, and its load published. Only the reactor's thread uses it.
 class NodeLease {
  public:
   NodeLease(Reactor& reactor, etcd::Gateway& gateway, const DirectoryOptions& options)
@@ -25,7 +25,7 @@ class NodeLease {
   void report(NodeLoad load, std::size_t nodes);
 
  private:
-  /// A lease that is not yet the node's.
+  /// A lease that etcd has granted, and that the node's `alive` key is not yet attached to.
   struct Grant {
     std::int64_t lease = 0;
     std::chrono::nanoseconds asked_at{};
@@ -45,7 +45,7 @@ class NodeLease {
   void extend(std::chrono::nanoseconds asked_at);
   void publish_load();
 
-  void complain(const std::string& message);
+  void warn_once(const std::string& message);
   void log(LogLevel level, std::string_view message) const;
 
   Reactor& reactor_;
@@ -55,15 +55,15 @@ class NodeLease {
   layout::Holder holder_;
   std::function<void(Renewal)> on_renewal_;
 
-  /// Zero between terms.
+  /// The id of the lease in etcd, or zero while the node has none.
   std::int64_t lease_ = 0;
   Renewal renewal_;
   std::size_t unanswered_ = 0;
   Reactor::Timer next_renewal_;
   bool left_ = false;
-  bool complained_ = false;
+  bool warned_ = false;
 
-  /// Nothing after a write that may or may not have been applied.
+  /// The load that etcd has. It is unknown after a write that got no answer.
   std::optional<NodeLoad> published_;
   bool publishing_ = false;
   Duration report_interval_{100};

@@ -1,8 +1,9 @@
 #include <algorithm>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/supervisor/cluster/directory/directory.hpp>
+#include <hutch/supervisor/cluster/directory/gateway.hpp>
 #include <hutch/supervisor/cluster/directory/layout.hpp>
-#include <hutch/supervisor/cluster/directory/sessions.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -33,20 +34,20 @@ std::string next_after(const std::string& last_id, const etcd::Outcome& records)
 
 }  // namespace
 
-Result<Found> SessionLedger::entry_at(const etcd::Outcome& outcome, std::string_view name) const {
+Result<Found> Directory::entry_at(const etcd::Outcome& outcome, std::string_view name) const {
   const etcd::Pair* pair = outcome.find(name);
   if (pair == nullptr) {
     return std::nullopt;
   }
-  HUTCH_LET(entry, layout::decode_entry(*pair, secrets_));
+  HUTCH_LET(entry, layout::decode_entry(*pair, options_.secrets));
   return std::move(entry);
 }
 
-Result<SessionPage> SessionLedger::to_page(const etcd::Outcome& outcome, std::string_view node,
-                                           const std::string& last_id) const {
+Result<SessionPage> Directory::to_page(const etcd::Outcome& outcome, std::string_view node,
+                                       const std::string& last_id) const {
   SessionPage page{.next = next_after(last_id, outcome)};
   for (const etcd::Pair& pair : outcome.pairs) {
-    HUTCH_LET(entry, layout::decode_entry(pair, secrets_));
+    HUTCH_LET(entry, layout::decode_entry(pair, options_.secrets));
     // It may have changed hands since the index was read.
     if (node.empty() || entry.node == node) {
       page.sessions.push_back(std::move(entry));
@@ -55,53 +56,57 @@ Result<SessionPage> SessionLedger::to_page(const etcd::Outcome& outcome, std::st
   return page;
 }
 
-void SessionLedger::find_key(const std::string& name, const Done<Found>& done) {
-  gateway_.transact(
+void Directory::find_key(const std::string& name, const Done<Found>& done) {
+  gateway_->transact(
       {.then = {etcd::get({name})}}, [this, name, done](Result<etcd::Outcome> outcome) {
         done(outcome.and_then([&](const etcd::Outcome& read) { return entry_at(read, name); }));
       });
 }
 
-void SessionLedger::find_session(const std::string& id, const Done<Found>& done) {
-  find_key(key(layout::sessions, id), done);
+void Directory::find_session(const std::string& id, const Done<Found>& done) {
+  post([=, this] { find_key(key(layout::sessions, id), done); });
 }
 
-void SessionLedger::find_uid(const std::string& uid, const Done<Found>& done) {
-  const auto index = key(layout::uids, uid);
-  const auto tombstone = key(layout::destroyed, uid);
-  const auto check = [this, uid, tombstone, done](Result<std::optional<SessionEntry>> found) {
-    if (found && (!*found || (*found)->record.uid != uid)) {
-      find_key(tombstone, done);  // It was destroyed between the two reads.
-    } else {
-      done(std::move(found));
+void Directory::find_uid(const std::string& uid, const Done<Found>& done) {
+  post([=, this] {
+    const auto index = key(layout::uids, uid);
+    const auto tombstone = key(layout::destroyed, uid);
+    const auto check = [this, uid, tombstone, done](Result<std::optional<SessionEntry>> found) {
+      if (found && (!*found || (*found)->record.uid != uid)) {
+        find_key(tombstone, done);  // It was destroyed between the two reads.
+      } else {
+        done(std::move(found));
+      }
+    };
+    gateway_->transact({.then = {etcd::get({index}), etcd::get({tombstone})}},
+                       [this, index, tombstone, check, done](Result<etcd::Outcome> outcome) {
+                         if (!outcome) {
+                           done(Failure{outcome.error()});
+                         } else if (const etcd::Pair* id = outcome->find(index)) {
+                           find_key(key(layout::sessions, id->value), check);
+                         } else {
+                           done(entry_at(*outcome, tombstone));
+                         }
+                       });
+  });
+}
+
+void Directory::list(const SessionQuery& query, const Done<SessionPage>& done) {
+  post([=, this] {
+    const auto after = query.after.empty() ? "" : query.after.substr(1);
+    if (!query.after.starts_with(long_mark)) {
+      list_page(query.node, after, short_page, done);
+      return;
     }
-  };
-  gateway_.transact({.then = {etcd::get({index}), etcd::get({tombstone})}},
-                    [this, index, tombstone, check, done](Result<etcd::Outcome> outcome) {
-                      if (!outcome) {
-                        done(Failure{outcome.error()});
-                      } else if (const etcd::Pair* id = outcome->find(index)) {
-                        find_session(id->value, check);
-                      } else {
-                        done(entry_at(*outcome, tombstone));
-                      }
-                    });
+    list_page(query.node, after, long_page,
+              [this, node = query.node, after, done](Result<SessionPage> page) {
+                page ? done(std::move(page)) : list_page(node, after, short_page, done);
+              });
+  });
 }
 
-void SessionLedger::list(const SessionQuery& query, const Done<SessionPage>& done) {
-  const auto after = query.after.empty() ? "" : query.after.substr(1);
-  if (!query.after.starts_with(long_mark)) {
-    list_page(query.node, after, short_page, done);
-    return;
-  }
-  list_page(query.node, after, long_page,
-            [this, node = query.node, after, done](Result<SessionPage> page) {
-              page ? done(std::move(page)) : list_page(node, after, short_page, done);
-            });
-}
-
-void SessionLedger::list_page(const std::string& node, const std::string& after, std::size_t size,
-                              const Done<SessionPage>& done) {
+void Directory::list_page(const std::string& node, const std::string& after, std::size_t size,
+                          const Done<SessionPage>& done) {
   const auto folder = node.empty() ? std::string{layout::sessions} : layout::owned_by(node);
   etcd::Keys keys = etcd::with_prefix(folder);
   keys.key += after + '\0';
@@ -122,48 +127,50 @@ void SessionLedger::list_page(const std::string& node, const std::string& after,
     for (const etcd::Pair& pair : pairs) {
       reads.push_back(etcd::get({key(layout::sessions, pair.key.substr(folder.size()))}));
     }
-    read_page(reads, node, last_id, done);
+    gateway_->transact({.then = reads}, [this, node, last_id, done](Result<etcd::Outcome> records) {
+      done(records.and_then(
+          [&](const etcd::Outcome& read) { return to_page(read, node, last_id); }));
+    });
   };
-  gateway_.transact({.then = {etcd::get(keys, size)}}, on_read);
+  gateway_->transact({.then = {etcd::get(keys, size)}}, on_read);
 }
 
-void SessionLedger::read_page(const std::vector<etcd::Operation>& reads, const std::string& node,
-                              const std::string& last_id, const Done<SessionPage>& done) {
-  gateway_.transact({.then = reads}, [this, node, last_id, done](Result<etcd::Outcome> outcome) {
-    done(outcome.and_then([&](const etcd::Outcome& read) { return to_page(read, node, last_id); }));
+void Directory::claim(const std::string& node, SessionRecord record, const Done<Swap>& done) {
+  post([=, this]() mutable {
+    const auto valid = validate_id("session id", record.id).and_then([&] {
+      return validate_id("uid", record.uid);
+    });
+    if (!valid) {
+      done(Failure{valid.error()});
+      return;
+    }
+    record.epoch = 1;
+    const auto index = key(layout::uids, record.uid);
+    etcd::Transaction transaction{
+        .when = {etcd::present(key(layout::alive, node)), etcd::absent({index}),
+                 etcd::absent({key(layout::destroyed, record.uid)})},
+        .then = {etcd::put(index, record.id),
+                 etcd::put(key(layout::owned_by(node), record.id), "")}};
+    swap(std::move(transaction), {.node = node, .record = std::move(record)}, 0, done);
   });
 }
 
-void SessionLedger::claim(const std::string& node, SessionRecord record, const Done<Swap>& done) {
-  const auto valid =
-      validate_id("session id", record.id).and_then([&] { return validate_id("uid", record.uid); });
-  if (!valid) {
-    done(Failure{valid.error()});
-    return;
-  }
-  record.epoch = 1;
-  const auto index = key(layout::uids, record.uid);
-  etcd::Transaction transaction{
-      .when = {etcd::present(key(layout::alive, node)), etcd::absent({index}),
-               etcd::absent({key(layout::destroyed, record.uid)})},
-      .then = {etcd::put(index, record.id), etcd::put(key(layout::owned_by(node), record.id), "")}};
-  swap(std::move(transaction), {.node = node, .record = std::move(record)}, 0, done);
+void Directory::update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done) {
+  post([=, this]() mutable {
+    record.id = seen.record.id;
+    record.uid = seen.record.uid;
+    record.epoch = seen.record.epoch;
+    swap({.when = {etcd::present(key(layout::uids, seen.record.uid))}},
+         {.node = seen.node,
+          .record = std::move(record),
+          .revision = seen.revision,
+          .unreadable_variables = seen.unreadable_variables},
+         0, done);
+  });
 }
 
-void SessionLedger::update(const SessionEntry& seen, SessionRecord record, const Done<Swap>& done) {
-  record.id = seen.record.id;
-  record.uid = seen.record.uid;
-  record.epoch = seen.record.epoch;
-  swap({.when = {etcd::present(key(layout::uids, seen.record.uid))}},
-       {.node = seen.node,
-        .record = std::move(record),
-        .revision = seen.revision,
-        .unreadable_variables = seen.unreadable_variables},
-       0, done);
-}
-
-// What fails here is left to the next node that starts.
-void SessionLedger::encrypt_while_dead(const SessionQuery& query) {
+// An entry that cannot be rewritten now is left to the next node that starts.
+void Directory::encrypt_while_dead(const SessionQuery& query) {
   list(query, [this, node = query.node](const Result<SessionPage>& page) {
     if (!page) {
       return;
@@ -180,18 +187,20 @@ void SessionLedger::encrypt_while_dead(const SessionQuery& query) {
   });
 }
 
-void SessionLedger::take_over(const SessionEntry& seen, const std::string& node,
-                              const Done<Swap>& done) {
-  transfer(seen, node, {etcd::absent({key(layout::alive, seen.node)})}, done);
+void Directory::take_over(const SessionEntry& seen, const std::string& node,
+                          const Done<Swap>& done) {
+  post([=, this] { transfer(seen, node, {etcd::absent({key(layout::alive, seen.node)})}, done); });
 }
 
-void SessionLedger::hand_over(const SessionEntry& seen, std::int64_t incarnation,
-                              const std::string& node, const Done<Swap>& done) {
-  transfer(seen, node, {etcd::last_changed_at(key(layout::alive, seen.node), incarnation)}, done);
+void Directory::hand_over(const SessionEntry& seen, std::int64_t incarnation,
+                          const std::string& node, const Done<Swap>& done) {
+  post([=, this] {
+    transfer(seen, node, {etcd::last_changed_at(key(layout::alive, seen.node), incarnation)}, done);
+  });
 }
 
-void SessionLedger::transfer(const SessionEntry& seen, const std::string& node,
-                             std::vector<etcd::Condition> when, const Done<Swap>& done) {
+void Directory::transfer(const SessionEntry& seen, const std::string& node,
+                         std::vector<etcd::Condition> when, const Done<Swap>& done) {
   etcd::Transaction transaction{.when = std::move(when)};
   transaction.when.push_back(etcd::present(key(layout::alive, node)));
   transaction.when.push_back(etcd::present(key(layout::uids, seen.record.uid)));
@@ -205,32 +214,37 @@ void SessionLedger::transfer(const SessionEntry& seen, const std::string& node,
   swap(std::move(transaction), std::move(entry), 0, done);
 }
 
-void SessionLedger::erase(const SessionEntry& seen, const Done<Swap>& done) {
+void Directory::erase(const SessionEntry& seen, const Done<Swap>& done) {
+  post([=, this] { erase_now(seen, done); });
+}
+
+void Directory::erase_now(const SessionEntry& seen, const Done<Swap>& done) {
   if (Deadline::clock::now() < tombstone_lease_used_until_) {
-    bury(seen, tombstone_lease_, [this, seen, done](Result<Swap> result) {
+    write_tombstone(seen, tombstone_lease_, [this, seen, done](Result<Swap> result) {
       // The lease is gone early if this machine slept, or etcd lost its data.
       if (!result && result.error().code == Errc::not_found) {
         tombstone_lease_used_until_ = {};
-        erase(seen, done);
+        erase_now(seen, done);
       } else {
         done(std::move(result));
       }
     });
     return;
   }
-  gateway_.grant(tombstone_time + tombstone_lease_use,
-                 [this, seen, done](Result<std::int64_t> lease) {
-                   if (!lease) {
-                     done(Failure{lease.error()});
-                     return;
-                   }
-                   tombstone_lease_ = *lease;
-                   tombstone_lease_used_until_ = deadline_after(tombstone_lease_use);
-                   bury(seen, *lease, done);
-                 });
+  gateway_->grant(tombstone_time + tombstone_lease_use,
+                  [this, seen, done](Result<std::int64_t> lease) {
+                    if (!lease) {
+                      done(Failure{lease.error()});
+                      return;
+                    }
+                    tombstone_lease_ = *lease;
+                    tombstone_lease_used_until_ = deadline_after(tombstone_lease_use);
+                    write_tombstone(seen, *lease, done);
+                  });
 }
 
-void SessionLedger::bury(const SessionEntry& seen, std::int64_t lease, const Done<Swap>& done) {
+void Directory::write_tombstone(const SessionEntry& seen, std::int64_t lease,
+                                const Done<Swap>& done) {
   const auto index = key(layout::uids, seen.record.uid);
   SessionEntry tombstone{.node = seen.node, .record = seen.record, .revision = seen.revision};
   tombstone.record.options.env.clear();
@@ -240,12 +254,12 @@ void SessionLedger::bury(const SessionEntry& seen, std::int64_t lease, const Don
        std::move(tombstone), lease, done);
 }
 
-void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
-                         std::int64_t tombstone_lease, const Done<Swap>& done) {
+void Directory::swap(etcd::Transaction transaction, SessionEntry entry,
+                     std::int64_t tombstone_lease, const Done<Swap>& done) {
   const bool erases = tombstone_lease != 0;
   const auto session = key(layout::sessions, entry.record.id);
   const auto target = erases ? key(layout::destroyed, entry.record.uid) : session;
-  const auto value = layout::encode(entry, secrets_);
+  const auto value = layout::encode(entry, options_.secrets);
   if (!value) {
     done(Failure{value.error()});
     return;
@@ -275,12 +289,12 @@ void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
   };
   const auto on_outcome = [this, settle, done,
                            reads = transaction.otherwise](Result<etcd::Outcome> outcome) {
-    if (outcome || outcome.error().code != Errc::resource_exhausted || gateway_.check_space()) {
+    if (outcome || outcome.error().code != Errc::resource_exhausted || gateway_->check_space()) {
       done(outcome.and_then(settle));
       return;
     }
     // etcd applies the very change that takes it past its quota, and then answers with a refusal.
-    gateway_.transact(
+    gateway_->transact(
         {.then = reads}, [settle, done, refusal = outcome.error()](Result<etcd::Outcome> read) {
           if (!read) {
             done(Failure{caused_by(Errc::node_unavailable, refusal.message, read.error())});
@@ -291,7 +305,7 @@ void SessionLedger::swap(etcd::Transaction transaction, SessionEntry entry,
           done(found && !found->applied ? Failure{refusal} : std::move(found));
         });
   };
-  gateway_.transact(transaction, on_outcome);
+  gateway_->transact(transaction, on_outcome);
 }
 
 }  // namespace hutch::cluster

@@ -37,7 +37,7 @@ struct Operation {
   std::string json{};
 };
 
-/// A `limit` of 0 is none.
+/// A `limit` of 0 reads every key.
 Operation get(const Keys& keys, std::size_t limit = 0);
 Operation put(std::string_view key, std::string_view value, std::int64_t lease = 0);
 Operation remove(std::string_view key);
@@ -53,7 +53,7 @@ std::string to_json(const Transaction& transaction);
 struct Pair {
   std::string key{};
   std::string value{};
-  /// Of its last change.
+  /// The revision of the key's last change.
   std::int64_t revision = 0;
   std::int64_t lease = 0;
 };
@@ -62,7 +62,7 @@ Pair read_pair(const JsonReader& fields);
 
 struct Outcome {
   bool succeeded = false;
-  /// The store's, afterwards.
+  /// The store's revision after the transaction.
   std::int64_t revision = 0;
   /// What all the `get`s found, in order.
   std::vector<Pair> pairs{};
