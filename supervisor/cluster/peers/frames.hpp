@@ -24,7 +24,7 @@ inline constexpr std::size_t max_parcel_bytes = std::size_t{1} << 30;
 inline constexpr std::size_t max_waiting_bytes = std::size_t{2} << 30;
 
 enum class Kind : std::uint8_t {
-  hello,    ///< The caller's first: `number` is its version, and `bytes` its id.
+  hello,    ///< The caller's first parcel: `number` is its version, and `bytes` its id.
   credit,   ///< `number` bytes of the window have arrived.
   request,  ///< `number` pairs it with its answer or error.
   answer,
@@ -35,7 +35,7 @@ enum class Kind : std::uint8_t {
 struct Parcel {
   Kind kind = Kind::request;
   std::uint64_t number = 0;
-  /// Those in one lane keep their order.
+  /// Parcels in one lane keep their order.
   std::uint64_t lane = 0;
   std::string bytes{};
 };
@@ -46,7 +46,7 @@ struct Frame {
   std::uint64_t whole_size = 0;
 };
 
-/// Both directions of a connection.
+/// Cuts outgoing parcels into frames, and puts incoming frames together again.
 class Framer {
  public:
   explicit Framer(std::function<void(Frame)> transmit) : transmit_(std::move(transmit)) {}

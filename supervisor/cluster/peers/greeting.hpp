@@ -14,7 +14,7 @@ using Greeting = std::set<std::string>;
 
 Greeting greeting_of(const std::string& node, std::uint32_t version);
 
-/// Empty if it is no node's greeting.
+/// Returns the node's id, or nothing if the greeting is not a node's.
 std::string node_in(const Greeting& greeting);
 
 /// An error's message is a clause about the other end, as is that of `check_version`.

@@ -119,7 +119,7 @@ class Incoming final : public PeerLink {
   Incoming(LinkContext context, std::string host, SupervisorActor supervisor)
       : PeerLink(context), host_(std::move(host)), supervisor_(std::move(supervisor)) {}
 
-  /// Empty for an application.
+  /// The id of the node at the other end, or empty if that is an application.
   const std::string& peer() const { return peer_; }
 
  private:

@@ -18,7 +18,7 @@ namespace {
 /// The most connections from nodes, clients and applications together.
 constexpr std::size_t max_incoming_links = 4096;
 
-/// Strangers can cause warnings, so at most one is logged in this time.
+/// Unauthenticated connections can cause warnings, so at most one is logged in this time.
 constexpr Duration warning_interval = std::chrono::seconds{1};
 
 constexpr const char* shutting_down = "this runtime is shutting down";
@@ -30,10 +30,8 @@ void block_sigpipe() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-}  // namespace
-
-/// Every link. Apart from the public members, it runs on the network's thread.
-class Peers::Network final : private LinkOwner {
+/// Holds every link. Apart from its public members, it runs on the network's thread.
+class Network final : public Peers, private LinkOwner {
  public:
   Network(caf::actor_system& system, PeersOptions options, std::unique_ptr<Reactor> reactor,
           Credentials credentials)
@@ -48,7 +46,9 @@ class Peers::Network final : private LinkOwner {
     });
   }
 
-  Result<std::uint16_t> listen(const std::string& address, SupervisorActor supervisor) {
+  ~Network() override { Network::stop(); }
+
+  Result<std::uint16_t> listen(const std::string& address, SupervisorActor supervisor) override {
     auto greeting = greeting_of(options_.id, options_.version);
     greeting.merge(system_.message_types<SupervisorActor>());
     thread_->post([this, greeting = std::move(greeting), supervisor = std::move(supervisor)] {
@@ -56,21 +56,26 @@ class Peers::Network final : private LinkOwner {
       supervisor_ = supervisor;
     });
     return endpoint_.listen(address, [this](const std::string& host, auto stream) {
-      thread_->post([this, host, stream] { admit(host, stream); });
+      thread_->post([this, host, stream] { accept(host, stream); });
     });
   }
 
-  void ask(Peer peer, std::string order, std::string request, const PeerReply& reply) {
+  void ask(Peer peer, std::string order, const caf::message& request,
+           const PeerReply& reply) override {
+    auto bytes = encode(request);
+    if (!bytes) {
+      return reply(Failure{std::move(bytes.error())});
+    }
     const bool posted = thread_->post([this, peer = std::move(peer), order = std::move(order),
-                                       request = std::move(request), reply = reply]() mutable {
-      link_to(peer).ask(order, std::move(request), std::move(reply));
+                                       encoded = std::move(*bytes), reply = reply]() mutable {
+      link_to(peer).ask(order, std::move(encoded), std::move(reply));
     });
     if (!posted) {
       reply(fail(Errc::cancelled, "Cannot ask another node: {}", shutting_down));
     }
   }
 
-  void stop() {
+  void stop() override {
     const std::lock_guard one_at_a_time{stopping_};
     thread_->finish([this] {
       for (const auto& link : links()) {
@@ -106,7 +111,7 @@ class Peers::Network final : private LinkOwner {
     return *link;
   }
 
-  void admit(const std::string& host, const Result<std::shared_ptr<TlsStream>>& stream) {
+  void accept(const std::string& host, const Result<std::shared_ptr<TlsStream>>& stream) {
     if (!stream) {
       warn(fmt::format("Refused a connection from {}: {}", host, stream.error().message));
     } else if (incoming_.size() == max_incoming_links) {
@@ -155,7 +160,8 @@ class Peers::Network final : private LinkOwner {
     }
   }
 
-  // Their callers have been told `node_unavailable`, so what waits in the sockets must not start.
+  // After a long pause of this process, the peers have already failed their requests with
+  // `node_unavailable`. Those that still wait in the sockets must therefore not start.
   void check_for_pause() override {
     const auto now = Deadline::clock::now();
     if (now - last_beat_ < heartbeat_interval * max_missed_heartbeats) {
@@ -193,6 +199,8 @@ class Peers::Network final : private LinkOwner {
   Deadline next_warning_{};
 };
 
+}  // namespace
+
 void Peers::configure(caf::actor_system_config& config) {
   add_message_types(config);
   config.load<caf::io::middleman>();
@@ -205,27 +213,8 @@ void Peers::configure(caf::actor_system_config& config) {
 Result<std::unique_ptr<Peers>> Peers::start(caf::actor_system& system, PeersOptions options) {
   HUTCH_LET(credentials, load_credentials(options.certificates));
   HUTCH_LET(reactor, Reactor::start());
-  return std::make_unique<Peers>(
-      std::make_shared<Network>(system, std::move(options), std::move(reactor), credentials));
-}
-
-Peers::Peers(std::shared_ptr<Network> network) : network_(std::move(network)) {}
-
-Result<std::uint16_t> Peers::listen(const std::string& address, SupervisorActor supervisor) {
-  return network_->listen(address, std::move(supervisor));
-}
-
-void Peers::ask(Peer peer, std::string order, const caf::message& request,
-                const PeerReply& reply) const {
-  if (auto bytes = encode(request)) {
-    network_->ask(std::move(peer), std::move(order), std::move(*bytes), reply);
-  } else {
-    reply(Failure{std::move(bytes.error())});
-  }
-}
-
-void Peers::stop() {
-  network_->stop();
+  return std::unique_ptr<Peers>{
+      std::make_unique<Network>(system, std::move(options), std::move(reactor), credentials)};
 }
 
 }  // namespace hutch::cluster

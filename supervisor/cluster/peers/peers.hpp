@@ -62,15 +62,13 @@ class Peers {
   /// Reads the certificates. The result can ask at once, and has no port until `listen`.
   static Result<std::unique_ptr<Peers>> start(caf::actor_system& system, PeersOptions options);
 
-  class Network;
-  explicit Peers(std::shared_ptr<Network> network);
-  Peers(const Peers&) = delete;
-  Peers& operator=(const Peers&) = delete;
-  ~Peers() { stop(); }
+  /// Calls `stop`.
+  virtual ~Peers() = default;
 
   /// Accepts peers at `address`, and returns the port, which may have been given as 0. CAF
   /// applications that connect there reach `supervisor`, which is held until `stop`. Call it once.
-  Result<std::uint16_t> listen(const std::string& address, SupervisorActor supervisor = {});
+  virtual Result<std::uint16_t> listen(const std::string& address,
+                                       SupervisorActor supervisor = {}) = 0;
 
   /// Sends `request` once, connecting if need be. `reply` is called once, as a rule on the
   /// network's thread, and must not block. It gets the peer's answer or error unchanged, or
@@ -78,15 +76,13 @@ class Peers {
   ///
   /// Requests with the same `order`, unless it is empty, arrive in order, and so do their replies.
   /// A large message holds up no others.
-  void ask(Peer peer, std::string order, const caf::message& request, const PeerReply& reply) const;
+  virtual void ask(Peer peer, std::string order, const caf::message& request,
+                   const PeerReply& reply) = 0;
 
   /// Closes every connection and answers every open request, and later ones, with `cancelled`.
   /// No callback of the options runs afterwards. Call it before the actor system ends, and not
   /// from a callback.
-  void stop();
-
- private:
-  std::shared_ptr<Network> network_;
+  virtual void stop() = 0;
 };
 
 }  // namespace hutch::cluster

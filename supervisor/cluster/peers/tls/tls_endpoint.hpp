@@ -21,7 +21,8 @@ namespace hutch::cluster {
 /// makes its connections one at a time, with no deadline.
 class TlsEndpoint {
  public:
-  /// The most strangers in mid-handshake. The oldest makes way, so they cannot lock a node out.
+  /// The most accepted connections in mid-handshake. The oldest is dropped for a new one, so that
+  /// they cannot lock a node out.
   static constexpr std::size_t max_strangers = 128;
   static constexpr Duration handshake_limit = std::chrono::seconds{4};
 
@@ -34,10 +35,10 @@ class TlsEndpoint {
   TlsEndpoint(Reactor& reactor, Credentials credentials)
       : reactor_(reactor), credentials_(std::move(credentials)) {}
 
-  /// Returns the port. Call it once.
+  /// Accepts connections at `address`, and returns the port. Call it once.
   Result<std::uint16_t> listen(const std::string& address, OnConnection visit);
 
-  /// Callers bound how many of these are under way.
+  /// Connects to `address`. The caller must limit how many of these calls are under way.
   void dial(std::string address, Arrival arrival);
 
   /// Closes every socket, once the reactor has stopped.
@@ -50,7 +51,7 @@ class TlsEndpoint {
     Reactor::Watch watch{};
     Reactor::Timer limit{};
   };
-  /// Oldest first.
+  /// The keys count up, so the oldest handshake comes first.
   using Handshakes = std::map<std::uint64_t, Handshake>;
 
   void accept();
