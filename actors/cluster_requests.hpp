@@ -1,12 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
-#include <hutch/actors/session_transfer.hpp>
+#include <hutch/messages/requests.hpp>
 #include <hutch/platform/channel.hpp>
+#include <hutch/storage/state_directory.hpp>
+
+namespace hutch {
+
+/// All of a stopped sandbox that goes with it to another node.
+struct SessionTransfer {
+  SessionRecord record{};
+  EnvOverlay overlay{};
+  /// What the provider's `save` wrote. Null if no environment has been made.
+  std::shared_ptr<ScratchDirectory> tree{};
+};
 
 /// What the supervisor asks of a sandbox for a cluster. `LocalSessions` says what each does.
-namespace hutch::sandbox_control {
+namespace sandbox_control {
 
 /// Tells a sandbox that it stays on this node, with this epoch.
 struct Confirm {
@@ -43,4 +55,5 @@ struct Leave {
   Done<void> done{};
 };
 
-}  // namespace hutch::sandbox_control
+}  // namespace sandbox_control
+}  // namespace hutch

@@ -17,6 +17,24 @@ namespace hutch {
 /// A `Done` for work that nobody waits for.
 inline void ignore_result(const Result<void>& /*result*/) {}
 
+/// Wraps `done` so that it is called exactly once: if the last copy is dropped unused, as with a
+/// message to an actor that has ended, it gets `cancelled` with the literal `message`.
+template <class T>
+Done<T> cancel_if_dropped(Done<T> done, const char* message) {
+  const auto drop = [message](Done<T>* last) {
+    const std::unique_ptr<Done<T>> unused{last};
+    if (*unused) {
+      (*unused)(Failure{Error{Errc::cancelled, message}});
+    }
+  };
+  const std::shared_ptr<Done<T>> shared{new Done<T>{std::move(done)}, drop};
+  return [shared](Result<T> result) {
+    if (*shared) {
+      std::exchange(*shared, {})(std::move(result));
+    }
+  };
+}
+
 /// A task that the actor runs at a set time. Once this is dropped, it never runs.
 class Alarm {
  public:
@@ -41,8 +59,22 @@ class Inbox {
 
   const std::shared_ptr<MailboxHandle>& mailbox() const { return mailbox_; }
 
-  [[nodiscard]] Alarm at(Deadline due, MailboxHandle::Job task);
-  [[nodiscard]] Alarm after(Duration delay, MailboxHandle::Job task);
+  [[nodiscard]] Alarm at(Deadline due, MailboxHandle::Job task) {
+    Alarm alarm;
+    alarm.task_ = std::make_shared<MailboxHandle::Job>(std::move(task));
+    alarm.timer_ = reactor_.at(due, [mailbox = mailbox_, task = std::weak_ptr{alarm.task_}] {
+      mailbox->post([task] {
+        if (const auto alive = task.lock()) {
+          std::exchange(*alive, {})();
+        }
+      });
+    });
+    return alarm;
+  }
+
+  [[nodiscard]] Alarm after(Duration delay, MailboxHandle::Job task) {
+    return at(deadline_after(delay), std::move(task));
+  }
 
   /// A callback for any thread, whose result the actor passes to `then`. If the callback is
   /// dropped unused, `then` gets an error.

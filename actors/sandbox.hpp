@@ -28,19 +28,22 @@ struct CloneRequest {
   std::shared_ptr<ScratchDirectory> tree{};
 };
 
-/// What sandboxes tell their supervisor, from their own threads.
+/// What sandboxes tell their supervisor, from their own threads. The base class itself serves an
+/// actor that stands for a destroyed sandbox and has no supervisor.
 class SandboxOwner {
  public:
   virtual ~SandboxOwner() = default;
-  virtual void on_recorded(std::shared_ptr<const SessionRecord> record) = 0;
-  virtual void on_destroyed(std::string uid) = 0;
+  virtual void on_recorded(std::shared_ptr<const SessionRecord> /*record*/) {}
+  virtual void on_destroyed(std::string /*uid*/) {}
   /// No step uses the destroyed sandbox's provider id any more.
-  virtual void on_released(std::string uid) = 0;
+  virtual void on_released(std::string /*uid*/) {}
   /// The session belongs to another node now.
   virtual void on_left(std::string /*uid*/) {}
   /// The actor has ended, for whatever reason, and its system may too.
-  virtual void on_ended(caf::actor_id id) = 0;
-  virtual void adopt(CloneRequest clone_request, Done<SandboxRef> done) = 0;
+  virtual void on_ended(caf::actor_id /*id*/) {}
+  virtual void adopt(CloneRequest /*clone_request*/, Done<SandboxRef> done) {
+    done(Failure{Error{Errc::destroyed, "The sandbox was destroyed"}});
+  }
 };
 
 /// Requests to a sandbox that hold callbacks, and so come from its own process.

@@ -9,7 +9,7 @@
 #include <hutch/actors/process_manager.hpp>
 #include <hutch/actors/sandbox.hpp>
 #include <hutch/actors/workspace/job_queue.hpp>
-#include <hutch/actors/workspace/jobs.hpp>
+#include <hutch/actors/workspace/workspace.hpp>
 #include <hutch/messages/protocol/state_actor.hpp>
 #include <hutch/platform/task_set.hpp>
 
@@ -103,11 +103,11 @@ class SandboxState final : LifecycleListener {
       if (port ? !in.ports : screen ? !in.desktop : !in.files) {
         return reply(unsupported(feature));
       }
-      using Value = typename decltype(perform(request, in, {}))::value_type;
+      using Value = typename decltype(in.perform(request, {}))::value_type;
       jobs_.add<Value>(
           terms.ticket,
           [request = std::move(request), in = std::move(in)](const std::stop_token& stop) mutable {
-            return perform(request, in, stop);
+            return in.perform(request, stop);
           },
           on_job_done(reply));
     };

@@ -1,38 +1,15 @@
 #include <tuple>
 
-#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/supervisor/local_sessions.hpp>
 #include <hutch/supervisor/supervisor_state.hpp>
 
 namespace hutch {
 namespace {
 
-/// Answers with an error if it is dropped unused, as a message to an actor that has ended is.
-template <class T>
-class AnswerGuard {
- public:
-  explicit AnswerGuard(Done<T> done) : done_(std::move(done)) {}
-  AnswerGuard(const AnswerGuard&) = delete;
-  AnswerGuard& operator=(const AnswerGuard&) = delete;
-  ~AnswerGuard() {
-    answer(fail(Errc::cancelled, "The sandbox or its runtime ended before it could answer"));
-  }
-
-  void answer(Result<T> result) {
-    if (done_) {
-      std::exchange(done_, {})(std::move(result));
-    }
-  }
-
- private:
-  Done<T> done_;
-};
-
 template <class T>
 Done<T> always_answered(Done<T> done) {
-  return [guard = std::make_shared<AnswerGuard<T>>(std::move(done))](Result<T> result) {
-    guard->answer(std::move(result));
-  };
+  return cancel_if_dropped(std::move(done),
+                           "The sandbox or its runtime ended before it could answer");
 }
 
 void run_in_supervisor(const SupervisorActor& supervisor,

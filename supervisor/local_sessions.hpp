@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include <hutch/actors/cluster_requests.hpp>
 #include <hutch/actors/registrar.hpp>
-#include <hutch/actors/session_transfer.hpp>
 #include <hutch/messages/protocol/interfaces.hpp>
 
 namespace hutch {

@@ -28,13 +28,6 @@ class LeftFiles final : public Provider {
   Error refusal_;
 };
 
-Blueprint plan_without_provider(const SessionRecord& record, const Error& refusal) {
-  return {.record = record,
-          .definition = {.provider = std::make_shared<LeftFiles>(record.provider, refusal)},
-          .provider = {.name = record.provider, .id = record.provider_id},
-          .is_new = false};
-}
-
 Error needs_force(const Error& refusal) {
   auto error = caused_by(Errc::destroy_failed, "Cannot destroy it without its provider", refusal);
   error.message +=
@@ -95,26 +88,23 @@ void SupervisorState::serve_refused(const std::string& uid, const caf::message& 
     if (destroy == nullptr || !destroy->force) {
       return promise->refuse(destroy == nullptr ? error : needs_force(error));
     }
-    load_without_provider(
-        *record, error, [=, this](const Result<const SandboxIndex::Entry*>& loaded) {
-          loaded ? serve_refused(uid, request, promise) : promise->refuse(loaded.error());
-        });
+    const auto plan = [stored = *record, error,
+                       services = context_->services](const auto& /*stop*/) {
+      services->log(LogLevel::warning,
+                    fmt::format("Destroying it without its provider '{}'. Whatever that keeps "
+                                "outside the state directory for the id '{}' is left behind",
+                                stored.provider, stored.provider_id),
+                    stored.id);
+      return Blueprint{
+          .record = stored,
+          .definition = {.provider = std::make_shared<LeftFiles>(stored.provider, error)},
+          .provider = {.name = stored.provider, .id = stored.provider_id},
+          .is_new = false};
+    };
+    open(record->id, plan, [=, this](const Result<const SandboxIndex::Entry*>& loaded) {
+      loaded ? serve_refused(uid, request, promise) : promise->refuse(loaded.error());
+    });
   });
-}
-
-void SupervisorState::load_without_provider(const SessionRecord& record, const Error& refusal,
-                                            Waiter waiter) {
-  open(
-      record.id,
-      [record, refusal, services = context_->services](const auto& /*stop*/) {
-        services->log(LogLevel::warning,
-                      fmt::format("Destroying it without its provider '{}'. Whatever that keeps "
-                                  "outside the state directory for the id '{}' is left behind",
-                                  record.provider, record.provider_id),
-                      record.id);
-        return plan_without_provider(record, refusal);
-      },
-      std::move(waiter));
 }
 
 }  // namespace hutch

@@ -43,9 +43,9 @@ class Listing {
 
 }  // namespace
 
-class SupervisorState::Owner final : public SandboxOwner {
+class SupervisorState::Listener final : public SandboxOwner {
  public:
-  explicit Owner(SupervisorState& state) : mailbox_(state.inbox_.mailbox()), state_(&state) {}
+  explicit Listener(SupervisorState& state) : mailbox_(state.inbox_.mailbox()), state_(&state) {}
 
   void on_recorded(std::shared_ptr<const SessionRecord> record) override {
     mailbox_->post([state = state_, record = std::move(record)] {
@@ -87,7 +87,7 @@ SupervisorState::SupervisorState(Self self, Arguments arguments)
       context_(std::move(arguments.context)),
       factory_(std::move(arguments.factory)),
       inbox_(self.task_sender(), context_->services->reactor()),
-      owner_(std::make_shared<Owner>(*this)) {
+      owner_(std::make_shared<Listener>(*this)) {
   const auto is_registered = [](const SessionRecord& record) { return record.epoch != 0; };
   if (factory_ && !context_->registrar &&
       std::any_of(arguments.stored.begin(), arguments.stored.end(), is_registered)) {

@@ -57,7 +57,7 @@ class SupervisorState {
   void on_exit_request();
 
  private:
-  class Owner;
+  class Listener;
 
   /// Is called when a session's opening has ended, with its sandbox, or with none if the session
   /// turned out to be over and the caller should look again.
@@ -98,7 +98,6 @@ class SupervisorState {
   Result<SandboxRef> stand_in_if_refused(const std::string& name, Error error);
   void serve_refused(const std::string& uid, const caf::message& request,
                      const std::shared_ptr<Promise>& promise);
-  void load_without_provider(const SessionRecord& record, const Error& refusal, Waiter waiter);
 
   Self self_;
   std::shared_ptr<ActorContext> context_;

@@ -3,18 +3,6 @@
 #include <hutch/storage/checkpoint_store.hpp>
 
 namespace hutch {
-namespace {
-
-Result<void> keep_as(const CheckpointInfo& info, ProviderDriver& driver, const Step& step) {
-  HUTCH_LET(found, driver.exists(step));
-  if (found) {
-    HUTCH_TRY(step.services.checkpoints().create(
-        info, [&](const auto& directory) { return driver.save(step, directory, false); }));
-  }
-  return {};
-}
-
-}  // namespace
 
 Task<Result<Lifecycle::Scratch>> Lifecycle::pack(Duration grace) {
   HUTCH_AWAIT(runner_.wait(grace, [&](StepRunner::Wake wake) {
@@ -56,7 +44,11 @@ Task<Result<void>> Lifecycle::leave(bool keep_files) {
       return {};
     }
     if (keep_files) {
-      HUTCH_TRY(keep_as(info, driver, step));
+      HUTCH_LET(found, driver.exists(step));
+      if (found) {
+        HUTCH_TRY(step.services.checkpoints().create(
+            info, [&](const auto& directory) { return driver.save(step, directory, false); }));
+      }
     }
     return driver.destroy(step);
   };

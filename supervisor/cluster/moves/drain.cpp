@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include <hutch/supervisor/cluster/moves/drain.hpp>
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
+#include <hutch/supervisor/cluster/moves/moves.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -359,9 +359,8 @@ Result<std::size_t> Drain::verdict() const {
 
 }  // namespace
 
-Task<Result<std::size_t>> drain_node(NodeContext& context, Ownership& ownership,
-                                     OutgoingArchives& archives) {
-  Drain drain{context, ownership, archives};
+Task<Result<std::size_t>> Moves::move_all_sessions() {
+  Drain drain{context_, ownership_, archives_};
   co_return co_await drain.run();
 }
 

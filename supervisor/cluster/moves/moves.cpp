@@ -1,7 +1,6 @@
 #include <cstdlib>
 
 #include <hutch/storage/checkpoint_store.hpp>
-#include <hutch/supervisor/cluster/moves/drain.hpp>
 #include <hutch/supervisor/cluster/moves/moves.hpp>
 #include <hutch/supervisor/cluster/moves/remote_checkpoints.hpp>
 
@@ -27,7 +26,7 @@ const NodeEntry* node_called(const NodeTable& nodes, const std::string& name) {
 Moves::Moves(NodeContext& context, Ownership& ownership)
     : context_(context), ownership_(ownership), archives_(context), receiver_(context, ownership) {
   if (context.services.checkpoint_directory().empty()) {
-    context.services.checkpoints().set_remote(std::make_shared<RemoteCheckpoints>(context));
+    context.services.checkpoints().set_remote(remote_checkpoints(context));
   }
 }
 
@@ -52,12 +51,11 @@ void Moves::drain_self(Done<std::size_t> moved) {
   }
   drain_callers_.push_back(std::move(moved));
   if (drain_callers_.size() == 1) {
-    tasks_.add(drain_node(context_, ownership_, archives_),
-               [this](const Result<std::size_t>& result) {
-                 for (const auto& caller : std::exchange(drain_callers_, {})) {
-                   caller(result);
-                 }
-               });
+    tasks_.add(move_all_sessions(), [this](const Result<std::size_t>& result) {
+      for (const auto& caller : std::exchange(drain_callers_, {})) {
+        caller(result);
+      }
+    });
   }
 }
 
@@ -86,7 +84,7 @@ void Moves::serve(const std::string& peer, const caf::message& request, Done<caf
     return done(Failure{call.error()});
   }
   answer(peer, *call, [done = std::move(done)](Result<std::string> bytes) {
-    done(std::move(bytes).map(to_answer));
+    done(std::move(bytes).map(pack<std::string>));
   });
 }
 

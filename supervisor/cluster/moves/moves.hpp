@@ -30,6 +30,9 @@ class Moves {
  private:
   /// Begins to drain this node, or waits for the drain that is under way.
   void drain_self(Done<std::size_t> moved);
+  /// Moves all of this node's sessions to the others, and returns how many. If any session stays,
+  /// it fails once all the rest are moved. It is defined in drain.cpp.
+  Task<Result<std::size_t>> move_all_sessions();
   Task<Result<std::size_t>> drain_named(std::string name);
   void answer(const std::string& peer, const Record& call, const Done<std::string>& done);
 

@@ -20,25 +20,6 @@ Result<std::string> bytes_in(const caf::message& answer) {
   return answer.get_as<std::string>(0);
 }
 
-/// Wakes a blocked thread with the answer, or with an error if it is dropped without one.
-template <class T>
-class Waker {
- public:
-  explicit Waker(std::shared_ptr<Awaited<Result<T>>> awaited) : awaited_(std::move(awaited)) {}
-  Waker(const Waker&) = delete;
-  Waker& operator=(const Waker&) = delete;
-  ~Waker() { give(Failure{Error{Errc::cancelled, "The node is stopping"}}); }
-
-  void give(Result<T> result) {
-    if (const auto awaited = std::exchange(awaited_, nullptr)) {
-      awaited->give(std::move(result));
-    }
-  }
-
- private:
-  std::shared_ptr<Awaited<Result<T>>> awaited_;
-};
-
 }  // namespace
 
 Record new_call(std::string_view verb) {
@@ -61,10 +42,6 @@ Result<Record> call_in(const caf::message& request) {
     return malformed();
   }
   return to_record(request.get_as<std::string>(1));
-}
-
-caf::message to_answer(std::string bytes) {
-  return caf::make_message(std::move(bytes));
 }
 
 NodeEntry own_entry(const NodeContext& context) {
@@ -92,10 +69,12 @@ template <class T>
 BlockingNodeClient::Expected<T> BlockingNodeClient::in_actor(
     std::function<void(NodeContext&, Done<T>)> task) const {
   Expected<T> answer;
-  mailbox_->post([context = context_, task = std::move(task),
-                  waker = std::make_shared<Waker<T>>(answer.awaited)] {
-    task(*context, [waker](Result<T> result) { waker->give(std::move(result)); });
-  });
+  const auto wake = [awaited = answer.awaited](Result<T> result) {
+    awaited->give(std::move(result));
+  };
+  mailbox_->post(
+      [context = context_, task = std::move(task),
+       done = cancel_if_dropped<T>(wake, "The node is stopping")] { task(*context, done); });
   return answer;
 }
 

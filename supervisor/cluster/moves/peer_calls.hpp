@@ -36,7 +36,6 @@ std::string to_bytes(const Record& record);
 Result<Record> to_record(std::string_view bytes);
 
 Result<Record> call_in(const caf::message& request);
-caf::message to_answer(std::string bytes);
 
 /// This node, as it has last heard of itself.
 NodeEntry own_entry(const NodeContext& context);

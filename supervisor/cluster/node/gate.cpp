@@ -139,13 +139,13 @@ void Gate::on_reply(const std::string& uid, std::uint64_t id, Result<caf::messag
   advance(uid);
   if (call.answer) {
     call.answer(serving.and_then([&] {
-      return std::move(reply).and_then(
+      return std::move(reply).map(
           [&](caf::message content) { return stamp(*owned, std::move(content)); });
     }));
   }
 }
 
-Result<caf::message> Gate::stamp(const OwnedSession& owned, caf::message reply) const {
+caf::message Gate::stamp(const OwnedSession& owned, caf::message reply) const {
   if (peek<SandboxInfo>(reply) != nullptr) {
     auto& info = reply.get_mutable_as<SandboxInfo>(0);
     info.node = context_.node.id;

@@ -66,7 +66,7 @@ class Gate {
   void on_loaded(const OwnedSessionPtr& owned, const Result<void>& loaded);
   void send(SandboxTraffic& traffic, Call call);
   void on_reply(const std::string& uid, std::uint64_t id, Result<caf::message> reply);
-  Result<caf::message> stamp(const OwnedSession& owned, caf::message reply) const;
+  caf::message stamp(const OwnedSession& owned, caf::message reply) const;
 
   OwnerContext& context_;
   SessionClaimer& claimer_;

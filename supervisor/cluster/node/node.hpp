@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <hutch/supervisor/cluster/directory/directory.hpp>
@@ -33,6 +34,13 @@ struct Node {
 Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOptions options);
 
 namespace node_control {
+
+/// The actor's first request. A client has no `self`.
+struct Join {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  std::optional<NodeRecord> self{};
+};
 
 struct Nodes {
   static constexpr bool local_only = true;

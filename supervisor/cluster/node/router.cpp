@@ -22,24 +22,12 @@ Error hooks_are_local() {
           .feature = "set_on_start"};
 }
 
-class NoOwner final : public SandboxOwner {
- public:
-  void on_recorded(std::shared_ptr<const SessionRecord> /*record*/) override {}
-  void on_destroyed(std::string /*uid*/) override {}
-  void on_released(std::string /*uid*/) override {}
-  void on_left(std::string /*uid*/) override {}
-  void on_ended(caf::actor_id /*id*/) override {}
-  void adopt(CloneRequest /*clone_request*/, Done<SandboxRef> done) override {
-    done(fail(Errc::destroyed, "The sandbox was destroyed"));
-  }
-};
-
 /// Spawns an actor that answers requests as the destroyed sandbox would. It claims every
 /// capability, so that each answer is `destroyed`, and it ends with its last handle.
 SandboxActor spawn_tombstone(caf::actor_system& system, std::shared_ptr<ActorContext> context,
                              std::shared_ptr<const SessionRecord> record) {
   return spawn_sandbox(system, {.context = std::move(context),
-                                .owner = std::make_shared<NoOwner>(),
+                                .owner = std::make_shared<SandboxOwner>(),
                                 .record = std::move(record),
                                 .provider = {.capabilities = every_capability()}});
 }
@@ -209,9 +197,12 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
   }
   const auto answered = [this, name, epoch = place.epoch, call](Result<caf::message> reply) {
     if (is_report_of_loss(call.request, reply)) {
-      return acknowledge(*name, epoch, [call, reply] {
+      // The reply waits until the owner has heard, so that the next request is not told again.
+      const auto deliver = [call, reply](const auto& /*heard*/) {
         reply ? call.promise->deliver(*reply) : call.promise->refuse(reply.error());
-      });
+      };
+      return peer_health_.ask(route_of(*name).node, {Topic::loss_reported, name->uid, epoch},
+                              deliver);
     }
     if (!reply) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
@@ -221,12 +212,6 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
     call.promise->deliver(clone != nullptr ? pack(with_stand_in(*clone)) : std::move(*reply));
   };
   peer_health_.ask(place.node, {Topic::forward, name->uid, place.epoch, call.request}, answered);
-}
-
-// The caller waits for it, so that its next request is not told of the loss again.
-void Router::acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then) {
-  peer_health_.ask(route_of(name).node, {Topic::loss_reported, name.uid, epoch},
-                   [then = std::move(then)](const auto& /*heard*/) { then(); });
 }
 
 // This alone sends a request again: its node has said that it did not begin it.

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -67,7 +66,6 @@ class Router {
   void on_waiting(const NamePtr& name, const Error& reason);
   void on_located(const NamePtr& name, Result<Place> place);
   void send(const NamePtr& name, const Place& place, Call call);
-  void acknowledge(const Name& name, std::uint64_t epoch, std::function<void()> then);
   void on_referred(const NamePtr& name, std::uint64_t epoch, Call call);
 
   NodeContext& node_;

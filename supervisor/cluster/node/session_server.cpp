@@ -1,5 +1,5 @@
 #include <hutch/supervisor/cluster/node/listing.hpp>
-#include <hutch/supervisor/cluster/node/owner.hpp>
+#include <hutch/supervisor/cluster/node/session_server.hpp>
 
 namespace hutch::cluster {
 namespace {
@@ -16,7 +16,7 @@ Wanted wanted_by(const Envelope& envelope) {
 
 }  // namespace
 
-Owner::Owner(NodeContext& node)
+SessionServer::SessionServer(NodeContext& node)
     : node_(node),
       fence_(node.services.shared<Fence>()),
       context_{node, {node, [this](const OwnedSession& owned) { gate_.on_dropped(owned); }}},
@@ -25,14 +25,14 @@ Owner::Owner(NodeContext& node)
 
 // The deadline
 
-void Owner::on_renewal(const Renewal& renewal) {
+void SessionServer::on_renewal(const Renewal& renewal) {
   context_.lease = context_.lease.renewed(renewal, boot_time(), node_.takeover_time);
   reconciler_.check();
   extend_deadline();
 }
 
 // A check that has failed is begun again by the next renewal.
-void Owner::on_checked(const Result<void>& checked) {
+void SessionServer::on_checked(const Result<void>& checked) {
   extend_deadline();
   if (on_first_check_) {
     std::exchange(on_first_check_, {})(checked);
@@ -42,7 +42,7 @@ void Owner::on_checked(const Result<void>& checked) {
   }
 }
 
-void Owner::extend_deadline() {
+void SessionServer::extend_deadline() {
   const auto& lease = context_.lease;
   const auto now = boot_time();
   if (!lease.serves(now)) {
@@ -59,7 +59,7 @@ void Owner::extend_deadline() {
 
 // Serving
 
-void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
+void SessionServer::serve(const std::string& peer, Envelope envelope, Answer answer) {
   if (closed_ && peer != node_.id) {
     return answer(Failure{closing()});
   }
@@ -92,13 +92,13 @@ void Owner::serve(const std::string& peer, Envelope envelope, Answer answer) {
   }
 }
 
-void Owner::acquire(const Envelope& envelope, const Answer& answer) {
+void SessionServer::acquire(const Envelope& envelope, const Answer& answer) {
   claimer_.acquire(wanted_by(envelope), [this, answer](const Result<OwnedSessionPtr>& owned) {
     owned ? answer_with_sandbox(*owned, answer) : answer(Failure{owned.error()});
   });
 }
 
-void Owner::answer_with_sandbox(const OwnedSessionPtr& owned, const Answer& answer) {
+void SessionServer::answer_with_sandbox(const OwnedSessionPtr& owned, const Answer& answer) {
   if (!owned) {
     return answer(Failure{moved_away()});
   }
@@ -111,23 +111,23 @@ void Owner::answer_with_sandbox(const OwnedSessionPtr& owned, const Answer& answ
   });
 }
 
-void Owner::on_peer_gone(const std::string& peer) {
+void SessionServer::on_peer_gone(const std::string& peer) {
   gate_.cut_off([&](const std::string& other) { return other == peer; },
                 {Errc::node_unavailable, "The connection between the nodes has ended"});
 }
 
-void Owner::close() {
+void SessionServer::close() {
   closed_ = true;
   gate_.cut_off([this](const std::string& peer) { return peer != node_.id; }, closing());
 }
 
-Error Owner::closing() const {
+Error SessionServer::closing() const {
   return fail(Errc::node_unavailable, "The node {} is shutting down", node_.id).value();
 }
 
 // Moves
 
-std::vector<std::string> Owner::owned() const {
+std::vector<std::string> SessionServer::owned() const {
   std::vector<std::string> uids;
   for (const auto& [session, owned] : context_.sessions.owned()) {
     uids.push_back(owned->uid());
@@ -136,7 +136,7 @@ std::vector<std::string> Owner::owned() const {
 }
 
 // It is loaded first, since a load during the move could bring back what has just left.
-void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
+void SessionServer::hold(const std::string& uid, Duration grace, Done<void> done) {
   const auto not_owned = fail(Errc::not_found, "This node does not own the sandbox '{}'", uid);
   const auto owned = context_.sessions.with_uid(uid);
   if (!owned || owned->entry.destroyed) {
@@ -151,7 +151,7 @@ void Owner::hold(const std::string& uid, Duration grace, Done<void> done) {
   });
 }
 
-Task<bool> Owner::settle(std::string session) {
+Task<bool> SessionServer::settle(std::string session) {
   const auto owned = co_await claimer_.recheck(std::move(session));
   if (owned) {
     owned->is_here = true;

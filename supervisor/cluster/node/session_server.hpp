@@ -10,9 +10,9 @@
 namespace hutch::cluster {
 
 /// The half of a node that owns sessions: it keeps the node's deadline, and answers envelopes.
-class Owner final : public Ownership {
+class SessionServer final : public Ownership {
  public:
-  explicit Owner(NodeContext& node);
+  explicit SessionServer(NodeContext& node);
 
   /// `done` is called when the first check of what the node owns has ended.
   void await_first_check(Done<void> done) { on_first_check_ = std::move(done); }

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <climits>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include <hutch/actors/workspace/stream_table.hpp>
+#include <hutch/providers/provider.hpp>
+
+namespace hutch {
+
+/// The part of a running sandbox that file, port and screen requests use. Each `perform` carries
+/// out one request, on a pool thread.
+struct Workspace {
+  using Stop = const std::stop_token&;
+
+  std::shared_ptr<FileSystem> files{};
+  std::shared_ptr<Ports> ports{};
+  std::shared_ptr<Desktop> desktop{};
+  std::string working_directory{};
+
+  Result<std::string> perform(const request::ReadFile& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->read(path, stop);
+  }
+
+  Result<void> perform(request::WriteFiles& request, Stop stop) const {
+    for (auto& file : request.files) {
+      HUTCH_LET(path, resolve(file.path));
+      file.path = std::move(path);
+    }
+    return files->write(request.files, stop);
+  }
+
+  Result<FileInfo> perform(const request::StatFile& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->stat(path, stop);
+  }
+
+  Result<std::vector<FileInfo>> perform(const request::ListFiles& request, Stop stop) const {
+    if (request.depth == 0) {
+      return fail(Errc::invalid_argument, "A listing's depth must be at least 1");
+    }
+    HUTCH_LET(path, resolve(request.path));
+    return files->list(path, request.depth, stop);
+  }
+
+  Result<bool> perform(const request::MakeDirectory& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->make_directory(path, stop);
+  }
+
+  Result<void> perform(const request::MoveFile& request, Stop stop) const {
+    HUTCH_LET(from, resolve(request.from));
+    HUTCH_LET(to, resolve(request.to));
+    return files->move(from, to, stop);
+  }
+
+  Result<bool> perform(const request::RemoveFile& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->remove(path, stop);
+  }
+
+  Result<OpenedStream> perform(const request::OpenRead& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->open_read(path, request.offset, stop).map(as_stream);
+  }
+
+  Result<OpenedStream> perform(const request::OpenWrite& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    return files->open_write(path, request.mode, stop).map(as_stream);
+  }
+
+  Result<OpenedStream> perform(const request::OpenWatch& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.path));
+    HUTCH_LET(watcher, files->watch(path, request.recursive, stop));
+    return OpenedStream{.watcher = std::move(watcher)};
+  }
+
+  Result<OpenedStream> perform(const request::OpenPort& request, Stop stop) const {
+    HUTCH_TRY(check_port(request.port));
+    return ports->connect(request.port, stop).map(as_stream);
+  }
+
+  Result<std::string> perform(const request::GetPortUrl& request, Stop stop) const {
+    HUTCH_TRY(check_port(request.port));
+    return ports->url(request.port, stop);
+  }
+
+  Result<ScreenSize> perform(const request::GetScreenSize& /*request*/, Stop stop) const {
+    return desktop->size(stop);
+  }
+
+  Result<Screenshot> perform(const request::TakeScreenshot& /*request*/, Stop stop) const {
+    return desktop->screenshot(stop);
+  }
+
+  Result<void> perform(const request::SendInput& request, Stop stop) const {
+    return desktop->send(request.input, stop);
+  }
+
+ private:
+  static OpenedStream as_stream(std::shared_ptr<Channel> channel) {
+    return {.channel = std::move(channel)};
+  }
+
+  static Result<void> check_port(std::uint16_t port) {
+    if (port == 0) {
+      return fail(Errc::invalid_argument, "A port is a number from 1 to 65535");
+    }
+    return {};
+  }
+
+  /// Makes a caller's path absolute. It is not normalized: only the sandbox knows its symlinks.
+  Result<std::string> resolve(const std::string& path) const {
+    if (path.empty()) {
+      return fail(Errc::invalid_argument, "The path is empty; '.' is the working directory");
+    }
+    if (path.find('\0') != std::string::npos) {
+      return fail(Errc::invalid_argument, "The path contains a NUL byte");
+    }
+    if (path.size() >= PATH_MAX) {
+      return fail(Errc::invalid_argument, "The path is longer than {} bytes", PATH_MAX - 1);
+    }
+    if (path.starts_with('/')) {
+      return path;
+    }
+    if (path == "." && !working_directory.empty()) {
+      return working_directory;
+    }
+    return working_directory + (working_directory.ends_with('/') ? "" : "/") + path;
+  }
+};
+
+}  // namespace hutch
