@@ -19,7 +19,7 @@ class Bytes {
     owner_ = std::move(owner);
   }
 
-  /// `view`, which stays valid for as long as `owner` lives.
+  /// Refers to `view` without copying it. It must stay valid for as long as `owner` lives.
   Bytes(std::shared_ptr<const void> owner, std::string_view view)
       : owner_(std::move(owner)), view_(view) {}
 

@@ -5,9 +5,6 @@
 namespace hutch {
 namespace {
 
-constexpr auto ending_names =
-    enum_names<Ending::exited>("exited", "signaled", "timed_out", "killed", "out_of_memory");
-
 // Linux's MAX_ARG_STRLEN, which counts the closing NUL.
 constexpr std::size_t max_string_bytes = std::size_t{128} << 10;
 
@@ -105,11 +102,8 @@ Result<void> validate(const Command& command) {
 }
 
 std::string_view to_string(Ending ending) {
-  return ending_names.name(ending);
-}
-
-std::optional<Ending> parse_ending(std::string_view name) {
-  return ending_names.parse(name);
+  return enum_names<Ending::exited>("exited", "signaled", "timed_out", "killed", "out_of_memory")
+      .name(ending);
 }
 
 }  // namespace hutch

@@ -66,7 +66,7 @@ Result<void> validate(const Command& command);
 /// Refuses an empty name, `=` in a name, NUL anywhere, and more than `max_command_bytes`.
 Result<void> validate(const Env& env);
 
-/// How a command ended. The first verdict stands.
+/// How a command ended. If several causes apply, the earliest counts.
 enum class Ending : std::uint8_t {
   exited,         ///< By itself. The exit code is the program's.
   signaled,       ///< By a signal n that was no kill or timeout. The exit code is 128 + n.
@@ -76,7 +76,6 @@ enum class Ending : std::uint8_t {
 };
 
 std::string_view to_string(Ending ending);
-std::optional<Ending> parse_ending(std::string_view name);
 
 /// A finished command. One that failed or timed out is a result too, not an error.
 struct ExecResult {
@@ -130,12 +129,12 @@ struct Cursor {
   }
 };
 
-/// The next stretch of a subscription.
+/// The next part of the output that a subscription delivers.
 struct OutputBatch {
   std::vector<OutputChunk> chunks{};
   /// The place after these chunks.
   Cursor next{};
-  /// Present in the last batch.
+  /// Only the last batch has the result.
   std::optional<ExecResult> result{};
 };
 

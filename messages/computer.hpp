@@ -12,7 +12,7 @@
 
 namespace hutch {
 
-/// In pixels.
+/// A screen's size in pixels.
 struct ScreenSize {
   std::uint16_t width = 1280;
   std::uint16_t height = 800;
@@ -57,7 +57,7 @@ struct Move {
 };
 
 struct Click {
-  /// Where the pointer is, if absent.
+  /// If absent, the pointer stays where it is.
   std::optional<Point> at{};
   MouseButton button = MouseButton::left;
   /// From 1 to 3. A double click is 2.
@@ -71,7 +71,7 @@ struct Drag {
 };
 
 struct Scroll {
-  /// Where the pointer is, if absent.
+  /// If absent, the pointer stays where it is.
   std::optional<Point> at{};
   ScrollDirection direction = ScrollDirection::down;
   /// Notches of the wheel, from 1 to 100.

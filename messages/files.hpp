@@ -20,7 +20,6 @@ inline constexpr std::size_t max_listed_files = 100'000;
 enum class FileType : std::uint8_t { file, directory, symlink, other };
 
 std::string_view to_string(FileType type);
-std::optional<FileType> parse_file_type(std::string_view name);
 
 /// One directory entry. A symlink is described itself, not followed.
 struct FileInfo {

@@ -6,15 +6,15 @@
 
 namespace hutch {
 
-/// How far a long import, export or download has come. The view lasts for the call.
+/// How far a long import, export or download has come. `activity` is valid only during the call.
 struct Progress {
   std::string_view activity{};
   std::uint64_t bytes_done = 0;
-  /// Zero if unknown.
+  /// The total is zero if it is unknown.
   std::uint64_t bytes_total = 0;
 };
 
-/// Is called on the thread that does the work.
+/// Receives progress on the thread that does the work.
 using ProgressCallback = std::function<void(const Progress&)>;
 
 }  // namespace hutch

@@ -12,13 +12,13 @@
 
 namespace hutch {
 
-/// Defined beside the actors' interfaces, since it holds an actor.
+/// This is defined beside the actors' interfaces, since it holds an actor.
 struct SandboxRef;
 
 /// The reply of a request that has nothing to return.
 struct Ok {};
 
-/// On what terms a request is made.
+/// The options that a request to a sandbox carries beside its own arguments.
 struct Terms {
   /// If false, a sandbox that is not running answers `not_ready` instead of starting.
   bool wake = true;
@@ -39,7 +39,7 @@ struct Spawned {
 
 struct Subscribed {
   StreamId subscription = 0;
-  /// Where it begins, which is past the cursor asked for if those bytes are gone.
+  /// Where the subscription begins, which is past the requested cursor if those bytes are gone.
   Cursor start{};
 };
 
@@ -161,11 +161,11 @@ struct Exec {
 struct Spawn {
   using Reply = Spawned;
   Command command{};
-  /// Has `Exec`'s default timeout, and needs no `processes` capability.
+  /// A foreground command has `Exec`'s default timeout, and needs no `processes` capability.
   bool foreground = false;
   /// Opens a subscription from the first byte, whose reader sets the command's pace.
   bool subscribe = false;
-  /// Whether it stays readable after it has finished.
+  /// Whether the process stays readable after it has finished.
   bool keep = true;
   Terms terms{};
 };

@@ -4,22 +4,15 @@
 #include <hutch/messages/sandbox.hpp>
 
 namespace hutch {
-namespace {
-
-constexpr auto status_names =
-    enum_names<Status::pending>("pending", "starting", "running", "paused", "stopping", "stopped",
-                                "error", "destroying", "destroyed");
-
-constexpr auto outcome_names = enum_names<StartOutcome::created>("created", "connected");
-
-}  // namespace
 
 std::string_view to_string(Status status) {
-  return status_names.name(status);
+  return enum_names<Status::pending>("pending", "starting", "running", "paused", "stopping",
+                                     "stopped", "error", "destroying", "destroyed")
+      .name(status);
 }
 
 std::string_view to_string(StartOutcome outcome) {
-  return outcome_names.name(outcome);
+  return enum_names<StartOutcome::created>("created", "connected").name(outcome);
 }
 
 std::vector<std::string_view> names_of(const Capabilities& capabilities) {

@@ -16,10 +16,10 @@ Result<std::uint64_t> parse_size(std::string_view text);
 /// millisecond rounds up, so that only zero gives zero.
 Result<Duration> parse_duration(std::string_view text);
 
-/// For people, to one decimal place: "17 B", "512 MiB", "1.5 GiB".
+/// Formats a size for people, to one decimal place: "17 B", "512 MiB", "1.5 GiB".
 std::string format_size(std::uint64_t bytes);
 
-/// Exact, as `parse_duration` reads it: "250ms", "30s", "1h30m".
+/// Formats a duration exactly, as `parse_duration` reads it: "250ms", "30s", "1h30m".
 std::string format_duration(Duration duration);
 
 }  // namespace hutch

@@ -5,9 +5,6 @@
 namespace hutch {
 namespace {
 
-constexpr auto mount_status_names =
-    enum_names<MountStatus::pending>("pending", "mounted", "failed", "removing");
-
 Result<void> check_absolute(std::string_view side, const std::string& path) {
   if (path.find('\0') != std::string::npos) {
     return fail(Errc::invalid_argument, "The mount's {} path contains a NUL byte", side);
@@ -33,7 +30,7 @@ Result<void> validate(const Mount& mount) {
 }
 
 std::string_view to_string(MountStatus status) {
-  return mount_status_names.name(status);
+  return enum_names<MountStatus::pending>("pending", "mounted", "failed", "removing").name(status);
 }
 
 }  // namespace hutch

@@ -70,7 +70,7 @@ struct MountChange {
 
 /// What a sandbox may use. An absent limit is no limit.
 struct Limits {
-  /// Bytes.
+  /// Bytes of memory.
   std::optional<std::uint64_t> memory{};
   /// Processes and threads.
   std::optional<std::uint32_t> pids{};
