@@ -56,6 +56,10 @@ http_client::Request Engine::request(const std::string& method, const std::strin
           .timeout = limit_};
 }
 
+http_client::Client& Engine::client() const {
+  return services_.shared<http_client::Client>();
+}
+
 Engine Engine::for_at_most(Duration limit) const {
   Engine engine{address_, services_, {}};
   engine.limit_ = limit;
@@ -74,16 +78,18 @@ Error Engine::unreachable(const Error& cause) const {
                       address_.text, detail)};
 }
 
+template <class T>
+Result<T> Engine::or_unreachable(Result<T> result) const {
+  return std::move(result).map_error([this](const Error& cause) { return unreachable(cause); });
+}
+
 Result<json> Engine::fetch(http_client::Request request) const {
-  const auto reply = services_.shared<http_client::Client>().fetch(std::move(request), stop_);
-  if (!reply) {
-    return Failure{unreachable(reply.error())};
-  }
+  HUTCH_LET(reply, or_unreachable(client().fetch(std::move(request), stop_)));
   // 304 says that a container is started or stopped already.
-  if (!reply->ok() && reply->status != 304) {
-    return refusal(reply->status, reply->body);
+  if (!reply.ok() && reply.status != 304) {
+    return refusal(reply.status, reply.body);
   }
-  auto body = reply->body.empty() ? json{} : json::parse(reply->body, nullptr, false);
+  auto body = reply.body.empty() ? json{} : json::parse(reply.body, nullptr, false);
   if (body.is_discarded()) {
     return fail(Errc::internal, "What answers at {} is no Docker engine", address_.text);
   }
@@ -115,46 +121,36 @@ Result<void> Engine::unpack(const std::string& container, std::string archive) c
 
 Result<std::string> Engine::link_target(const std::string& container,
                                         const std::string& path) const {
-  const auto reply = services_.shared<http_client::Client>().fetch(
-      request("HEAD",
-              "/containers/" + percent_encode(container) + "/archive?path=" + percent_encode(path)),
-      stop_);
-  if (!reply) {
-    return Failure{unreachable(reply.error())};
-  }
-  if (reply->status == 404) {
+  const auto target =
+      "/containers/" + percent_encode(container) + "/archive?path=" + percent_encode(path);
+  HUTCH_LET(reply, or_unreachable(client().fetch(request("HEAD", target), stop_)));
+  if (reply.status == 404) {
     return "";
   }
   const auto status = json::parse(
-      from_base64(reply->header("x-docker-container-path-stat")).value_or(""), nullptr, false);
-  if (!reply->ok() || !status.is_object()) {
+      from_base64(reply.header("x-docker-container-path-stat")).value_or(""), nullptr, false);
+  if (!reply.ok() || !status.is_object()) {
     return fail(Errc::mount_failed,
                 "The Docker engine cannot look at {} in the container (HTTP {})", path,
-                reply->status);
+                reply.status);
   }
   return status.value("linkTarget", "");
 }
 
 Result<void> Engine::read_body(http_client::Call& call,
                                const std::function<Result<void>(std::string_view)>& take) const {
-  const auto head = http_client::await_head(call, stop_);
-  if (!head) {
-    return Failure{unreachable(head.error())};
-  }
-  if (!head->ok()) {
+  HUTCH_LET(head, or_unreachable(http_client::await_head(call, stop_)));
+  if (!head.ok()) {
     HUTCH_LET(reply, http_client::await_reply(call, max_text, stop_));
     return refusal(reply.status, reply.body);
   }
   while (true) {
-    const auto bytes = block_on<Bytes>(
-        call, [&](const Done<Bytes>& done) { call.read(done); }, stop_);
-    if (!bytes) {
-      return Failure{unreachable(bytes.error())};
-    }
-    if (bytes->empty()) {
+    const auto read = [&](const Done<Bytes>& done) { call.read(done); };
+    HUTCH_LET(bytes, or_unreachable(block_on<Bytes>(call, read, stop_)));
+    if (bytes.empty()) {
       return {};
     }
-    HUTCH_TRY(take(bytes->view()));
+    HUTCH_TRY(take(bytes.view()));
   }
 }
 
@@ -182,8 +178,8 @@ Result<void> Engine::read_events(http_client::Call& call, const OnEvent& on_even
 }
 
 Result<void> Engine::pull(const std::string& image, const ProgressCallback& on_progress) const {
-  const auto call = services_.shared<http_client::Client>().open(
-      request("POST", "/images/create?fromImage=" + percent_encode(with_tag(image))));
+  const auto call =
+      client().open(request("POST", "/images/create?fromImage=" + percent_encode(with_tag(image))));
   const auto activity = "Pulling " + image;
   std::map<std::string, Progress> layers;
   return read_events(*call, [&](const json& event) {
@@ -208,8 +204,8 @@ Result<void> Engine::export_files(const std::string& container,
   if (!out) {
     return storage::path_failure("create", file);
   }
-  const auto call = services_.shared<http_client::Client>().open(
-      request("GET", "/containers/" + percent_encode(container) + "/export"));
+  const auto call =
+      client().open(request("GET", "/containers/" + percent_encode(container) + "/export"));
   off_t size = 0;
   return read_body(*call, [&](std::string_view bytes) -> Result<void> {
     if (size + bytes.size() > max_export_bytes) {
@@ -233,7 +229,7 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
   auto made = request("POST", "/images/create?fromSrc=-&changes=" +
                                   percent_encode("LABEL hutch.restored=" + make_uid()));
   made.stream_body = true;
-  const auto call = services_.shared<http_client::Client>().open(std::move(made));
+  const auto call = client().open(std::move(made));
   for (bool more = true; more;) {
     std::string part(std::size_t{1} << 20, '\0');
     const auto size = retry_interrupted([&] { return ::read(in.get(), part.data(), part.size()); });
@@ -257,7 +253,7 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
 
 // libcurl cannot hand over a connection that has been upgraded, so this one request is by hand.
 Result<Fd> Engine::attach(const std::string& container) const {
-  HUTCH_LET(socket, connect_to(address_).map_error(std::bind_front(&Engine::unreachable, this)));
+  HUTCH_LET(socket, or_unreachable(connect_to(address_)));
   const std::stop_callback on_stop{stop_, [fd = socket.get()] { ::shutdown(fd, SHUT_RDWR); }};
   const auto head = fmt::format(
       "POST /containers/{}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\nHost: docker\r\n"

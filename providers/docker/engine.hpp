@@ -49,12 +49,15 @@ class Engine {
  private:
   using OnEvent = std::function<void(const nlohmann::json&)>;
 
+  http_client::Client& client() const;
   http_client::Request request(const std::string& method, const std::string& target) const;
   Result<nlohmann::json> fetch(http_client::Request request) const;
   Result<void> read_body(http_client::Call& call,
                          const std::function<Result<void>(std::string_view)>& take) const;
   Result<void> read_events(http_client::Call& call, const OnEvent& on_event) const;
   Error unreachable(const Error& cause) const;
+  template <class T>
+  Result<T> or_unreachable(Result<T> result) const;
 
   EngineAddress address_;
   Services& services_;

@@ -40,7 +40,7 @@ bool is_worth_retrying(const Result<Reply>& reply) {
     return reply.error().code == Errc::node_unavailable;
   }
   if (const auto advice = reply->header("should-retry"); !advice.empty()) {
-    return advice == "true";
+    return !reply->ok() && advice == "true";
   }
   return reply->status == 429 || (reply->status >= 502 && reply->status <= 504);
 }
@@ -54,7 +54,7 @@ Duration backoff(const Result<Reply>& reply, int attempt) {
   return first_backoff * (1 << attempt);
 }
 
-void rest(Duration delay, const std::stop_token& stop) {
+void sleep_unless_stopped(Duration delay, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock{mutex};
   std::condition_variable_any{}.wait_for(lock, stop, delay, [] { return false; });
@@ -115,11 +115,8 @@ http_client::Request ControlPlane::request(std::string method, const std::string
 
 Result<Reply> ControlPlane::call(const http_client::Request& request, Stop stop) const {
   auto reply = client_->fetch(request, stop);
-  for (int attempt = 0; attempt < max_retries && !(reply && reply->ok()); ++attempt) {
-    if (!is_worth_retrying(reply)) {
-      break;
-    }
-    rest(backoff(reply, attempt), stop);
+  for (int attempt = 0; attempt < max_retries && is_worth_retrying(reply); ++attempt) {
+    sleep_unless_stopped(backoff(reply, attempt), stop);
     reply = client_->fetch(request, stop);
   }
   if (reply && !reply->ok()) {

@@ -20,18 +20,35 @@
 namespace hutch::e2b_client {
 namespace {
 
-/// Puts off a sandbox's expiry on the server for as long as it lives.
+/// A lease is renewed this often within its length, so that several renewals in a row may fail.
+constexpr int renewals_per_lease = 5;
+
+/// Keeps postponing a sandbox's expiry on the server, until this object is destroyed.
 class Lease : public std::enable_shared_from_this<Lease> {
  public:
-  static std::shared_ptr<Lease> keep(Services& services, ControlPlane plane, std::string id,
-                                     std::chrono::seconds length);
-
   Lease(Services& services, ControlPlane plane, std::string id, std::chrono::seconds length)
       : services_(services), plane_(std::move(plane)), id_(std::move(id)), length_(length) {}
 
+  /// Sets the timer for the next renewal. Only the reactor's thread may call it.
+  void schedule() {
+    const auto interval = Duration{length_} / renewals_per_lease;
+    timer_ = services_.reactor().after(interval, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) {
+        self->renew();
+        self->schedule();
+      }
+    });
+  }
+
  private:
-  void schedule();
-  void renew();
+  void renew() {
+    plane_.renew(id_, length_, [weak = weak_from_this()](const Result<void>& renewed) {
+      if (const auto self = weak.lock(); self && !renewed) {
+        self->services_.log(LogLevel::warning,
+                            "Cannot renew an E2B sandbox's lease: " + renewed.error().message);
+      }
+    });
+  }
 
   Services& services_;
   ControlPlane plane_;
@@ -39,35 +56,6 @@ class Lease : public std::enable_shared_from_this<Lease> {
   std::chrono::seconds length_;
   Reactor::Timer timer_;
 };
-
-/// So that several renewals in a row may fail.
-constexpr int renewals_per_lease = 5;
-
-std::shared_ptr<Lease> Lease::keep(Services& services, ControlPlane plane, std::string id,
-                                   std::chrono::seconds length) {
-  auto lease = std::make_shared<Lease>(services, std::move(plane), std::move(id), length);
-  services.reactor().post([lease] { lease->schedule(); });
-  return lease;
-}
-
-void Lease::schedule() {
-  const auto interval = Duration{length_} / renewals_per_lease;
-  timer_ = services_.reactor().after(interval, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) {
-      self->renew();
-      self->schedule();
-    }
-  });
-}
-
-void Lease::renew() {
-  plane_.renew(id_, length_, [weak = weak_from_this()](const Result<void>& renewed) {
-    if (const auto self = weak.lock(); self && !renewed) {
-      self->services_.log(LogLevel::warning,
-                          "Cannot renew an E2B sandbox's lease: " + renewed.error().message);
-    }
-  });
-}
 
 /// What tells this runtime's sandbox from all others on the server. An id need not be UTF-8.
 Metadata labels(const Step& step) {
@@ -182,7 +170,7 @@ class E2bProvider final : public Provider {
 
   Result<void> resume(const Step& step) override {
     HUTCH_TRY(plane_->connect(remote_id_, options_.lease, step.stop));
-    lease_ = Lease::keep(step.services, *plane_, remote_id_, options_.lease);
+    keep_lease(step.services);
     return envd_->resumed(step.stop);
   }
 
@@ -200,10 +188,15 @@ class E2bProvider final : public Provider {
     return {};
   }
 
+  void keep_lease(Services& services) {
+    lease_ = std::make_shared<Lease>(services, *plane_, remote_id_, options_.lease);
+    services.reactor().post([lease = lease_] { lease->schedule(); });
+  }
+
   Result<Connection> attach(const Step& step, SandboxAddress address) {
     envd_ = std::make_shared<Envd>(step.services, std::move(address), step.report_lost);
     HUTCH_LET(directory, working_directory(step));
-    lease_ = Lease::keep(step.services, *plane_, remote_id_, options_.lease);
+    keep_lease(step.services);
     const auto commands = remote_commands(envd_, options_.env, directory);
     return Connection{.working_directory = directory,
                       .commands = commands,

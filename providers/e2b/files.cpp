@@ -21,6 +21,7 @@ Failure open_only_for(std::string_view purpose) {
   return fail(Errc::invalid_argument, "The file is open for {}", purpose);
 }
 
+/// The body of an accepted download, less its first `skip` bytes.
 class Download final : public Channel, public std::enable_shared_from_this<Download> {
  public:
   Download(std::shared_ptr<Call> call, std::uint64_t skip) : call_(std::move(call)), skip_(skip) {}
@@ -47,6 +48,7 @@ class Download final : public Channel, public std::enable_shared_from_this<Downl
   std::uint64_t skip_;
 };
 
+/// A streamed upload. `afterwards` completes its `finish`, once the server has the file.
 class Upload final : public Channel, public std::enable_shared_from_this<Upload> {
  public:
   Upload(std::shared_ptr<Envd> envd, std::shared_ptr<Call> call,
@@ -86,6 +88,7 @@ class Upload final : public Channel, public std::enable_shared_from_this<Upload>
   std::function<void(Done<void>)> afterwards_;
 };
 
+/// The changes in a `WatchDir` stream. The first `receive` is done once the server is watching.
 class Watcher final : public FileWatcher, public std::enable_shared_from_this<Watcher> {
  public:
   explicit Watcher(std::shared_ptr<MessageStream> stream) : stream_(std::move(stream)) {}
@@ -125,24 +128,6 @@ class Watcher final : public FileWatcher, public std::enable_shared_from_this<Wa
   std::shared_ptr<MessageStream> stream_;
   std::vector<FileEvent> events_;
 };
-
-/// The body of an accepted download, less its first `skip` bytes.
-std::shared_ptr<Channel> download(std::shared_ptr<Call> call, std::uint64_t skip) {
-  return std::make_shared<Download>(std::move(call), skip);
-}
-
-/// A streamed upload. `afterwards` completes its `finish`, once the server has the file.
-std::shared_ptr<Channel> upload(std::shared_ptr<Envd> envd, std::shared_ptr<Call> call,
-                                std::function<void(Done<void>)> afterwards) {
-  return std::make_shared<Upload>(std::move(envd), std::move(call), std::move(afterwards));
-}
-
-/// The changes in a `WatchDir` stream. `started` is done once the server is watching.
-std::shared_ptr<FileWatcher> watcher(std::shared_ptr<MessageStream> stream, Done<void> started) {
-  auto watching = std::make_shared<Watcher>(std::move(stream));
-  watching->receive(std::move(started));
-  return watching;
-}
 
 /// No write sets a setuid or setgid bit.
 constexpr std::uint32_t permission_bits = 0777;
@@ -226,7 +211,7 @@ class RemoteFiles final : public FileSystem {
       HUTCH_LET(reply, http_client::await_reply(*call, max_refusal_bytes, stop));
       return Failure{envd_->refusal(reply)};
     }
-    return download(call, offset);
+    return std::make_shared<Download>(call, offset);
   }
 
   Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
@@ -234,20 +219,20 @@ class RemoteFiles final : public FileSystem {
     auto request = file_request("POST", path);
     request.stream_body = true;
     HUTCH_LET(call, envd_->open(std::move(request)));
-    return upload(envd_, call, mode_setter(path, mode));
+    return std::make_shared<Upload>(envd_, call, mode_setter(path, mode));
   }
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(body, watch_body(path, recursive));
     HUTCH_LET(call, envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body)));
-    const auto stream = std::make_shared<MessageStream>(envd_, call);
-    std::shared_ptr<FileWatcher> watching;
-    auto started = finish_or_cancel(
-        [&](Done<void> done) { watching = watcher(stream, std::move(done)); }, stop);
+    const auto watcher = std::make_shared<Watcher>(std::make_shared<MessageStream>(envd_, call));
+    auto started =
+        finish_or_cancel([&](Done<void> done) { watcher->receive(std::move(done)); }, stop);
     if (!started) {
-      stream->close();
+      watcher->close();
+      return Failure{std::move(started.error())};
     }
-    return started.map([&] { return watching; });
+    return watcher;
   }
 
  private:

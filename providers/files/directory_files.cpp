@@ -24,8 +24,8 @@ namespace {
 
 using namespace file_server;
 
-/// A root that is served in this process. Whoever uses it holds `in_use` shared, and then looks at
-/// `closing`.
+/// A root that is served in this process. Each operation takes a shared lock on `in_use` and then
+/// checks `closing`, so that `close` can wait for those under way.
 struct Directory {
   Services& services;
   Root root{};
@@ -39,11 +39,11 @@ struct Opened {
   Request request{};
 };
 
-// An open file or watch that is worked on by one pool job at a time.
+/// An open file or watch. Its blocking calls run on the pool, one at a time.
 template <class File>
-class Worked : public std::enable_shared_from_this<Worked<File>> {
+class PooledFile : public std::enable_shared_from_this<PooledFile<File>> {
  public:
-  Worked(Opened opened, File file)
+  PooledFile(Opened opened, File file)
       : opened_(std::move(opened)), file_(std::make_shared<File>(std::move(file))) {}
 
   // After a failure every call fails alike, so a file with a gap can never be finished.
@@ -97,7 +97,7 @@ class Worked : public std::enable_shared_from_this<Worked<File>> {
 class Reader final : public ReadingChannel {
  public:
   Reader(Opened opened, SourceFile file)
-      : file_(std::make_shared<Worked<SourceFile>>(std::move(opened), std::move(file))) {}
+      : file_(std::make_shared<PooledFile<SourceFile>>(std::move(opened), std::move(file))) {}
   ~Reader() override { close(); }
 
   void read(Done<Bytes> done) override { file_->run<Bytes>(next_bytes, std::move(done)); }
@@ -112,13 +112,13 @@ class Reader final : public ReadingChannel {
     return Bytes{std::move(buffer)};
   }
 
-  std::shared_ptr<Worked<SourceFile>> file_;
+  std::shared_ptr<PooledFile<SourceFile>> file_;
 };
 
 class Writer final : public WritingChannel {
  public:
   Writer(Opened opened, PendingFile file)
-      : file_(std::make_shared<Worked<PendingFile>>(std::move(opened), std::move(file))) {}
+      : file_(std::make_shared<PooledFile<PendingFile>>(std::move(opened), std::move(file))) {}
   ~Writer() override { close(); }
 
   void write(Bytes data, Done<void> done) override {
@@ -138,7 +138,7 @@ class Writer final : public WritingChannel {
   void close() override { file_->close(); }
 
  private:
-  std::shared_ptr<Worked<PendingFile>> file_;
+  std::shared_ptr<PooledFile<PendingFile>> file_;
 };
 
 // A new subdirectory has to be read, so changes are taken on the pool once the reactor sees some.
@@ -147,10 +147,12 @@ class Watcher final : public FileWatcher, public std::enable_shared_from_this<Wa
   using Events = std::vector<FileEvent>;
 
   Watcher(Opened opened, ChangeWatcher changes)
-      : changes_(std::make_shared<Worked<ChangeWatcher>>(std::move(opened), std::move(changes))) {}
+      : changes_(
+            std::make_shared<PooledFile<ChangeWatcher>>(std::move(opened), std::move(changes))) {}
   ~Watcher() override { close(); }
 
-  // The watch has a descriptor of its own, since a failure closes the other.
+  // `readiness` is a duplicate of the inotify descriptor, because a failure closes the original
+  // while the reactor still watches it.
   Result<void> attach(Reactor& reactor, Fd readiness) {
     readiness_ = std::move(readiness);
     auto on_ready = [weak = weak_from_this()](std::uint32_t) {
@@ -212,21 +214,12 @@ class Watcher final : public FileWatcher, public std::enable_shared_from_this<Wa
     }
   }
 
-  std::shared_ptr<Worked<ChangeWatcher>> changes_;
+  std::shared_ptr<PooledFile<ChangeWatcher>> changes_;
   std::mutex mutex_;
   Fd readiness_;
   Reactor::Watch watch_;
   Done<Events> waiter_;
 };
-
-/// Files are read and written on the pool, and watches wait on the reactor.
-std::shared_ptr<Channel> reading_channel(Opened opened, SourceFile file) {
-  return std::make_shared<Reader>(std::move(opened), std::move(file));
-}
-
-std::shared_ptr<Channel> writing_channel(Opened opened, PendingFile file) {
-  return std::make_shared<Writer>(std::move(opened), std::move(file));
-}
 
 Result<std::shared_ptr<FileWatcher>> watcher_of(Opened opened, ChangeWatcher changes) {
   Fd readiness{::fcntl(changes.descriptor(), F_DUPFD_CLOEXEC, 0)};
@@ -312,7 +305,8 @@ class DirectoryFiles final : public ClosableFileSystem {
     const Request request{.verb = Verb::read, .path = path};
     const auto work = [&](const KeepGoing&) { return open_source(root_, path, offset); };
     HUTCH_LET(file, perform<SourceFile>(request, stop, work));
-    return streams_.add(reading_channel({directory_, request}, std::move(file)));
+    return streams_.add<Channel>(
+        std::make_shared<Reader>(Opened{directory_, request}, std::move(file)));
   }
 
   Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
@@ -320,7 +314,8 @@ class DirectoryFiles final : public ClosableFileSystem {
     const Request request{.verb = Verb::write, .path = path};
     const auto work = [&](const KeepGoing&) { return PendingFile::open(root_, path, mode); };
     HUTCH_LET(file, perform<PendingFile>(request, stop, work));
-    return streams_.add(writing_channel({directory_, request}, std::move(file)));
+    return streams_.add<Channel>(
+        std::make_shared<Writer>(Opened{directory_, request}, std::move(file)));
   }
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
@@ -371,8 +366,8 @@ Result<Fd> open_directory(const std::filesystem::path& path) {
 Result<std::shared_ptr<ClosableFileSystem>> directory_files(Services& services,
                                                             const std::filesystem::path& root) {
   HUTCH_LET(top, open_directory(root));
-  // Temporary names then never show in the tree, even after a crash. A full disk has no room for
-  // this, and must still let files be read and removed.
+  // New files are staged outside the tree, so that temporary names never show in it, even after a
+  // crash. Staging is optional, because files must stay readable and removable on a full disk.
   const auto scratch = services.state().scratch().value_or(nullptr);
   auto staging = scratch ? open_directory(scratch->path()).value_or(Fd{}) : Fd{};
   const std::shared_ptr<Directory> directory{

@@ -19,9 +19,11 @@
 namespace hutch::storage {
 namespace {
 
+/// Applies a layer, deletions included, to the directory `merged`, which then stands for both.
+/// Files are linked, not copied.
 class Merger final : public TreeVisitor {
  public:
-  explicit Merger(const std::filesystem::path& merged) : merged_(merged) {}
+  explicit Merger(std::filesystem::path merged) : merged_(std::move(merged)) {}
 
   Result<void> enter(const TreeEntry& directory) override {
     const char* name = directory.is_root() ? merged_.c_str() : directory.name;
@@ -59,17 +61,9 @@ class Merger final : public TreeVisitor {
     return succeeded ? Result<void>{} : entry_failure("merge", entry);
   }
 
-  const std::filesystem::path& merged_;
+  std::filesystem::path merged_;
   DirectoryCursor cursor_;
 };
-
-/// Applies a layer, deletions included, to the directory `merged`, which then stands for both.
-/// Files are linked, not copied.
-Result<void> merge_layer(const std::filesystem::path& layer, const std::filesystem::path& merged,
-                         const std::stop_token& stop) {
-  Merger merger{merged};
-  return walk_tree(layer, merger, {.stop = stop});
-}
 
 namespace fs = std::filesystem;
 
@@ -195,7 +189,8 @@ class SourceReader {
     HUTCH_TRY(watch("Merging layers").report(0, 0));
     HUTCH_LET(draft, layer_store_.draft());
     for (const fs::path& layer : layers) {
-      HUTCH_TRY(merge_layer(layer, draft->path(), options_.stop));
+      Merger merger{draft->path()};
+      HUTCH_TRY(walk_tree(layer, merger, {.stop = options_.stop}));
     }
     return layer_store_.add(draft->path(), digest);
   }
