@@ -3,8 +3,7 @@ find_package(LibArchive REQUIRED GLOBAL)
 
 # The agent runs in any image, so it is static, whatever flags the build was given. It drives the
 # guest with the very code that the `local` provider uses.
-set(borrowed
-  buffer_pool execution image input_pipe link output_pipe packets protocol request sockets)
+set(borrowed execution image link packets pipes protocol request sockets)
 list(TRANSFORM borrowed PREPEND providers/parts/guest/)
 list(APPEND borrowed
   messages/error messages/fail platform/posix/fd_channel platform/posix/reactor

@@ -9,7 +9,7 @@
 #include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/docker/container_spec.hpp>
 #include <hutch/providers/parts/limits/process_cap.hpp>
-#include <hutch/providers/parts/mounts/private_directories.hpp>
+#include <hutch/providers/parts/mounts/host_paths.hpp>
 #include <hutch/providers/parts/mounts/setuid_scan.hpp>
 #include <hutch/providers/services.hpp>
 

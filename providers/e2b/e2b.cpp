@@ -13,7 +13,6 @@
 #include <hutch/providers/e2b/control_plane.hpp>
 #include <hutch/providers/e2b/e2b.hpp>
 #include <hutch/providers/e2b/files.hpp>
-#include <hutch/providers/e2b/helper_commands.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
 #include <hutch/providers/services.hpp>
 

@@ -6,9 +6,9 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/awaited.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <hutch/providers/e2b/commands.hpp>
 #include <hutch/providers/e2b/envd.hpp>
 #include <hutch/providers/e2b/files.hpp>
-#include <hutch/providers/e2b/helper_commands.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 #include <hutch/providers/file_system.hpp>
 

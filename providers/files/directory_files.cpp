@@ -9,12 +9,10 @@
 #include <hutch/providers/file_system.hpp>
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/parts/file_service/answers.hpp>
-#include <hutch/providers/parts/file_service/one_way.hpp>
 #include <hutch/providers/parts/file_service/server/change_watcher.hpp>
 #include <hutch/providers/parts/file_service/server/changing.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
-#include <hutch/providers/parts/file_service/server/rewriting.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 #include <hutch/providers/services.hpp>

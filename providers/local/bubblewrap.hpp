@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 
+#include <hutch/messages/error.hpp>
+#include <hutch/providers/parts/guest/child_process.hpp>
 #include <hutch/providers/parts/guest/guest.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/storage/template.hpp>
@@ -19,5 +22,14 @@ Result<std::string> find_bubblewrap(const std::filesystem::path& program = {});
 Result<guest::Wrapper> bubblewrap(Services& services, const std::filesystem::path& program,
                                   const SandboxDirectory& directory, const TemplateInfo* image,
                                   std::uint64_t shared_memory);
+
+/// Whether AppArmor keeps user namespaces from programs that have no profile, as on Ubuntu.
+bool apparmor_restricts_namespaces();
+
+/// Names the cause and the cure for what bubblewrap printed before it gave up.
+Failure explain_complaint(std::string_view complaint, bool apparmor_restricts);
+
+/// Does the same for a bubblewrap at `program` that could not be started.
+Failure explain_failure(const guest::SpawnFailure& failure, std::string_view program);
 
 }  // namespace hutch::local

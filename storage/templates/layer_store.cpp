@@ -1,12 +1,22 @@
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <span>
+#include <stop_token>
+#include <system_error>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/storage/archive/extract.hpp>
+#include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/templates/digest.hpp>
+#include <hutch/storage/templates/image.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
 namespace {
@@ -23,6 +33,185 @@ Result<void> prepare_root(const fs::path& tree) {
   }
   return {};
 }
+
+/// Applies a layer, deletions included, to the directory `merged`, which then stands for both.
+/// Files are linked, not copied.
+class Merger final : public TreeVisitor {
+ public:
+  explicit Merger(std::filesystem::path merged) : merged_(std::move(merged)) {}
+
+  Result<void> enter(const TreeEntry& directory) override {
+    const char* name = directory.is_root() ? merged_.c_str() : directory.name;
+    EntryStatus present;
+    const bool adds = read_status(cursor_.fd(), name, present) && S_ISDIR(present.st_mode) &&
+                      !is_opaque(descriptor_path(directory.fd));
+    if (!adds && !directory.is_root()) {
+      HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), name)));
+      HUTCH_TRY(check(::mkdirat(cursor_.fd(), name, S_IRWXU) == 0, directory));
+    }
+    HUTCH_TRY(check(::fchmodat(cursor_.fd(), name, S_IRWXU, 0) == 0, directory));
+    Fd opened = open_directory(cursor_.fd(), name);
+    HUTCH_TRY(check(static_cast<bool>(opened), directory));
+    cursor_.descend(std::move(opened));
+    return {};
+  }
+
+  Result<void> leave(const TreeEntry& directory) override {
+    HUTCH_LET(left, cursor_.ascend());
+    const Finish finish{.owner = sandbox_owner(),
+                        .mode = directory.status.st_mode,
+                        .modified = directory.status.st_mtim};
+    return check(apply(finish, left.get()), directory);
+  }
+
+  Result<void> visit(const TreeEntry& entry) override {
+    HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), entry.name)));
+    return check(is_whiteout(entry.status) ||
+                     ::linkat(entry.parent, entry.name, cursor_.fd(), entry.name, 0) == 0,
+                 entry);
+  }
+
+ private:
+  static Result<void> check(bool succeeded, const TreeEntry& entry) {
+    return succeeded ? Result<void>{} : entry_failure("merge", entry);
+  }
+
+  std::filesystem::path merged_;
+  DirectoryCursor cursor_;
+};
+
+/// The set-up commands add one layer, and `write_essentials` may add one before and one after it.
+constexpr std::size_t max_source_layers = max_template_layers - 3;
+
+ByteSource hashed(ByteSource source, Sha256& hash) {
+  return observed(std::move(source), [&hash](std::string_view bytes) {
+    hash.add(bytes);
+    return Result<void>{};
+  });
+}
+
+class SourceReader {
+ public:
+  SourceReader(const LayerStore& layer_store, const ImportOptions& options)
+      : layer_store_(layer_store), options_(options), limit_(options.max_bytes) {}
+
+  Result<SourceContent> read(const fs::path& source) {
+    std::error_code error;
+    if (fs::is_directory(source, error)) {
+      const fs::path directory = fs::canonical(source, error);
+      return is_image(directory) ? add_image(directory) : add_directory(directory);
+    }
+    // The index of an image may come last, so every archive is unpacked before it is looked at.
+    HUTCH_LET(draft, layer_store_.draft());
+    HUTCH_TRY(unpack(source, draft->path()));
+    return is_image(draft->path()) ? add_image(draft->path()) : add_root(draft->path());
+  }
+
+ private:
+  Watch watch(std::string activity) const {
+    return {.activity = std::move(activity),
+            .on_progress = options_.on_progress,
+            .stop = options_.stop};
+  }
+
+  Result<void> unpack(const fs::path& file, const fs::path& directory) const {
+    HUTCH_LET(bytes, open_source(file, watch("Unpacking")));
+    SizeLimit limit{options_.max_bytes};
+    TarReader reader{decompressed(std::move(bytes), limit, options_.stop)};
+    return extract(reader, directory, limit, {.owner = sandbox_owner()});
+  }
+
+  Result<SourceContent> add_directory(const fs::path& directory) {
+    HUTCH_LET(size, measure_tree(directory, options_.stop));
+    HUTCH_TRY(limit_.count_stored(size.bytes));
+    HUTCH_LET(draft, layer_store_.draft());
+    const Watch copying = watch("Copying");
+    const auto report = [&](std::uint64_t done) {
+      return copying.report(std::min(done, size.bytes), size.bytes);
+    };
+    HUTCH_TRY(copy_tree(directory, draft->path(),
+                        {.owner = sandbox_owner(), .stop = options_.stop, .on_progress = report}));
+    HUTCH_TRY(report(size.bytes));
+    return add_root(draft->path());
+  }
+
+  Result<SourceContent> add_root(const fs::path& tree) const {
+    if (const auto names = list_directory(tree); names && names->empty()) {
+      return fail(Errc::invalid_argument, "It is empty");
+    }
+    HUTCH_TRY(watch("Storing").report(0, 0));
+    HUTCH_LET(layer, layer_store_.add_tree(tree, options_.stop));
+    return SourceContent{.layers = {layer}};
+  }
+
+  Result<SourceContent> add_image(const fs::path& directory) {
+    HUTCH_LET(image, read_image(directory));
+    std::vector<fs::path> layers;
+    for (std::size_t index = 0; index < image.layers.size(); ++index) {
+      const auto title = fmt::format("layer {} of {}", index + 1, image.layers.size());
+      HUTCH_LET(layer, add_layer(image.layers[index], title));
+      // An overlay ignores the mark on a layer's root.
+      if (is_opaque(layer)) {
+        layers.clear();
+      }
+      push_layer(layers, layer);
+    }
+    if (layers.size() > max_source_layers) {
+      const auto excess = static_cast<std::ptrdiff_t>(layers.size() - max_source_layers);
+      HUTCH_LET(merged, merge({layers.begin(), layers.begin() + excess + 1}));
+      layers.erase(layers.begin(), layers.begin() + excess);
+      layers.front() = merged;
+    }
+    return SourceContent{.layers = std::move(layers),
+                         .env = std::move(image.env),
+                         .working_directory = std::move(image.working_directory),
+                         .user = std::move(image.user)};
+  }
+
+  Result<fs::path> add_layer(const ImageLayer& layer, const std::string& title) {
+    if (auto present = layer_store_.find(layer.tar_digest)) {
+      return *present;
+    }
+    HUTCH_LET(draft, layer_store_.draft());
+    HUTCH_LET(bytes, open_source(layer.file, watch("Unpacking " + title)));
+    Sha256 file_hash;
+    Sha256 tar_hash;
+    auto tar = decompressed(hashed(std::move(bytes), file_hash), limit_, options_.stop);
+    TarReader reader{hashed(std::move(tar), tar_hash), EndMark::optional};
+    const auto extracted = extract(reader, draft->path(), limit_,
+                                   {.whiteouts = Whiteouts::oci, .owner = sandbox_owner()});
+    if (!extracted) {
+      return fail(extracted.error().code, "In {}: {}", title, extracted.error().message);
+    }
+    if (tar_hash.finish() != layer.tar_digest ||
+        (!layer.file_digest.empty() && file_hash.finish() != layer.file_digest)) {
+      return fail(Errc::invalid_argument, "Its {} does not match its digest", title);
+    }
+    return layer_store_.add(draft->path(), layer.tar_digest);
+  }
+
+  Result<fs::path> merge(std::span<const fs::path> layers) const {
+    Sha256 names;
+    for (const fs::path& layer : layers) {
+      names.add(layer.filename().native());
+    }
+    const std::string digest = "m" + names.finish();
+    if (auto present = layer_store_.find(digest)) {
+      return *present;
+    }
+    HUTCH_TRY(watch("Merging layers").report(0, 0));
+    HUTCH_LET(draft, layer_store_.draft());
+    for (const fs::path& layer : layers) {
+      Merger merger{draft->path()};
+      HUTCH_TRY(walk_tree(layer, merger, {.stop = options_.stop}));
+    }
+    return layer_store_.add(draft->path(), digest);
+  }
+
+  const LayerStore& layer_store_;
+  const ImportOptions& options_;
+  SizeLimit limit_;
+};
 
 }  // namespace
 
@@ -62,6 +251,16 @@ Result<fs::path> LayerStore::add_tree(const fs::path& tree, const std::stop_toke
   HUTCH_TRY(prepare_root(tree));
   HUTCH_LET(digest, tree_digest(tree, stop));
   return add(tree, digest);
+}
+
+Result<SourceContent> read_source(const fs::path& source, const LayerStore& layer_store,
+                                  const ImportOptions& options) {
+  return SourceReader{layer_store, options}.read(source);
+}
+
+void push_layer(std::vector<fs::path>& layers, const fs::path& layer) {
+  std::erase(layers, layer);
+  layers.push_back(layer);
 }
 
 }  // namespace hutch::storage

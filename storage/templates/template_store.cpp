@@ -17,8 +17,8 @@
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/template.hpp>
 #include <hutch/storage/templates/accounts.hpp>
+#include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
-#include <hutch/storage/templates/template_source.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 #include <hutch/storage/tree.hpp>
 

@@ -3,7 +3,6 @@
 
 #include <hutch/providers/parts/file_service/answers.hpp>
 #include <hutch/providers/parts/file_service/client_streams.hpp>
-#include <hutch/providers/parts/file_service/one_way.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 
 namespace hutch::file_server {

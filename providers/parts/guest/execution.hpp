@@ -8,9 +8,8 @@
 #include <string>
 
 #include <hutch/providers/commands.hpp>
-#include <hutch/providers/parts/guest/input_pipe.hpp>
-#include <hutch/providers/parts/guest/output_pipe.hpp>
 #include <hutch/providers/parts/guest/packets.hpp>
+#include <hutch/providers/parts/guest/pipes.hpp>
 #include <hutch/providers/parts/guest/request.hpp>
 
 namespace hutch::guest {

@@ -15,8 +15,8 @@
 
 #include <hutch/platform/posix/reactor.hpp>
 #include <hutch/providers/commands.hpp>
-#include <hutch/providers/parts/guest/buffer_pool.hpp>
 #include <hutch/providers/parts/guest/packets.hpp>
+#include <hutch/providers/parts/guest/pipes.hpp>
 #include <hutch/providers/parts/guest/request.hpp>
 
 namespace hutch::guest {

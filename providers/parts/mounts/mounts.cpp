@@ -14,9 +14,7 @@
 #include <hutch/providers/parts/mounts/host_paths.hpp>
 #include <hutch/providers/parts/mounts/mount_namespace.hpp>
 #include <hutch/providers/parts/mounts/mounts.hpp>
-#include <hutch/providers/parts/mounts/private_directories.hpp>
 #include <hutch/providers/parts/mounts/setuid_scan.hpp>
-#include <hutch/providers/parts/mounts/short_child.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/owner.hpp>
 #include <hutch/storage/state_directory.hpp>

@@ -13,7 +13,7 @@
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/posix/fd_channel.hpp>
 #include <hutch/providers/parts/network/loopback.hpp>
-#include <hutch/providers/parts/network/tunnel.hpp>
+#include <hutch/providers/parts/network/relay.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 
 namespace hutch {

@@ -14,7 +14,7 @@
 #include <hutch/messages/computer.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/keyed_queue.hpp>
-#include <hutch/providers/parts/network/tunnel.hpp>
+#include <hutch/providers/parts/network/relay.hpp>
 #include <hutch/providers/parts/screen/keyboard.hpp>
 #include <hutch/providers/parts/screen/picture.hpp>
 #include <hutch/providers/parts/screen/program.hpp>

@@ -5,7 +5,7 @@
 
 #include <contract/watching.hpp>
 #include <hutch/providers/host/host.hpp>
-#include <hutch/providers/local/diagnosis.hpp>
+#include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/temporary_directory.hpp>

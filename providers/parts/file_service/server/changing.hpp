@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include <hutch/providers/parts/file_service/server/root.hpp>
 
@@ -16,5 +19,10 @@ Outcome<bool> remove(const Root& root, const std::string& path, const KeepGoing&
 /// Renames, or between mounts copies and then removes. Makes the missing parents of `to`.
 Outcome<void> move(const Root& root, const std::string& from, const std::string& to,
                    const KeepGoing& keep_going);
+
+/// Gives a file new content and changes nothing else about it, as `FileWrite::preserve` describes.
+/// A missing file is made, with `mode`.
+Outcome<void> rewrite(const Root& root, const std::string& path, std::string_view content,
+                      std::optional<std::uint32_t> mode);
 
 }  // namespace hutch::file_server

@@ -9,7 +9,6 @@
 #include <hutch/providers/parts/file_service/server/changing.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
-#include <hutch/providers/parts/file_service/server/rewriting.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 

@@ -6,7 +6,7 @@
 
 #include <hutch/providers/host/host.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/parts/guest/output_pipe.hpp>
+#include <hutch/providers/parts/guest/pipes.hpp>
 #include <hutch/providers/parts/guest/protocol.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include <hutch/providers/parts/guest/output_pipe.hpp>
+#include <hutch/providers/parts/guest/pipes.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>
 
