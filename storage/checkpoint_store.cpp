@@ -18,42 +18,10 @@ namespace hutch {
 namespace {
 
 using namespace storage;
+namespace fs = std::filesystem;
 
 // Each checkpoint's folder has a made-up name. It exists from the rename that brings the folder
 // until `info` is unlinked.
-
-/// The checkpoints in the state directory, which no other runtime touches.
-class OwnCheckpoints final : public CheckpointBackend {
- public:
-  OwnCheckpoints(StateDirectory& state, Warn warn);
-
-  Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill);
-
-  Result<CheckpointInfo> info(const std::string& name) override;
-  Result<Held> hold(const std::string& name) override;
-  Result<std::vector<CheckpointInfo>> list() override;
-  Result<void> remove(const std::string& name) override;
-
- private:
-  class Entry;
-  using Stored = std::shared_ptr<Entry>;
-
-  Result<Stored> find(const std::string& name);
-  Result<void> reserve(const CheckpointInfo& info);
-  Result<Stored> write(CheckpointInfo info, const Fill& fill);
-  Result<void> load();
-  Result<void> load_one(const std::filesystem::path& folder);
-
-  StateDirectory& state_;
-  const Warn warn_;
-  const std::filesystem::path root_;
-  std::mutex mutex_;
-  bool loaded_ = false;
-  /// A null entry reserves the name of a checkpoint that is being written.
-  std::map<std::string, Stored> by_name_;
-};
-
-namespace fs = std::filesystem;
 
 /// A crash came between unlinking `info` and removing the rest. Only the tree goes, because the
 /// state directory may have had a `checkpoints` folder of its own.
@@ -64,15 +32,16 @@ void finish_removal(const fs::path& folder) {
   }
 }
 
-class OwnCheckpoints::Entry : public HeldCheckpoint {
+/// A checkpoint in the state directory. Once it is unpublished, its last holder deletes its files.
+class OwnCheckpoint : public HeldCheckpoint {
  public:
-  Entry(CheckpointInfo description, const fs::path& folder)
+  OwnCheckpoint(CheckpointInfo description, const fs::path& folder)
       : HeldCheckpoint{.info = std::move(description), .directory = folder / checkpoint_tree_name} {
   }
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
+  OwnCheckpoint(const OwnCheckpoint&) = delete;
+  OwnCheckpoint& operator=(const OwnCheckpoint&) = delete;
 
-  ~Entry() {
+  ~OwnCheckpoint() {
     if (removed_) {
       std::ignore = remove_tree(folder());
     }
@@ -92,114 +61,130 @@ class OwnCheckpoints::Entry : public HeldCheckpoint {
   std::atomic<bool> removed_ = false;
 };
 
-OwnCheckpoints::OwnCheckpoints(StateDirectory& state, Warn warn)
-    : state_(state), warn_(std::move(warn)), root_(state.path() / "checkpoints") {}
+/// The checkpoints in the state directory, which no other runtime touches.
+class OwnCheckpoints final : public CheckpointBackend {
+ public:
+  OwnCheckpoints(StateDirectory& state, Warn warn)
+      : state_(state), warn_(std::move(warn)), root_(state.path() / "checkpoints") {}
 
-Result<CheckpointInfo> OwnCheckpoints::create(CheckpointInfo info, const Fill& fill) {
-  const std::string name = info.name;
-  HUTCH_TRY(reserve(info));
-  const auto stored = guarded("Saving a checkpoint", [&] { return write(std::move(info), fill); });
-  const std::scoped_lock lock{mutex_};
-  if (!stored) {
-    by_name_.erase(name);
-    return Failure{stored.error()};
-  }
-  by_name_[name] = *stored;
-  return (*stored)->info;
-}
-
-Result<CheckpointInfo> OwnCheckpoints::info(const std::string& name) {
-  const std::scoped_lock lock{mutex_};
-  HUTCH_LET(stored, find(name));
-  return stored->info;
-}
-
-Result<CheckpointBackend::Held> OwnCheckpoints::hold(const std::string& name) {
-  const std::scoped_lock lock{mutex_};
-  HUTCH_LET(stored, find(name));
-  return Held{std::move(stored)};
-}
-
-Result<std::vector<CheckpointInfo>> OwnCheckpoints::list() {
-  const std::scoped_lock lock{mutex_};
-  HUTCH_TRY(load());
-  std::vector<CheckpointInfo> all;
-  for (const auto& [name, stored] : by_name_) {
-    if (stored) {
-      all.push_back(stored->info);
+  Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill) {
+    const std::string name = info.name;
+    HUTCH_TRY(reserve(info));
+    const auto stored =
+        guarded("Saving a checkpoint", [&] { return write(std::move(info), fill); });
+    const std::scoped_lock lock{mutex_};
+    if (!stored) {
+      by_name_.erase(name);
+      return Failure{stored.error()};
     }
+    by_name_[name] = *stored;
+    return (*stored)->info;
   }
-  return all;
-}
 
-Result<void> OwnCheckpoints::remove(const std::string& name) {
-  std::unique_lock lock{mutex_};
-  HUTCH_LET(stored, find(name));
-  HUTCH_TRY(stored->unpublish());
-  by_name_.erase(name);
-  lock.unlock();
-  return state_.durable() ? sync_directory(stored->folder()) : Result<void>{};
-}
-
-Result<OwnCheckpoints::Stored> OwnCheckpoints::find(const std::string& name) {
-  HUTCH_TRY(load());
-  const auto found = by_name_.find(name);
-  if (found == by_name_.end() || !found->second) {
-    return no_such_checkpoint(name);
+  Result<CheckpointInfo> info(const std::string& name) override {
+    const std::scoped_lock lock{mutex_};
+    HUTCH_LET(stored, find(name));
+    return stored->info;
   }
-  return found->second;
-}
 
-Result<void> OwnCheckpoints::reserve(const CheckpointInfo& info) {
-  const std::scoped_lock lock{mutex_};
-  HUTCH_TRY(load());
-  if (by_name_.size() >= max_checkpoints && !info.superseded) {
-    return too_many_checkpoints();
+  Result<Held> hold(const std::string& name) override {
+    const std::scoped_lock lock{mutex_};
+    HUTCH_LET(stored, find(name));
+    return Held{std::move(stored)};
   }
-  if (!by_name_.emplace(info.name, nullptr).second) {
-    return checkpoint_exists(info.name);
-  }
-  return {};
-}
 
-Result<OwnCheckpoints::Stored> OwnCheckpoints::write(CheckpointInfo info, const Fill& fill) {
-  HUTCH_LET(scratch, state_.scratch());
-  HUTCH_LET(filled, fill_checkpoint_folder(scratch->path(), std::move(info), fill));
-  const fs::path folder = root_ / make_uid();
-  HUTCH_TRY(make_directory(root_));
-  auto stored = std::make_shared<Entry>(std::move(filled), folder);
-  if (auto published = swap_tree(scratch->path(), folder, state_.durable()); !published) {
-    std::ignore = stored->unpublish();
-    return Failure{std::move(published.error())};
+  Result<std::vector<CheckpointInfo>> list() override {
+    const std::scoped_lock lock{mutex_};
+    HUTCH_TRY(load());
+    std::vector<CheckpointInfo> all;
+    for (const auto& [name, stored] : by_name_) {
+      if (stored) {
+        all.push_back(stored->info);
+      }
+    }
+    return all;
   }
-  return stored;
-}
 
-Result<void> OwnCheckpoints::load() {
-  if (loaded_) {
+  Result<void> remove(const std::string& name) override {
+    std::unique_lock lock{mutex_};
+    HUTCH_LET(stored, find(name));
+    HUTCH_TRY(stored->unpublish());
+    by_name_.erase(name);
+    lock.unlock();
+    return state_.durable() ? sync_directory(stored->folder()) : Result<void>{};
+  }
+
+ private:
+  using Stored = std::shared_ptr<OwnCheckpoint>;
+
+  Result<Stored> find(const std::string& name) {
+    HUTCH_TRY(load());
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end() || !found->second) {
+      return no_such_checkpoint(name);
+    }
+    return found->second;
+  }
+
+  Result<void> reserve(const CheckpointInfo& info) {
+    const std::scoped_lock lock{mutex_};
+    HUTCH_TRY(load());
+    if (by_name_.size() >= max_checkpoints && !info.superseded) {
+      return too_many_checkpoints();
+    }
+    if (!by_name_.emplace(info.name, nullptr).second) {
+      return checkpoint_exists(info.name);
+    }
     return {};
   }
-  HUTCH_LET(folders, list_directory(root_));
-  for (const std::string& folder : folders) {
-    HUTCH_TRY(load_one(root_ / folder));
-  }
-  loaded_ = true;
-  return {};
-}
 
-Result<void> OwnCheckpoints::load_one(const fs::path& folder) {
-  const auto found = read_checkpoint_folder(folder);
-  if (found) {
-    by_name_[found->name] = std::make_shared<Entry>(*found, folder);
-  } else if (found.error().code == Errc::resource_exhausted) {
-    return Failure{found.error()};
-  } else if (found.error().code == Errc::not_found) {
-    finish_removal(folder);
-  } else {
-    warn_(found.error().message);
+  Result<Stored> write(CheckpointInfo info, const Fill& fill) {
+    HUTCH_LET(scratch, state_.scratch());
+    HUTCH_LET(filled, fill_checkpoint_folder(scratch->path(), std::move(info), fill));
+    const fs::path folder = root_ / make_uid();
+    HUTCH_TRY(make_directory(root_));
+    auto stored = std::make_shared<OwnCheckpoint>(std::move(filled), folder);
+    if (auto published = swap_tree(scratch->path(), folder, state_.durable()); !published) {
+      std::ignore = stored->unpublish();
+      return Failure{std::move(published.error())};
+    }
+    return stored;
   }
-  return {};
-}
+
+  Result<void> load() {
+    if (loaded_) {
+      return {};
+    }
+    HUTCH_LET(folders, list_directory(root_));
+    for (const std::string& folder : folders) {
+      HUTCH_TRY(load_one(root_ / folder));
+    }
+    loaded_ = true;
+    return {};
+  }
+
+  Result<void> load_one(const fs::path& folder) {
+    const auto found = read_checkpoint_folder(folder);
+    if (found) {
+      by_name_[found->name] = std::make_shared<OwnCheckpoint>(*found, folder);
+    } else if (found.error().code == Errc::resource_exhausted) {
+      return Failure{found.error()};
+    } else if (found.error().code == Errc::not_found) {
+      finish_removal(folder);
+    } else {
+      warn_(found.error().message);
+    }
+    return {};
+  }
+
+  StateDirectory& state_;
+  const Warn warn_;
+  const fs::path root_;
+  std::mutex mutex_;
+  bool loaded_ = false;
+  /// A null entry reserves the name of a checkpoint that is being written.
+  std::map<std::string, Stored> by_name_;
+};
 
 }  // namespace
 

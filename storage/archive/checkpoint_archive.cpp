@@ -6,7 +6,7 @@
 #include <hutch/messages/session.hpp>
 #include <hutch/storage/archive/checkpoint_archive.hpp>
 #include <hutch/storage/archive/extract.hpp>
-#include <hutch/storage/archive/pack.hpp>
+#include <hutch/storage/archive/tar_writer.hpp>
 #include <hutch/storage/checkpoint_record.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>

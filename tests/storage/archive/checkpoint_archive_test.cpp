@@ -6,7 +6,6 @@
 
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/archive/checkpoint_archive.hpp>
-#include <hutch/storage/archive/pack.hpp>
 #include <hutch/storage/archive/tar_writer.hpp>
 #include <hutch/storage/checkpoint_record.hpp>
 #include <hutch/storage/record.hpp>
