@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t max_untaken_output = std::size_t{32} << 20;
 constexpr std::size_t max_unsent = std::size_t{256} << 20;
 
-constexpr std::size_t max_complaints = 2048;
+constexpr std::size_t max_stderr_bytes = 2048;
 
 // What a queued chunk of output costs beside its bytes.
 constexpr std::size_t chunk_weight = 256;
@@ -193,9 +193,9 @@ void AgentLink::read() {
   stream_->read([this, self = shared_from_this()](const Result<Bytes>& bytes) {
     if (!bytes || bytes->empty()) {
       return end({Errc::sandbox_lost,
-                  complaints_.empty()
+                  stderr_text_.empty()
                       ? "The container ended, or the Docker engine closed the connection to it"
-                      : "The container ended, saying: " + complaints_});
+                      : "The container ended, saying: " + stderr_text_});
     }
     const auto taken = take(bytes->view());
     taken ? read() : end(taken.error());
@@ -205,7 +205,7 @@ void AgentLink::read() {
 Result<void> AgentLink::take(std::string_view bytes) {
   demux_.feed(bytes, [&](bool is_stdout, std::string_view data) {
     is_stdout ? reader_.feed(data)
-              : void(complaints_ += data.substr(0, max_complaints - complaints_.size()));
+              : void(stderr_text_ += data.substr(0, max_stderr_bytes - stderr_text_.size()));
   });
   while (true) {
     HUTCH_LET(frame, reader_.next());

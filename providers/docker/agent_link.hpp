@@ -14,8 +14,8 @@
 
 namespace hutch::docker {
 
-/// The runtime's end of one container's agent, which it trusts in nothing. Every public member is
-/// thread-safe; the state belongs to the reactor's thread.
+/// The runtime's end of one container's agent. It trusts nothing that the agent sends. Every public
+/// member is thread-safe; the state belongs to the reactor's thread.
 class AgentLink final : public CommandRunner, public std::enable_shared_from_this<AgentLink> {
  public:
   /// `stream` is attached to the container's stdin and output.
@@ -70,7 +70,7 @@ class AgentLink final : public CommandRunner, public std::enable_shared_from_thi
   Demux demux_;
   FrameReader reader_;
   /// The beginning of what the agent or the engine said on stderr.
-  std::string complaints_;
+  std::string stderr_text_;
   std::string unsent_;
   bool sending_ = false;
   std::map<std::uint64_t, Running> commands_;

@@ -18,7 +18,8 @@ namespace {
 
 using nlohmann::json;
 
-// The container has root's rights there, or those of another user, most likely the owner.
+// A container writes to a mount as root or as another user, most likely the directory's owner, so
+// both users' setuid files are looked for.
 Result<void> check_no_setuid(const Step& step, const std::filesystem::path& source) {
   struct stat status {};
   ::stat(source.c_str(), &status);

@@ -24,15 +24,17 @@ constexpr int checkpoint_format = 1;
 constexpr const char* files_name = "rootfs.tar";
 constexpr const char* config_name = "config.json";
 
-// Until this file is in the state directory, the runtime has no container and need not ask. It is
-// empty if it was made by a Hutch that knew no contexts, and so used the usual socket.
+// Until this file is in the state directory, the runtime has no container and need not ask the
+// engine. An empty file was written by a version without Docker contexts, which used the default
+// socket.
 constexpr const char* used_marker = "docker.used";
 
 // Holds the engine's address for each sandbox that got its engine from a context, so that
-// `docker context use` does not part a sandbox from its files.
+// `docker context use` does not separate a sandbox from its container.
 constexpr const char* engines_folder = "docker.engines";
 
-// Removing what a step has made must not be cut short along with that step.
+// Removals get this deadline instead of the step's stop token, so that a cancelled step still
+// cleans up.
 constexpr Duration removal_limit = std::chrono::minutes{2};
 
 constexpr std::array kept_config{"Env", "User", "WorkingDir"};
@@ -255,7 +257,8 @@ void Containers::forget_engine() const {
 }
 
 Result<void> Containers::prepare(const Container& container, bool is_new) const {
-  // If the disk is full, a sandbox from before contexts can still be found as it was just now.
+  // A failure, such as a full disk, is harmless: the next step finds the engine in the same way as
+  // this one did.
   std::ignore = remember_engine();
   HUTCH_TRY(check_mount_points(engine_, container.id, mounts_));
   return install_programs(engine_, container.id, mounts_, is_new);
@@ -310,8 +313,9 @@ Result<Container> Containers::restore(const std::filesystem::path& directory) co
   return replace(directory, options_.image);
 }
 
-// Making the new container is the one step that counts, since `find` takes the newest. How to run
-// in it comes from the image, and never from a checkpoint, which could name root as the user.
+// The replacement takes effect atomically when the new container is created, since `find` takes the
+// newest. The variables, user and working directory come from the image and never from a
+// checkpoint, which could name root as the user.
 Result<Container> Containers::replace(const std::filesystem::path& directory,
                                       const std::string& base) const {
   HUTCH_LET(original, inspect_image(base));

@@ -23,17 +23,18 @@ struct Container {
 /// One sandbox's containers, for one step. It sees none but those with its runtime's labels.
 class Containers {
  public:
-  /// On the engine that the options or DOCKER_HOST name, or else the one that has the sandbox
+  /// Uses the engine that the options or DOCKER_HOST name, or else the one that has the sandbox
   /// already, or else that of the current Docker context.
   static Result<Containers> open(const Step& step, const DockerOptions& options);
 
-  /// For a step that may make or start a container.
+  /// Also plans the mounts, which a step needs to create or start a container.
   static Result<Containers> open_with_mounts(const Step& step, const DockerOptions& options);
 
   const Engine& engine() const { return engine_; }
   std::vector<MountState> mounts() const;
 
-  /// The sandbox's container, if it has one. What a replacement cut short has left is removed.
+  /// The sandbox's container, if it has one. Older ones, left by an interrupted replacement, are
+  /// removed.
   Result<std::optional<Container>> find() const;
 
   /// Makes the first container, from the options' image.
@@ -51,10 +52,11 @@ class Containers {
   /// Readies a container for its start, without changing anything in a mounted directory.
   Result<void> prepare(const Container& container, bool is_new) const;
 
-  /// Returns once it has no process.
+  /// Stops the container, and returns once it has no process.
   Result<void> halt(const Container& container) const;
 
-  /// For a sandbox that has no container: its next one goes to the current context's engine.
+  /// Forgets which engine had the sandbox, so that its next container goes to the current
+  /// context's.
   void forget_engine() const;
 
   /// Removes the sandbox's last container.
@@ -72,7 +74,7 @@ class Containers {
   Result<Container> make(nlohmann::json config, Container container) const;
 
   const DockerOptions& options_;
-  /// Empty for the image's own.
+  /// The user to run as, or empty for the image's own.
   std::string user_;
   Engine engine_;
   Services& services_;

@@ -15,7 +15,7 @@ namespace {
 class DockerProvider final : public Provider {
  public:
   explicit DockerProvider(DockerOptions options) : options_(std::move(options)) {}
-  ~DockerProvider() override { hang_up(); }
+  ~DockerProvider() override { disconnect(); }
 
   ProviderInfo describe() const override {
     const bool closed = is_offline(options_);
@@ -49,7 +49,7 @@ class DockerProvider final : public Provider {
     HUTCH_TRY(check_options());
     HUTCH_LET(containers, Containers::open_with_mounts(step, options_));
     HUTCH_LET(container, containers.create());
-    auto connection = bring_up(step, containers, container, true);
+    auto connection = start_container(step, containers, container, true);
     if (!connection) {
       std::ignore = containers.destroy(container);
     }
@@ -60,16 +60,18 @@ class DockerProvider final : public Provider {
     HUTCH_TRY(check_options());
     HUTCH_LET(containers, Containers::open_with_mounts(step, options_));
     HUTCH_LET(container, existing(containers));
-    // An earlier run's stream may not have been seen to end yet.
+    // The container may still be running, if the engine has not yet noticed that the previous
+    // connection to it closed.
     HUTCH_TRY(containers.halt(container));
     HUTCH_LET(current, containers.bring_up_to_date(container));
-    return bring_up(step, containers, current, false);
+    return start_container(step, containers, current, false);
   }
 
   Result<void> stop(const Step& step) override { return tear_down(step, &Containers::halt); }
   Result<void> destroy(const Step& step) override { return tear_down(step, &Containers::destroy); }
 
-  // The guest pauses, and not the engine, so that commands can still be killed.
+  // The guest freezes the commands. The engine's own pause would freeze the agent too, and no
+  // command could then be killed.
   Result<void> pause(const Step& step) override { return link_->pause(step.stop); }
   Result<void> resume(const Step& step) override { return link_->resume(step.stop); }
 
@@ -109,8 +111,8 @@ class DockerProvider final : public Provider {
     return validate(Command{.shell = ":", .env = options_.env, .cwd = options_.working_directory});
   }
 
-  Result<Connection> bring_up(const Step& step, const Containers& containers,
-                              const Container& container, bool is_new) {
+  Result<Connection> start_container(const Step& step, const Containers& containers,
+                                     const Container& container, bool is_new) {
     const auto& engine = containers.engine();
     HUTCH_TRY(containers.prepare(container, is_new));
     HUTCH_LET(socket, engine.attach(container.id));
@@ -125,7 +127,7 @@ class DockerProvider final : public Provider {
     }
     auto directory = link_->start(defaults, step.report_lost, step.stop);
     if (!directory) {
-      hang_up();
+      disconnect();
       return Failure{std::move(directory.error())};
     }
     files_ =
@@ -141,13 +143,13 @@ class DockerProvider final : public Provider {
 
   Result<void> tear_down(const Step& step,
                          Result<void> (Containers::*action)(const Container&) const) {
-    hang_up();
+    disconnect();
     HUTCH_LET(containers, Containers::open(step, options_));
     HUTCH_LET(container, containers.find());
     return container ? (containers.*action)(*container) : Result<void>{};
   }
 
-  void hang_up() {
+  void disconnect() {
     if (const auto files = std::exchange(files_, nullptr)) {
       files->close();
     }

@@ -30,7 +30,7 @@ struct DockerOptions {
   std::string user{};
   /// The OCI runtime, such as "runsc" for gVisor. The engine's default if empty.
   std::string runtime{};
-  /// Is told how a pull goes, on a pool thread, and last with no activity when it has ended.
+  /// Receives an image pull's progress, on a pool thread. The last call has an empty `activity`.
   ProgressCallback on_pull{};
 };
 

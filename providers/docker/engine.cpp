@@ -154,7 +154,7 @@ Result<void> Engine::read_body(http_client::Call& call,
   }
 }
 
-// A line of JSON each. A failure comes as an event too, under the status 200.
+// Each event is a line of JSON. A failure arrives as an event too, under the status 200.
 Result<void> Engine::read_events(http_client::Call& call, const OnEvent& on_event) const {
   std::string lines;
   return read_body(call, [&](std::string_view bytes) -> Result<void> {
@@ -260,7 +260,7 @@ Result<Fd> Engine::attach(const std::string& container) const {
       "Connection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
       percent_encode(container));
   bool open = ::send(socket.get(), head.data(), head.size(), MSG_NOSIGNAL) == std::ssize(head);
-  // A byte at a time, since what follows the head is the container's.
+  // The head is read a byte at a time, since what follows it is the container's output.
   std::string reply;
   while (open && !reply.ends_with("\r\n\r\n") && reply.size() < max_text) {
     char byte = 0;

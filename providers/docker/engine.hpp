@@ -32,7 +32,7 @@ class Engine {
   /// Unpacks a tar archive at the container's root.
   Result<void> unpack(const std::string& container, std::string archive) const;
 
-  /// Where a symlink in the container leads in the end. Empty for anything else, or nothing.
+  /// Where a symlink in the container leads in the end. Empty if the path is missing or no symlink.
   Result<std::string> link_target(const std::string& container, const std::string& path) const;
 
   Result<void> pull(const std::string& image, const ProgressCallback& on_progress) const;

@@ -44,7 +44,8 @@ class RemoteCommand final : public RunningCommand,
     });
   }
 
-  /// The server has the command's deadline, and reaches more of its descendants than a signal.
+  /// A command with a deadline is left to the server, whose timeout kills more of the command's
+  /// descendants than a signal would.
   void terminate() override {
     if (has_deadline_) {
       post([this] { ignore_backpressure(); });
@@ -86,7 +87,7 @@ class RemoteCommand final : public RunningCommand,
 
  private:
   /// A call that must reach the process after the earlier ones.
-  struct Order {
+  struct InputCall {
     std::string method{};
     std::function<std::string()> body{};
     Done<void> done = [](const Result<void>&) {};
@@ -97,29 +98,29 @@ class RemoteCommand final : public RunningCommand,
         [self = shared_from_this(), task = std::move(task)] { task(); });
   }
 
-  void enqueue(Order order) {
-    post([this, order = std::move(order)] {
-      orders_.push_back(order);
-      send_orders();
+  void enqueue(InputCall call) {
+    post([this, call = std::move(call)] {
+      calls_.push_back(call);
+      send_calls();
     });
   }
 
-  void send_orders() {
-    while (!events_ && !orders_.empty()) {
-      orders_.front().done(fail(Errc::invalid_argument, "The command has finished"));
-      orders_.pop_front();
+  void send_calls() {
+    while (!events_ && !calls_.empty()) {
+      calls_.front().done(fail(Errc::invalid_argument, "The command has finished"));
+      calls_.pop_front();
     }
-    if (sending_ || !pid_ || orders_.empty()) {
+    if (sending_ || !pid_ || calls_.empty()) {
       return;
     }
     sending_ = true;
-    auto order = std::move(orders_.front());
-    orders_.pop_front();
-    envd_->send("/process.Process/" + order.method, order.body(),
-                [self = shared_from_this(), done = order.done](Result<void> sent) {
+    auto call = std::move(calls_.front());
+    calls_.pop_front();
+    envd_->send("/process.Process/" + call.method, call.body(),
+                [self = shared_from_this(), done = call.done](Result<void> sent) {
                   self->sending_ = false;
                   done(std::move(sent));
-                  self->send_orders();
+                  self->send_calls();
                 });
   }
 
@@ -177,7 +178,7 @@ class RemoteCommand final : public RunningCommand,
     if (event.has("start") && !pid_) {
       pid_ = event.object("start").integer("pid", 0, std::numeric_limits<RemotePid>::max());
       events_->started();
-      send_orders();
+      send_calls();
       if (early_signal_ != 0) {
         send_signal(early_signal_);
       }
@@ -235,7 +236,7 @@ class RemoteCommand final : public RunningCommand,
     if (const auto events = std::exchange(events_, nullptr)) {
       finished_ = true;
       stream_->close();
-      send_orders();
+      send_calls();
       events->finished(std::move(exit));
     }
   }
@@ -244,7 +245,8 @@ class RemoteCommand final : public RunningCommand,
   std::shared_ptr<MessageStream> stream_;
   /// Null once the command has finished.
   std::shared_ptr<CommandEvents> events_;
-  /// The same for other threads, whose output may be taken after the reactor has gone.
+  /// Tells other threads that the command has finished. They may take its output after the reactor
+  /// has gone, and must not post then.
   std::atomic<bool> finished_ = false;
   const bool terminal_;
   const bool has_deadline_;
@@ -255,7 +257,7 @@ class RemoteCommand final : public RunningCommand,
   std::size_t untaken_ = 0;
   bool reading_ = false;
   bool ignores_backpressure_ = false;
-  std::deque<Order> orders_;
+  std::deque<InputCall> calls_;
   bool sending_ = false;
   std::optional<std::stop_callback<std::function<void()>>> on_close_;
 };

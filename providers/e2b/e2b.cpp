@@ -56,7 +56,8 @@ class Lease : public std::enable_shared_from_this<Lease> {
   Reactor::Timer timer_;
 };
 
-/// What tells this runtime's sandbox from all others on the server. An id need not be UTF-8.
+/// The metadata that identifies this sandbox on the server. The id is percent-encoded because it
+/// need not be UTF-8.
 Metadata labels(const Step& step) {
   return {{"hutch-runtime", step.services.state().identity()},
           {"hutch-id", percent_encode(step.id)}};
@@ -207,7 +208,7 @@ class E2bProvider final : public Provider {
                       }};
   }
 
-  /// Asking for it also shows, at the start, that envd can be reached.
+  /// Asks envd for the absolute working directory, which also checks that envd can be reached.
   Result<std::string> working_directory(const Step& step) const {
     const auto wanted = options_.working_directory.empty() ? "." : options_.working_directory;
     HUTCH_LET(answer, envd_->call("/filesystem.Filesystem/Stat", path_body(wanted), step.stop));
@@ -218,7 +219,8 @@ class E2bProvider final : public Provider {
     return (path / "").lexically_normal().parent_path().string();
   }
 
-  /// A sandbox that is paused already may have kept its processes, and must wake to lose them.
+  /// Pauses without keeping memory. A sandbox that is paused already may have kept its processes,
+  /// so it is resumed and paused again.
   Result<void> end_processes(const Step& step) const {
     HUTCH_LET(was_running, plane_->pause(remote_id_, false, step.stop));
     if (!was_running) {

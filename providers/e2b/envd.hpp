@@ -12,8 +12,8 @@
 
 namespace hutch::e2b_client {
 
-/// The way to the agent in one sandbox, from a start to the next stop. Thread-safe. Nothing is
-/// retried here, since a command must not run twice.
+/// A client of envd, E2B's agent in one sandbox, from a start to the next stop. Thread-safe.
+/// Nothing is retried here, since a command must not run twice.
 class Envd : public std::enable_shared_from_this<Envd> {
  public:
   Envd(Services& services, SandboxAddress address, std::function<void(std::string)> report_lost);
@@ -38,7 +38,7 @@ class Envd : public std::enable_shared_from_this<Envd> {
   /// Calls a unary method. `done` runs on the reactor.
   void send(const std::string& method, std::string json, Done<void> done);
 
-  /// The error for a failed reply. One that says the sandbox is gone is reported as that, too.
+  /// The error for a failed reply. One that says the sandbox is gone also calls `report_lost`.
   Error refusal(const http_client::Reply& reply);
 
   /// Tells the runtime, once, that the sandbox went away by itself.
@@ -49,7 +49,8 @@ class Envd : public std::enable_shared_from_this<Envd> {
   bool defer_kill(RemotePid pid);
   Result<void> resumed(const std::stop_token& stop);
 
-  /// After `closing`, the sandbox's going is no loss. `close` ends the commands under way.
+  /// After `closing`, the sandbox's disappearance is not reported as a loss. `close` ends the
+  /// commands under way.
   void closing() { lost_or_closing_ = true; }
   void close() { closed_.request_stop(); }
   std::stop_token closed() const { return closed_.get_token(); }

@@ -184,7 +184,7 @@ class RemoteFiles final : public FileSystem {
 
   Result<bool> make_directory(Path path, Stop stop) override {
     auto made = succeeded_unless(Errc::already_exists, call("MakeDir", path_body(path), stop));
-    // envd keeps `already_exists` for a directory.
+    // envd answers `already_exists` only for a directory, and `invalid_argument` for a file.
     if (!made && made.error().code == Errc::invalid_argument && stat(path, stop)) {
       made.error().code = Errc::already_exists;
     }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::string_view provider_name = "files";
 
-// The same as a local sandbox's, so that paths carry over.
+// The home is the same as a local sandbox's, so that paths carry over.
 constexpr std::string_view home = "/home/user";
 
 constexpr std::string_view instructions =
@@ -37,7 +37,8 @@ class FilesProvider final : public Provider {
     HUTCH_TRY(stop(step));
     HUTCH_LET(files, directory_files(step.services, directory(step).tree()));
     files_ = std::move(files);
-    // If a file has taken one's place, the workspace must still open, so that it can be removed.
+    // Failures are ignored. If a file has replaced one of these directories, the workspace must
+    // still open so that the file can be removed.
     for (const std::string& path : {std::string{home}, std::string{"/tmp"}}) {
       (void)files_->make_directory(path, step.stop);
     }

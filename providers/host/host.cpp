@@ -82,7 +82,7 @@ class HostProvider final : public Provider {
  private:
   static SandboxDirectory directory(const Step& step) { return {step, provider_name}; }
 
-  // A relative one starts where the host program is.
+  // A relative path is resolved against this program's current directory.
   Result<std::string> working_directory_for(const std::filesystem::path& home) const {
     if (options_.working_directory.find('\0') != std::string::npos) {
       return fail(Errc::invalid_argument, "The working directory contains a NUL byte");

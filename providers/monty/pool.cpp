@@ -23,13 +23,13 @@ std::string cause_of(const Death& death, const std::optional<Error>& fault) {
   const auto cause = death.signal      ? fmt::format("it died of signal {}", *death.signal)
                      : death.exit_code ? fmt::format("it exited with code {}", *death.exit_code)
                                        : "it ended";
-  const auto words = death.last_words.substr(0, death.last_words.find_last_not_of('\n') + 1);
+  const auto words = death.stderr_text.substr(0, death.stderr_text.find_last_not_of('\n') + 1);
   return words.empty() ? cause : cause + ": " + words;
 }
 
 // Tells the reader of a run that had begun why its worker died, and gives the run's ending.
 Exit explain_death(const Run& run, const Death& death, const std::optional<Error>& fault) {
-  if (reports_out_of_memory(death.last_words)) {
+  if (reports_out_of_memory(death.stderr_text)) {
     run.print(OutputStream::err, "MemoryError: memory limit exceeded\n");
     return out_of_memory_exit;
   }
@@ -107,7 +107,7 @@ void Pool::shut_down() {
     // The reactor runs what is posted before it stops, but might not get round to the watches.
     services_.reactor().post([self = shared_from_this(), workers = workers_] {
       for (const auto& worker : workers) {
-        worker->bury();
+        worker->reap();
       }
     });
   }
@@ -128,7 +128,8 @@ void Pool::dispatch() {
   }
 }
 
-// One at a time: by when it is up, short runs have often freed a worker, and no more are needed.
+// Workers start one at a time. By the time one is up, short runs have often freed another, and no
+// more are needed.
 void Pool::start_worker() {
   if (!closed_ && !starting_ && workers_.size() < max_workers()) {
     starting_ = true;
@@ -191,7 +192,8 @@ void Pool::died(Worker& worker, const Death& death, const std::optional<Error>& 
     --run->share->busy;
   }
   const bool requeued = run && requeue(run, worker);
-  // One that never answered is replaced only on demand, or a broken program would respawn forever.
+  // A worker that never answered is replaced only on demand, or a broken program would respawn
+  // forever.
   if (workers_.empty() && (worker.proven() || (run && run->killed))) {
     start_worker();
   }

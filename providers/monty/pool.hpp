@@ -37,7 +37,7 @@ class Pool : public WorkerEvents, public std::enable_shared_from_this<Pool> {
   /// Kills a sandbox's runs, refuses further ones, and waits until all have finished.
   void close(Share& share);
 
-  /// Kills every run and worker. The pool leaves the services alone after it.
+  /// Kills every run and worker. The pool does not use `Services` afterwards.
   void shut_down();
 
  private:

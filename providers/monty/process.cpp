@@ -17,10 +17,10 @@
 namespace hutch::monty {
 namespace {
 
-constexpr std::size_t max_last_words = 2048;
+constexpr std::size_t max_stderr_bytes = 2048;
 
 // What the child needs. It shares the parent's memory, and may make system calls only.
-struct Launchpad {
+struct ChildSetup {
   const char* program;
   int socket;
   int errors;
@@ -28,21 +28,22 @@ struct Launchpad {
   volatile int failure = 0;
 };
 
-bool arrange_descriptors(const Launchpad& pad) {
-  // Moved up first, because they may be among 0 to 2 if the host program closed those.
-  const int socket = ::fcntl(pad.socket, F_DUPFD, 3);
-  const int errors = ::fcntl(pad.errors, F_DUPFD, 3);
+bool arrange_descriptors(const ChildSetup& setup) {
+  // The descriptors are first copied to 3 or above, because they may be among 0 to 2 if the host
+  // program closed those.
+  const int socket = ::fcntl(setup.socket, F_DUPFD, 3);
+  const int errors = ::fcntl(setup.errors, F_DUPFD, 3);
   return ::dup2(socket, STDIN_FILENO) >= 0 && ::dup2(socket, STDOUT_FILENO) >= 0 &&
          ::dup2(errors, STDERR_FILENO) >= 0 && ::syscall(SYS_close_range, 3U, ~0U, 0U) == 0;
 }
 
 // A session of its own keeps a terminal's Ctrl-C away. The parent is checked after the death
 // signal is set, since it may have been killed just before.
-bool detach(const Launchpad& pad) {
+bool detach(const ChildSetup& setup) {
   const rlimit no_core{0, 0};
-  return ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == pad.parent && ::setsid() >= 0 &&
-         ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::setrlimit(RLIMIT_CORE, &no_core) == 0 &&
-         ::chdir("/") == 0;
+  return ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == setup.parent &&
+         ::setsid() >= 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         ::setrlimit(RLIMIT_CORE, &no_core) == 0 && ::chdir("/") == 0;
 }
 
 // When memory runs out, the kernel is to kill a worker and not the runtime.
@@ -57,21 +58,21 @@ void restore_signals() {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-[[noreturn]] void become_worker(Launchpad& pad) {
-  if (detach(pad) && arrange_descriptors(pad)) {
+[[noreturn]] void become_worker(ChildSetup& setup) {
+  if (detach(setup) && arrange_descriptors(setup)) {
     restore_signals();
     const std::array<char*, 1> no_variables{};
-    ::execle(pad.program, "monty", "subprocess", nullptr, no_variables.data());
+    ::execle(setup.program, "monty", "subprocess", nullptr, no_variables.data());
   }
-  pad.failure = errno;
+  setup.failure = errno;
   ::_exit(127);
 }
 
 // posix_spawn cannot set a death signal, and fork takes longer the larger the host program is.
-[[gnu::noinline]] pid_t launch(Launchpad& pad) {
+[[gnu::noinline]] pid_t launch(ChildSetup& setup) {
   const pid_t pid = ::vfork();
   if (pid == 0) {
-    become_worker(pad);
+    become_worker(setup);
   }
   return pid;
 }
@@ -96,13 +97,13 @@ Result<WorkerProcess> WorkerProcess::spawn(const std::filesystem::path& program)
   process.errors_.reset(ends[0]);
   const Fd errors{ends[1]};
 
-  Launchpad pad{program.c_str(), socket.get(), errors.get(), ::getpid()};
-  const pid_t pid = launch(pad);
+  ChildSetup setup{program.c_str(), socket.get(), errors.get(), ::getpid()};
+  const pid_t pid = launch(setup);
   if (pid < 0) {
     return failure(errno);
   }
   process.pidfd_.reset(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0U)));
-  const int number = pad.failure != 0 ? pad.failure : process.pidfd_ ? 0 : errno;
+  const int number = setup.failure != 0 ? setup.failure : process.pidfd_ ? 0 : errno;
   if (!process.pidfd_ && errno != ESRCH) {
     ::kill(pid, SIGKILL);
     retry_interrupted([&] { return ::waitpid(pid, nullptr, 0); });
@@ -131,9 +132,9 @@ Death WorkerProcess::reap() const {
   if (retry_interrupted([&] { return ::waitid(P_PIDFD, pidfd_.get(), &status, WEXITED); }) == 0) {
     (status.si_code == CLD_EXITED ? death.exit_code : death.signal) = status.si_status;
   }
-  std::array<char, max_last_words> words{};
+  std::array<char, max_stderr_bytes> words{};
   if (const auto size = ::read(errors_.get(), words.data(), words.size()); size > 0) {
-    death.last_words.assign(words.data(), size);
+    death.stderr_text.assign(words.data(), size);
   }
   return death;
 }

@@ -14,7 +14,7 @@ struct Death {
   std::optional<int> exit_code{};
   std::optional<int> signal{};
   /// The start of what it wrote to stderr.
-  std::string last_words{};
+  std::string stderr_text{};
 };
 
 /// The one owner of a worker process, which it kills and reaps.

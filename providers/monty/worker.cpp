@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t read_bytes = std::size_t{64} << 10;
 constexpr std::size_t max_untaken_bytes = std::size_t{256} << 10;
 
-// The worker leaves it to its parent to count these.
+// The most requests for the host that one run may make. The worker sets no limit of its own.
 constexpr std::size_t max_refusals = 1000;
 
 }  // namespace
@@ -28,7 +28,7 @@ Result<void> Worker::watch(Reactor& reactor) {
   };
   const auto on_exit = [weak = weak_from_this()](std::uint32_t) {
     if (const auto self = weak.lock()) {
-      self->bury();
+      self->reap();
     }
   };
   const std::scoped_lock lock{mutex_};
@@ -65,8 +65,8 @@ bool Worker::unusable() const {
   return unusable_;
 }
 
-void Worker::bury() {
-  if (std::exchange(buried_, true)) {
+void Worker::reap() {
+  if (std::exchange(reaped_, true)) {
     return;
   }
   hang_up();

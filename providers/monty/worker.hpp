@@ -82,7 +82,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void kill(const Run& run);
 
   /// Kills the process, waits for it and reports its death. For the reactor's thread.
-  void bury();
+  void reap();
 
   /// Whether it has been killed, or has hung up.
   bool unusable() const;
@@ -121,7 +121,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   OutputStream output_stream_ = OutputStream::out;
   std::optional<Error> fault_;
   bool proven_ = false;
-  bool buried_ = false;
+  bool reaped_ = false;
 };
 
 }  // namespace hutch::monty

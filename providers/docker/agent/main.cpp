@@ -298,7 +298,7 @@ Result<void> serve(char* guest_program, const std::string& image_directory) {
   // These defaults name no program, so their `argv` carries where host directories are mounted.
   const auto& mounts = wanted.argv;
   const auto defaults = defaults_from(wanted, default_directory(image_directory, mounts));
-  // If it is not made, each command says that its directory is missing.
+  // A failure to make the directory is ignored, since each command then reports it missing.
   if (std::error_code ignored; !is_mounted(defaults.working_directory, mounts)) {
     fs::create_directories(defaults.working_directory, ignored);
   }

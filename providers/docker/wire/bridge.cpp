@@ -69,7 +69,7 @@ void Bridges::write(const std::shared_ptr<Bridge>& bridge) {
       return;
     }
     alive->unwritten.pop_front();
-    // A socket that takes no more may still have its last words to say.
+    // A socket that refuses writes may still have data to be read.
     alive->written_all = end || !result;
     if (alive->written_all) {
       alive->unwritten.clear();

@@ -38,7 +38,7 @@ class Bridges {
     std::size_t untaken = 0;
     bool reading = false;
     bool read_all = false;
-    /// An empty one is the end.
+    /// An empty item marks the end of the stream.
     std::deque<Bytes> unwritten{};
     bool written_all = false;
   };

@@ -59,7 +59,7 @@ Result<Bytes> content_of(const Frame& frame) {
   return frame.data;
 }
 
-// The texts of a valid command hold no NUL, so that ends each.
+// The texts of a valid command hold no NUL, so a NUL ends each.
 Frame launch_frame(Kind kind, std::uint64_t id, const Launch& launch) {
   const auto& command = launch.command;
   std::string texts;
