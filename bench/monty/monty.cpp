@@ -6,8 +6,8 @@
 #include <harness/peer.hpp>
 #include <hutch/embed/runtime.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/monty/process.hpp>
 #include <hutch/providers/monty/protocol.hpp>
+#include <hutch/providers/monty/worker.hpp>
 
 namespace hutch::bench {
 namespace {

@@ -275,8 +275,8 @@ Result<std::optional<Event>> take_event(std::string_view& bytes) {
   }
 }
 
-bool reports_out_of_memory(std::string_view last_words) {
-  return last_words.find("exceeds the memory limit") != std::string_view::npos;
+bool reports_out_of_memory(std::string_view stderr_text) {
+  return stderr_text.find("exceeds the memory limit") != std::string_view::npos;
 }
 
 }  // namespace hutch::monty

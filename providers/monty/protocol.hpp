@@ -56,6 +56,6 @@ using Event = std::variant<Ready, Printed, Suspended, Completed, Failed>;
 Result<std::optional<Event>> take_event(std::string_view& bytes);
 
 /// Whether a dead worker's stderr says that its allocator ended it at the memory limit.
-bool reports_out_of_memory(std::string_view last_words);
+bool reports_out_of_memory(std::string_view stderr_text);
 
 }  // namespace hutch::monty

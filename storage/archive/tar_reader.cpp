@@ -4,7 +4,7 @@
 #include <new>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/storage/archive/raw_names.hpp>
+#include <hutch/storage/archive/tar_entry.hpp>
 #include <hutch/storage/archive/tar_reader.hpp>
 
 namespace hutch::storage {

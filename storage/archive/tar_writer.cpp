@@ -8,7 +8,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
-#include <hutch/storage/archive/raw_names.hpp>
+#include <hutch/storage/archive/tar_entry.hpp>
 #include <hutch/storage/archive/tar_writer.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
