@@ -37,13 +37,13 @@ void read_value(const std::same_as<Json> auto& json, T& value) {
 }
 
 /// Reads a server's reply back into the struct whose `write_fields` made it. Only fields of the
-/// form `JsonForm::plain` are read. A member stays as it is in `value` if its field is null, or
-/// holds a name that this version does not know. Throws `Json::exception` for a missing field or a
-/// wrong type.
+/// form `JsonForm::plain` are read. A member stays as it is in `value` if its field is null, is
+/// missing because the server is older, or holds a name that this version does not know. Throws
+/// `Json::exception` for a wrong type.
 template <HasJsonFields T>
 T read_fields(const std::same_as<Json> auto& json, T value = {}) {
   for_each_json_field<T>([&](std::string_view name, auto member, JsonField<T> field = {}) {
-    if (field.form == JsonForm::plain) {
+    if (field.form == JsonForm::plain && (!json.is_object() || json.contains(name))) {
       read_value(json.at(std::string{name}), value.*member);
     }
   });

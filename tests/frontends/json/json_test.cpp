@@ -64,12 +64,16 @@ TEST_CASE("a reply reads back as the value that was written") {
   CHECK(Json(read_fields<ExecResult>(result)) == result);
 }
 
-TEST_CASE("a reader passes over names that a later server added, but not over a missing field") {
+TEST_CASE(
+    "a reader passes over names that a later server added, and fields that an older one lacks") {
   Json file = FileInfo{};
   file["type"] = "door";
   file["colour"] = "red";
   CHECK(read_fields(file, FileInfo{.type = FileType::other}).type == FileType::other);
   file.erase("size");
+  CHECK(read_fields(file, FileInfo{.size = 7}).size == 7);
+  CHECK_THROWS_AS(read_fields<FileInfo>(Json::array()), Json::exception);
+  file["size"] = "large";
   CHECK_THROWS_AS(read_fields<FileInfo>(file), Json::exception);
 }
 
