@@ -177,6 +177,41 @@ constexpr std::array keys{
     key<read_host_path, text_toml, &P::e2b, &E2bProfile::key_file>("key_file", "e2b"),
 };
 
+// What other tools call a key, where no guess from the spelling would find it.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> other_names{{
+    {"machine", "provider"},
+    {"workdir", "working_directory"},
+    {"cwd", "working_directory"},
+    {"environment", "env"},
+    {"volumes", "mounts"},
+    {"ram", "memory"},
+    {"hosts", "allow"},
+    {"api_key", "key_file"},
+}};
+
+Failure refuse_unknown_key(const Value& value, std::string_view provider) {
+  if (same_word(value.key, "sandbox")) {
+    return refuse(value, "'sandbox' is inside a profile here. Move it above the first [table]");
+  }
+  if (same_word(value.key, "maxSandboxes")) {
+    return refuse(value, "'{}' is gone, because there is no pool. Remove it", value.key);
+  }
+  std::vector<std::string> all{"provider", "limits"};
+  std::vector<std::string> fitting{"provider"};
+  for (const auto& key : profile_keys()) {
+    all.emplace_back(key.name);
+    if (applies(key, provider)) {
+      fitting.emplace_back(key.name);
+    }
+  }
+  auto guess = nearest(value.key, all);
+  for (const auto& [other, ours] : other_names) {
+    guess = same_word(value.key, other) ? ours : guess;
+  }
+  return refuse(value, "unknown key '{}'. Did you mean '{}'? A profile of '{}' takes: {}",
+                value.key, guess, provider, join(fitting));
+}
+
 }  // namespace
 
 std::span<const Key> profile_keys() {
@@ -212,6 +247,38 @@ std::string misfit(const Key& key, const Profile& profile) {
                        profile.provider, key.name);
   }
   return "";
+}
+
+Result<std::string> read_provider(const Value& value, const std::vector<std::string>& providers) {
+  HUTCH_LET(name, read_name(value));
+  for (const auto& provider : providers) {
+    if (fold(provider) == fold(name)) {
+      return provider;
+    }
+  }
+  return refuse(value, "{}", unknown("provider", name, providers));
+}
+
+Result<void> read_key(const Value& value, const Surroundings& around, Profile& profile) {
+  const auto* key = find_key(value.key);
+  if (key == nullptr) {
+    return refuse_unknown_key(value, profile.provider);
+  }
+  HUTCH_TRY(key->read(value, around, profile));
+  if (const auto problem = misfit(*key, profile); !problem.empty()) {
+    return refuse(value, "{}", problem);
+  }
+  return {};
+}
+
+std::vector<std::string> provider_names(const ProviderBuilders& builders) {
+  auto names = config::known_providers();
+  for (const auto& builder : builders) {
+    if (std::find(names.begin(), names.end(), builder.first) == names.end()) {
+      names.push_back(builder.first);
+    }
+  }
+  return names;
 }
 
 }  // namespace hutch::config

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <hutch/embed/profiles/profile.hpp>
+#include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/embed/profiles/values.hpp>
 
 namespace hutch::config {
@@ -35,5 +35,14 @@ bool applies(const Key& key, std::string_view provider);
 
 /// Why the profile's provider cannot have what the profile says under `key`. Empty if it can.
 std::string misfit(const Key& key, const Profile& profile);
+
+/// The known providers, and then the application's own.
+std::vector<std::string> provider_names(const ProviderBuilders& builders);
+
+/// The one of `providers` that the value names.
+Result<std::string> read_provider(const Value& value, const std::vector<std::string>& providers);
+
+/// Reads any key of a profile but `provider`.
+Result<void> read_key(const Value& value, const Surroundings& around, Profile& profile);
 
 }  // namespace hutch::config

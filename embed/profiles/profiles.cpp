@@ -1,14 +1,10 @@
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include <hutch/embed/profiles/keys.hpp>
 #include <hutch/embed/profiles/profiles.hpp>
-#include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
-#include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/monty/monty.hpp>
 
@@ -16,44 +12,7 @@ namespace hutch {
 namespace {
 
 using config::fold;
-
-constexpr std::size_t max_file_bytes = std::size_t{1} << 20;
-
-Result<std::string> read_file(const std::filesystem::path& file) {
-  const auto failure = [&](int number) {
-    auto error = system_failure(number, "Cannot read the configuration file " + file.string());
-    error.value().code = Errc::invalid_config;
-    return error;
-  };
-  const Fd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (!fd) {
-    return failure(errno);
-  }
-  std::string bytes;
-  std::array<char, 8192> buffer{};
-  while (bytes.size() <= max_file_bytes) {
-    const auto size =
-        retry_interrupted([&] { return ::read(fd.get(), buffer.data(), buffer.size()); });
-    if (size < 0) {
-      return failure(errno);
-    }
-    if (size == 0) {
-      break;
-    }
-    bytes.append(buffer.data(), size);
-  }
-  return bytes;
-}
-
-std::vector<std::string> provider_names(const ProviderBuilders& builders) {
-  auto names = config::known_providers();
-  for (const auto& builder : builders) {
-    if (std::find(names.begin(), names.end(), builder.first) == names.end()) {
-      names.push_back(builder.first);
-    }
-  }
-  return names;
-}
+using config::provider_names;
 
 std::string first_misfit(const Profile& profile) {
   for (const auto& key : config::profile_keys()) {
@@ -130,41 +89,6 @@ Profiles::Profiles(ProviderBuilders providers) : providers_(std::move(providers)
   for (const auto& name : provider_names(providers_)) {
     built_in_.emplace(fold(name), Profile{.name = name, .provider = name});
   }
-}
-
-Result<Profiles> Profiles::load(const std::filesystem::path& file, ProviderBuilders providers) {
-  // No shell expands the tilde in `--config=~/hutch.toml` or in another program's settings.
-  const char* home = std::getenv("HOME");
-  const auto path = file.native().starts_with("~/") && home != nullptr
-                        ? std::filesystem::path{home + file.native().substr(1)}
-                        : file;
-  HUTCH_LET(bytes, read_file(path));
-  return read(bytes, path, std::move(providers));
-}
-
-Result<Profiles> Profiles::parse(std::string_view text, ProviderBuilders providers) {
-  return read(text, "<config>", std::move(providers));
-}
-
-Result<Profiles> Profiles::read(std::string_view bytes, const std::filesystem::path& file,
-                                ProviderBuilders providers) {
-  if (bytes.size() > max_file_bytes) {
-    return fail(Errc::invalid_config, "{}: a configuration can have at most {} MiB", file.string(),
-                max_file_bytes >> 20);
-  }
-  HUTCH_LET(document, config::parse_document(bytes, file.native()));
-  HUTCH_LET(contents,
-            config::read_contents(document, file.parent_path(), provider_names(providers)));
-  Profiles profiles{std::move(providers)};
-  profiles.host_lists_ = std::move(contents.host_lists);
-  for (auto& profile : contents.profiles) {
-    HUTCH_TRY(profiles.add(std::move(profile)));
-  }
-  if (contents.sandbox) {
-    HUTCH_TRY(
-        profiles.choose_default({"sandbox", contents.sandbox->text, contents.sandbox->place}));
-  }
-  return profiles;
 }
 
 Result<void> Profiles::override_default(const std::vector<Setting>& settings) {

@@ -1,57 +1,31 @@
+// Reads a configuration file into `Profiles`.
+
+#include <fcntl.h>
+
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <set>
 
 #include <hutch/embed/profiles/keys.hpp>
-#include <hutch/embed/profiles/reader.hpp>
 #include <hutch/embed/profiles/spelling.hpp>
+#include <hutch/platform/posix/fd.hpp>
 #include <hutch/platform/text/strings.hpp>
 
-namespace hutch::config {
+namespace hutch {
 namespace {
+
+using namespace config;
+
+constexpr std::size_t max_file_bytes = std::size_t{1} << 20;
 
 constexpr std::string_view example =
     "\n\n    sandbox = \"build\"\n\n    [profiles.build]\n    provider = \"local\"";
-
-// What other tools call a key, where no guess from the spelling would find it.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> other_names{{
-    {"machine", "provider"},
-    {"workdir", "working_directory"},
-    {"cwd", "working_directory"},
-    {"environment", "env"},
-    {"volumes", "mounts"},
-    {"ram", "memory"},
-    {"hosts", "allow"},
-    {"api_key", "key_file"},
-}};
 
 const Value* find_item(const Value& table, std::string_view key) {
   const auto found = std::find_if(table.items.begin(), table.items.end(),
                                   [&](const Value& item) { return same_word(item.key, key); });
   return found == table.items.end() ? nullptr : &*found;
-}
-
-Failure refuse_unknown_key(const Value& value, std::string_view provider) {
-  if (same_word(value.key, "sandbox")) {
-    return refuse(value, "'sandbox' is inside a profile here. Move it above the first [table]");
-  }
-  if (same_word(value.key, "maxSandboxes")) {
-    return refuse(value, "'{}' is gone, because there is no pool. Remove it", value.key);
-  }
-  std::vector<std::string> all{"provider", "limits"};
-  std::vector<std::string> fitting{"provider"};
-  for (const auto& key : profile_keys()) {
-    all.emplace_back(key.name);
-    if (applies(key, provider)) {
-      fitting.emplace_back(key.name);
-    }
-  }
-  auto guess = nearest(value.key, all);
-  for (const auto& [other, ours] : other_names) {
-    guess = same_word(value.key, other) ? ours : guess;
-  }
-  return refuse(value, "unknown key '{}'. Did you mean '{}'? A profile of '{}' takes: {}",
-                value.key, guess, provider, join(fitting));
 }
 
 // A profile's entries, with those of its `limits` table among them.
@@ -146,50 +120,77 @@ Result<HostLists> read_host_lists(const Value& table) {
   return lists;
 }
 
+Result<std::string> read_file(const std::filesystem::path& file) {
+  const auto failure = [&](int number) {
+    auto error = system_failure(number, "Cannot read the configuration file " + file.string());
+    error.value().code = Errc::invalid_config;
+    return error;
+  };
+  const Fd fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd) {
+    return failure(errno);
+  }
+  std::string bytes;
+  std::array<char, 8192> buffer{};
+  while (bytes.size() <= max_file_bytes) {
+    const auto size =
+        retry_interrupted([&] { return ::read(fd.get(), buffer.data(), buffer.size()); });
+    if (size < 0) {
+      return failure(errno);
+    }
+    if (size == 0) {
+      break;
+    }
+    bytes.append(buffer.data(), size);
+  }
+  return bytes;
+}
+
 }  // namespace
 
-Result<Contents> read_contents(const Value& document, const std::filesystem::path& directory,
-                               const std::vector<std::string>& providers) {
-  Contents contents;
-  if (const auto* sandbox = find_item(document, "sandbox")) {
+Result<Profiles> Profiles::load(const std::filesystem::path& file, ProviderBuilders providers) {
+  // No shell expands the tilde in `--config=~/hutch.toml` or in another program's settings.
+  const char* home = std::getenv("HOME");
+  const auto path = file.native().starts_with("~/") && home != nullptr
+                        ? std::filesystem::path{home + file.native().substr(1)}
+                        : file;
+  HUTCH_LET(bytes, read_file(path));
+  return read(bytes, path, std::move(providers));
+}
+
+Result<Profiles> Profiles::parse(std::string_view text, ProviderBuilders providers) {
+  return read(text, "<config>", std::move(providers));
+}
+
+Result<Profiles> Profiles::read(std::string_view bytes, const std::filesystem::path& file,
+                                ProviderBuilders providers) {
+  if (bytes.size() > max_file_bytes) {
+    return fail(Errc::invalid_config, "{}: a configuration can have at most {} MiB", file.string(),
+                max_file_bytes >> 20);
+  }
+  HUTCH_LET(document, parse_document(bytes, file.native()));
+  const auto* sandbox = find_item(document, "sandbox");
+  if (sandbox != nullptr) {
     HUTCH_TRY(check_sandbox(*sandbox));
-    contents.sandbox = *sandbox;
   }
   HUTCH_TRY(check_top_keys(document));
+  const auto names = provider_names(providers);
+  Profiles profiles{std::move(providers)};
   if (const auto* hosts = find_item(document, "hosts")) {
     HUTCH_LET(lists, read_host_lists(*hosts));
-    contents.host_lists = std::move(lists);
+    profiles.host_lists_ = std::move(lists);
   }
-  if (const auto* profiles = find_item(document, "profiles")) {
-    HUTCH_TRY(check_table(*profiles, "[profiles.build]"));
-    for (const auto& table : profiles->items) {
-      HUTCH_LET(profile, read_profile(table, directory, contents.host_lists, providers));
-      contents.profiles.push_back(std::move(profile));
+  if (const auto* tables = find_item(document, "profiles")) {
+    HUTCH_TRY(check_table(*tables, "[profiles.build]"));
+    for (const auto& table : tables->items) {
+      HUTCH_LET(profile, read_profile(table, file.parent_path(), profiles.host_lists_, names));
+      HUTCH_TRY(profiles.add(std::move(profile)));
     }
   }
-  return contents;
+  if (sandbox != nullptr) {
+    HUTCH_TRY(profiles.choose_default({"sandbox", sandbox->text, sandbox->place}));
+  }
+  return profiles;
 }
 
-Result<std::string> read_provider(const Value& value, const std::vector<std::string>& providers) {
-  HUTCH_LET(name, read_name(value));
-  for (const auto& provider : providers) {
-    if (fold(provider) == fold(name)) {
-      return provider;
-    }
-  }
-  return refuse(value, "{}", unknown("provider", name, providers));
-}
-
-Result<void> read_key(const Value& value, const Surroundings& around, Profile& profile) {
-  const auto* key = find_key(value.key);
-  if (key == nullptr) {
-    return refuse_unknown_key(value, profile.provider);
-  }
-  HUTCH_TRY(key->read(value, around, profile));
-  if (const auto problem = misfit(*key, profile); !problem.empty()) {
-    return refuse(value, "{}", problem);
-  }
-  return {};
-}
-
-}  // namespace hutch::config
+}  // namespace hutch
