@@ -1,11 +1,42 @@
+#include <hutch/embed/call.hpp>
 #include <hutch/embed/files.hpp>
-#include <hutch/embed/open_stream.hpp>
+#include <hutch/embed/sandbox.hpp>
 
 namespace hutch {
+namespace detail {
+
+/// The caller's end of a file, a connection or a watch. Destroying it closes the stream.
+class OpenStream {
+ public:
+  OpenStream(TargetPtr target, StreamId id) : target(std::move(target)), id(id) {}
+  OpenStream(const OpenStream&) = delete;
+  OpenStream& operator=(const OpenStream&) = delete;
+  ~OpenStream() { close(); }
+
+  void close() const { notify(*target, request::CloseStream{id}); }
+
+  const TargetPtr target;
+  const StreamId id;
+};
+
+}  // namespace detail
+
+namespace {
 
 using detail::call;
-using detail::open_stream;
 using detail::queued_call;
+
+/// Sends a request that opens a stream, and wraps that in a `Handle`.
+template <class Handle, class Request>
+Pending<Handle> open_stream(const detail::TargetPtr& target, Request request,
+                            const CallOptions& options) {
+  return call<Handle>(target, std::move(request), queued_call(options),
+                      detail::mapping([target](Opened opened) {
+                        return Handle{std::make_shared<detail::OpenStream>(target, opened.stream)};
+                      }));
+}
+
+}  // namespace
 
 Pending<std::string> Files::read_async(std::string path) const {
   return call(target_, request::ReadFile{std::move(path)}, queued_call(options_));
@@ -51,6 +82,10 @@ Pending<Stream> Files::open_write_async(std::string path, std::optional<std::uin
 
 Pending<Watch> Files::watch_async(std::string path, bool recursive) const {
   return open_stream<Watch>(target_, request::OpenWatch{std::move(path), recursive}, options_);
+}
+
+Pending<Stream> Sandbox::connect_async(std::uint16_t port, const CallOptions& options) const {
+  return open_stream<Stream>(target_, request::OpenPort{port}, options);
 }
 
 Pending<Bytes> Stream::read_async() const {

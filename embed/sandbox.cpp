@@ -2,14 +2,12 @@
 #include <hutch/embed/call.hpp>
 #include <hutch/embed/computer.hpp>
 #include <hutch/embed/hook_bridge.hpp>
-#include <hutch/embed/open_stream.hpp>
+#include <hutch/embed/internals.hpp>
 #include <hutch/embed/sandbox.hpp>
-#include <hutch/embed/subscriber.hpp>
 
 namespace hutch {
 namespace {
 
-using detail::begin_subscribed;
 using detail::call;
 using detail::mapping;
 using detail::queued_call;
@@ -18,18 +16,6 @@ auto as_sandbox(const detail::TargetPtr& source) {
   return mapping([link = source->link](SandboxRef ref) {
     return Sandbox{std::make_shared<const detail::Target>(detail::Target{link, std::move(ref)})};
   });
-}
-
-bool has_callbacks(const ExecOptions& options) {
-  return options.on_stdout || options.on_stderr;
-}
-
-CallOptions call_options(const ExecOptions& options) {
-  return {.stop = options.stop, .wake = options.wake};
-}
-
-request::Spawn streamed_exec(Command command) {
-  return {.command = std::move(command), .foreground = true, .keep = false};
 }
 
 /// Runs the application's `edit` on this thread, and repeats it if another update got in between.
@@ -75,8 +61,7 @@ Pending<StartResult> Sandbox::start_async(const CallOptions& options) const {
 }
 
 Pending<void> Sandbox::ensure_running_async(const CallOptions& options) const {
-  return call<void>(target_, request::Start{.fail_if_replaced = true}, queued_call(options),
-                    mapping([](const StartResult& /*started*/) {}));
+  return detail::ensure_running_under(*this, /*ticket=*/0, options);
 }
 
 Pending<void> Sandbox::pause_async() const {
@@ -131,10 +116,6 @@ Pending<Sandbox> Sandbox::fork_async(std::string session, const CallOptions& opt
                        as_sandbox(target_));
 }
 
-Pending<Stream> Sandbox::connect_async(std::uint16_t port, const CallOptions& options) const {
-  return detail::open_stream<Stream>(target_, request::OpenPort{port}, options);
-}
-
 Pending<std::string> Sandbox::port_url_async(std::uint16_t port, const CallOptions& options) const {
   return call(target_, request::GetPortUrl{port}, queued_call(options));
 }
@@ -164,62 +145,6 @@ Pending<std::optional<std::string>> Sandbox::raw_config_async() const {
   return call<std::optional<std::string>>(
       target_, request::GetRawConfig{}, {},
       mapping([](RawConfig config) { return std::move(config.text); }));
-}
-
-Result<ExecResult> Sandbox::exec(Command command, const ExecOptions& options) const {
-  if (!has_callbacks(options)) {
-    return exec_async(std::move(command), options).get();
-  }
-  HUTCH_LET(
-      output,
-      begin_subscribed(target_, streamed_exec(std::move(command)), call_options(options)).get());
-  return output.follow(options);
-}
-
-Pending<ExecResult> Sandbox::exec_async(Command command, ExecOptions options) const {
-  if (!has_callbacks(options)) {
-    return call(target_, request::Exec{std::move(command)}, queued_call(call_options(options)));
-  }
-  auto begun = begin_subscribed(target_, streamed_exec(std::move(command)), call_options(options));
-  auto needs = needs_of(begun);
-  needs.callback_thread = true;
-  const auto outcome = std::make_shared<detail::Outcome<ExecResult>>(target_->link, needs);
-  begun.then(detail::run_inline, [outcome,
-                                  options = std::move(options)](Result<Subscription> output) {
-    if (!output) {
-      return outcome->set(Failure{std::move(output.error())});
-    }
-    output->follow_async(options).then(detail::run_inline, [outcome](Result<ExecResult> result) {
-      outcome->set(std::move(result));
-    });
-  });
-  return Pending<ExecResult>{outcome};
-}
-
-Pending<Subscription> Sandbox::stream_async(Command command, const CallOptions& options) const {
-  return begin_subscribed(target_, {.command = std::move(command), .foreground = true}, options);
-}
-
-Pending<Process> Sandbox::spawn_async(Command command, ExecOptions options) const {
-  request::Spawn request{.command = std::move(command)};
-  if (!has_callbacks(options) && !options.stop.stop_possible()) {
-    return call<Process>(target_, std::move(request), queued_call(call_options(options)),
-                         detail::mapping([target = target_](Spawned spawned) {
-                           return Process{target, spawned.pid};
-                         }));
-  }
-  auto begun = begin_subscribed(target_, std::move(request), call_options(options));
-  const auto outcome = std::make_shared<detail::Outcome<Process>>(target_->link, needs_of(begun));
-  begun.then(detail::run_inline, [outcome, target = target_, options = std::move(options)](
-                                     const Result<Subscription>& output) {
-    outcome->set(output.map([&](const Subscription& subscription) {
-      const auto delivery = std::make_shared<detail::Delivery>();
-      subscription.follow_async(options).then(
-          detail::run_inline, [delivery](const auto& /*result*/) { delivery->finish(); });
-      return Process{target, subscription.process().pid(), delivery};
-    }));
-  });
-  return Pending<Process>{outcome};
 }
 
 Result<void> Sandbox::set_env(const std::function<void(Env&)>& update) const {
@@ -260,4 +185,27 @@ Pending<void> Computer::send_async(Input input) const {
   return call(target_, request::SendInput{std::move(input)}, queued_call(options_));
 }
 
+namespace detail {
+
+const std::shared_ptr<RuntimeLink>& link_of(const Sandbox& box) {
+  return target_of(box)->link;
+}
+
+Pending<void> ensure_running_under(const Sandbox& box, std::uint64_t ticket,
+                                   const CallOptions& options) {
+  return call<void>(target_of(box),
+                    request::Start{.terms = {.ticket = ticket}, .fail_if_replaced = true},
+                    queued_call(options), mapping([](const StartResult& /*started*/) {}));
+}
+
+Pending<ExecResult> wait_under(const Sandbox& box, std::uint64_t ticket, Pid pid,
+                               std::optional<Duration> timeout) {
+  return call(target_of(box), request::Wait{pid, timeout, {.ticket = ticket}});
+}
+
+void cancel_ticket(const Sandbox& box, std::uint64_t ticket) {
+  notify(*target_of(box), request::Cancel{ticket});
+}
+
+}  // namespace detail
 }  // namespace hutch
