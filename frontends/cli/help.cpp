@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include <hutch/frontends/cli/help.hpp>
-#include <hutch/frontends/cli/parser.hpp>
+#include <hutch/frontends/cli/subcommand.hpp>
 
 namespace hutch::cli {
 namespace {

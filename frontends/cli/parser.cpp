@@ -5,7 +5,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include <hutch/frontends/cli/parser.hpp>
+#include <hutch/frontends/cli/subcommand.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::cli {

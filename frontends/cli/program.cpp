@@ -9,8 +9,8 @@
 #include <hutch/frontends/cli/help.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/output.hpp>
-#include <hutch/frontends/cli/parser.hpp>
 #include <hutch/frontends/cli/program.hpp>
+#include <hutch/frontends/cli/subcommand.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::cli {

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -12,7 +14,7 @@ namespace {
 
 /// The key is whether the file is outside lean/, and then its path. The order in which files
 /// register would depend on how they were compiled and linked.
-using Registry = std::multimap<std::pair<bool, std::string_view>, Subcommand (*)()>;
+using Registry = std::multimap<std::pair<bool, std::string_view>, std::vector<Subcommand> (*)()>;
 
 Registry& registry() {
   static Registry describers;
@@ -33,7 +35,7 @@ Result<std::optional<T>> read(const Arguments& arguments, std::string_view name,
 
 }  // namespace
 
-Registration::Registration(Subcommand (*describe)(), std::string_view file) {
+Registration::Registration(std::vector<Subcommand> (*describe)(), std::string_view file) {
   const bool is_lean = file.substr(0, file.rfind('/')).ends_with("lean");
   registry().emplace(std::pair{!is_lean, file}, describe);
 }
@@ -41,7 +43,7 @@ Registration::Registration(Subcommand (*describe)(), std::string_view file) {
 std::vector<Subcommand> registered_subcommands() {
   std::vector<Subcommand> subcommands;
   for (const auto& [place, describe] : registry()) {
-    subcommands.push_back(describe());
+    std::ranges::move(describe(), std::back_inserter(subcommands));
   }
   return subcommands;
 }

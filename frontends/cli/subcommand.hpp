@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -81,11 +82,12 @@ struct Subcommand {
   std::function<Result<int>(const Arguments&)> run{};
 };
 
-/// Adds a subcommand to the program that its file is linked into:
+/// Adds subcommands to the program that its file is linked into:
 ///
-///     const Registration doctor{[] { return Subcommand{.name = "doctor", ...}; }};
+///     const Registration doctor{[] { return std::vector<Subcommand>{{.name = "doctor", ...}}; }};
 struct Registration {
-  explicit Registration(Subcommand (*describe)(), std::string_view file = __builtin_FILE());
+  explicit Registration(std::vector<Subcommand> (*describe)(),
+                        std::string_view file = __builtin_FILE());
 };
 
 /// Every subcommand of this program: those in lean/ first, and then in the order of their files.
@@ -93,5 +95,14 @@ std::vector<Subcommand> registered_subcommands();
 
 /// `first`, and then `second`.
 std::vector<Option> operator+(std::vector<Option> first, const std::vector<Option>& second);
+
+/// The options that every subcommand takes.
+std::vector<Option> universal_options();
+
+/// Reads the words after a subcommand's name. With `--help`, nothing is required.
+Result<Arguments> parse_arguments(const Subcommand& subcommand, std::span<const std::string> words);
+
+/// Whether `--json` is among the options, for reporting that they cannot be parsed.
+bool asks_for_json(std::span<const std::string> words);
 
 }  // namespace hutch::cli

@@ -76,50 +76,43 @@ Subcommand on_node(Subcommand subcommand, Result<int> (*run)(const Remote&)) {
   return subcommand;
 }
 
-const Registration certs_command{[] {
-  return Subcommand{
-      .name = "cluster certs",
-      .section = Section::servers,
-      .summary = "Make the certificates and the API key of a new cluster",
-      .details =
-          "Every node needs a copy of the directory. Whoever has one can run commands in "
-          "every sandbox of the cluster. Existing certificates are never replaced.",
-      .examples = {{"hutch cluster certs ./certs"}},
-      .positionals = {{"DIR", "The directory to make, for `hutch serve --node-certs`"}},
-      .run = certs};
-}};
+std::vector<Subcommand> cluster_commands() {
+  return {
+      Subcommand{
+          .name = "cluster certs",
+          .section = Section::servers,
+          .summary = "Make the certificates and the API key of a new cluster",
+          .details = "Every node needs a copy of the directory. Whoever has one can run commands "
+                     "in every sandbox of the cluster. Existing certificates are never replaced.",
+          .examples = {{"hutch cluster certs ./certs"}},
+          .positionals = {{"DIR", "The directory to make, for `hutch serve --node-certs`"}},
+          .run = certs},
+      on_node({.name = "cluster nodes",
+               .summary = "List the cluster's nodes and their load",
+               .examples = {{"hutch cluster nodes"}}},
+              nodes),
+      on_node({.name = "cluster drain",
+               .summary = "Move a node's sessions to the other nodes",
+               .details = "Their files go with them, and their processes end. The node takes no "
+                          "new sessions until it restarts. If the drain fails part of the way, "
+                          "nothing is lost: run it again.",
+               .examples = {{"hutch cluster drain 10.0.0.2:7412"}},
+               .positionals = {{"NODE", "Its id or address; by default, the node that is asked",
+                                false}}},
+              drain),
+      on_node(
+          {.name = "cluster forget",
+           .summary = "Give up a dead node, so that its sessions stop waiting for it",
+           .details = "Each of its sessions starts on another node when it is next used, without "
+                      "the files that only the dead node had, and reports files_lost. If the node "
+                      "does return, it keeps the sessions that nobody has used since.",
+           .examples = {{"hutch cluster forget 10.0.0.2:7412"}},
+           .positionals = {{"NODE", "Its id or address"}}},
+          forget),
+  };
+}
 
-const Registration nodes_command{[] {
-  return on_node({.name = "cluster nodes",
-                  .summary = "List the cluster's nodes and their load",
-                  .examples = {{"hutch cluster nodes"}}},
-                 nodes);
-}};
-
-const Registration drain_command{[] {
-  return on_node(
-      {.name = "cluster drain",
-       .summary = "Move a node's sessions to the other nodes",
-       .details = "Their files go with them, and their processes end. The node takes no new "
-                  "sessions until it restarts. If the drain fails part of the way, nothing is "
-                  "lost: run it again.",
-       .examples = {{"hutch cluster drain 10.0.0.2:7412"}},
-       .positionals = {{"NODE", "Its id or address; by default, the node that is asked", false}}},
-      drain);
-}};
-
-const Registration forget_command{[] {
-  return on_node(
-      {.name = "cluster forget",
-       .summary = "Give up a dead node, so that its sessions stop waiting for it",
-       .details =
-           "Each of its sessions starts on another node when it is next used, without the files "
-           "that only the dead node had, and reports files_lost. If the node does return, it "
-           "keeps the sessions that nobody has used since.",
-       .examples = {{"hutch cluster forget 10.0.0.2:7412"}},
-       .positionals = {{"NODE", "Its id or address"}}},
-      forget);
-}};
+const Registration cluster_registration{cluster_commands};
 
 }  // namespace
 }  // namespace hutch::cli

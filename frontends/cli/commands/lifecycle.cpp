@@ -134,73 +134,58 @@ Result<int> port(const Remote& remote) {
   return remote.show(reply, plain(reply.at("url")));
 }
 
-const Registration start_command{[] {
-  return on_server(
-      {.name = "start",
-       .summary = "Start or resume a session's sandbox",
-       .details = "A name that is new opens a session. The options apply only then.",
-       .examples = {{"hutch start chat-42"},
-                    {"hutch start try-2 --checkpoint deps", "Begin with a checkpoint's files."}},
-       .positionals = {name_positional()},
-       .options = {{"--profile", "NAME", "Use this profile of the server's configuration"},
-                   {"--template", "NAME", "Use this root file system"},
-                   {"--checkpoint", "NAME", "Begin with this checkpoint's files"},
-                   {"--env", "NAME=VALUE", "Set a variable for every command", true, "-e"},
-                   {"--metadata", "KEY=VALUE", "Keep a note with the session", true}}},
-      start);
-}};
+std::vector<Subcommand> lifecycle_commands() {
+  return {
+      on_server(
+          {.name = "start",
+           .summary = "Start or resume a session's sandbox",
+           .details = "A name that is new opens a session. The options apply only then.",
+           .examples = {{"hutch start chat-42"},
+                        {"hutch start try-2 --checkpoint deps",
+                         "Begin with a checkpoint's files."}},
+           .positionals = {name_positional()},
+           .options = {{"--profile", "NAME", "Use this profile of the server's configuration"},
+                       {"--template", "NAME", "Use this root file system"},
+                       {"--checkpoint", "NAME", "Begin with this checkpoint's files"},
+                       {"--env", "NAME=VALUE", "Set a variable for every command", true, "-e"},
+                       {"--metadata", "KEY=VALUE", "Keep a note with the session", true}}},
+          start),
+      on_server({.name = "stop",
+                 .summary = "End a sandbox's processes and keep its files",
+                 .examples = {{"hutch stop chat-42"}},
+                 .positionals = {name_positional()}},
+                stop),
+      on_server({.name = "pause",
+                 .summary = "Freeze a sandbox's processes until its next use",
+                 .examples = {{"hutch pause chat-42"}},
+                 .positionals = {name_positional()}},
+                pause),
+      on_server({.name = "destroy",
+                 .summary = "End a sandbox's processes and remove its files",
+                 .details = "If the server no longer offers the session's profile, only --force "
+                            "works. It drops the session and its files in the state directory, and "
+                            "leaves any container or remote sandbox behind.",
+                 .examples = {{"hutch destroy chat-42"}},
+                 .positionals = {name_positional()},
+                 .options = {{"--force", "", "Cancel a start or stop that is under way"}}},
+                destroy),
+      on_server({.name = "info",
+                 .summary = "Describe a sandbox, without starting it",
+                 .examples = {{"hutch info chat-42 --json"}},
+                 .positionals = {name_positional()}},
+                info),
+      on_server({.name = "ls", .summary = "List the sandboxes", .examples = {{"hutch ls"}}}, list),
+      on_server({.name = "port",
+                 .summary = "Print a URL that reaches a port of a sandbox",
+                 .details = "A browser can open it, and WebSockets pass. Unless the profile makes "
+                            "ports public, the URL holds a token that opens this sandbox's ports.",
+                 .examples = {{"hutch port chat-42 8000"}},
+                 .positionals = {name_positional(), {"PORT", "The port inside the sandbox"}}},
+                port),
+  };
+}
 
-const Registration stop_command{[] {
-  return on_server({.name = "stop",
-                    .summary = "End a sandbox's processes and keep its files",
-                    .examples = {{"hutch stop chat-42"}},
-                    .positionals = {name_positional()}},
-                   stop);
-}};
-
-const Registration pause_command{[] {
-  return on_server({.name = "pause",
-                    .summary = "Freeze a sandbox's processes until its next use",
-                    .examples = {{"hutch pause chat-42"}},
-                    .positionals = {name_positional()}},
-                   pause);
-}};
-
-const Registration destroy_command{[] {
-  return on_server({.name = "destroy",
-                    .summary = "End a sandbox's processes and remove its files",
-                    .details = "If the server no longer offers the session's profile, only --force "
-                               "works. It drops the session and its files in the state directory, "
-                               "and leaves any container or remote sandbox behind.",
-                    .examples = {{"hutch destroy chat-42"}},
-                    .positionals = {name_positional()},
-                    .options = {{"--force", "", "Cancel a start or stop that is under way"}}},
-                   destroy);
-}};
-
-const Registration info_command{[] {
-  return on_server({.name = "info",
-                    .summary = "Describe a sandbox, without starting it",
-                    .examples = {{"hutch info chat-42 --json"}},
-                    .positionals = {name_positional()}},
-                   info);
-}};
-
-const Registration list_command{[] {
-  return on_server({.name = "ls", .summary = "List the sandboxes", .examples = {{"hutch ls"}}},
-                   list);
-}};
-
-const Registration port_command{[] {
-  return on_server(
-      {.name = "port",
-       .summary = "Print a URL that reaches a port of a sandbox",
-       .details = "A browser can open it, and WebSockets pass. Unless the profile makes ports "
-                  "public, the URL holds a token that opens this sandbox's ports.",
-       .examples = {{"hutch port chat-42 8000"}},
-       .positionals = {name_positional(), {"PORT", "The port inside the sandbox"}}},
-      port);
-}};
+const Registration lifecycle_registration{lifecycle_commands};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -37,49 +37,51 @@ namespace fs = std::filesystem;
 /// How long the last user of a kept session may take to stop its sandbox after its client has left.
 constexpr Duration handover_limit = std::chrono::seconds{20};
 
+/// An empty file whose modification time says when the session was last used.
+constexpr const char* last_used_name = "last-used";
+
 /// The state directory in which one `hutch mcp` keeps its session. A runtime needs a directory to
 /// itself, so windows that are open at once with one setting get `NAME`, `NAME@2`, `NAME@3` and so
 /// on, all under `mcp/` in the user's state directory.
 class KeptSession {
  public:
-  /// The first of the sessions with this name that is not in use, or else a new one.
-  static Result<std::shared_ptr<KeptSession>> named(const std::filesystem::path& state,
-                                                    const std::string& name);
-
-  /// The most recently used session of this project and profile that is not in use, or else a new
-  /// one. The project may be empty.
-  static Result<std::shared_ptr<KeptSession>> newest(const std::filesystem::path& state,
-                                                     const std::filesystem::path& project,
-                                                     const Profile& profile);
-
-  KeptSession(std::filesystem::path directory, storage::FileLock lock, bool is_second_choice)
+  KeptSession(fs::path directory, storage::FileLock lock, bool is_second_choice)
       : directory_(std::move(directory)),
         lock_(std::move(lock)),
         is_second_choice_(is_second_choice) {}
 
-  const std::filesystem::path& directory() const { return directory_; }
+  const fs::path& directory() const { return directory_; }
 
   /// Whether another process is using the session that this one would otherwise have got.
   bool is_second_choice() const { return is_second_choice_; }
 
   /// Makes this the newest session. Call it when the sandbox starts, so that a window which was
   /// only opened and closed does not hide the session that holds the work.
-  void mark_used();
+  void mark_used() {
+    used_ = true;
+    // On a full disk the session must still start, so that files can be removed.
+    const auto file = directory_ / last_used_name;
+    std::ignore = storage::write_small_file(file, "", false);
+    std::error_code ignored;
+    fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
+  }
 
   /// Lets the next process choose this session, although the runtime here has yet to end.
-  void release();
+  void release() {
+    if (used_) {
+      mark_used();
+    }
+    lock_.release();
+  }
 
  private:
-  std::filesystem::path directory_;
+  fs::path directory_;
   storage::FileLock lock_;
   bool is_second_choice_;
   std::atomic<bool> used_ = false;
 };
 
 using namespace std::chrono_literals;
-
-/// An empty file whose modification time says when the session was last used.
-constexpr const char* last_used_name = "last-used";
 
 /// How long a process whose client has just left, or that was just killed, may take to unlock.
 constexpr Duration release_delay = 250ms;
@@ -143,8 +145,8 @@ Result<std::vector<unsigned>> by_last_use(const fs::path& first) {
   return numbers;
 }
 
-Result<std::shared_ptr<KeptSession>> KeptSession::named(const fs::path& state,
-                                                        const std::string& name) {
+/// The first of the sessions with this name that is not in use, or else a new one.
+Result<std::shared_ptr<KeptSession>> take_named(const fs::path& state, const std::string& name) {
   constexpr std::size_t max_readable_bytes = 100;
   HUTCH_TRY(validate_id("session's id", name));
   const auto encoded = percent_encode(name);
@@ -152,9 +154,10 @@ Result<std::shared_ptr<KeptSession>> KeptSession::named(const fs::path& state,
   return take(state / "mcp" / (readable ? encoded : "@" + storage::name_hash(name)), {});
 }
 
-Result<std::shared_ptr<KeptSession>> KeptSession::newest(const fs::path& state,
-                                                         const fs::path& project,
-                                                         const Profile& profile) {
+/// The most recently used session of this project and profile that is not in use, or else a new
+/// one. The project may be empty.
+Result<std::shared_ptr<KeptSession>> take_newest(const fs::path& state, const fs::path& project,
+                                                 const Profile& profile) {
   constexpr std::size_t max_label_bytes = 40;
   // Options can change what a profile's sandboxes are made from, and files fit only their own base.
   const auto setting =
@@ -166,22 +169,6 @@ Result<std::shared_ptr<KeptSession>> KeptSession::newest(const fs::path& state,
                                  storage::name_hash(setting));
   HUTCH_LET(preferred, by_last_use(first));
   return take(first, preferred);
-}
-
-void KeptSession::mark_used() {
-  used_ = true;
-  // On a full disk the session must still start, so that files can be removed.
-  const auto file = directory_ / last_used_name;
-  std::ignore = storage::write_small_file(file, "", false);
-  std::error_code ignored;
-  fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
-}
-
-void KeptSession::release() {
-  if (used_) {
-    mark_used();
-  }
-  lock_.release();
 }
 
 /// The session that this process keeps, which is none with `--temporary`.
@@ -197,10 +184,10 @@ Result<std::shared_ptr<KeptSession>> session_to_keep(const Arguments& arguments,
   HUTCH_LET(state, arguments.has("--state-dir") ? fs::absolute(arguments.text("--state-dir"))
                                                 : default_state_directory());
   if (arguments.has("--session")) {
-    return KeptSession::named(state, arguments.text("--session"));
+    return take_named(state, arguments.text("--session"));
   }
   const auto project = arguments.has("--project") ? profile.working_directory : "";
-  return KeptSession::newest(state, project, profile).map_error([](Error error) {
+  return take_newest(state, project, profile).map_error([](Error error) {
     error.message += ". Choose another place with --state-dir, or keep nothing with --temporary";
     return error;
   });
@@ -342,7 +329,7 @@ Subcommand describe_mcp() {
   };
 }
 
-const Registration mcp_command{describe_mcp};
+const Registration mcp_command{[] { return std::vector{describe_mcp()}; }};
 
 }  // namespace
 }  // namespace hutch::cli

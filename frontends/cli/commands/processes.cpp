@@ -32,20 +32,6 @@ namespace {
 /// How much of a command `ps` shows.
 constexpr std::size_t max_command_width = 80;
 
-/// While it lives, the terminal on stdin passes every key on as it is typed, and `resized` is
-/// called, on a thread of its own, with each new size.
-class RawTerminal {
- public:
-  explicit RawTerminal(std::function<void(TerminalSize)> resized);
-  RawTerminal(const RawTerminal&) = delete;
-  RawTerminal& operator=(const RawTerminal&) = delete;
-  ~RawTerminal();
-
- private:
-  termios before_{};
-  std::jthread watcher_;
-};
-
 /// A semaphore is one of the few things that a signal handler may touch.
 sem_t size_changed;
 
@@ -66,28 +52,39 @@ std::optional<TerminalSize> terminal_size() {
                                             : TerminalSize{};
 }
 
-RawTerminal::RawTerminal(std::function<void(TerminalSize)> resized) {
-  ::tcgetattr(STDIN_FILENO, &before_);
-  auto raw = before_;
-  ::cfmakeraw(&raw);
-  ::tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+/// While it lives, the terminal on stdin passes every key on as it is typed, and `resized` is
+/// called, on a thread of its own, with each new size.
+class RawTerminal {
+ public:
+  explicit RawTerminal(std::function<void(TerminalSize)> resized) {
+    ::tcgetattr(STDIN_FILENO, &before_);
+    auto raw = before_;
+    ::cfmakeraw(&raw);
+    ::tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
 
-  // The semaphore starts at 1, for a change that came while the command was starting.
-  ::sem_init(&size_changed, 0, 1);
-  handle_resize([](int /*signal*/) { ::sem_post(&size_changed); });
-  const SignalBlock inherited;
-  watcher_ = std::jthread{[resized = std::move(resized)](const std::stop_token& stop) {
-    const std::stop_callback wake{stop, [] { ::sem_post(&size_changed); }};
-    while (::sem_wait(&size_changed), !stop.stop_requested()) {
-      resized(terminal_size().value_or(TerminalSize{}));
-    }
-  }};
-}
+    // The semaphore starts at 1, for a change that came while the command was starting.
+    ::sem_init(&size_changed, 0, 1);
+    handle_resize([](int /*signal*/) { ::sem_post(&size_changed); });
+    const SignalBlock inherited;
+    watcher_ = std::jthread{[resized = std::move(resized)](const std::stop_token& stop) {
+      const std::stop_callback wake{stop, [] { ::sem_post(&size_changed); }};
+      while (::sem_wait(&size_changed), !stop.stop_requested()) {
+        resized(terminal_size().value_or(TerminalSize{}));
+      }
+    }};
+  }
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
 
-RawTerminal::~RawTerminal() {
-  handle_resize(SIG_DFL);
-  ::tcsetattr(STDIN_FILENO, TCSADRAIN, &before_);
-}
+  ~RawTerminal() {
+    handle_resize(SIG_DFL);
+    ::tcsetattr(STDIN_FILENO, TCSADRAIN, &before_);
+  }
+
+ private:
+  termios before_{};
+  std::jthread watcher_;
+};
 
 /// A command on a server. With `retain`, its result holds the newest output, as in the library.
 class ServedCommand : public RunningCommand {
@@ -312,60 +309,52 @@ Positional pid_positional() {
   return {"PID", "A number from 'hutch exec --detach' or 'hutch ps'"};
 }
 
-const Registration exec_command{[] {
-  return on_server(
-      {.name = "exec",
-       .summary = "Run a command in a session's sandbox",
-       .details = "A name that is new opens a session. Stdin, stdout and stderr pass through, and "
-                  "the exit status is the command's, or 125 for an error of Hutch's own.",
-       .examples = {{"hutch exec chat-42 -- python3 -c 'print(6 * 7)'"},
-                    {"hutch exec chat-42 --detach -- python3 -m http.server 8000",
-                     "Leave a server running."}},
-       .positionals = {name_positional()},
-       .options =
-           command_options() +
-           std::vector<Option>{{"--detach", "", "Print its pid and leave it running", false, "-d"},
-                               {"--tty", "", "Run it on a terminal", false, "-t"}},
-       .takes_command = true},
-      exec);
-}};
+std::vector<Subcommand> process_commands() {
+  return {
+      on_server(
+          {.name = "exec",
+           .summary = "Run a command in a session's sandbox",
+           .details = "A name that is new opens a session. Stdin, stdout and stderr pass through, "
+                      "and the exit status is the command's, or 125 for an error of Hutch's own.",
+           .examples = {{"hutch exec chat-42 -- python3 -c 'print(6 * 7)'"},
+                        {"hutch exec chat-42 --detach -- python3 -m http.server 8000",
+                         "Leave a server running."}},
+           .positionals = {name_positional()},
+           .options = command_options() +
+                      std::vector<Option>{
+                          {"--detach", "", "Print its pid and leave it running", false, "-d"},
+                          {"--tty", "", "Run it on a terminal", false, "-t"}},
+           .takes_command = true},
+          exec),
+      on_server({.name = "shell",
+                 .summary = "Open an interactive shell in a session's sandbox",
+                 .examples = {{"hutch shell chat-42"}},
+                 .positionals = {name_positional()},
+                 .options = command_options()},
+                shell),
+      on_server({.name = "ps",
+                 .summary = "List a sandbox's running and recent commands",
+                 .examples = {{"hutch ps chat-42"}},
+                 .positionals = {name_positional()}},
+                list_processes),
+      on_server({.name = "logs",
+                 .summary = "Print a command's output",
+                 .examples = {{"hutch logs chat-42 5000003 --follow"}},
+                 .positionals = {name_positional(), pid_positional()},
+                 .options = {{"--follow", "", "Go on until it ends, and exit with its status",
+                              false, "-f"}}},
+                logs),
+      on_server(
+          {.name = "kill",
+           .summary = "End a command and all that it started",
+           .examples = {{"hutch kill chat-42 5000003"}},
+           .positionals = {name_positional(), pid_positional()},
+           .options = {{"--signal", "SIGNAL", "Only send it this signal, such as TERM or 15"}}},
+          kill),
+  };
+}
 
-const Registration shell_command{[] {
-  return on_server({.name = "shell",
-                    .summary = "Open an interactive shell in a session's sandbox",
-                    .examples = {{"hutch shell chat-42"}},
-                    .positionals = {name_positional()},
-                    .options = command_options()},
-                   shell);
-}};
-
-const Registration ps_command{[] {
-  return on_server({.name = "ps",
-                    .summary = "List a sandbox's running and recent commands",
-                    .examples = {{"hutch ps chat-42"}},
-                    .positionals = {name_positional()}},
-                   list_processes);
-}};
-
-const Registration logs_command{[] {
-  return on_server(
-      {.name = "logs",
-       .summary = "Print a command's output",
-       .examples = {{"hutch logs chat-42 5000003 --follow"}},
-       .positionals = {name_positional(), pid_positional()},
-       .options = {{"--follow", "", "Go on until it ends, and exit with its status", false, "-f"}}},
-      logs);
-}};
-
-const Registration kill_command{[] {
-  return on_server(
-      {.name = "kill",
-       .summary = "End a command and all that it started",
-       .examples = {{"hutch kill chat-42 5000003"}},
-       .positionals = {name_positional(), pid_positional()},
-       .options = {{"--signal", "SIGNAL", "Only send it this signal, such as TERM or 15"}}},
-      kill);
-}};
+const Registration process_registration{process_commands};
 
 }  // namespace
 }  // namespace hutch::cli

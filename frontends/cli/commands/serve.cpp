@@ -1,6 +1,5 @@
 #include <sys/resource.h>
 
-#include <cstdlib>
 #include <optional>
 #include <vector>
 
@@ -175,8 +174,8 @@ Result<Settings> read_settings(const Arguments& arguments) {
   HUTCH_LET(server, read_server(arguments));
   HUTCH_LET(state, arguments.has("--state-dir") ? fs::absolute(arguments.text("--state-dir"))
                                                 : default_state_directory());
-  const char* key = std::getenv("HUTCH_API_KEY");
-  Settings settings{server, state, key != nullptr ? key : "", arguments.text("--domain")};
+  Settings settings{server, state, environment_variable("HUTCH_API_KEY"),
+                    arguments.text("--domain")};
   for (const auto& text : arguments.all("--mountable")) {
     HUTCH_LET(grant, read_grant(text));
     settings.mountable.push_back(grant);
@@ -401,7 +400,7 @@ Subcommand describe_serve() {
   };
 }
 
-const Registration serve_command{describe_serve};
+const Registration serve_command{[] { return std::vector{describe_serve()}; }};
 
 }  // namespace
 }  // namespace hutch::cli

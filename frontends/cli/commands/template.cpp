@@ -99,53 +99,51 @@ Result<int> remove_template(const Arguments& arguments) {
   return 0;
 }
 
-const Registration template_import{[] {
-  return Subcommand{
-      .name = "template import",
-      .summary = "Make a root file system that sandboxes can share",
-      .details =
-          "The source is a directory, a tar file, or a 'docker save' or OCI archive, whose ENV, "
-          "WORKDIR and USER apply. Set-up commands run once, as the template's root, and what they "
-          "change becomes part of it. Templates are kept in $HUTCH_TEMPLATE_DIR, or else in "
-          "~/.local/share/hutch/templates.",
-      .examples = {{"docker save python:3.12-slim | hutch template import python -",
-                    "Import an image"},
-                   {"hutch template import tools ./rootfs --setup 'mkdir /data' --cwd /work",
-                    "Import a directory and change it"},
-                   {"hutch run --template python -- python3 --version", "Use a template"}},
-      .positionals = {{"NAME", "The new template's name"},
-                      {"SOURCE", "A directory, an archive, or - for an archive on stdin"}},
-      .options = {{"--setup", "SHELL", "Run this once, with /bin/sh -c", /*repeatable=*/true},
-                  {"--allow", "HOST[:PORT]", "Let set-up commands reach a host",
-                   /*repeatable=*/true},
-                  {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
-                   /*repeatable=*/true},
-                  {"--env", "NAME=VALUE", "Set a variable for every command", /*repeatable=*/true,
-                   "-e"},
-                  {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
-                  {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
-                  {"--max-size", "SIZE", "Refuse a source that expands past this; 64G by default"}},
-      .run = import_template};
-}};
+std::vector<Subcommand> template_commands() {
+  return {
+      Subcommand{
+          .name = "template import",
+          .summary = "Make a root file system that sandboxes can share",
+          .details = "The source is a directory, a tar file, or a 'docker save' or OCI archive, "
+                     "whose ENV, WORKDIR and USER apply. Set-up commands run once, as the "
+                     "template's root, and what they change becomes part of it. Templates are kept "
+                     "in $HUTCH_TEMPLATE_DIR, or else in ~/.local/share/hutch/templates.",
+          .examples = {{"docker save python:3.12-slim | hutch template import python -",
+                        "Import an image"},
+                       {"hutch template import tools ./rootfs --setup 'mkdir /data' --cwd /work",
+                        "Import a directory and change it"},
+                       {"hutch run --template python -- python3 --version", "Use a template"}},
+          .positionals = {{"NAME", "The new template's name"},
+                          {"SOURCE", "A directory, an archive, or - for an archive on stdin"}},
+          .options = {{"--setup", "SHELL", "Run this once, with /bin/sh -c", /*repeatable=*/true},
+                      {"--allow", "HOST[:PORT]", "Let set-up commands reach a host",
+                       /*repeatable=*/true},
+                      {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
+                       /*repeatable=*/true},
+                      {"--env", "NAME=VALUE", "Set a variable for every command",
+                       /*repeatable=*/true, "-e"},
+                      {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
+                      {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
+                      {"--max-size", "SIZE",
+                       "Refuse a source that expands past this; 64G by default"}},
+          .run = import_template},
+      Subcommand{.name = "template ls",
+                 .summary = "List the templates",
+                 .details = "A layer that several templates share counts towards each one's size.",
+                 .examples = {{"hutch template ls --json", "Show their variables and sources too"}},
+                 .run = list_templates},
+      Subcommand{
+          .name = "template rm",
+          .summary = "Remove a template",
+          .details =
+              "One that a sandbox is using is refused. Layers that other templates share stay.",
+          .examples = {{"hutch template rm python", "Remove the template 'python'"}},
+          .positionals = {{"NAME", "The template's name"}},
+          .run = remove_template},
+  };
+}
 
-const Registration template_list{[] {
-  return Subcommand{
-      .name = "template ls",
-      .summary = "List the templates",
-      .details = "A layer that several templates share counts towards each one's size.",
-      .examples = {{"hutch template ls --json", "Show their variables and sources too"}},
-      .run = list_templates};
-}};
-
-const Registration template_remove{[] {
-  return Subcommand{
-      .name = "template rm",
-      .summary = "Remove a template",
-      .details = "One that a sandbox is using is refused. Layers that other templates share stay.",
-      .examples = {{"hutch template rm python", "Remove the template 'python'"}},
-      .positionals = {{"NAME", "The template's name"}},
-      .run = remove_template};
-}};
+const Registration template_registration{template_commands};
 
 }  // namespace
 }  // namespace hutch::cli

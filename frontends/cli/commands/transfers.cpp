@@ -169,74 +169,57 @@ Result<int> import_checkpoint(const Remote& remote) {
   return remote.show(checkpoint, "Imported " + format_size(copy.done.bytes));
 }
 
-const Registration cp_command{[] {
-  return on_server(
-      {.name = "cp",
-       .summary = "Copy a file or a directory into or out of a sandbox",
-       .details = "Write a sandbox's path as NAME:PATH; a relative one starts at its working "
-                  "directory. As with cp -R, the source goes into the destination if that is a "
-                  "directory, and DIR/. means what is in DIR.",
-       .examples = {{"hutch cp ./project chat-42:"}, {"hutch cp chat-42:project/report.pdf ."}},
-       .positionals = {{"SOURCE", "What to copy"}, {"DESTINATION", "Where to"}}},
-      copy_files);
-}};
+std::vector<Subcommand> transfer_commands() {
+  return {
+      on_server(
+          {.name = "cp",
+           .summary = "Copy a file or a directory into or out of a sandbox",
+           .details = "Write a sandbox's path as NAME:PATH; a relative one starts at its working "
+                      "directory. As with cp -R, the source goes into the destination if that is a "
+                      "directory, and DIR/. means what is in DIR.",
+           .examples = {{"hutch cp ./project chat-42:"}, {"hutch cp chat-42:project/report.pdf ."}},
+           .positionals = {{"SOURCE", "What to copy"}, {"DESTINATION", "Where to"}}},
+          copy_files),
+      on_server({.name = "snapshot",
+                 .summary = "Save a sandbox's files as a checkpoint",
+                 .examples = {{"hutch snapshot chat-42 deps"}},
+                 .positionals = {name_positional(), {"CHECKPOINT", "What to call it", false}}},
+                snapshot),
+      on_server({.name = "restore",
+                 .summary = "Stop a sandbox and replace its files with a checkpoint's",
+                 .examples = {{"hutch restore chat-42 deps"}},
+                 .positionals = {name_positional(), {"CHECKPOINT", "Which checkpoint"}}},
+                restore),
+      on_server({.name = "fork",
+                 .summary = "Open a new session with a copy of a sandbox's files",
+                 .examples = {{"hutch fork chat-42 chat-43"}},
+                 .positionals = {name_positional(), {"NEW", "The new session's id", false}}},
+                fork),
+      on_server({.name = "checkpoint ls",
+                 .summary = "List the checkpoints",
+                 .examples = {{"hutch checkpoint ls"}}},
+                list_checkpoints),
+      on_server({.name = "checkpoint rm",
+                 .summary = "Remove a checkpoint",
+                 .examples = {{"hutch checkpoint rm deps"}},
+                 .positionals = {{"CHECKPOINT", "Which checkpoint"}}},
+                remove_checkpoint),
+      on_server({.name = "checkpoint export",
+                 .summary = "Save a checkpoint as a tar.zst file",
+                 .examples = {{"hutch checkpoint export deps deps.tar.zst"}},
+                 .positionals = {{"CHECKPOINT", "Which checkpoint"},
+                                 {"FILE", "Where to, or - for stdout"}}},
+                export_checkpoint),
+      on_server({.name = "checkpoint import",
+                 .summary = "Make a checkpoint from an exported file",
+                 .examples = {{"hutch checkpoint import deps deps.tar.zst"}},
+                 .positionals = {{"CHECKPOINT", "What to call it"},
+                                 {"FILE", "Which file, or - for stdin"}}},
+                import_checkpoint),
+  };
+}
 
-const Registration snapshot_command{[] {
-  return on_server({.name = "snapshot",
-                    .summary = "Save a sandbox's files as a checkpoint",
-                    .examples = {{"hutch snapshot chat-42 deps"}},
-                    .positionals = {name_positional(), {"CHECKPOINT", "What to call it", false}}},
-                   snapshot);
-}};
-
-const Registration restore_command{[] {
-  return on_server({.name = "restore",
-                    .summary = "Stop a sandbox and replace its files with a checkpoint's",
-                    .examples = {{"hutch restore chat-42 deps"}},
-                    .positionals = {name_positional(), {"CHECKPOINT", "Which checkpoint"}}},
-                   restore);
-}};
-
-const Registration fork_command{[] {
-  return on_server({.name = "fork",
-                    .summary = "Open a new session with a copy of a sandbox's files",
-                    .examples = {{"hutch fork chat-42 chat-43"}},
-                    .positionals = {name_positional(), {"NEW", "The new session's id", false}}},
-                   fork);
-}};
-
-const Registration list_checkpoints_command{[] {
-  return on_server({.name = "checkpoint ls",
-                    .summary = "List the checkpoints",
-                    .examples = {{"hutch checkpoint ls"}}},
-                   list_checkpoints);
-}};
-
-const Registration remove_command{[] {
-  return on_server({.name = "checkpoint rm",
-                    .summary = "Remove a checkpoint",
-                    .examples = {{"hutch checkpoint rm deps"}},
-                    .positionals = {{"CHECKPOINT", "Which checkpoint"}}},
-                   remove_checkpoint);
-}};
-
-const Registration export_command{[] {
-  return on_server(
-      {.name = "checkpoint export",
-       .summary = "Save a checkpoint as a tar.zst file",
-       .examples = {{"hutch checkpoint export deps deps.tar.zst"}},
-       .positionals = {{"CHECKPOINT", "Which checkpoint"}, {"FILE", "Where to, or - for stdout"}}},
-      export_checkpoint);
-}};
-
-const Registration import_command{[] {
-  return on_server(
-      {.name = "checkpoint import",
-       .summary = "Make a checkpoint from an exported file",
-       .examples = {{"hutch checkpoint import deps deps.tar.zst"}},
-       .positionals = {{"CHECKPOINT", "What to call it"}, {"FILE", "Which file, or - for stdin"}}},
-      import_checkpoint);
-}};
+const Registration transfer_registration{transfer_commands};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -245,7 +245,7 @@ Subcommand describe_doctor() {
   };
 }
 
-const Registration doctor_command{describe_doctor};
+const Registration doctor_command{[] { return std::vector{describe_doctor()}; }};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <fstream>
 
-#include <hutch/frontends/cli/lean/host_tools.hpp>
+#include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/local/system_root.hpp>

@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include <hutch/embed/profiles/spelling.hpp>
-#include <hutch/frontends/cli/lean/project.hpp>
+#include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd.hpp>

@@ -107,7 +107,7 @@ Subcommand describe_run() {
   };
 }
 
-const Registration run_command{describe_run};
+const Registration run_command{[] { return std::vector{describe_run()}; }};
 
 }  // namespace
 }  // namespace hutch::cli

@@ -1,11 +1,9 @@
-#include <cstdlib>
 #include <filesystem>
 
-#include <hutch/frontends/cli/lean/host_tools.hpp>
-#include <hutch/frontends/cli/lean/project.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/program.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/limits/delegation.hpp>
 
 namespace hutch::cli {
@@ -34,14 +32,6 @@ std::vector<SettingFlag> setting_flags() {
       {"disk", {"--disk", "SIZE", "Limit the sandbox's own files, such as 1G"}},
       {"computer", {"--computer", "", "Give the sandbox a screen, a mouse and a keyboard"}},
   };
-}
-
-std::string config_file(const Arguments& arguments) {
-  if (arguments.has("--config")) {
-    return arguments.text("--config");
-  }
-  const char* variable = std::getenv("HUTCH_CONFIG");
-  return variable != nullptr ? variable : "";
 }
 
 Result<Profiles> load(const std::string& file, const Arguments& arguments) {
@@ -90,7 +80,8 @@ std::vector<Option> sandbox_options() {
 }
 
 Result<Profiles> profiles_from(const Arguments& arguments) {
-  const auto file = config_file(arguments);
+  const auto file =
+      arguments.has("--config") ? arguments.text("--config") : environment_variable("HUTCH_CONFIG");
   // A configuration in a pipe can be read only once, so the full program, which knows every
   // provider, must be the one to read it.
   if (std::error_code ignored; !file.empty() && std::filesystem::is_other(file, ignored)) {

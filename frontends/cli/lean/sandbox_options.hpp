@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include <hutch/embed/profiles/profiles.hpp>
@@ -20,5 +21,13 @@ Result<void> prepare_default_profile(const Profiles& profiles);
 
 /// The providers of this program. Each file in programs/ defines it.
 ProviderBuilders linked_providers();
+
+/// Mounts `directory` writable at its own path and starts commands there. What tells the host's
+/// Git to run programs is mounted read-only, and made first if it is missing.
+Result<void> add_project(Profile& profile, const std::filesystem::path& directory);
+
+/// Mounts the user's pyenv, nvm and rustup toolchains read-only at their own paths, without their
+/// credential files, and puts them on PATH.
+Result<void> add_host_tools(Profile& profile);
 
 }  // namespace hutch::cli

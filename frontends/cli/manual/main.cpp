@@ -9,7 +9,6 @@
 
 #include <hutch/frontends/cli/help.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
-#include <hutch/frontends/cli/parser.hpp>
 #include <hutch/frontends/cli/subcommand.hpp>
 
 namespace hutch::cli {
