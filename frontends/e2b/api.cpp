@@ -10,6 +10,9 @@
 namespace hutch::e2b {
 namespace {
 
+/// The SDKs decide by this version which features they may use.
+constexpr std::string_view envd_version = "0.6.4";
+
 constexpr Duration usual_timeout = std::chrono::minutes{5};
 
 Task<Result<void>> extend_timeout(Sandbox box, SandboxInfo info, Duration timeout) {
@@ -126,6 +129,33 @@ Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info, std::stop_token 
 Task<Result<void>> renew_timeout(Api api, Sandbox box, SandboxInfo info) {
   HUTCH_CO_LET(timeout, timeout_on_waking(api, info));
   co_return co_await extend_timeout(box, info, timeout);
+}
+
+std::string message_of(const Error& error) {
+  return error.code == Errc::files_lost ? "files_lost: " + error.message : error.message;
+}
+
+Json refusal_json(int status, std::string_view message) {
+  return {{"code", status}, {"message", message}};
+}
+
+Json identity_json(const SandboxInfo& sandbox) {
+  return {{"sandboxID", sandbox.uid},
+          {"templateID", template_id_of(sandbox)},
+          {"clientID", "hutch"},
+          {"envdVersion", envd_version}};
+}
+
+Json handle_json(const http::Context& context, const SandboxInfo& sandbox) {
+  auto object = identity_json(sandbox);
+  object["envdAccessToken"] = context.access.sandbox_token(sandbox.uid);
+  object["trafficAccessToken"] = context.access.port_token(sandbox.uid);
+  object["domain"] = context.domain;
+  return object;
+}
+
+std::string_view name_of(std::string_view path) {
+  return path == "/" ? path : path.substr(path.rfind('/') + 1);
 }
 
 }  // namespace hutch::e2b

@@ -4,11 +4,16 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json.hpp>
 
 #include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
+#include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/json/json_reader.hpp>
 
@@ -71,5 +76,28 @@ Task<Result<void>> wake(Api api, Sandbox box, SandboxInfo info, std::stop_token 
 /// it. `wake` would consume the one `files_lost` error, which is meant for the API's client and not
 /// for whoever opens the port.
 Task<Result<void>> renew_timeout(Api api, Sandbox box, SandboxInfo info);
+
+/// An error's message. The SDKs pass on no code, so that of lost files is put in front.
+std::string message_of(const Error& error);
+
+Json refusal_json(int status, std::string_view message);
+
+/// The fields that every description of a sandbox has.
+Json identity_json(const SandboxInfo& sandbox);
+
+/// What a client needs to use a sandbox, its tokens included.
+Json handle_json(const http::Context& context, const SandboxInfo& sandbox);
+
+/// The last part of a path.
+std::string_view name_of(std::string_view path);
+
+template <class T, class Describe>
+Json array_of(const std::vector<T>& items, Describe describe) {
+  auto array = Json::array();
+  for (const auto& item : items) {
+    array.push_back(describe(item));
+  }
+  return array;
+}
 
 }  // namespace hutch::e2b

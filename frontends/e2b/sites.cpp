@@ -1,11 +1,14 @@
 #include <array>
+#include <limits>
 
+#include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/frontends/e2b/envd/sandbox_access.hpp>
 #include <hutch/frontends/e2b/sites.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
+#include <hutch/frontends/http/ports.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
@@ -39,6 +42,53 @@ bool is_for_envd(const Request& request) {
   return request.path() == "/files" || request.header(sandbox_header);
 }
 
+/// Passes a request to the port that its `E2b-Sandbox-Port` header names.
+Reply serve_port(Api api, Exchange& exchange) {
+  exchange.route = "port";
+  const auto& request = exchange.request;
+  const auto uid = named_sandbox(request);
+  if (!api.context.access.is_port_token(uid,
+                                        request.header("E2B-Traffic-Access-Token").value_or(""))) {
+    HUTCH_CO_TRY(authenticate(api, exchange));
+  }
+  HUTCH_CO_LET(port, parse_count(port_header, std::string{*request.header(port_header)}));
+  if (*port == 0 || *port > std::numeric_limits<std::uint16_t>::max()) {
+    co_return fail(Errc::invalid_argument, "`{}` must be from 1 to 65535", port_header);
+  }
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  CallOptions options{.stop = exchange.left(), .wake = status == Status::starting};
+  if (!is_running(status)) {
+    HUTCH_AWAIT_LET(info, box.info_async());
+    options.wake = resumes_on_traffic(info);
+    if (options.wake) {
+      HUTCH_AWAIT(renew_timeout(api, box, info));
+    }
+  }
+  auto connection = co_await box.connect_async(*port, options);
+  if (!connection && connection.error().code == Errc::not_found) {
+    exchange.refusal_status = 502;
+    co_return fail(Errc::not_found, "The sandbox is running but port is not open: {}", *port);
+  }
+  HUTCH_CO_TRY(connection);
+  // This answer comes from the API's origin, where a browser must neither run nor keep it.
+  const http::Headers guards{{"Content-Security-Policy", "sandbox"},
+                             {"X-Content-Type-Options", "nosniff"},
+                             {"Cache-Control", "no-store"}};
+  co_return co_await http::relay(exchange, api.context.access, *connection, guards);
+}
+
+/// Asking whether a sandbox runs does not wake it.
+Reply health(Api api, Exchange& exchange) {
+  HUTCH_CO_LET(uid, authenticate(api, exchange));
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  if (!is_running(status)) {
+    co_return fail(Errc::not_ready, "The sandbox is not running");
+  }
+  co_return http::no_content();
+}
+
 Reply route(std::shared_ptr<const Router> router, Exchange& exchange) {
   if (!router->knows(exchange.request)) {
     co_return fail(Errc::feature_not_supported, "Hutch does not support {} {} of E2B's API",
@@ -65,21 +115,22 @@ Reply route_to_envd(Api api, std::shared_ptr<const Router> router, Exchange& exc
   co_return co_await route(router, exchange);
 }
 
+Response refusal(int status, std::string_view message, http::Headers headers = {}) {
+  return http::json_response(status, json_text(refusal_json(status, message)), std::move(headers));
+}
+
 Response refuse_control(const Error& error, int status) {
-  const int code = error.code == Errc::destroyed ? 404 : status;
-  auto response = http::json_response(code, error_json(code, message_of(error)));
-  // The SDKs would repeat even a create that has no idempotency key.
-  response.headers.emplace_back("Should-Retry", "false");
-  return response;
+  // Without the header, the SDKs would repeat even a create that has no idempotency key.
+  return refusal(error.code == Errc::destroyed ? 404 : status, message_of(error),
+                 {{"Should-Retry", "false"}});
 }
 
 Response refuse_envd(const Error& error, int status) {
   if (is_absence(error)) {
-    return http::json_response(502, error_json(502, absence_message));
+    return refusal(502, absence_message);
   }
   // A file operation runs out of disk far more often than of anything else.
-  const int code = status == 429 ? 507 : status;
-  return http::json_response(code, error_json(code, message_of(error)));
+  return refusal(status == 429 ? 507 : status, message_of(error));
 }
 
 Response refuse_rpc(const Error& error, int status) {
@@ -106,7 +157,7 @@ std::vector<http::Site> sites(const http::Context& context, const Profiles& prof
   add_information_routes(api, *control);
   add_template_routes(api, *control);
   const auto envd = std::make_shared<Router>();
-  add_health_route(api, *envd);
+  envd->add("GET", "/health", api.handler(health));
   add_process_routes(api, *envd);
   add_file_system_routes(api, *envd);
   add_transfer_routes(api, *envd);

@@ -84,8 +84,9 @@ std::string Request::parameter(std::string_view name) const {
   return found == parameters.end() ? std::string{} : found->second;
 }
 
-Response json_response(int status, std::string json) {
-  return {status, {{"Content-Type", "application/json"}}, std::move(json)};
+Response json_response(int status, std::string json, Headers more) {
+  more.emplace(more.begin(), "Content-Type", "application/json");
+  return {status, std::move(more), std::move(json)};
 }
 
 Response no_content() {

@@ -64,8 +64,8 @@ struct Response {
   std::string body{};
 };
 
-/// A reply whose body is this JSON text.
-Response json_response(int status, std::string json);
+/// A reply whose body is this JSON text, with `more` headers after its type.
+Response json_response(int status, std::string json, Headers more = {});
 
 /// 204.
 Response no_content();

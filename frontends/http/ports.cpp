@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::size_t uid_length = 24;
 
+struct PortAddress {
+  std::uint16_t port = 0;
+  std::string uid{};
+};
+
 std::optional<PortAddress> parse_host(std::string_view host) {
   PortAddress address;
   const auto [end, error] = std::from_chars(host.begin(), host.end(), address.port);
@@ -20,6 +25,10 @@ std::optional<PortAddress> parse_host(std::string_view host) {
   }
   address.uid = rest.substr(1, uid_length);
   return address;
+}
+
+std::optional<PortAddress> port_address(const Request& request) {
+  return parse_host(request.header("Host").value_or(""));
 }
 
 bool has_public_ports(const Context& context, const SandboxInfo& sandbox) {
@@ -147,10 +156,6 @@ Reply serve_port(const Context& context, std::function<bool(const SandboxInfo&)>
 }
 
 }  // namespace
-
-std::optional<PortAddress> port_address(const Request& request) {
-  return parse_host(request.header("Host").value_or(""));
-}
 
 std::string port_url(const Context& context, const SandboxInfo& sandbox, std::uint16_t port) {
   auto url = fmt::format("{}://{}-{}.{}/", context.secure ? "https" : "http", port, sandbox.uid,

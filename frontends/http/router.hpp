@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <hutch/frontends/http/exchange.hpp>
@@ -45,10 +46,14 @@ class Router {
   /// Runs the route's handler. An unknown path is `not_found`, and a wrong method is 405.
   Reply serve(Exchange& exchange) const;
 
-  const std::vector<Route>& routes() const { return routes_; }
-
  private:
   std::vector<Route> routes_;
 };
+
+/// The bearer token, `X-API-Key` or `X-Access-Token`. Empty if there is none.
+std::string_view credential_of(const Request& request);
+
+/// Refuses a request, with 401, for its missing or wrong credential.
+Failure unauthenticated(Exchange& exchange);
 
 }  // namespace hutch::http

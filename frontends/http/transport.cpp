@@ -12,6 +12,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include <hutch/frontends/http/transport.hpp>
+#include <hutch/frontends/http/waiting.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/mailbox_handle.hpp>
 #include <hutch/platform/posix/worker_pool.hpp>
@@ -256,6 +257,24 @@ Timer::Timer(Duration delay, std::function<void()> function) : state_(std::make_
       function();
     }
   });
+}
+
+Later<bool> Signal::wait() {
+  Later<bool> later;
+  waiters_.push_back(later.setter());
+  return later;
+}
+
+void Signal::notify() {
+  for (auto& waiter : std::exchange(waiters_, {})) {
+    loop_executor()([waiter = std::move(waiter)] { waiter(true); });
+  }
+}
+
+Task<> sleep(Duration delay) {
+  Later<bool> due;
+  const Timer timer{delay, [set = due.setter()] { set(true); }};
+  co_await due;
 }
 
 }  // namespace hutch::http

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <hutch/frontends/http/credential.hpp>
 #include <hutch/frontends/http/ports.hpp>
+#include <hutch/frontends/http/router.hpp>
 #include <hutch/frontends/mcp/dispatcher.hpp>
 #include <hutch/frontends/mcp/replies.hpp>
 #include <hutch/frontends/mcp/site.hpp>
@@ -193,9 +193,7 @@ class Endpoint {
       co_await outbox->changed.wait();
     }
     if (!must_stream() && !outbox->answer->empty()) {
-      auto response = http::json_response(200, std::move(*outbox->answer));
-      response.headers.insert(response.headers.end(), headers.begin(), headers.end());
-      co_return response;
+      co_return http::json_response(200, std::move(*outbox->answer), std::move(headers));
     }
     headers.emplace_back("Content-Type", "text/event-stream");
     headers.emplace_back("Cache-Control", "no-store");

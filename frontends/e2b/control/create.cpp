@@ -1,7 +1,6 @@
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
 #include <hutch/frontends/http/parse_body.hpp>
 
@@ -106,7 +105,7 @@ Reply create(Api api, Exchange& exchange) {
                    session, info.uid);
   }
   HUTCH_AWAIT(launch(box, info, terms.timeout));
-  co_return http::json_response(201, handle_json(api.context, info));
+  co_return http::json_response(201, json_text(handle_json(api.context, info)));
 }
 
 Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout, const Profile& profile,
@@ -124,20 +123,27 @@ Task<Result<SandboxInfo>> fork_once(Sandbox source, Duration timeout, const Prof
   co_return info;
 }
 
+Json fork_json(const http::Context& context, const Result<SandboxInfo>& forked) {
+  if (forked) {
+    return {{"sandbox", handle_json(context, *forked)}};
+  }
+  return {{"error", refusal_json(http::status_of(forked.error()), message_of(forked.error()))}};
+}
+
 Reply fork_all(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(body, read_fields(exchange));
   HUTCH_AWAIT_LET(source, find_named(api, exchange));
   HUTCH_CO_LET(profile, profile_named(api, source.info.profile));
   const auto count = body.integer("count", 1, max_forks).value_or(1);
   HUTCH_CO_LET(timeout, read_timeout(body, *profile));
-  std::vector<Result<SandboxInfo>> forks;
+  auto forks = Json::array();
   while (std::ssize(forks) < count && !exchange.left().stop_requested()) {
     auto next = fork_once(source.box, timeout.value_or(default_timeout(*profile)), *profile,
                           exchange.left());
-    auto forked = co_await std::move(next);
-    forks.push_back(std::move(forked));
+    const auto forked = co_await std::move(next);
+    forks.push_back(fork_json(api.context, forked));
   }
-  co_return http::json_response(201, forks_json(api.context, forks));
+  co_return http::json_response(201, json_text(forks));
 }
 
 }  // namespace

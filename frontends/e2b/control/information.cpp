@@ -1,14 +1,75 @@
+#include <unistd.h>
+
+#include <cmath>
+
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
 #include <hutch/messages/timestamp.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {
 
 /// How long a sandbox is watched to tell its processor load.
 constexpr Duration sampling_time{100};
+
+constexpr std::string_view never = "9999-12-31T23:59:59Z";
+
+std::int64_t cpu_count(const Limits& limits) {
+  static const auto machine = sysconf(_SC_NPROCESSORS_ONLN);
+  return limits.cpus ? static_cast<std::int64_t>(std::ceil(*limits.cpus)) : machine;
+}
+
+std::uint64_t memory_total(const Limits& limits) {
+  static const std::uint64_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return limits.memory.value_or(machine);
+}
+
+Json summary_json(const SandboxInfo& sandbox) {
+  auto object = identity_json(sandbox);
+  object["metadata"] = without_terms(sandbox.metadata);
+  object["startedAt"] = format_time(sandbox.created_at);
+  object["endAt"] = sandbox.expires_at ? format_time(*sandbox.expires_at) : std::string{never};
+  object["state"] = is_running(sandbox.status) ? "running" : "paused";
+  object["cpuCount"] = cpu_count(sandbox.limits);
+  object["memoryMB"] = memory_total(sandbox.limits) >> 20;
+  object["diskSizeMB"] = sandbox.limits.disk.value_or(0) >> 20;
+  object["volumeMounts"] = Json::array();
+  return object;
+}
+
+/// `allow` holds the hosts that the sandbox can reach.
+std::string detail_json(const http::Context& context, const SandboxInfo& sandbox,
+                        const HostRules& allow) {
+  const auto terms = terms_of(sandbox);
+  const auto on_timeout = terms ? terms->on_timeout : sandbox.expiry.on_lifetime;
+  auto object = summary_json(sandbox);
+  object.update(handle_json(context, sandbox));
+  object["allowInternetAccess"] = !allow.empty();
+  object["network"] = {
+      {"allowOut", allow},
+      {"denyOut", Json::array({all_traffic})},
+      {"allowPublicTraffic", context.has_public_ports && context.has_public_ports(sandbox)}};
+  object["lifecycle"] = {{"onTimeout", on_timeout == ExpiryAction::destroy ? "kill" : "pause"},
+                         {"autoResume", terms && terms->auto_resume}};
+  return json_text(object);
+}
+
+/// One sample. `cores_busy` is processor time divided by the time that it was measured over.
+std::string metrics_json(const SandboxInfo& sandbox, Time at, double cores_busy) {
+  const auto cores = cpu_count(sandbox.limits);
+  const Json sample{{"timestamp", format_time(at)},
+                    {"timestampUnix", Time::clock::to_time_t(at)},
+                    {"cpuUsedPct", std::min(100.0, 100 * cores_busy / static_cast<double>(cores))},
+                    {"cpuCount", cores},
+                    {"memUsed", sandbox.usage.memory.value_or(0)},
+                    {"memTotal", memory_total(sandbox.limits)},
+                    {"memCache", 0},
+                    {"diskUsed", sandbox.usage.disk.value_or(0)},
+                    {"diskTotal", sandbox.limits.disk.value_or(0)}};
+  return json_text(Json::array({sample}));
+}
 
 struct Filter {
   Metadata metadata{};
@@ -17,7 +78,7 @@ struct Filter {
   std::optional<std::string> template_id{};
   Time started_after = Time::min();
 
-  bool admits(const SandboxInfo& sandbox) const {
+  bool matches(const SandboxInfo& sandbox) const {
     return !is_gone(sandbox.status) && (is_running(sandbox.status) ? running : paused) &&
            sandbox.created_at >= started_after &&
            (!template_id || template_id == template_id_of(sandbox)) &&
@@ -59,13 +120,11 @@ Reply list(Api api, Exchange& exchange) {
   HUTCH_CO_LET(filter, read_filter(exchange.request));
   HUTCH_CO_LET(paging, Paging::parse(exchange.request));
   HUTCH_AWAIT_LET(sandboxes, api.context.runtime.list_async());
-  std::erase_if(sandboxes, [&](const SandboxInfo& sandbox) { return !filter.admits(sandbox); });
+  std::erase_if(sandboxes, [&](const SandboxInfo& sandbox) { return !filter.matches(sandbox); });
   const auto next = paging.cut(sandboxes, [](const SandboxInfo& sandbox) {
     return Place{sandbox.created_at, sandbox.uid};
   });
-  auto response = http::json_response(200, list_json(sandboxes));
-  response.headers.insert(response.headers.end(), next.begin(), next.end());
-  co_return response;
+  co_return http::json_response(200, json_text(array_of(sandboxes, summary_json)), next);
 }
 
 Reply describe(Api api, Exchange& exchange) {

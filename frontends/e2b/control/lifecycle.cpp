@@ -1,6 +1,5 @@
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/e2b/terms.hpp>
 
 namespace hutch::e2b {
@@ -22,7 +21,7 @@ Reply connect(Api api, Exchange& exchange) {
   HUTCH_AWAIT(
       run_for(found.box, found.info, timeout.value_or(default_timeout(*profile)), exchange.left()));
   co_return http::json_response(is_running(found.info.status) ? 200 : 201,
-                                handle_json(api.context, found.info));
+                                json_text(handle_json(api.context, found.info)));
 }
 
 Reply set_timeout(Api api, Exchange& exchange) {

@@ -3,8 +3,7 @@
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
-#include <hutch/frontends/http/templates.hpp>
+#include <hutch/frontends/http/context.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -21,10 +20,18 @@ bool is_unknown(const Error& error) {
   return error.code == Errc::not_found || error.code == Errc::invalid_argument;
 }
 
+Json snapshot_json(const CheckpointInfo& checkpoint) {
+  return {{"snapshotID", checkpoint.name}, {"names", Json::array({checkpoint.name})}};
+}
+
+Json alias_json(std::string_view name) {
+  return {{"templateID", name}, {"public", false}};
+}
+
 Reply find_alias(Api api, Exchange& exchange) {
   const auto name = exchange.request.parameter("name");
   HUTCH_AWAIT(resolve_template(api, name));
-  co_return http::json_response(200, alias_json(name));
+  co_return http::json_response(200, json_text(alias_json(name)));
 }
 
 Reply refuse_build(Api /*api*/, Exchange& /*exchange*/) {
@@ -50,7 +57,7 @@ Reply take_snapshot(Api api, Exchange& exchange) {
   if (!snapshot.checkpoint) {
     co_return unsupported("checkpoints");
   }
-  co_return http::json_response(201, snapshot_json(*snapshot.checkpoint));
+  co_return http::json_response(201, json_text(snapshot_json(*snapshot.checkpoint)));
 }
 
 Reply list_snapshots(Api api, Exchange& exchange) {
@@ -64,9 +71,7 @@ Reply list_snapshots(Api api, Exchange& exchange) {
   const auto next = paging.cut(checkpoints, [](const CheckpointInfo& checkpoint) {
     return Place{checkpoint.created_at, checkpoint.name};
   });
-  auto response = http::json_response(200, snapshots_json(checkpoints));
-  response.headers.insert(response.headers.end(), next.begin(), next.end());
-  co_return response;
+  co_return http::json_response(200, json_text(array_of(checkpoints, snapshot_json)), next);
 }
 
 Reply delete_snapshot(Api api, Exchange& exchange) {

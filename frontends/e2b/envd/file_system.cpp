@@ -2,10 +2,48 @@
 
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/messages/timestamp.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {
+
+/// Such as "drwxr-xr-x". A symlink's begins with "L", as in Go.
+std::string permissions(const FileInfo& file) {
+  std::string text = "-rwxrwxrwx";
+  text[0] = file.type == FileType::directory ? 'd' : file.type == FileType::symlink ? 'L' : '-';
+  for (std::size_t bit = 0; bit < 9; ++bit) {
+    if ((file.mode >> bit & 1U) == 0) {
+      text[9 - bit] = '-';
+    }
+  }
+  return text;
+}
+
+Json entry_json(const FileInfo& file) {
+  Json object{{"name", name_of(file.path)},
+              {"path", file.path},
+              {"type", to_entry_type(file.type)},
+              {"size", std::to_string(file.size)},
+              {"mode", file.mode},
+              {"permissions", permissions(file)},
+              {"owner", file.owner},
+              {"group", file.group},
+              {"modifiedTime", format_time(file.modified_at)}};
+  if (file.type == FileType::symlink) {
+    object["isSymlink"] = true;
+    object["symlinkTarget"] = file.symlink_target;
+  }
+  return object;
+}
+
+std::string change_json(const FileEvent& event, const std::optional<FileInfo>& file) {
+  Json change{{"name", event.name}, {"type", to_event_type(event.change)}};
+  if (file) {
+    change["entry"] = entry_json(*file);
+  }
+  return json_text(Json{{"filesystem", change}});
+}
 
 Answer read_path(SandboxAccess access, JsonReader request, std::string_view field = "path") {
   HUTCH_CO_LET(path, request.checked(request.text(field)));
@@ -19,7 +57,7 @@ std::string or_here(const std::string& path) {
 
 Answer entry_at(SandboxAccess access, std::string path) {
   HUTCH_AWAIT_LET(file, access.files().stat_async(or_here(path)));
-  co_return entry_json(file);
+  co_return answer_of("entry", entry_json(file));
 }
 
 Answer stat(SandboxAccess access, JsonReader request) {
@@ -59,18 +97,16 @@ Answer list_directory(SandboxAccess access, JsonReader request) {
   const auto depth = request.integer("depth", 0, std::numeric_limits<std::uint32_t>::max());
   HUTCH_AWAIT_LET(path, read_path(access, request));
   HUTCH_AWAIT_LET(files, access.files().list_async(or_here(path), depth > 0 ? *depth : 1));
-  co_return entries_json(files);
+  co_return answer_of("entries", array_of(files, entry_json));
 }
 
-struct WatchRequest {
-  bool recursive = false;
-  bool include_entries = false;
-};
-
-Answer relay_changes(Exchange& exchange, SandboxAccess access, std::string path,
-                     WatchRequest request) {
+Answer watch_directory(Exchange& exchange, SandboxAccess access, JsonReader request) {
+  const bool recursive = request.flag("recursive").value_or(false);
+  const bool include_entries = request.flag("includeEntry").value_or(false);
+  HUTCH_CO_LET(path, request.checked(request.text("path")));
+  begin_stream(exchange);
   HUTCH_AWAIT_LET(directory, resolve_as_user(access, or_here(path)));
-  HUTCH_AWAIT_LET(watch, access.files().watch_async(directory, request.recursive));
+  HUTCH_AWAIT_LET(watch, access.files().watch_async(directory, recursive));
   const std::stop_callback<std::function<void()>> on_leaving{exchange.left(),
                                                              [watch] { watch.close(); }};
   HUTCH_AWAIT(exchange.write(data_frame(R"({"start":{}})")));
@@ -80,7 +116,7 @@ Answer relay_changes(Exchange& exchange, SandboxAccess access, std::string path,
     std::string frames;
     for (const auto& event : events) {
       std::optional<FileInfo> entry;
-      if (request.include_entries && event.change != FileChange::removed) {
+      if (include_entries && event.change != FileChange::removed) {
         auto call = access.files().stat_async(directory + "/" + event.name);
         if (auto file = co_await std::move(call)) {
           entry = std::move(*file);
@@ -90,15 +126,6 @@ Answer relay_changes(Exchange& exchange, SandboxAccess access, std::string path,
     }
     HUTCH_AWAIT(exchange.write(std::move(frames)));
   }
-}
-
-Reply watch_directory(Exchange& exchange, SandboxAccess access, JsonReader request) {
-  const WatchRequest watch{.recursive = request.flag("recursive").value_or(false),
-                           .include_entries = request.flag("includeEntry").value_or(false)};
-  HUTCH_CO_LET(path, request.checked(request.text("path")));
-  begin_stream(exchange);
-  auto remaining = co_await relay_changes(exchange, access, path, watch);
-  co_return co_await end_stream(exchange, remaining);
 }
 
 }  // namespace

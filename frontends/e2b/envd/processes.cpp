@@ -4,12 +4,44 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
+#include <hutch/platform/text/base64.hpp>
+#include <hutch/providers/e2b/wire/spelling.hpp>
 
 namespace hutch::e2b {
 namespace {
 
 constexpr auto empty_answer = "{}";
+
+Json process_json(const ProcessInfo& info) {
+  const auto argv =
+      info.argv.empty() ? std::vector<std::string>{"/bin/sh", "-c", info.shell} : info.argv;
+  const Json config{{"cmd", argv.front()},
+                    {"args", std::vector(argv.begin() + 1, argv.end())},
+                    {"cwd", info.cwd}};
+  return {{"pid", info.pid}, {"config", config}};
+}
+
+std::string start_event_json(Pid pid) {
+  return fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", pid);
+}
+
+std::string data_event_json(const OutputChunk& chunk, bool terminal) {
+  const auto* stream = terminal ? "pty" : chunk.stream == OutputStream::out ? "stdout" : "stderr";
+  return fmt::format(R"({{"event":{{"data":{{"{}":"{}"}}}}}})", stream,
+                     to_base64(chunk.data.view()));
+}
+
+std::string end_event_json(const ExecResult& result) {
+  const bool exited = result.ending == Ending::exited;
+  const int signal = result.ending == Ending::signaled ? result.exit_code - 128 : SIGKILL;
+  const auto status =
+      exited ? fmt::format("exit status {}", result.exit_code) : to_signal_status(signal);
+  Json end{{"exitCode", exited ? result.exit_code : -1}, {"exited", exited}, {"status", status}};
+  if (!result.ok()) {
+    end["error"] = result.ending == Ending::out_of_memory ? out_of_memory_text : status;
+  }
+  return json_text(Json{{"event", {{"end", end}}}});
+}
 
 Failure no_tags() {
   return fail(Errc::feature_not_supported, "Hutch does not support tags on processes; use the pid");
@@ -76,7 +108,9 @@ Answer relay_events(Exchange& exchange, Subscription output, bool terminal) {
   }
 }
 
-Answer run(Exchange& exchange, SandboxAccess access, Command command) {
+Answer start(Exchange& exchange, SandboxAccess access, JsonReader request) {
+  HUTCH_CO_LET(command, read_command(exchange.request, request));
+  begin_stream(exchange);
   HUTCH_AWAIT_LET(cwd, resolve_as_user(access, command.cwd));
   command.cwd = cwd;
   const bool terminal = command.terminal.has_value();
@@ -85,32 +119,20 @@ Answer run(Exchange& exchange, SandboxAccess access, Command command) {
   co_return co_await relay_events(exchange, output, terminal);
 }
 
-Reply start(Exchange& exchange, SandboxAccess access, JsonReader request) {
-  HUTCH_CO_LET(command, read_command(exchange.request, request));
-  begin_stream(exchange);
-  auto remaining = co_await run(exchange, access, command);
-  co_return co_await end_stream(exchange, remaining);
-}
-
 /// Like E2B it replays nothing, since clients add what they get to what they have.
-Answer follow(Exchange& exchange, Process process) {
+Answer connect(Exchange& exchange, SandboxAccess access, JsonReader request) {
+  HUTCH_CO_LET(process, selected(access, request));
+  begin_stream(exchange);
   constexpr auto end = std::numeric_limits<std::uint64_t>::max();
   HUTCH_AWAIT_LET(info, process.info_async());
   HUTCH_AWAIT_LET(output, process.subscribe_async({.out = end, .err = end}));
   co_return co_await relay_events(exchange, output, info.terminal);
 }
 
-Reply connect(Exchange& exchange, SandboxAccess access, JsonReader request) {
-  HUTCH_CO_LET(process, selected(access, request));
-  begin_stream(exchange);
-  auto remaining = co_await follow(exchange, process);
-  co_return co_await end_stream(exchange, remaining);
-}
-
 Answer list(SandboxAccess access, JsonReader /*request*/) {
   HUTCH_AWAIT_LET(processes, access.box.processes_async());
   std::erase_if(processes, [](const ProcessInfo& process) { return !process.running; });
-  co_return processes_json(processes);
+  co_return answer_of("processes", array_of(processes, process_json));
 }
 
 Result<std::string> read_input(const JsonReader& message) {

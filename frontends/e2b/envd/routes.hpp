@@ -6,12 +6,8 @@
 
 namespace hutch::e2b {
 
-void add_health_route(Api api, http::Router& router);
 void add_process_routes(Api api, http::Router& router);
 void add_file_system_routes(Api api, http::Router& router);
 void add_transfer_routes(Api api, http::Router& router);
-
-/// Passes a request to the port that its `E2b-Sandbox-Port` header names.
-Reply serve_port(Api api, Exchange& exchange);
 
 }  // namespace hutch::e2b

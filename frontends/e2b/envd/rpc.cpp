@@ -1,6 +1,5 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
@@ -41,7 +40,11 @@ Reply serve_stream(Api api, StreamMethod method, Exchange& exchange) {
   if (!request || another) {
     co_return fail(Errc::invalid_argument, "This method takes exactly one message");
   }
-  co_return co_await method(exchange, *access, *request);
+  auto remaining = co_await method(exchange, *access, *request);
+  if (!exchange.begun()) {
+    HUTCH_CO_TRY(remaining);
+  }
+  co_return co_await end_stream(exchange, std::move(remaining));
 }
 
 std::string error_frame(const Error& error) {
@@ -80,6 +83,14 @@ Task<Result<std::optional<JsonReader>>> RequestMessages::next() {
     }
     frames_.feed(bytes);
   }
+}
+
+std::string answer_of(const char* name, Json value) {
+  return json_text(Json{{name, std::move(value)}});
+}
+
+std::string rpc_error_json(std::string_view code, std::string_view message) {
+  return json_text(Json{{"code", code}, {"message", message}});
 }
 
 void begin_stream(Exchange& exchange) {

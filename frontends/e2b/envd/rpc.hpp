@@ -19,8 +19,8 @@ using Answer = Task<Result<std::string>>;
 using UnaryMethod = Answer (*)(SandboxAccess, JsonReader);
 http::Handler unary(Api api, UnaryMethod method);
 
-/// A method that answers one JSON object with a stream.
-using StreamMethod = Reply (*)(Exchange&, SandboxAccess, JsonReader);
+/// A method that answers one JSON object with a stream, which it opens with `begin_stream`.
+using StreamMethod = Answer (*)(Exchange&, SandboxAccess, JsonReader);
 http::Handler streaming(Api api, StreamMethod method);
 
 /// The messages in a request's body, as they arrive.
@@ -37,6 +37,11 @@ class RequestMessages {
   bool patient_;
   FrameReader frames_;
 };
+
+/// The text of an object with one field.
+std::string answer_of(const char* name, Json value);
+
+std::string rpc_error_json(std::string_view code, std::string_view message);
 
 void begin_stream(Exchange& exchange);
 

@@ -2,9 +2,8 @@
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
-#include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/sandbox_access.hpp>
-#include <hutch/frontends/http/templates.hpp>
+#include <hutch/frontends/http/context.hpp>
 #include <hutch/platform/text/base64.hpp>
 
 namespace hutch::e2b {
@@ -32,17 +31,6 @@ Task<Result<TemplateUser>> account_in(Sandbox box) {
   }
   co_return TemplateUser{.name = std::string{default_user},
                          .home = local ? "/home/user" : info.working_directory};
-}
-
-/// Asking whether a sandbox runs does not wake it.
-Reply health(Api api, Exchange& exchange) {
-  HUTCH_CO_LET(uid, authenticate(api, exchange));
-  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
-  HUTCH_AWAIT_LET(status, box.status_async());
-  if (!is_running(status)) {
-    co_return fail(Errc::not_ready, "The sandbox is not running");
-  }
-  co_return http::no_content();
 }
 
 Result<FileGrant> read_grant(Exchange& exchange) {
@@ -176,10 +164,6 @@ Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path
                    account.name, access.user);
   }
   co_return from_home ? account.home + path.substr(1) : path;
-}
-
-void add_health_route(Api api, http::Router& router) {
-  router.add("GET", "/health", api.handler(health));
 }
 
 Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange) {

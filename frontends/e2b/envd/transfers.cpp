@@ -2,7 +2,6 @@
 #include <hutch/frontends/e2b/codecs/multipart.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/sandbox_access.hpp>
-#include <hutch/frontends/e2b/replies.hpp>
 #include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
@@ -172,6 +171,10 @@ Result<void> refuse_metadata(const http::Request& request) {
   return {};
 }
 
+Json written_json(const std::string& path) {
+  return {{"name", name_of(path)}, {"path", path}, {"type", "file"}};
+}
+
 Reply receive(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(access, authorize_transfer(api, exchange));
   const auto& request = exchange.request;
@@ -191,7 +194,7 @@ Reply receive(Api api, Exchange& exchange) {
   if (upload.written().empty()) {
     co_return fail(Errc::invalid_argument, "The form has no part named `file`");
   }
-  co_return http::json_response(200, written_json(upload.written()));
+  co_return http::json_response(200, json_text(array_of(upload.written(), written_json)));
 }
 
 /// A signed URL shares the API's origin, so a browser must never run what it serves.

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <hutch/embed/cluster/cluster.hpp>
-#include <hutch/frontends/http/credential.hpp>
+#include <hutch/frontends/http/router.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/frontends/http/v1/telemetry.hpp>
 #include <hutch/messages/fail.hpp>
@@ -130,10 +130,11 @@ class Api {
     if (operation.route.pattern.starts_with("/v1/")) {
       HUTCH_CO_TRY(check_query(operation, exchange.request));
     }
-    HUTCH_CO_LET(wake, call.flag("wake", true));
+    HUTCH_CO_LET(wake, call.flag(wake_parameter, true));
     call.wake = wake;
-    auto reply = operation.route.handler(call);
-    co_return co_await reply;
+    HUTCH_AWAIT_LET(response, operation.route.handler.run(call, operation.reply_field));
+    response.status = operation.status.value_or(response.status);
+    co_return std::move(response);
   }
 
   const Context& context_;

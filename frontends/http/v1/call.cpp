@@ -1,15 +1,29 @@
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/http/parse_body.hpp>
-#include <hutch/frontends/http/templates.hpp>
+#include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/platform/text/number.hpp>
 
 namespace hutch::http::v1 {
 
-Task<Result<Sandbox>> Call::find() const {
+std::string BodyReader::bytes(const std::string& name, const FieldNote& as_text,
+                              const FieldNote& as_base64) const {
+  auto plain = text(name, as_text);
+  const auto encoded = text(name + "_base64", as_base64);
+  if (!encoded) {
+    return std::move(plain).value_or("");
+  }
+  auto decoded = from_base64(*encoded);
+  if (plain || !decoded) {
+    json_.reject(name + "_base64", plain ? fmt::format("given without '{}'", name) : "base64");
+  }
+  return std::move(decoded).value_or("");
+}
+
+Answer<Sandbox> Call::find() const {
   const auto name = exchange.request.parameter("name");
   HUTCH_AWAIT_LET(sandbox, context.runtime.find_async(name));
   if (!has_key && sandbox.uid() != name) {
@@ -18,7 +32,7 @@ Task<Result<Sandbox>> Call::find() const {
   co_return sandbox;
 }
 
-Task<Result<Sandbox>> Call::open(SessionOptions session) const {
+Answer<Sandbox> Call::open(SessionOptions session) const {
   auto found = co_await find();
   if (found || found.error().code != Errc::not_found || !has_key) {
     co_return found;
@@ -37,41 +51,37 @@ Task<Result<Sandbox>> Call::open(SessionOptions session) const {
   co_return sandbox;
 }
 
-Task<Result<Sandbox>> Call::open() const {
+Answer<Sandbox> Call::open() const {
   return wake ? open(SessionOptions{}) : find();
 }
 
-Task<Result<JsonReader>> Call::body() const {
-  HUTCH_AWAIT_LET(whole, exchange.read_all());
-  auto parsed = parse_body(Bytes{std::move(whole)}, JsonReader::parse_strict);
-  co_return co_await std::move(parsed);
-}
-
-Result<std::string> Call::required(std::string_view name) const {
-  if (auto value = exchange.request.query(name)) {
+Result<std::string> Call::required(const Parameter& parameter) const {
+  if (auto value = exchange.request.query(parameter.name)) {
     return std::move(*value);
   }
-  return fail(Errc::invalid_argument, "The query parameter '{}' is missing", name);
+  return fail(Errc::invalid_argument, "The query parameter '{}' is missing", parameter.name);
 }
 
-Result<bool> Call::flag(std::string_view name, bool otherwise) const {
-  const auto value = exchange.request.query(name);
+Result<bool> Call::flag(const Parameter& parameter, bool otherwise) const {
+  const auto value = exchange.request.query(parameter.name);
   if (value && *value != "true" && *value != "false") {
-    return fail(Errc::invalid_argument, "'{}' must be true or false", name);
+    return fail(Errc::invalid_argument, "'{}' must be true or false", parameter.name);
   }
   return value ? *value == "true" : otherwise;
 }
 
-Result<std::optional<std::uint64_t>> Call::number(std::string_view name, std::uint64_t most) const {
+Result<std::optional<std::uint64_t>> Call::number(const Parameter& parameter,
+                                                  std::uint64_t most) const {
   const auto& request = exchange.request;
-  const auto text =
-      request.parameters.contains(name) ? request.parameter(name) : request.query(name);
+  const auto text = request.parameters.contains(parameter.name) ? request.parameter(parameter.name)
+                                                                : request.query(parameter.name);
   if (!text) {
     return std::nullopt;
   }
   const auto value = parse_number<std::uint64_t>(*text);
   if (!value || *value > most) {
-    return fail(Errc::invalid_argument, "'{}' must be a whole number up to {}", name, most);
+    return fail(Errc::invalid_argument, "'{}' must be a whole number up to {}", parameter.name,
+                most);
   }
   return value;
 }
@@ -90,12 +100,6 @@ Reply Call::end_events(Error error) const {
 
 Response ok(const Json& json) {
   return json_response(200, json_text(json) + "\n");
-}
-
-Response ok(std::string_view name, Json json) {
-  Json object;
-  object[std::string{name}] = std::move(json);
-  return ok(object);
 }
 
 Schema event_stream(std::vector<Schema> events) {

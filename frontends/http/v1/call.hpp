@@ -1,20 +1,43 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
+#include <hutch/frontends/http/parse_body.hpp>
 #include <hutch/frontends/http/v1/api.hpp>
-#include <hutch/frontends/http/v1/schema.hpp>
-#include <hutch/platform/json/json_reader.hpp>
+#include <hutch/frontends/http/v1/body_reader.hpp>
 
 namespace hutch::http::v1 {
 
 // This lets nlohmann-json find the writer for the replies that are declared in this namespace.
 using hutch::to_json;
+
+/// A parameter in a path or a query. A name means the same on every route.
+struct Parameter {
+  std::string_view name{};
+  /// The JSON Schema type of its value.
+  std::string_view type{};
+  std::string_view about{};
+  bool required = false;
+  /// Further keywords of its schema, as a JSON object.
+  std::string_view keywords = "{}";
+};
+
+inline constexpr Parameter wake_parameter{
+    "wake", "boolean", "If false, a sandbox that is not running answers not_ready", false,
+    R"({"default": true})"};
+inline constexpr Parameter pid_parameter{"pid", "integer", "Hutch's number for the command", true};
+inline constexpr Parameter port_parameter{"port", "integer", "The port inside the sandbox", true};
+
+template <class T>
+using Answer = Task<Result<T>>;
 
 /// A request that has passed the check of its credential, and the steps that handlers start with.
 struct Call {
@@ -28,22 +51,29 @@ struct Call {
   bool wake = true;
 
   /// The sandbox that the path names.
-  Task<Result<Sandbox>> find() const;
+  Answer<Sandbox> find() const;
 
   /// As `find`, but a name that is new opens a session.
-  Task<Result<Sandbox>> open(SessionOptions session) const;
-  Task<Result<Sandbox>> open() const;
+  Answer<Sandbox> open(SessionOptions session) const;
+  Answer<Sandbox> open() const;
 
   /// Options that cancel a request to the sandbox once the client has left.
   CallOptions until_left() const { return {.stop = exchange.left(), .wake = wake}; }
 
-  Task<Result<JsonReader>> body() const;
+  /// What `read` makes of the request's JSON body, unless that has a wrong or unknown field.
+  template <class T>
+  Answer<T> body(T (*read)(const BodyReader&)) const {
+    HUTCH_AWAIT_LET(whole, exchange.read_all());
+    HUTCH_AWAIT_LET(json, parse_body(Bytes{std::move(whole)}, JsonReader::parse_strict));
+    co_return json.checked(read(BodyReader{json}));
+  }
 
   /// These read query parameters. `number` also reads the path's parameters.
-  Result<std::string> required(std::string_view name) const;
-  Result<bool> flag(std::string_view name, bool otherwise = false) const;
+  Result<std::string> required(const Parameter& parameter) const;
+  Result<bool> flag(const Parameter& parameter, bool otherwise = false) const;
   Result<std::optional<std::uint64_t>> number(
-      std::string_view name, std::uint64_t most = std::numeric_limits<std::int64_t>::max()) const;
+      const Parameter& parameter,
+      std::uint64_t most = std::numeric_limits<std::int64_t>::max()) const;
 
   /// Begins a reply of one JSON event a line, and keeps it alive.
   void begin_events() const;
@@ -60,31 +90,43 @@ enum class Audience : std::uint8_t {
   key,
 };
 
-/// A parameter in a path or a query. A name means the same on every route.
-struct Parameter {
-  std::string_view name{};
-  /// The JSON Schema type of its value.
-  std::string_view type{};
-  std::string_view about{};
-  bool required = false;
-  /// Further keywords of its schema, as a JSON object.
-  std::string_view keywords = "{}";
-};
+/// Replies 200 with `json`.
+Response ok(const Json& json);
 
-inline constexpr Parameter wake_parameter{
-    "wake", "boolean", "If false, a sandbox that is not running answers not_ready", false,
-    R"({"default": true})"};
+/// A route's handler. One that answers with a value needs no `Operation::reply`: the value's type
+/// gives both the JSON and its schema.
+struct Responder {
+  // NOLINTNEXTLINE(google-explicit-constructor): a function is a responder
+  Responder(Reply (*handler)(Call))
+      : run([handler](Call call, std::string_view /*field*/) { return handler(call); }) {}
+
+  template <class T>
+  Responder(Answer<T> (*handler)(Call))  // NOLINT(google-explicit-constructor): as above
+      : run([handler](Call call, std::string_view field) { return reply(handler(call), field); }),
+        value_schema(schema::of<T>()) {}
+
+  template <class T>
+  static Reply reply(Answer<T> answer, std::string_view field) {
+    HUTCH_CO_LET(value, co_await answer);
+    Json json;
+    write_value(field.empty() ? json : json[std::string{field}], value);
+    co_return ok(json);
+  }
+
+  std::function<Reply(Call, std::string_view field)> run;
+  std::optional<Schema> value_schema;
+};
 
 struct Route {
   std::string_view method{};
   std::string_view pattern{};
   Audience audience = Audience::key;
-  Reply (*handler)(Call) = nullptr;
+  Responder handler;
 };
 
 /// All that is known of one route. The server routes by it, and describes it in OpenAPI.
 struct Operation {
-  Route route{};
+  Route route;
   /// OpenAPI's `operationId`, after which generated clients name their methods.
   std::string_view id{};
   std::string_view summary{};
@@ -95,7 +137,10 @@ struct Operation {
   std::string_view raw_body{};
   /// Whether the document marks the body as required.
   bool needs_body = false;
-  /// The reply is JSON, lines of JSON events, or bytes of the media type `raw_reply`.
+  /// If this is set, the reply is an object with this one field, which holds the handler's value.
+  std::string_view reply_field{};
+  /// A handler that makes its own reply sends JSON, lines of JSON events, or bytes of the media
+  /// type `raw_reply`.
   std::optional<Schema> reply{};
   std::optional<Schema> events{};
   std::string_view raw_reply{};
@@ -113,10 +158,6 @@ std::vector<Operation> cluster_operations();
 
 /// Generates the OpenAPI document that describes `operations`.
 std::string openapi_document(const std::vector<Operation>& operations);
-
-/// Replies 200 with `json`, or with `{name: json}`.
-Response ok(const Json& json);
-Response ok(std::string_view name, Json json);
 
 /// Describes a stream of `events`, and of those that `begin_events` and `end_events` add.
 Schema event_stream(std::vector<Schema> events);

@@ -2,8 +2,6 @@
 
 #include <fstream>
 
-#include <nlohmann/json.hpp>
-
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/path_text.hpp>
@@ -74,59 +72,58 @@ class TemporaryArchive {
   std::fstream file_;
 };
 
-/// Reads a body whose one field is optional text.
-Task<Result<std::string>> only_field(Call call, std::string_view name) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  auto value = fields.text(name);
-  HUTCH_CO_TRY(fields.check());
-  co_return value;
+std::string read_checkpoint_name(const BodyReader& fields) {
+  return fields.text("name").value_or("");
 }
 
-Reply snapshot(Call call) {
-  HUTCH_AWAIT_LET(name, only_field(call, "name"));
+std::string read_restored_name(const BodyReader& fields) {
+  return fields.required_text("checkpoint");
+}
+
+std::string read_new_session(const BodyReader& fields) {
+  return fields.text("session").value_or("");
+}
+
+Answer<SnapshotResult> snapshot(Call call) {
+  HUTCH_AWAIT_LET(name, call.body(read_checkpoint_name));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(saved, sandbox.snapshot_async(name, call.until_left()));
-  co_return ok(saved);
+  co_return saved;
 }
 
-Reply restore(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto checkpoint = fields.required_text("checkpoint");
-  HUTCH_CO_TRY(fields.check());
+Answer<SandboxInfo> restore(Call call) {
+  HUTCH_AWAIT_LET(checkpoint, call.body(read_restored_name));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT(sandbox.restore_async(checkpoint, call.until_left()));
-  HUTCH_AWAIT_LET(info, sandbox.info_async());
-  co_return ok(info);
+  co_return co_await sandbox.info_async();
 }
 
-Reply fork(Call call) {
-  HUTCH_AWAIT_LET(session, only_field(call, "session"));
+Answer<SandboxInfo> fork(Call call) {
+  HUTCH_AWAIT_LET(session, call.body(read_new_session));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(copy, sandbox.fork_async(session, call.until_left()));
-  HUTCH_AWAIT_LET(info, copy.info_async());
-  co_return ok(info);
+  co_return co_await copy.info_async();
 }
 
-Reply clone(Call call) {
-  HUTCH_AWAIT_LET(session, only_field(call, "session"));
+Answer<SandboxInfo> clone(Call call) {
+  HUTCH_AWAIT_LET(session, call.body(read_new_session));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(copy, sandbox.clone_async(session));
-  HUTCH_AWAIT_LET(info, copy.info_async());
-  co_return ok(info);
+  co_return co_await copy.info_async();
 }
 
 std::string name_of(const Call& call) {
   return call.exchange.request.parameter("checkpoint");
 }
 
-Reply list_checkpoints(Call call) {
+Answer<std::vector<CheckpointInfo>> list_checkpoints(Call call) {
   HUTCH_AWAIT_LET(checkpoints, call.context.runtime.checkpoints().list_async());
-  co_return ok("checkpoints", checkpoints);
+  co_return std::move(checkpoints);
 }
 
-Reply checkpoint_info(Call call) {
+Answer<CheckpointInfo> checkpoint_info(Call call) {
   HUTCH_AWAIT_LET(checkpoint, call.context.runtime.checkpoints().info_async(name_of(call)));
-  co_return ok(checkpoint);
+  co_return checkpoint;
 }
 
 Reply remove_checkpoint(Call call) {
@@ -156,7 +153,7 @@ Reply export_archive(Call call) {
   }
 }
 
-Reply import_archive(Call call) {
+Answer<CheckpointInfo> import_archive(Call call) {
   TemporaryArchive archive{call.options.spool_directory};
   HUTCH_CO_TRY(archive.prepare());
   TransferOptions options;
@@ -179,45 +176,39 @@ Reply import_archive(Call call) {
   if (!imported) {
     co_return archive.without_path(imported.error());
   }
-  co_return ok(*imported);
+  co_return *imported;
 }
 
 }  // namespace
 
 std::vector<Operation> checkpoint_operations() {
   using enum Audience;
-  using namespace schema;
   return {
       {.route = {"POST", "/v1/sandboxes/{name}/snapshot", key, snapshot},
        .id = "snapshot",
        .summary = "Save the files as a checkpoint, which is null if the provider has none",
        .query = {wake_parameter},
-       .body = closed_object().optional("name", text()),
-       .reply = of<SnapshotResult>()},
+       .body = body_schema<read_checkpoint_name>()},
       {.route = {"POST", "/v1/sandboxes/{name}/restore", key, restore},
        .id = "restore",
        .summary = "Stop, and take a checkpoint's files",
-       .body = closed_object().required("checkpoint", text()),
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_restored_name>()},
       {.route = {"POST", "/v1/sandboxes/{name}/fork", key, fork},
        .id = "fork",
        .summary = "A new session with a copy of the files",
        .query = {wake_parameter},
-       .body = closed_object().optional("session", text()),
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_new_session>()},
       {.route = {"POST", "/v1/sandboxes/{name}/clone", key, clone},
        .id = "clone",
        .summary = "A new session with the same configuration and no files",
-       .body = closed_object().optional("session", text()),
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_new_session>()},
       {.route = {"GET", "/v1/checkpoints", key, list_checkpoints},
        .id = "listCheckpoints",
        .summary = "Every checkpoint, oldest first",
-       .reply = object("checkpoints", array_of(of<CheckpointInfo>()))},
+       .reply_field = "checkpoints"},
       {.route = {"GET", "/v1/checkpoints/{checkpoint}", key, checkpoint_info},
        .id = "checkpointInfo",
-       .summary = "Describe a checkpoint",
-       .reply = of<CheckpointInfo>()},
+       .summary = "Describe a checkpoint"},
       {.route = {"DELETE", "/v1/checkpoints/{checkpoint}", key, remove_checkpoint},
        .id = "removeCheckpoint",
        .summary = "Remove a checkpoint"},
@@ -228,8 +219,7 @@ std::vector<Operation> checkpoint_operations() {
       {.route = {"PUT", "/v1/checkpoints/{checkpoint}/archive", key, import_archive},
        .id = "importCheckpoint",
        .summary = "Make it from such an archive",
-       .raw_body = "application/zstd",
-       .reply = of<CheckpointInfo>()},
+       .raw_body = "application/zstd"},
   };
 }
 

@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
@@ -27,59 +25,59 @@ Result<Cluster> cluster_of(const Call& call) {
   return *call.options.cluster;
 }
 
-Reply list_nodes(Call call) {
+Answer<NodesReply> list_nodes(Call call) {
   HUTCH_CO_LET(cluster, cluster_of(call));
   HUTCH_AWAIT_LET(nodes, cluster.nodes_async());
-  const NodesReply reply{cluster.node(), std::move(nodes)};
-  co_return ok(reply);
+  NodesReply reply{cluster.node(), std::move(nodes)};
+  co_return reply;
 }
 
-Reply drain(Call call) {
-  HUTCH_CO_LET(cluster, cluster_of(call));
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto node = fields.optional_text("node");
+std::string read_drained_node(const BodyReader& fields) {
+  const auto node =
+      fields.text("node", {"An id or an address; by default, the node that is asked"});
   if (node == "") {
-    fields.reject("node", "a node's id or address");
+    fields.json().reject("node", "a node's id or address");
   }
-  HUTCH_CO_TRY(fields.check());
-  HUTCH_AWAIT_LET(drained, cluster.drain_async(node.value_or("")));
-  co_return ok(drained);
+  return node.value_or("");
 }
 
-Reply forget(Call call) {
+Answer<DrainResult> drain(Call call) {
   HUTCH_CO_LET(cluster, cluster_of(call));
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto node = fields.text("node");
+  HUTCH_AWAIT_LET(node, call.body(read_drained_node));
+  co_return co_await cluster.drain_async(node);
+}
+
+std::string read_forgotten_node(const BodyReader& fields) {
+  auto node = fields.text("node", {.about = "An id or an address", .required = true}).value_or("");
   if (node.empty()) {
-    fields.reject("node", "a node's id or address");
+    fields.json().reject("node", "a node's id or address");
   }
-  HUTCH_CO_TRY(fields.check());
-  HUTCH_AWAIT_LET(forgotten, cluster.forget_async(node));
-  co_return ok(forgotten);
+  return node;
+}
+
+Answer<ForgetResult> forget(Call call) {
+  HUTCH_CO_LET(cluster, cluster_of(call));
+  HUTCH_AWAIT_LET(node, call.body(read_forgotten_node));
+  co_return co_await cluster.forget_async(node);
 }
 
 }  // namespace
 
 std::vector<Operation> cluster_operations() {
   using enum Audience;
-  using namespace schema;
   return {
       {.route = {"GET", "/v1/cluster/nodes", key, list_nodes},
        .id = "listNodes",
-       .summary = "The cluster's nodes",
-       .reply = of<NodesReply>()},
+       .summary = "The cluster's nodes"},
       {.route = {"POST", "/v1/cluster/drain", key, drain},
        .id = "drainNode",
        .summary = "Move a node's sessions, with their files, to the others",
-       .body = closed_object().optional(
-           "node", text().about("An id or an address; by default, the node that is asked")),
-       .reply = of<DrainResult>()},
+       .body = body_schema<read_drained_node>()},
       {.route = {"POST", "/v1/cluster/forget", key, forget},
        .id = "forgetNode",
        .summary = "Give up a dead node, so that its sessions start elsewhere without its files",
-       .body = closed_object().required("node", text().about("An id or an address")),
-       .needs_body = true,
-       .reply = of<ForgetResult>()},
+       .body = body_schema<read_forgotten_node>(),
+       .needs_body = true},
   };
 }
 

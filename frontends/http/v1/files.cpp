@@ -1,27 +1,37 @@
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/http/v1/output.hpp>
+#include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/number.hpp>
 
 namespace hutch::http::v1 {
 namespace {
 
+constexpr Parameter path_parameter{"path", "string",
+                                   "A relative path starts at the working directory", true};
+constexpr Parameter offset_parameter{"offset", "integer", "The first byte to send"};
+constexpr Parameter mode_parameter{"mode", "string", "Permission bits in octal, such as 755", false,
+                                   R"({"pattern": "^0*[0-7]{1,4}$"})"};
+constexpr Parameter depth_parameter{"depth", "integer", "How many levels to list", false,
+                                    R"({"default": 1})"};
+constexpr Parameter to_parameter{"to", "string", "The new path", true};
+constexpr Parameter recursive_parameter{"recursive", "boolean", "Also watches subdirectories"};
+
 constexpr std::uint32_t max_mode = 07777;
 
-Task<Result<Files>> find_files(Call call) {
+Answer<Files> find_files(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   co_return sandbox.files(call.until_left());
 }
 
-Task<Result<Files>> open_files(Call call) {
+Answer<Files> open_files(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.open());
   co_return sandbox.files(call.until_left());
 }
 
 Reply download(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
-  HUTCH_CO_LET(offset, call.number("offset"));
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_CO_LET(offset, call.number(offset_parameter));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT_LET(file, files.open_read_async(path, offset.value_or(0)));
   HUTCH_AWAIT_LET(bytes, file.read_async());
@@ -39,7 +49,7 @@ Reply download(Call call) {
 
 /// Reads the query's `mode`, which is octal, as chmod takes it.
 Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
-  const auto text = call.exchange.request.query("mode");
+  const auto text = call.exchange.request.query(mode_parameter.name);
   if (!text) {
     return std::nullopt;
   }
@@ -52,7 +62,7 @@ Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
 }
 
 Reply upload(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
+  HUTCH_CO_LET(path, call.required(path_parameter));
   HUTCH_CO_LET(mode, mode_of(call));
   HUTCH_AWAIT_LET(files, open_files(call));
   HUTCH_AWAIT_LET(file, files.open_write_async(path, mode));
@@ -67,81 +77,68 @@ Reply upload(Call call) {
   co_return no_content();
 }
 
-Result<std::vector<FileWrite>> read_writes(const JsonReader& fields) {
+FileWrite read_write(const BodyReader& fields) {
+  return {.path = fields.required_text("path"),
+          .content = fields.bytes("content"),
+          .mode = fields.integer("mode", 0, max_mode, {"493 is octal 755"}),
+          .preserve = fields.flag(
+              "preserve",
+              {"Change only the content of a file that exists, and refuse a read-only one"})};
+}
+
+std::vector<FileWrite> read_writes(const BodyReader& fields) {
+  const auto type = [] { return schema::array_of(body_schema<read_write>()); };
   std::vector<FileWrite> writes;
-  for (const auto& file : fields.objects("files")) {
-    writes.push_back({.path = file.required_text("path"),
-                      .content = read_bytes(file, "content"),
-                      .mode = file.integer("mode", 0, max_mode),
-                      .preserve = file.flag("preserve").value_or(false)});
+  for (const auto& file : fields.field(&JsonReader::objects, type, "files")) {
+    writes.push_back(read_write(BodyReader{file}));
   }
-  HUTCH_TRY(fields.check());
   return writes;
 }
 
-Schema writes_schema() {
-  using namespace schema;
-  const auto file =
-      closed_object()
-          .required("path", text())
-          .optional("content", text())
-          .optional("content_base64", text())
-          .optional("mode", integer().about("493 is octal 755"))
-          .optional(
-              "preserve",
-              boolean().about(
-                  "Change only the content of a file that exists, and refuse a read-only one"));
-  return closed_object().optional("files", array_of(file));
-}
-
 Reply write_all(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  HUTCH_CO_LET(writes, read_writes(fields));
+  HUTCH_AWAIT_LET(writes, call.body(read_writes));
   HUTCH_AWAIT_LET(files, open_files(call));
   HUTCH_AWAIT(files.write_all_async(std::move(writes)));
   co_return no_content();
 }
 
-Reply remove_file(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
+Answer<bool> remove_file(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
   HUTCH_AWAIT_LET(files, find_files(call));
-  HUTCH_AWAIT_LET(removed, files.remove_async(path));
-  co_return ok("removed", removed);
+  co_return co_await files.remove_async(path);
 }
 
-Reply file_info(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
+Answer<FileInfo> file_info(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
   HUTCH_AWAIT_LET(files, find_files(call));
-  HUTCH_AWAIT_LET(file, files.stat_async(path));
-  co_return ok(file);
+  co_return co_await files.stat_async(path);
 }
 
-Reply list_directory(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
-  HUTCH_CO_LET(depth, call.number("depth", std::numeric_limits<std::uint32_t>::max()));
+Answer<std::vector<FileInfo>> list_directory(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_CO_LET(depth, call.number(depth_parameter, std::numeric_limits<std::uint32_t>::max()));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT_LET(entries, files.list_async(path, static_cast<std::uint32_t>(depth.value_or(1))));
-  co_return ok("files", entries);
+  co_return std::move(entries);
 }
 
-Reply make_directory(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
+Answer<bool> make_directory(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
   HUTCH_AWAIT_LET(files, open_files(call));
-  HUTCH_AWAIT_LET(created, files.make_directory_async(path));
-  co_return ok("created", created);
+  co_return co_await files.make_directory_async(path);
 }
 
 Reply move(Call call) {
-  HUTCH_CO_LET(from, call.required("path"));
-  HUTCH_CO_LET(to, call.required("to"));
+  HUTCH_CO_LET(from, call.required(path_parameter));
+  HUTCH_CO_LET(to, call.required(to_parameter));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT(files.move_async(from, to));
   co_return no_content();
 }
 
 Reply watch(Call call) {
-  HUTCH_CO_LET(path, call.required("path"));
-  HUTCH_CO_LET(recursive, call.flag("recursive"));
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_CO_LET(recursive, call.flag(recursive_parameter));
   HUTCH_AWAIT_LET(files, find_files(call));
   HUTCH_AWAIT_LET(changes, files.watch_async(path, recursive));
   const std::stop_callback hang_up{call.exchange.left(), [&changes] { changes.close(); }};
@@ -158,16 +155,6 @@ Reply watch(Call call) {
     }
   }
 }
-
-constexpr Parameter path_parameter{"path", "string",
-                                   "A relative path starts at the working directory", true};
-constexpr Parameter offset_parameter{"offset", "integer", "The first byte to send"};
-constexpr Parameter mode_parameter{"mode", "string", "Permission bits in octal, such as 755", false,
-                                   R"({"pattern": "^0*[0-7]{1,4}$"})"};
-constexpr Parameter depth_parameter{"depth", "integer", "How many levels to list", false,
-                                    R"({"default": 1})"};
-constexpr Parameter to_parameter{"to", "string", "The new path", true};
-constexpr Parameter recursive_parameter{"recursive", "boolean", "Also watches subdirectories"};
 
 }  // namespace
 
@@ -189,27 +176,26 @@ std::vector<Operation> file_operations() {
        .id = "writeFiles",
        .summary = "Write many small files",
        .query = {wake_parameter},
-       .body = writes_schema()},
+       .body = body_schema<read_writes>()},
       {.route = {"DELETE", "/v1/sandboxes/{name}/files", token, remove_file},
        .id = "removeFile",
        .summary = "Remove a file or a whole directory",
        .query = {path_parameter, wake_parameter},
-       .reply = object("removed", boolean())},
+       .reply_field = "removed"},
       {.route = {"GET", "/v1/sandboxes/{name}/files/info", token, file_info},
        .id = "fileInfo",
        .summary = "Describe a file, without following a symlink",
-       .query = {path_parameter, wake_parameter},
-       .reply = of<FileInfo>()},
+       .query = {path_parameter, wake_parameter}},
       {.route = {"GET", "/v1/sandboxes/{name}/files/directory", token, list_directory},
        .id = "listDirectory",
        .summary = "List a directory",
        .query = {path_parameter, depth_parameter, wake_parameter},
-       .reply = object("files", array_of(of<FileInfo>()))},
+       .reply_field = "files"},
       {.route = {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
        .id = "makeDirectory",
        .summary = "Make a directory and its parents",
        .query = {path_parameter, wake_parameter},
-       .reply = object("created", boolean())},
+       .reply_field = "created"},
       {.route = {"POST", "/v1/sandboxes/{name}/files/move", token, move},
        .id = "moveFile",
        .summary = "Move a file or a directory",

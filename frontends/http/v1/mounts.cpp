@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::http::v1 {
 namespace {
+
+constexpr Parameter guest_parameter{"guest", "string", "The mount's path in the sandbox", true};
 
 std::vector<MountGrant> grants_for(const ApiOptions& options, const SandboxInfo& sandbox) {
   auto grants = options.mountable;
@@ -36,49 +36,41 @@ Result<void> check_granted(const std::vector<MountGrant>& grants, const Mount& m
   return {};
 }
 
-Reply add_mount(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  Mount mount;
-  mount.host = fields.required_text("host");
-  mount.guest = fields.required_text("guest");
-  mount.read_only = fields.flag("read_only").value_or(false);
-  HUTCH_CO_TRY(fields.check());
+Mount read_mount(const BodyReader& fields) {
+  return {.host = fields.required_text("host"),
+          .guest = fields.required_text("guest"),
+          .read_only = fields.flag("read_only")};
+}
+
+Answer<MountChange> add_mount(Call call) {
+  HUTCH_AWAIT_LET(mount, call.body(read_mount));
   HUTCH_CO_TRY(validate(mount));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(info, sandbox.info_async());
   HUTCH_CO_TRY(check_granted(grants_for(call.options, info), mount));
   HUTCH_AWAIT_LET(change, sandbox.add_mount_async(mount));
-  co_return ok(change);
+  co_return change;
 }
 
-Reply remove_mount(Call call) {
-  HUTCH_CO_LET(guest, call.required("guest"));
+Answer<MountChange> remove_mount(Call call) {
+  HUTCH_CO_LET(guest, call.required(guest_parameter));
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT_LET(change, sandbox.remove_mount_async(guest));
-  co_return ok(change);
+  co_return co_await sandbox.remove_mount_async(guest);
 }
-
-constexpr Parameter guest_parameter{"guest", "string", "The mount's path in the sandbox", true};
 
 }  // namespace
 
 std::vector<Operation> mount_operations() {
   using enum Audience;
-  using namespace schema;
   return {
       {.route = {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
        .id = "addMount",
        .summary = "Mount a host directory that the operator has granted",
-       .body = closed_object()
-                   .required("host", text())
-                   .required("guest", text())
-                   .optional("read_only", boolean()),
-       .reply = of<MountChange>()},
+       .body = body_schema<read_mount>()},
       {.route = {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount},
        .id = "removeMount",
        .summary = "Remove a mount",
-       .query = {guest_parameter},
-       .reply = of<MountChange>()},
+       .query = {guest_parameter}},
   };
 }
 

@@ -1,11 +1,10 @@
-#include <algorithm>
 #include <array>
-#include <cctype>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/platform/text/strings.hpp>
 
 namespace hutch::http::v1 {
 namespace {
@@ -26,10 +25,8 @@ constexpr std::string_view document_frame = R"({
 })";
 
 constexpr std::array path_parameters{
-    Parameter{"name", "string", "A session's id or a sandbox's uid", true},
-    Parameter{"pid", "integer", "Hutch's number for the command", true},
-    Parameter{"port", "integer", "The port inside the sandbox", true},
-    Parameter{"checkpoint", "string", "The checkpoint's name", true}};
+    Parameter{"name", "string", "A session's id or a sandbox's uid", true}, pid_parameter,
+    port_parameter, Parameter{"checkpoint", "string", "The checkpoint's name", true}};
 
 /// Adds a parameter to the document's components, and a reference to it to `user`.
 void add_parameter(Json& components, Json& user, const Parameter& parameter, const char* place) {
@@ -63,7 +60,11 @@ Json content_of(const std::optional<Schema>& json, const std::optional<Schema>& 
 }
 
 Json responses_of(const Operation& operation) {
-  const auto content = content_of(operation.reply, operation.events, operation.raw_reply);
+  auto reply = operation.reply ? operation.reply : operation.route.handler.value_schema;
+  if (!operation.reply_field.empty()) {
+    reply = schema::object(operation.reply_field, *reply);
+  }
+  const auto content = content_of(reply, operation.events, operation.raw_reply);
   Json responses;
   Json& success =
       responses[std::to_string(operation.status.value_or(content.is_null() ? 204 : 200))];
@@ -132,9 +133,7 @@ std::string openapi_document(const std::vector<Operation>& operations) {
         add_parameter(components, path, parameter, "path");
       }
     }
-    std::string method{operation.route.method};
-    std::transform(method.begin(), method.end(), method.begin(), ::tolower);
-    path[method] = operation_json(components, operation);
+    path[to_lower(operation.route.method)] = operation_json(components, operation);
   }
   Json schemas;
   collect_definitions(document, schemas);

@@ -1,86 +1,237 @@
 #include <nlohmann/json.hpp>
 
-#include <hutch/frontends/http/v1/output.hpp>
+#include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::http::v1 {
+
+/// The first event of a command's stream.
+struct StartEvent {
+  std::string uid{};
+  Pid pid = 0;
+  Cursor cursor{};
+
+  static constexpr void json_fields(auto field) {
+    field("uid", &StartEvent::uid);
+    field("pid", &StartEvent::pid);
+    field("cursor", &StartEvent::cursor);
+  }
+};
+
 namespace {
 
-TerminalSize read_size(const JsonReader& fields) {
-  const auto side = [&](std::string_view name, std::uint16_t otherwise) {
-    return static_cast<std::uint16_t>(fields.integer(name, 1, 65535).value_or(otherwise));
+constexpr Parameter stream_parameter{"stream", "boolean", "Replies with events"};
+constexpr Parameter encoding_parameter{
+    "encoding", "string", "How output travels. Only base64 keeps bytes that are not UTF-8", false,
+    R"({"enum": ["text", "base64"], "default": "text"})"};
+constexpr Parameter close_parameter{"close", "boolean", "Ends stdin after the body"};
+constexpr Parameter stdout_parameter{"stdout", "integer", "The cursor to begin at"};
+constexpr Parameter stderr_parameter{"stderr", "integer", "The cursor to begin at"};
+constexpr Parameter timeout_ms_parameter{"timeout_ms", "integer",
+                                         "Gives up waiting after this long. The command goes on"};
+
+/// How bytes travel in JSON strings.
+enum class Encoding : std::uint8_t { text, base64 };
+
+/// The most bytes of output in one event.
+constexpr std::size_t max_event_bytes = std::size_t{192} << 10;
+
+/// Turns chunks into `output` events. As text, a character that is not whole yet is held back,
+/// and the cursor stays before it, so a stream that resumes there breaks none.
+class OutputEvents {
+ public:
+  OutputEvents(Cursor asked, Cursor start, Encoding encoding)
+      : encoding_(encoding),
+        out_{.position = start.out, .after_gap = start.out > asked.out},
+        err_{.position = start.err, .after_gap = start.err > asked.err} {}
+
+  Cursor cursor() const {
+    return {out_.position - out_.decoder.held(), err_.position - err_.decoder.held()};
+  }
+
+  std::string event(OutputStream stream, std::string_view bytes) {
+    auto& side = stream == OutputStream::out ? out_ : err_;
+    side.position += bytes.size();
+    if (encoding_ == Encoding::base64) {
+      return line(stream, fmt::format("\"{}\"", to_base64(bytes)));
+    }
+    const bool after_gap = std::exchange(side.after_gap, false);
+    return text_line(stream, side.decoder.feed(after_gap ? without_partial_start(bytes) : bytes));
+  }
+
+  std::string remainder() {
+    const auto out = text_line(OutputStream::out, out_.decoder.finish());
+    return out + text_line(OutputStream::err, err_.decoder.finish());
+  }
+
+ private:
+  struct Side {
+    std::uint64_t position = 0;
+    bool after_gap = false;
+    Utf8Decoder decoder{};
   };
-  return {side("columns", TerminalSize{}.columns), side("rows", TerminalSize{}.rows)};
+
+  std::string text_line(OutputStream stream, std::string text) const {
+    return text.empty() ? "" : line(stream, json_text(Json(std::move(text))));
+  }
+
+  std::string line(OutputStream stream, std::string_view data_json) const {
+    return fmt::format(R"({{"event":"output","stream":"{}","cursor":{},"data":{}}}{})",
+                       stream == OutputStream::out ? "stdout" : "stderr", json_text(Json(cursor())),
+                       data_json, '\n');
+  }
+
+  Encoding encoding_;
+  Side out_;
+  Side err_;
+};
+
+std::string end_event(const ExecResult& result) {
+  Json json;
+  write_fields(json, result);
+  return event_line("end", std::move(json));
+}
+
+/// Adds one stream of retained output, and returns how many bytes at its end are held back.
+std::size_t add_stream(Json& json, const std::string& name, std::string_view bytes,
+                       std::uint64_t dropped, bool running, Encoding encoding) {
+  const bool text = encoding == Encoding::text;
+  const auto from_start = text && dropped > 0 ? without_partial_start(bytes) : bytes;
+  const auto whole = text && running ? without_partial_end(from_start) : from_start;
+  json[name] = text ? to_utf8(whole) : to_base64(whole);
+  json[name + "_dropped"] = dropped + (bytes.size() - from_start.size());
+  return from_start.size() - whole.size();
+}
+
+Json result_json(Pid pid, const ExecResult& result, Encoding encoding) {
+  Json json = result;
+  json["pid"] = pid;
+  if (encoding == Encoding::base64) {
+    add_stream(json, "stdout", result.out, result.out_dropped, false, encoding);
+    add_stream(json, "stderr", result.err, result.err_dropped, false, encoding);
+  }
+  return json;
+}
+
+Schema result_schema() {
+  using namespace schema;
+  return with_fields<ExecResult>(object("pid", integer())).named("Result");
+}
+
+Json output_json(const ProcessOutput& output, Encoding encoding) {
+  const bool running = output.process.running;
+  Json json = output;
+  auto next = output.next;
+  next.out -= add_stream(json, "stdout", output.out, output.out_dropped, running, encoding);
+  next.err -= add_stream(json, "stderr", output.err, output.err_dropped, running, encoding);
+  json["cursor"] = next;
+  return json;
+}
+
+Schema output_events_schema() {
+  using namespace schema;
+  const auto output = event("output")
+                          .required("stream", choice({"stdout", "stderr"}))
+                          .required("data", text())
+                          .required("cursor", of<Cursor>());
+  return event_stream({with_fields<StartEvent>(event("start")), output,
+                       with_fields<ExecResult>(event("end"), /*with_output=*/false)})
+      .named("CommandEvent");
+}
+
+/// Replies with `start`, `output` and then `end` or `error` events. `asked` is the client's cursor.
+Reply stream_events(Call call, Sandbox sandbox, Subscription subscription, Cursor asked,
+                    Encoding encoding) {
+  OutputEvents events{asked, subscription.start(), encoding};
+  call.begin_events();
+  const StartEvent start{sandbox.uid(), subscription.process().pid(), events.cursor()};
+  HUTCH_AWAIT(call.exchange.write(event_line("start", start)));
+  const auto left = call.exchange.left();
+  while (true) {
+    auto batch = co_await subscription.next_async(left);
+    if (!batch) {
+      auto ended = call.end_events(batch.error());
+      co_return co_await ended;
+    }
+    for (const auto& chunk : batch->chunks) {
+      for (std::size_t at = 0; at < chunk.data.size(); at += max_event_bytes) {
+        const auto bytes = chunk.data.view().substr(at, max_event_bytes);
+        HUTCH_AWAIT(call.exchange.write(events.event(chunk.stream, bytes)));
+      }
+    }
+    if (batch->result) {
+      HUTCH_AWAIT(call.exchange.write(events.remainder() + end_event(*batch->result)));
+      co_return streamed();
+    }
+  }
+}
+
+template <std::uint16_t Usual>
+std::uint16_t read_side(const BodyReader& fields, std::string_view name) {
+  const auto type = [] { return schema::integer().with("default", Usual); };
+  return static_cast<std::uint16_t>(fields.integer(name, 1, 65535, {.type = type}).value_or(Usual));
+}
+
+TerminalSize read_size(const BodyReader& fields) {
+  constexpr TerminalSize usual;
+  return {read_side<usual.columns>(fields, "columns"), read_side<usual.rows>(fields, "rows")};
 }
 
 Schema size_schema() {
-  using namespace schema;
-  return closed_object()
-      .optional("columns", integer().with("default", TerminalSize{}.columns))
-      .optional("rows", integer().with("default", TerminalSize{}.rows))
-      .named("Terminal");
+  return body_schema<read_size>().named("Terminal");
 }
 
-Result<Command> read_command(const JsonReader& fields) {
-  auto terminal = fields.optional_object("terminal");
-  Command command{
-      .argv = fields.texts("argv"),
-      .shell = fields.text("shell"),
+Command read_command(const BodyReader& fields) {
+  constexpr auto most = std::numeric_limits<std::int64_t>::max();
+  const FieldNote retain{.about = "Bytes kept of each stream", .type = [] {
+                           return schema::integer().with("default", Command{}.retain);
+                         }};
+  const auto terminal = fields.field(&JsonReader::optional_object, size_schema, "terminal");
+  return {
+      .argv = fields.texts("argv", {"Runs as given. Give this or shell"}).value_or(Command{}.argv),
+      .shell = fields.text("shell", {"Text for /bin/sh -c"}).value_or(""),
       .env = fields.text_map("env"),
-      .cwd = fields.text("cwd"),
-      .timeout = fields.milliseconds("timeout_ms"),
-      .input = read_bytes(fields, "input"),
-      .open_stdin = fields.flag("open_stdin").value_or(false),
-      .terminal = terminal ? std::optional{read_size(*terminal)} : std::nullopt,
-      .retain = static_cast<std::size_t>(fields.integer("retain").value_or(Command{}.retain))};
-  HUTCH_TRY(fields.check());
-  HUTCH_TRY(validate(command));
-  return command;
+      .cwd = fields.text("cwd").value_or(""),
+      .timeout =
+          fields.milliseconds("timeout_ms", {"By default 30 s for exec, else none. 0 is none"}),
+      .input = fields.bytes("input", {"Text for stdin"}, {"Bytes for stdin"}),
+      .open_stdin = fields.flag("open_stdin", {"Keeps stdin open after the input"}),
+      .terminal = terminal ? std::optional{read_size(BodyReader{*terminal})} : std::nullopt,
+      .retain = static_cast<std::size_t>(
+          fields.integer("retain", 0, most, retain).value_or(Command{}.retain))};
 }
 
-Schema command_schema() {
-  using namespace schema;
-  return closed_object()
-      .optional("argv", array_of(text()).about("Runs as given. Give this or shell"))
-      .optional("shell", text().about("Text for /bin/sh -c"))
-      .optional("env", of<Env>())
-      .optional("cwd", text())
-      .optional("timeout_ms", integer().about("By default 30 s for exec, else none. 0 is none"))
-      .optional("input", text().about("Text for stdin"))
-      .optional("input_base64", text().about("Bytes for stdin"))
-      .optional("open_stdin", boolean().about("Keeps stdin open after the input"))
-      .optional("terminal", size_schema())
-      .optional("retain",
-                integer().with("default", Command{}.retain).about("Bytes kept of each stream"))
-      .named("Command");
+Result<Encoding> encoding_of(const Call& call) {
+  const auto name = call.exchange.request.query(encoding_parameter.name).value_or("text");
+  if (name != "text" && name != "base64") {
+    return fail(Errc::invalid_argument, "'encoding' must be text or base64");
+  }
+  return name == "text" ? Encoding::text : Encoding::base64;
 }
 
 Result<Cursor> cursor_of(const Call& call) {
-  HUTCH_LET(out, call.number("stdout"));
-  HUTCH_LET(err, call.number("stderr"));
+  HUTCH_LET(out, call.number(stdout_parameter));
+  HUTCH_LET(err, call.number(stderr_parameter));
   return Cursor{out.value_or(0), err.value_or(0)};
 }
 
-Task<Result<Process>> find_process(Call call) {
-  HUTCH_CO_LET(pid, call.number("pid"));
+Answer<Process> find_process(Call call) {
+  HUTCH_CO_LET(pid, call.number(pid_parameter));
   HUTCH_AWAIT_LET(sandbox, call.find());
   co_return sandbox.process(*pid);
 }
 
-/// If the client leaves, this cancels the command only if it has not begun yet.
-Task<Result<Subscription>> begin(Call call, Sandbox sandbox, Command command) {
+/// Calls `launch`, which is `Sandbox::stream_async` or `spawn_async`. If the client leaves, this
+/// cancels the command only if it has not begun yet.
+template <class T, class Options>
+Answer<T> begin(Call call, Sandbox sandbox, Pending<T> (Sandbox::*launch)(Command, Options) const,
+                Command command) {
   std::stop_source waiting;
   const std::stop_callback cancel{call.exchange.left(), [&waiting] { waiting.request_stop(); }};
-  auto begun = sandbox.stream_async(std::move(command), {waiting.get_token(), call.wake});
-  co_return co_await std::move(begun);
-}
-
-/// As `begin`, for a command whose output nobody follows yet.
-Task<Result<Process>> begin_detached(Call call, Sandbox sandbox, Command command) {
-  std::stop_source waiting;
-  const std::stop_callback cancel{call.exchange.left(), [&waiting] { waiting.request_stop(); }};
-  const ExecOptions options{.stop = waiting.get_token(), .wake = call.wake};
-  auto begun = sandbox.spawn_async(std::move(command), options);
+  const std::remove_cvref_t<Options> options{.stop = waiting.get_token(), .wake = call.wake};
+  auto begun = (sandbox.*launch)(std::move(command), options);
   co_return co_await std::move(begun);
 }
 
@@ -97,11 +248,11 @@ Reply await_result(Call call, Subscription subscription, Encoding encoding) {
 // The command outlives its client, who can come back for it, unless the provider has no processes.
 Reply exec(Call call) {
   HUTCH_CO_LET(encoding, encoding_of(call));
-  HUTCH_CO_LET(stream, call.flag("stream"));
-  HUTCH_AWAIT_LET(fields, call.body());
-  HUTCH_CO_LET(command, read_command(fields));
+  HUTCH_CO_LET(stream, call.flag(stream_parameter));
+  HUTCH_AWAIT_LET(command, call.body(read_command));
+  HUTCH_CO_TRY(validate(command));
   HUTCH_AWAIT_LET(sandbox, call.open());
-  HUTCH_AWAIT_LET(subscription, begin(call, sandbox, std::move(command)));
+  HUTCH_AWAIT_LET(subscription, begin(call, sandbox, &Sandbox::stream_async, std::move(command)));
   auto replying = stream ? stream_events(call, sandbox, subscription, {}, encoding)
                          : await_result(call, subscription, encoding);
   auto reply = co_await replying;
@@ -111,48 +262,46 @@ Reply exec(Call call) {
   co_return reply;
 }
 
-Reply spawn(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  HUTCH_CO_LET(command, read_command(fields));
+Answer<Pid> spawn(Call call) {
+  HUTCH_AWAIT_LET(command, call.body(read_command));
+  HUTCH_CO_TRY(validate(command));
   HUTCH_AWAIT_LET(sandbox, call.open());
-  HUTCH_AWAIT_LET(process, begin_detached(call, sandbox, std::move(command)));
-  auto response = ok("pid", process.pid());
-  response.status = 201;
-  co_return response;
+  HUTCH_AWAIT_LET(process, begin(call, sandbox, &Sandbox::spawn_async, std::move(command)));
+  co_return process.pid();
 }
 
-Reply list_processes(Call call) {
+Answer<std::vector<ProcessInfo>> list_processes(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT_LET(processes, sandbox.processes_async());
-  co_return ok("processes", processes);
+  co_return co_await sandbox.processes_async();
 }
 
-Reply process_info(Call call) {
+Answer<ProcessInfo> process_info(Call call) {
   HUTCH_AWAIT_LET(process, find_process(call));
-  HUTCH_AWAIT_LET(info, process.info_async());
-  co_return ok(info);
+  co_return co_await process.info_async();
 }
 
-Reply kill(Call call) {
+Answer<bool> kill(Call call) {
   HUTCH_AWAIT_LET(process, find_process(call));
-  HUTCH_AWAIT_LET(killed, process.kill_async());
-  co_return ok("killed", killed);
+  co_return co_await process.kill_async();
 }
 
-Reply signal(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto number = fields.integer("signal", 1, 64);
+int read_signal(const BodyReader& fields) {
+  const auto number = fields.integer("signal", 1, 64, {.required = true});
   if (!number) {
-    fields.reject("signal", "given");
+    fields.json().reject("signal", "given");
   }
-  HUTCH_CO_TRY(fields.check());
+  return static_cast<int>(number.value_or(0));
+}
+
+Answer<bool> signal(Call call) {
+  HUTCH_AWAIT_LET(number, call.body(read_signal));
   HUTCH_AWAIT_LET(process, find_process(call));
-  HUTCH_AWAIT_LET(delivered, process.signal_async(static_cast<int>(*number)));
-  co_return ok("delivered", delivered);
+  HUTCH_AWAIT_LET(delivered, process.signal_async(number));
+  co_return delivered;
 }
 
 Reply write_stdin(Call call) {
-  HUTCH_CO_LET(close, call.flag("close"));
+  HUTCH_CO_LET(close, call.flag(close_parameter));
   HUTCH_AWAIT_LET(process, find_process(call));
   bool wrote = false;
   for (;; wrote = true) {
@@ -171,9 +320,7 @@ Reply write_stdin(Call call) {
 }
 
 Reply resize(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto size = read_size(fields);
-  HUTCH_CO_TRY(fields.check());
+  HUTCH_AWAIT_LET(size, call.body(read_size));
   HUTCH_AWAIT_LET(process, find_process(call));
   HUTCH_AWAIT(process.resize_async(size));
   co_return no_content();
@@ -190,7 +337,7 @@ Reply output(Call call) {
 Reply events(Call call) {
   HUTCH_CO_LET(encoding, encoding_of(call));
   HUTCH_CO_LET(cursor, cursor_of(call));
-  HUTCH_CO_LET(pid, call.number("pid"));
+  HUTCH_CO_LET(pid, call.number(pid_parameter));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(subscription, sandbox.process(*pid).subscribe_async(cursor));
   HUTCH_AWAIT_LET(response, stream_events(call, sandbox, subscription, cursor, encoding));
@@ -199,7 +346,7 @@ Reply events(Call call) {
 
 Reply wait(Call call) {
   HUTCH_CO_LET(encoding, encoding_of(call));
-  HUTCH_CO_LET(timeout, call.number("timeout_ms"));
+  HUTCH_CO_LET(timeout, call.number(timeout_ms_parameter));
   HUTCH_AWAIT_LET(process, find_process(call));
   WaitOptions options{.stop = call.exchange.left()};
   if (timeout) {
@@ -208,16 +355,6 @@ Reply wait(Call call) {
   HUTCH_AWAIT_LET(result, process.wait_async(options));
   co_return ok(result_json(process.pid(), result, encoding));
 }
-
-constexpr Parameter stream_parameter{"stream", "boolean", "Replies with events"};
-constexpr Parameter encoding_parameter{
-    "encoding", "string", "How output travels. Only base64 keeps bytes that are not UTF-8", false,
-    R"({"enum": ["text", "base64"], "default": "text"})"};
-constexpr Parameter close_parameter{"close", "boolean", "Ends stdin after the body"};
-constexpr Parameter stdout_parameter{"stdout", "integer", "The cursor to begin at"};
-constexpr Parameter stderr_parameter{"stderr", "integer", "The cursor to begin at"};
-constexpr Parameter timeout_ms_parameter{"timeout_ms", "integer",
-                                         "Gives up waiting after this long. The command goes on"};
 
 }  // namespace
 
@@ -229,33 +366,32 @@ std::vector<Operation> process_operations() {
        .id = "exec",
        .summary = "Run a command to its end, opening the session if it is new",
        .query = {stream_parameter, encoding_parameter, wake_parameter},
-       .body = command_schema(),
+       .body = body_schema<read_command>().named("Command"),
        .reply = result_schema(),
        .events = output_events_schema()},
       {.route = {"POST", "/v1/sandboxes/{name}/processes", token, spawn},
        .id = "spawn",
        .summary = "Begin a command in the background, opening the session if it is new",
        .query = {wake_parameter},
-       .body = command_schema(),
-       .reply = object("pid", integer()),
+       .body = body_schema<read_command>().named("Command"),
+       .reply_field = "pid",
        .status = 201},
       {.route = {"GET", "/v1/sandboxes/{name}/processes", token, list_processes},
        .id = "listProcesses",
        .summary = "Running and recent commands",
-       .reply = object("processes", array_of(of<ProcessInfo>()))},
+       .reply_field = "processes"},
       {.route = {"GET", "/v1/sandboxes/{name}/processes/{pid}", token, process_info},
        .id = "processInfo",
-       .summary = "Describe a command",
-       .reply = of<ProcessInfo>()},
+       .summary = "Describe a command"},
       {.route = {"DELETE", "/v1/sandboxes/{name}/processes/{pid}", token, kill},
        .id = "kill",
        .summary = "End a command and its descendants",
-       .reply = object("killed", boolean())},
+       .reply_field = "killed"},
       {.route = {"POST", "/v1/sandboxes/{name}/processes/{pid}/signal", token, signal},
        .id = "signal",
        .summary = "Signal a command's process group",
-       .body = closed_object().required("signal", integer()),
-       .reply = object("delivered", boolean())},
+       .body = body_schema<read_signal>(),
+       .reply_field = "delivered"},
       {.route = {"POST", "/v1/sandboxes/{name}/processes/{pid}/stdin", token, write_stdin},
        .id = "writeStdin",
        .summary = "Feed the body to stdin as it arrives",

@@ -32,91 +32,85 @@ struct TokensReply {
 
 namespace {
 
-ExpiryAction read_action(const JsonReader& fields, std::string_view name, ExpiryAction otherwise) {
-  const auto text = fields.optional_text(name);
+constexpr Parameter force_parameter{"force", "boolean", "Cancels the step under way"};
+
+ExpiryAction read_action(const BodyReader& fields, std::string_view name, ExpiryAction otherwise) {
+  const auto text = fields.text(name, {.type = schema::of<ExpiryAction>});
   const auto action = text ? parse_expiry_action(*text) : otherwise;
   if (!action) {
-    fields.reject(name, "pause, stop or destroy");
+    fields.json().reject(name, "pause, stop or destroy");
   }
   return action.value_or(otherwise);
 }
 
-Expiry read_expiry(const JsonReader& fields) {
-  return {.idle = fields.milliseconds("idle_ms"),
-          .on_idle = read_action(fields, "on_idle", Expiry{}.on_idle),
-          .lifetime = fields.milliseconds("lifetime_ms"),
-          .on_lifetime = read_action(fields, "on_lifetime", Expiry{}.on_lifetime)};
-}
-
-Limits read_limits(const JsonReader& fields) {
-  return {.memory = fields.integer("memory", 1),
-          .pids = fields.integer("pids", 1, std::numeric_limits<std::uint32_t>::max()),
-          .cpus = fields.positive_number("cpus"),
-          .disk = fields.integer("disk", 1)};
-}
-
-Result<SessionOptions> read_session(const JsonReader& fields) {
-  auto limits = fields.optional_object("limits");
-  auto expiry = fields.optional_object("expiry");
-  SessionOptions session{.metadata = fields.text_map("metadata"),
-                         .profile = fields.text("profile"),
-                         .template_name = fields.text("template"),
-                         .limits = limits ? read_limits(*limits) : Limits{},
-                         .allow = fields.optional_texts("allow"),
-                         .env = fields.text_map("env"),
-                         .checkpoint = fields.text("checkpoint"),
-                         .expiry = expiry ? read_expiry(*expiry) : Expiry{}};
-  HUTCH_TRY(fields.check());
-  return session;
-}
-
-Schema session_schema() {
-  using namespace schema;
-  return closed_object()
-      .optional("metadata", of<Metadata>())
-      .optional("profile", text())
-      .optional("template", text())
-      .optional("limits", of<Limits>().with("unevaluatedProperties", false))
-      .optional("allow", array_of(text()).about("Narrows the profile's hosts"))
-      .optional("env", of<Env>())
-      .optional("checkpoint", text().about("The files to begin with"))
-      .optional("expiry", of<Expiry>().with("unevaluatedProperties", false))
-      .named("SessionOptions");
-}
-
-/// A null in this field lifts a restriction, which leaving the field out must not do.
-void require_even_if_null(const JsonReader& fields, std::string_view name) {
-  if (!fields.mentions(name)) {
-    fields.reject(name, "given; null lifts the restriction");
+/// Reads `Limits` or `Expiry` by their `json_fields`. A limit must be above zero.
+template <HasJsonFields T>
+T read_members(const std::optional<JsonReader>& json) {
+  T value;
+  if (!json) {
+    return value;
   }
+  for_each_json_field<T>([&]<class M>(std::string_view name, M T::*member, JsonField<T> = {}) {
+    if constexpr (std::same_as<M, ExpiryAction>) {
+      value.*member = read_action(BodyReader{*json}, name, value.*member);
+    } else if constexpr (std::same_as<M, std::optional<Duration>>) {
+      value.*member = json->milliseconds(name);
+    } else if constexpr (std::same_as<M, std::optional<double>>) {
+      value.*member = json->positive_number(name);
+    } else if constexpr (std::same_as<M, std::optional<std::uint32_t>>) {
+      value.*member = json->integer(name, 1, std::numeric_limits<std::uint32_t>::max());
+    } else {
+      value.*member = json->integer(name, 1);
+    }
+  });
+  return value;
 }
 
-Reply describe(Sandbox sandbox) {
-  HUTCH_AWAIT_LET(info, sandbox.info_async());
-  co_return ok(info);
+template <class T>
+Schema closed_schema() {
+  return schema::of<T>().with("unevaluatedProperties", false);
 }
 
-Reply list_sandboxes(Call call) {
-  HUTCH_AWAIT_LET(sandboxes, call.context.runtime.list_async());
-  co_return ok("sandboxes", sandboxes);
+SessionOptions read_session(const BodyReader& fields) {
+  const auto limits = fields.field(&JsonReader::optional_object, closed_schema<Limits>, "limits");
+  const auto expiry = fields.field(&JsonReader::optional_object, closed_schema<Expiry>, "expiry");
+  return {.metadata = fields.text_map("metadata"),
+          .profile = fields.text("profile").value_or(""),
+          .template_name = fields.text("template").value_or(""),
+          .limits = read_members<Limits>(limits),
+          .allow = fields.texts("allow", {"Narrows the profile's hosts"}),
+          .env = fields.text_map("env"),
+          .checkpoint = fields.text("checkpoint", {"The files to begin with"}).value_or(""),
+          .expiry = read_members<Expiry>(expiry)};
 }
 
-Reply open(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  HUTCH_CO_LET(session, read_session(fields));
+/// Demands a field in which null lifts a restriction, which leaving the field out must not do.
+template <class T>
+FieldNote require_even_if_null(const BodyReader& fields, std::string_view name) {
+  if (!fields.json().mentions(name)) {
+    fields.json().reject(name, "given; null lifts the restriction");
+  }
+  return {.required = true, .type = schema::of<std::optional<T>>};
+}
+
+Answer<std::vector<SandboxInfo>> list_sandboxes(Call call) {
+  co_return co_await call.context.runtime.list_async();
+}
+
+Answer<SandboxInfo> open(Call call) {
+  HUTCH_AWAIT_LET(session, call.body(read_session));
   HUTCH_AWAIT_LET(sandbox, call.open(std::move(session)));
-  co_return co_await describe(sandbox);
+  co_return co_await sandbox.info_async();
 }
 
-Reply sandbox_info(Call call) {
+Answer<SandboxInfo> sandbox_info(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  co_return co_await describe(sandbox);
+  co_return co_await sandbox.info_async();
 }
 
 // If the client leaves, a start that has begun goes on, and `replaced` is kept for the next caller.
 Reply start(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  HUTCH_CO_LET(session, read_session(fields));
+  HUTCH_AWAIT_LET(session, call.body(read_session));
   HUTCH_AWAIT_LET(sandbox, call.open(std::move(session)));
   HUTCH_AWAIT_LET(started, sandbox.start_async(call.until_left()));
   auto asking = sandbox.info_async();
@@ -130,42 +124,45 @@ Reply start(Call call) {
   co_return ok(start_json(*info, started));
 }
 
-Reply stop(Call call) {
+Answer<SandboxInfo> stop(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT(sandbox.stop_async());
-  co_return co_await describe(sandbox);
+  co_return co_await sandbox.info_async();
 }
 
-Reply pause(Call call) {
+Answer<SandboxInfo> pause(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT(sandbox.pause_async());
-  co_return co_await describe(sandbox);
+  co_return co_await sandbox.info_async();
 }
 
-Reply destroy(Call call) {
-  HUTCH_CO_LET(force, call.flag("force"));
+Answer<DestroyReply> destroy(Call call) {
+  HUTCH_CO_LET(force, call.flag(force_parameter));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT(sandbox.destroy_async({.force = force}));
-  const DestroyReply reply{sandbox.uid(), sandbox.session(), "destroyed"};
-  co_return ok(reply);
+  DestroyReply reply{sandbox.uid(), sandbox.session(), "destroyed"};
+  co_return reply;
 }
 
-Reply set_lifetime(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  require_even_if_null(fields, "lifetime_ms");
-  const auto lifetime = fields.milliseconds("lifetime_ms");
-  const auto action = read_action(fields, "on_lifetime", Expiry{}.on_lifetime);
-  HUTCH_CO_TRY(fields.check());
+Expiry read_lifetime(const BodyReader& fields) {
+  const auto note = require_even_if_null<Duration>(fields, "lifetime_ms");
+  return {.lifetime = fields.milliseconds("lifetime_ms", note),
+          .on_lifetime = read_action(fields, "on_lifetime", Expiry{}.on_lifetime)};
+}
+
+Answer<SandboxInfo> set_lifetime(Call call) {
+  HUTCH_AWAIT_LET(expiry, call.body(read_lifetime));
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT(sandbox.set_lifetime_async(lifetime, action));
-  co_return co_await describe(sandbox);
+  HUTCH_AWAIT(sandbox.set_lifetime_async(expiry.lifetime, expiry.on_lifetime));
+  co_return co_await sandbox.info_async();
 }
 
-Reply narrow_network(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  require_even_if_null(fields, "allow");
-  const auto allow = fields.optional_texts("allow");
-  HUTCH_CO_TRY(fields.check());
+std::optional<HostRules> read_allow(const BodyReader& fields) {
+  return fields.texts("allow", require_even_if_null<HostRules>(fields, "allow"));
+}
+
+Answer<SandboxInfo> narrow_network(Call call) {
+  HUTCH_AWAIT_LET(allow, call.body(read_allow));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(info, sandbox.info_async());
   // The sandbox would keep a denied host closed without a word.
@@ -173,18 +170,18 @@ Reply narrow_network(Call call) {
     HUTCH_CO_TRY(narrow(*profile, {.id = info.session, .allow = allow}));
   }
   HUTCH_AWAIT(sandbox.narrow_network_async(allow));
-  co_return co_await describe(sandbox);
+  co_return co_await sandbox.info_async();
 }
 
-Reply get_env(Call call) {
+Answer<Env> get_env(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT_LET(env, sandbox.get_env_async());
-  co_return ok("env", env);
+  co_return co_await sandbox.get_env_async();
 }
 
-Reply update_env(Call call) {
-  HUTCH_AWAIT_LET(fields, call.body());
-  const auto update = [set = fields.text_map("set"), unset = fields.texts("unset")](Env& env) {
+std::function<void(Env&)> read_env_update(const BodyReader& fields) {
+  auto set = fields.text_map("set");
+  auto unset = fields.texts("unset").value_or(std::vector<std::string>{});
+  return [set = std::move(set), unset = std::move(unset)](Env& env) {
     for (const auto& name : unset) {
       env.erase(name);
     }
@@ -192,35 +189,35 @@ Reply update_env(Call call) {
       env[name] = value;
     }
   };
-  HUTCH_CO_TRY(fields.check());
+}
+
+Answer<Env> update_env(Call call) {
+  HUTCH_AWAIT_LET(update, call.body(read_env_update));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT(sandbox.set_env_async(update));
-  HUTCH_AWAIT_LET(env, sandbox.get_env_async());
-  co_return ok("env", env);
+  co_return co_await sandbox.get_env_async();
 }
 
-Reply instructions(Call call) {
+Answer<std::string> instructions(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT_LET(text, sandbox.instructions_async());
-  co_return ok("instructions", text);
+  co_return co_await sandbox.instructions_async();
 }
 
-Reply config(Call call) {
+Answer<std::optional<std::string>> config(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  HUTCH_AWAIT_LET(toml, sandbox.raw_config_async());
-  co_return ok("toml", toml ? Json(*toml) : Json());
+  co_return co_await sandbox.raw_config_async();
 }
 
-Reply tokens(Call call) {
+Answer<TokensReply> tokens(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   const auto& access = call.context.access;
-  const TokensReply reply{sandbox.uid(), access.sandbox_token(sandbox.uid()),
-                          access.port_token(sandbox.uid())};
-  co_return ok(reply);
+  TokensReply reply{sandbox.uid(), access.sandbox_token(sandbox.uid()),
+                    access.port_token(sandbox.uid())};
+  co_return reply;
 }
 
-Reply port(Call call) {
-  HUTCH_CO_LET(number, call.number("port", 65535));
+Answer<std::string> port(Call call) {
+  HUTCH_CO_LET(number, call.number(port_parameter, 65535));
   if (number == 0) {
     co_return fail(Errc::invalid_argument, "There is no port 0");
   }
@@ -232,10 +229,8 @@ Reply port(Call call) {
   if (!info.capabilities.networking) {
     co_return unsupported("networking");
   }
-  co_return ok("url", port_url(call.context, info, static_cast<std::uint16_t>(*number)));
+  co_return port_url(call.context, info, static_cast<std::uint16_t>(*number));
 }
-
-constexpr Parameter force_parameter{"force", "boolean", "Cancels the step under way"};
 
 }  // namespace
 
@@ -246,74 +241,64 @@ std::vector<Operation> sandbox_operations() {
       {.route = {"GET", "/v1/sandboxes", key, list_sandboxes},
        .id = "listSandboxes",
        .summary = "Every sandbox that is not destroyed, oldest first",
-       .reply = object("sandboxes", array_of(of<SandboxInfo>()))},
+       .reply_field = "sandboxes"},
       {.route = {"PUT", "/v1/sandboxes/{name}", key, open},
        .id = "open",
        .summary = "Open a session, without starting it. One that exists ignores the options",
-       .body = session_schema(),
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_session>().named("SessionOptions")},
       {.route = {"GET", "/v1/sandboxes/{name}", token, sandbox_info},
        .id = "info",
-       .summary = "Describe a sandbox",
-       .reply = of<SandboxInfo>()},
+       .summary = "Describe a sandbox"},
       {.route = {"DELETE", "/v1/sandboxes/{name}", key, destroy},
        .id = "destroy",
        .summary = "End its processes and remove its files",
-       .query = {force_parameter},
-       .reply = of<DestroyReply>()},
+       .query = {force_parameter}},
       {.route = {"POST", "/v1/sandboxes/{name}/start", key, start},
        .id = "start",
        .summary = "Start or resume, opening the session if it is new",
        .query = {wake_parameter},
-       .body = session_schema(),
+       .body = body_schema<read_session>().named("SessionOptions"),
        .reply = all_of({of<SandboxInfo>(), of<StartResult>()}).named("Started")},
       {.route = {"POST", "/v1/sandboxes/{name}/stop", key, stop},
        .id = "stop",
-       .summary = "End its processes and keep its files",
-       .reply = of<SandboxInfo>()},
+       .summary = "End its processes and keep its files"},
       {.route = {"POST", "/v1/sandboxes/{name}/pause", key, pause},
        .id = "pause",
-       .summary = "Freeze its processes",
-       .reply = of<SandboxInfo>()},
+       .summary = "Freeze its processes"},
       {.route = {"PUT", "/v1/sandboxes/{name}/lifetime", key, set_lifetime},
        .id = "setLifetime",
        .summary = "Set the lifetime limit from now, or with null lift it",
-       .body = closed_object()
-                   .required("lifetime_ms", integer().or_null())
-                   .optional("on_lifetime", of<ExpiryAction>()),
-       .needs_body = true,
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_lifetime>(),
+       .needs_body = true},
       {.route = {"PUT", "/v1/sandboxes/{name}/network", key, narrow_network},
        .id = "narrowNetwork",
        .summary = "Narrow the profile's hosts, or with null undo that",
-       .body = closed_object().required("allow", array_of(text()).or_null()),
-       .needs_body = true,
-       .reply = of<SandboxInfo>()},
+       .body = body_schema<read_allow>(),
+       .needs_body = true},
       {.route = {"GET", "/v1/sandboxes/{name}/env", token, get_env},
        .id = "getEnv",
        .summary = "The variables laid over later commands",
-       .reply = object("env", of<Env>())},
+       .reply_field = "env"},
       {.route = {"PATCH", "/v1/sandboxes/{name}/env", token, update_env},
        .id = "updateEnv",
        .summary = "Change them atomically. They are written to no disk",
-       .body = closed_object().optional("set", of<Env>()).optional("unset", array_of(text())),
-       .reply = object("env", of<Env>())},
+       .body = body_schema<read_env_update>(),
+       .reply_field = "env"},
       {.route = {"GET", "/v1/sandboxes/{name}/instructions", token, instructions},
        .id = "instructions",
        .summary = "Prompt text that describes the sandbox",
-       .reply = object("instructions", text())},
+       .reply_field = "instructions"},
       {.route = {"GET", "/v1/sandboxes/{name}/config", key, config},
        .id = "config",
        .summary = "The profile that it was built from",
-       .reply = object("toml", text().or_null())},
+       .reply_field = "toml"},
       {.route = {"GET", "/v1/sandboxes/{name}/tokens", key, tokens},
        .id = "tokens",
-       .summary = "Credentials for this sandbox alone",
-       .reply = of<TokensReply>()},
+       .summary = "Credentials for this sandbox alone"},
       {.route = {"GET", "/v1/sandboxes/{name}/ports/{port}", token, port},
        .id = "portUrl",
        .summary = "A URL that a browser can open",
-       .reply = object("url", text())},
+       .reply_field = "url"},
   };
 }
 

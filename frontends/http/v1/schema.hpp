@@ -53,7 +53,7 @@ Schema object();
 /// An object in a request, where an unknown field is refused.
 Schema closed_object();
 
-/// An object of one field, as `ok(name, value)` writes it.
+/// An object of one field.
 Schema object(std::string_view name, const Schema& value);
 
 /// A line of an event stream, as `event_line` writes it.
