@@ -270,6 +270,7 @@ void SandboxState::launch(Request request, bool foreground,
       }
     }
     reply.forward(process_manager(), std::move(request));
+    // The process manager counts pids alike. This count reserves their block in the record.
     session_.note_pid(++last_pid_);
   });
 }

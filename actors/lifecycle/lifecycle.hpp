@@ -183,7 +183,7 @@ class Lifecycle {
 
   Task<Result<void>> register_files();
   Later<Result<void>> wait_before_start();
-  Later<Result<void>> store_loss();
+  Later<Result<void>> store_files_lost();
   Task<Result<Acquired>> acquire(bool known_missing);
   Task<Failure> fail_start(Error reason, bool destroy_files = false);
 

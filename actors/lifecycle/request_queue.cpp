@@ -80,7 +80,7 @@ void RequestQueue::serve(QueuedRequest request) {
   switch (decide(lifecycle_.condition(), request.intent, request.terms.wake)) {
     case Action::none:
       return request.done(StartOutcome::connected);
-    case Action::acquire:
+    case Action::start:
       return lifecycle_.run(after_waking(std::move(request)), &Lifecycle::start);
     case Action::resume:
       return lifecycle_.run(as_connected(after_waking(std::move(request))), &Lifecycle::resume);

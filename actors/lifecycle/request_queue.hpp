@@ -23,7 +23,7 @@ struct QueuedRequest {
   bool needs_files = false;
 };
 
-/// The queue in front of a lifecycle. It serves requests in the order they came, one step at a
+/// The queue in front of a lifecycle. It serves requests in the order they came, one operation at a
 /// time.
 class RequestQueue {
  public:

@@ -50,7 +50,7 @@ Task<Result<StartOutcome>> Lifecycle::start() {
   if (acquired.missing) {
     // Store the loss before creating the replacement. Otherwise, after a crash, the empty sandbox
     // would pass for the original.
-    if (const auto waited = co_await store_loss(); !waited) {
+    if (const auto waited = co_await store_files_lost(); !waited) {
       co_return co_await fail_start(waited.error());
     }
     HUTCH_AWAIT_LET(replacement, acquire(true));
@@ -112,7 +112,7 @@ Later<Result<void>> Lifecycle::wait_before_start() {
 }
 
 // Notes that the sandbox's files are gone. It fails if the start has been or is then cut short.
-Later<Result<void>> Lifecycle::store_loss() {
+Later<Result<void>> Lifecycle::store_files_lost() {
   const auto note = [](SessionRecord& record) { note_loss(record); };
   if (!runner_.was_cut()) {
     return runner_.wait(context_.step_timeout, [&](StepRunner::Wake wake) {

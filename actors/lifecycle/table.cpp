@@ -12,7 +12,7 @@ Action to_run(Status status, bool wake) {
   if (!wake) {
     return Action::refuse_not_ready;
   }
-  return status == Status::paused ? Action::resume : Action::acquire;
+  return status == Status::paused ? Action::resume : Action::start;
 }
 
 Action to_pause(Status status) {

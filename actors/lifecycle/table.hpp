@@ -30,7 +30,7 @@ struct Condition {
 
 enum class Action : std::uint8_t {
   none,  ///< The request can be served as things are.
-  acquire,
+  start,
   resume,
   pause,
   stop,

@@ -11,11 +11,11 @@ TEST_CASE("the table gives the contract's action in every cell") {
     Action start, pause, stop, destroy;
   };
   const auto row = GENERATE(values<Row>({
-      {Status::pending, acquire, none, stop, destroy},
+      {Status::pending, Action::start, none, stop, destroy},
       {Status::running, none, pause, stop, destroy},
       {Status::paused, resume, none, stop, destroy},
-      {Status::stopped, acquire, none, none, destroy},
-      {Status::error, acquire, refuse_not_ready, stop, destroy},
+      {Status::stopped, Action::start, none, none, destroy},
+      {Status::error, Action::start, refuse_not_ready, stop, destroy},
       {Status::destroyed, refuse_destroyed, refuse_destroyed, refuse_destroyed, none},
   }));
   const Condition condition{.status = row.status};
@@ -26,7 +26,7 @@ TEST_CASE("the table gives the contract's action in every cell") {
   CHECK(decide(condition, Intent::stop, true) == row.stop);
   CHECK(decide(condition, Intent::destroy, true) == row.destroy);
 
-  const bool would_wake = row.start == acquire || row.start == resume;
+  const bool would_wake = row.start == Action::start || row.start == resume;
   CHECK(decide(condition, Intent::use, false) == (would_wake ? refuse_not_ready : row.start));
 }
 
@@ -42,7 +42,7 @@ TEST_CASE("after a failed destroy the table allows only another") {
 TEST_CASE("a save starts only a sandbox that has no environment") {
   CHECK(decide({.status = Status::stopped, .created = true}, Intent::save, true) == Action::none);
   CHECK(decide({.status = Status::paused, .created = true}, Intent::save, true) == Action::none);
-  CHECK(decide({.status = Status::stopped}, Intent::save, true) == Action::acquire);
+  CHECK(decide({.status = Status::stopped}, Intent::save, true) == Action::start);
 }
 
 TEST_CASE("the restart delay spares the first losses, doubles, and is capped") {

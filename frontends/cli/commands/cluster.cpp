@@ -78,15 +78,15 @@ Subcommand on_node(Subcommand subcommand, Result<int> (*run)(const Remote&)) {
 
 std::vector<Subcommand> cluster_commands() {
   return {
-      Subcommand{
-          .name = "cluster certs",
-          .section = Section::servers,
-          .summary = "Make the certificates and the API key of a new cluster",
-          .details = "Every node needs a copy of the directory. Whoever has one can run commands "
+      Subcommand{.name = "cluster certs",
+                 .section = Section::servers,
+                 .summary = "Make the certificates and the API key of a new cluster",
+                 .details =
+                     "Every node needs a copy of the directory. Whoever has one can run commands "
                      "in every sandbox of the cluster. Existing certificates are never replaced.",
-          .examples = {{"hutch cluster certs ./certs"}},
-          .positionals = {{"DIR", "The directory to make, for `hutch serve --node-certs`"}},
-          .run = certs},
+                 .examples = {{"hutch cluster certs ./certs"}},
+                 .positionals = {{"DIR", "The directory to make, for `hutch serve --node-certs`"}},
+                 .run = certs},
       on_node({.name = "cluster nodes",
                .summary = "List the cluster's nodes and their load",
                .examples = {{"hutch cluster nodes"}}},

@@ -17,7 +17,7 @@ namespace hutch::guest {
 namespace {
 
 // Waits end at once when their event comes. This is only how often they look at the stop token.
-constexpr Duration patience{50};
+constexpr Duration stop_check_interval{50};
 
 // How long a guest that is dropped, or whose start is given up, has to end by itself.
 constexpr Duration last_chance = std::chrono::seconds{5};
@@ -86,7 +86,7 @@ Result<pid_t> await_ready(int control, const std::optional<Wrapper>& wrapper, co
                           const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     pollfd readable{.fd = control, .events = POLLIN, .revents = 0};
-    ::poll(&readable, 1, static_cast<int>(patience.count()));
+    ::poll(&readable, 1, static_cast<int>(stop_check_interval.count()));
     std::array<char, max_bare_packet> buffer{};
     const auto received = receive_packet(control, buffer);
     if (received.state == Received::State::ended) {
@@ -158,7 +158,7 @@ Dialer Guest::dialer() const {
 }
 
 Result<void> Guest::stop(const std::stop_token& stop) {
-  while (!wait_for(patience)) {
+  while (!wait_for(stop_check_interval)) {
     if (stop.stop_requested()) {
       return fail(Errc::timeout,
                   "The sandbox's processes have not ended; one may be stuck in the kernel");
