@@ -26,6 +26,7 @@
 namespace hutch {
 namespace {
 
+namespace fs = std::filesystem;
 using namespace storage;
 
 // Cgroups outlive a killed program, so its state directory notes where it made them.

@@ -225,7 +225,7 @@ class RemoteFiles final : public FileSystem {
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(body, watch_body(path, recursive));
     HUTCH_LET(call, envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body)));
-    const auto watcher = std::make_shared<Watcher>(std::make_shared<MessageStream>(envd_, call));
+    auto watcher = std::make_shared<Watcher>(std::make_shared<MessageStream>(envd_, call));
     auto started =
         finish_or_cancel([&](Done<void> done) { watcher->receive(std::move(done)); }, stop);
     if (!started) {
