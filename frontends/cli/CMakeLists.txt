@@ -5,10 +5,7 @@ find_package(CLI11 REQUIRED)
 get_property(every_library GLOBAL PROPERTY HUTCH_LIBRARIES)
 
 hutch_library(cli PUBLIC hutch::providers hutch::json PRIVATE CLI11::CLI11)
-set(libexec_from_bin ${CMAKE_INSTALL_FULL_LIBEXECDIR}/hutch)
-cmake_path(RELATIVE_PATH libexec_from_bin BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR})
-set_property(SOURCE program.cpp PROPERTY COMPILE_DEFINITIONS
-  HUTCH_VERSION="${PROJECT_VERSION}" HUTCH_LIBEXEC_FROM_BIN="${libexec_from_bin}")
+set_property(SOURCE program.cpp PROPERTY COMPILE_DEFINITIONS HUTCH_VERSION="${PROJECT_VERSION}")
 
 # Nothing refers to a subcommand, so the linker would leave it behind in a static library.
 hutch_sources(sources lean)

@@ -12,6 +12,7 @@
 #include <hutch/frontends/cli/program.hpp>
 #include <hutch/frontends/cli/subcommand.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/own_programs.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -139,7 +140,7 @@ Result<void> need_full_program() {
   // In the build tree, the full program is in the same directory as this one.
   auto path = directory / "hutch-full";
   if (::access(path.c_str(), F_OK) != 0) {
-    path = (directory / HUTCH_LIBEXEC_FROM_BIN / "hutch-full").lexically_normal();
+    path = own_programs_directory() / "hutch-full";
   }
   ::execv(path.c_str(), arguments_to_hand_over);
   const int number = errno;

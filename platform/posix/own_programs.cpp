@@ -8,7 +8,7 @@ std::filesystem::path own_programs_directory() {
   if (unknown || folder.native().ends_with("/" HUTCH_LIBEXEC)) {
     return folder;
   }
-  return folder.parent_path() / HUTCH_LIBEXEC;
+  return (folder / HUTCH_LIBEXEC_FROM_BIN).lexically_normal();
 }
 
 }  // namespace hutch
