@@ -10,13 +10,11 @@
 
 namespace hutch {
 
-class Services;
-
 /// A node's deadline, as `services.shared<Fence>()`. Past it, guests freeze their commands and
 /// change no file, with no help from this process. Thread-safe.
 class Fence {
  public:
-  explicit Fence(Services& /*services*/) {}
+  Fence() = default;
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
   ~Fence();

@@ -6,10 +6,6 @@
 #include <hutch/messages/error.hpp>
 #include <hutch/platform/posix/fd.hpp>
 
-namespace hutch {
-class Services;
-}
-
 namespace hutch::guest {
 
 /// The guest's executable file.
@@ -21,8 +17,6 @@ Result<Fd> sealed_file(const char* name, std::string_view bytes, bool executable
 /// One runtime's copy of the guest, whose pages all its sandboxes share.
 class Image {
  public:
-  explicit Image(Services& /*services*/) {}
-
   /// Is made on first use, and stays open.
   Result<int> descriptor();
 

@@ -14,10 +14,6 @@
 #include <hutch/platform/posix/reactor.hpp>
 #include <hutch/providers/commands.hpp>
 
-namespace hutch {
-class Services;
-}
-
 namespace hutch::guest {
 
 /// The buffers that one runtime reads output into. Fresh memory would cost a page fault for every
@@ -25,9 +21,6 @@ namespace hutch::guest {
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   static constexpr std::size_t buffer_bytes = std::size_t{256} << 10;
-
-  BufferPool() = default;
-  explicit BufferPool(Services& /*services*/) {}
 
   /// Where the reactor reads to next, `buffer_bytes` long.
   char* space();

@@ -20,7 +20,7 @@ std::uint64_t OomCounter::count() const {
   return keyed_number(reread_kernel_file(file_).value_or(""), "oom_kill").value_or(0);
 }
 
-HostMemory::HostMemory(Services& /*services*/)
+HostMemory::HostMemory()
     : size(static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE)) {
   auto group = own_cgroup("memory").value_or(CgroupPlace{});
   const char* limit_file =

@@ -8,8 +8,6 @@
 
 namespace hutch {
 
-class Services;
-
 /// Counts the processes that the kernel has killed for want of memory. It keeps the kernel's file
 /// open, since every command reads it.
 class OomCounter {
@@ -27,7 +25,7 @@ class OomCounter {
 
 /// The memory that the runtime shares with its sandboxes. Get it from `Services::shared`.
 struct HostMemory {
-  explicit HostMemory(Services& services);
+  HostMemory();
 
   /// The machine's memory, or the tightest limit of the runtime's cgroup and those above it.
   std::uint64_t size;
