@@ -58,6 +58,8 @@ struct Command {
   std::optional<TerminalSize> terminal{};
   /// How many of the newest bytes to keep of each output stream.
   std::size_t retain = std::size_t{1} << 20;
+  /// Whom to run as: `USER` or `USER:GROUP`, by name or number. The sandbox's own user if empty.
+  std::string user{};
 };
 
 /// Refuses a command that no provider could run as written.

@@ -189,16 +189,16 @@ Failure explain_complaint(std::string_view complaint, bool apparmor_restricts) {
               complaint);
 }
 
-Failure explain_failure(const guest::SpawnFailure& failure, std::string_view program) {
+Failure explain_failure(const SpawnFailure& failure, std::string_view program) {
   const auto reason = std::generic_category().message(failure.error);
   switch (failure.step) {
-    case guest::SpawnFailure::Step::prepare:
+    case SpawnFailure::Step::prepare:
       return fail(Errc::isolation_unavailable,
                   "Root cannot hand the sandbox to an unprivileged identity here ({}). That takes "
                   "CAP_SYS_ADMIN, CAP_SETUID and CAP_SETGID; grant them, or run Hutch as an "
                   "ordinary user",
                   reason);
-    case guest::SpawnFailure::Step::execute:
+    case SpawnFailure::Step::execute:
       return fail(Errc::isolation_unavailable,
                   "Cannot run bubblewrap at {}: {}. Install it: apt-get install bubblewrap",
                   program, reason);

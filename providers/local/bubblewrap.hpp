@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <hutch/messages/error.hpp>
-#include <hutch/providers/parts/guest/child_process.hpp>
+#include <hutch/platform/posix/child_process.hpp>
 #include <hutch/providers/parts/guest/guest.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/storage/template.hpp>
@@ -30,6 +30,6 @@ bool apparmor_restricts_namespaces();
 Failure explain_complaint(std::string_view complaint, bool apparmor_restricts);
 
 /// Does the same for a bubblewrap at `program` that could not be started.
-Failure explain_failure(const guest::SpawnFailure& failure, std::string_view program);
+Failure explain_failure(const SpawnFailure& failure, std::string_view program);
 
 }  // namespace hutch::local

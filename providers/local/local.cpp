@@ -306,9 +306,8 @@ class LocalProvider final : public Provider {
 
   Result<Connection> bring_up(const Step& step) {
     begin_run(directory(step).tree(), step.stop);
-    HUTCH_LET(limiter, Limiter::create(step.services, {.limits = options_.limits,
-                                                       .cgroup = options_.cgroup,
-                                                       .tree = directory(step).tree()}));
+    HUTCH_LET(limiter, Limiter::create(step.services,
+                                       {.limits = options_.limits, .cgroup = options_.cgroup}));
     limiter_ = limiter;
     HUTCH_TRY(start_guest(step));
     Connection connection = guest_->connection();
@@ -330,8 +329,11 @@ class LocalProvider final : public Provider {
       HUTCH_LET(desktop, open_desktop(step, connection));
       connection.desktop = desktop;
     }
-    limiter_->govern(connection, {.pid = guest_->pid(),
-                                  .kill_processes = [link = guest_->link()] { link->kill_all(); }});
+    Fd proc{::open(fmt::format("/proc/{}/root/proc", guest_->pid()).c_str(), O_PATH | O_CLOEXEC)};
+    HUTCH_TRY(limiter_->govern(connection,
+                               {.proc = std::move(proc),
+                                .tree = directory(step).tree(),
+                                .kill_processes = [link = guest_->link()] { link->kill_all(); }}));
     return connection;
   }
 
@@ -362,7 +364,7 @@ class LocalProvider final : public Provider {
                      .max_file_size = std::bind_front(&Limiter::file_size_limit, limiter_)},
         // The kernel counts them in the sandbox's user namespace, so this needs no cgroup.
         .max_processes = std::uint64_t{process_cap} + options_.limits.pids.value_or(0),
-        .cgroups = limiter_->entrances()};
+        .cgroups = limiter_->groups().entrances};
     HUTCH_LET(started, guest::Guest::start(step, std::move(options)));
     guest_ = std::move(started);
     return {};

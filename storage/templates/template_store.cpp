@@ -12,11 +12,11 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
+#include <hutch/platform/text/accounts.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/template.hpp>
-#include <hutch/storage/templates/accounts.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/templates/template_store.hpp>
@@ -234,9 +234,18 @@ class Import {
       const auto file = root.find_file(path);
       return file ? read_small_file(*file).value_or("") : "";
     };
-    HUTCH_LET(account, resolve_user(user, text_of("/etc/passwd"), text_of("/etc/group")));
-    info.user = account;
-    info.working_directory = workdir.empty() ? account.home : (fs::path{"/"} / workdir).native();
+    const auto account = find_account(user, text_of("/etc/passwd"), text_of("/etc/group"));
+    if (!account && account.error() == UnknownAccount::user) {
+      return fail(Errc::invalid_argument, "Its /etc/passwd has no user {}",
+                  quoted_path(user.substr(0, user.rfind(':'))));
+    }
+    if (!account) {
+      return fail(Errc::invalid_argument, "Its /etc/group has no group {}",
+                  quoted_path(user.substr(user.rfind(':') + 1)));
+    }
+    info.user = {
+        .name = account->name, .uid = account->uid, .gid = account->gid, .home = account->home};
+    info.working_directory = workdir.empty() ? account->home : (fs::path{"/"} / workdir).native();
     HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(needed, write_essentials(info, draft->path()));
     return needed ? add_layer(info, draft->path()) : Result<void>{};

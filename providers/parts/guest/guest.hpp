@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <hutch/platform/posix/child_process.hpp>
 #include <hutch/providers/parts/file_service/client.hpp>
-#include <hutch/providers/parts/guest/child_process.hpp>
 #include <hutch/providers/parts/guest/link.hpp>
 #include <hutch/providers/parts/network/ports.hpp>
 #include <hutch/providers/provider.hpp>

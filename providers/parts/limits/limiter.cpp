@@ -19,6 +19,7 @@
 #include <hutch/providers/parts/limits/limiter.hpp>
 #include <hutch/providers/parts/limits/validate.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/tree.hpp>
 
 namespace hutch {
@@ -52,11 +53,11 @@ std::optional<ProcessFigures> read_figures(const fs::path& process) {
                         .resident_pages = field(24)};
 }
 
-/// Sums up the processes in the /proc of the sandbox whose guest is `guest`, which needs no cgroup.
+/// Sums up the processes in a sandbox's /proc, which needs no cgroup.
 /// Memory is resident bytes, so pages that processes share count more than once. The guest's own
 /// processes count towards processor time only. Everything is absent if the sandbox is gone.
-Usage measure_processes(pid_t guest) {
-  const fs::path proc = fmt::format("/proc/{}/root/proc", guest);
+Usage measure_processes(const Fd& directory) {
+  const fs::path proc = storage::descriptor_path(directory.get());
   const auto first = read_figures(proc / "1");
   if (!first) {
     return {};
@@ -232,8 +233,8 @@ Result<std::shared_ptr<Cgroup>> make_group(StateDirectory& state, const LimiterO
        .note_parent = [&](const auto& parent) { return state.note_cgroup_parent(parent); }});
 }
 
-Usage measure(pid_t guest, const Cgroup& group, const std::filesystem::path& tree) {
-  auto usage = measure_processes(guest);
+Usage measure(const Fd& proc, const Cgroup& group, const std::filesystem::path& tree) {
+  auto usage = measure_processes(proc);
   if (const auto memory = group.memory()) {
     usage.memory = memory;
   }
@@ -248,29 +249,18 @@ Usage measure(pid_t guest, const Cgroup& group, const std::filesystem::path& tre
 
 }  // namespace
 
-Result<std::shared_ptr<Limiter>> Limiter::create(Services& services, LimiterOptions options) {
+Result<std::shared_ptr<Limiter>> Limiter::create(Services& services,
+                                                 const LimiterOptions& options) {
   HUTCH_TRY(validate_limits(options.limits));
   HUTCH_LET(group, make_group(services.state(), options));
-  std::shared_ptr<DiskWatch> disk;
-  if (options.limits.disk) {
-    disk = std::make_shared<DiskWatch>(services, options.tree, *options.limits.disk);
-    HUTCH_TRY(disk->measure());
-  }
-  auto oom_kills = group->open_oom_counter();
-  return std::make_shared<Limiter>(std::move(options.tree), std::move(group),
-                                   oom_kills ? oom_kills : services.shared<HostMemory>().oom_kills,
-                                   std::move(disk));
+  return std::make_shared<Limiter>(services, options.limits, std::move(group));
 }
 
-Limiter::Limiter(std::filesystem::path tree, std::shared_ptr<Cgroup> group,
-                 std::shared_ptr<const OomCounter> oom_kills, std::shared_ptr<DiskWatch> disk)
-    : tree_(std::move(tree)),
-      group_(std::move(group)),
-      oom_kills_(std::move(oom_kills)),
-      disk_(std::move(disk)) {}
+Limiter::Limiter(Services& services, Limits limits, std::shared_ptr<Cgroup> group)
+    : services_(services), limits_(limits), group_(std::move(group)) {}
 
-std::vector<int> Limiter::entrances() const {
-  return group_->entrances();
+guest::Groups Limiter::groups() const {
+  return {.entrances = group_->entrances(), .per_command = true};
 }
 
 std::optional<std::uint64_t> Limiter::file_size_limit() const {
@@ -280,19 +270,28 @@ std::optional<std::uint64_t> Limiter::file_size_limit() const {
   return disk_->room() > 0 ? disk_->limit() : 0;
 }
 
-void Limiter::govern(Connection& connection, LimitedGuest guest) {
-  connection.usage = [pid = guest.pid, group = group_, tree = tree_] {
-    return measure(pid, *group, tree);
-  };
-  connection.commands = limited_commands(std::move(connection.commands), oom_kills_, disk_);
-  if (!disk_) {
-    return;
+Result<void> Limiter::govern(Connection& connection, LimitedGuest guest) {
+  const auto proc = std::make_shared<const Fd>(std::move(guest.proc));
+  if (limits_.disk) {
+    disk_ = std::make_shared<DiskWatch>(services_, guest.tree, *limits_.disk);
+    HUTCH_TRY(disk_->measure());
   }
-  disk_->start({.exist = [pid = guest.pid] { return measure_processes(pid).pids > 0U; },
+  connection.usage = [proc, group = group_, tree = guest.tree] {
+    return measure(*proc, *group, tree);
+  };
+  const auto oom_kills = group_->open_oom_counter();
+  connection.commands =
+      limited_commands(std::move(connection.commands),
+                       oom_kills ? oom_kills : services_.shared<HostMemory>().oom_kills, disk_);
+  if (!disk_) {
+    return {};
+  }
+  disk_->start({.exist = [proc] { return measure_processes(*proc).pids > 0U; },
                 .kill = std::move(guest.kill_processes)});
   if (connection.files) {
     connection.files = limited_files(std::move(connection.files), disk_, connection.mounts);
   }
+  return {};
 }
 
 Result<void> Limiter::release() {

@@ -1,34 +1,32 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
-#include <vector>
 
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/guest/groups.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch {
 
 class Cgroup;
 class DiskWatch;
-class OomCounter;
 
 struct LimiterOptions {
   Limits limits{};
   /// On cgroup v2, the delegated group to make groups beneath. The process's own if empty.
   std::filesystem::path cgroup{};
-  /// The sandbox's writable tree on the host.
-  std::filesystem::path tree{};
 };
 
 /// A sandbox that is up, as its limiter needs to know it.
 struct LimitedGuest {
-  /// The guest's process id on the host.
-  pid_t pid = 0;
+  /// The sandbox's own /proc.
+  Fd proc{};
+  /// The sandbox's writable tree on the host.
+  std::filesystem::path tree{};
   /// Kills every process that commands have started. It is called on a pool thread.
   std::function<void()> kill_processes{};
 };
@@ -36,30 +34,29 @@ struct LimitedGuest {
 /// Holds one run of a sandbox to its limits, and measures it. With no limits it only measures.
 class Limiter {
  public:
-  /// Comes before the guest starts. Fails with `invalid_argument` or `isolation_unavailable`.
-  static Result<std::shared_ptr<Limiter>> create(Services& services, LimiterOptions options);
+  /// Comes before the guest starts, which may be well ahead of its sandbox. Fails with
+  /// `invalid_argument` or `isolation_unavailable`.
+  static Result<std::shared_ptr<Limiter>> create(Services& services, const LimiterOptions& options);
 
-  Limiter(std::filesystem::path tree, std::shared_ptr<Cgroup> group,
-          std::shared_ptr<const OomCounter> oom_kills, std::shared_ptr<DiskWatch> disk);
+  Limiter(Services& services, Limits limits, std::shared_ptr<Cgroup> group);
 
-  /// At most four descriptors for the guest. A command's process, while it has one thread, writes
-  /// "0" to each before it executes. The guest stays outside, so it outlives what commands do.
-  std::vector<int> entrances() const;
+  /// The guest stays outside these, so it outlives what commands do. They are open until `govern`.
+  guest::Groups groups() const;
 
   /// The RLIMIT_FSIZE, soft and hard, of a command that starts now.
   std::optional<std::uint64_t> file_size_limit() const;
 
-  /// Sets the connection's `usage`, and wraps its `commands` and `files` so that they tell
-  /// `out_of_memory` and keep to the disk limit.
-  void govern(Connection& connection, LimitedGuest guest);
+  /// Comes before any command. Sets the connection's `usage`, and wraps its `commands` and `files`
+  /// so that they tell `out_of_memory` and keep to the disk limit.
+  Result<void> govern(Connection& connection, LimitedGuest guest);
 
   /// Comes once the guest is gone. Removes the groups; doing so twice is no error.
   Result<void> release();
 
  private:
-  std::filesystem::path tree_;
+  Services& services_;
+  Limits limits_;
   std::shared_ptr<Cgroup> group_;
-  std::shared_ptr<const OomCounter> oom_kills_;
   std::shared_ptr<DiskWatch> disk_;
 };
 

@@ -20,27 +20,8 @@
 #include <hutch/platform/posix/signal_block.hpp>
 #include <hutch/providers/parts/mounts/mount_namespace.hpp>
 
-// The C library's other name for clone. ThreadSanitizer takes any call of `clone` for a fork.
-extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
-
 namespace hutch {
 namespace {
-
-constexpr std::size_t stack_size = 128 << 10;
-
-struct Job {
-  const std::function<int()>& work;
-  /// As they stay if the child is killed.
-  int result = -1;
-  int error = EINTR;
-};
-
-int run_job(void* argument) {
-  auto& job = *static_cast<Job*>(argument);
-  job.result = job.work();
-  job.error = errno;
-  return 0;
-}
 
 /// Takes what a system call returned: a descriptor, or -1 with errno.
 Result<Node> to_node(int descriptor, std::string_view action) {
@@ -75,25 +56,6 @@ int copy_mounts(const char* path) {
 }
 
 }  // namespace
-
-int run_in_child(const std::function<int()>& work, const std::function<int()>& inspect) {
-  const SignalBlock blocked;
-  const auto stack = std::make_unique_for_overwrite<std::byte[]>(stack_size);
-  const DumpableKeeper keeper;
-  Job job{.work = work};
-  const pid_t child =
-      __clone(run_job, stack.get() + stack_size, CLONE_VM | CLONE_VFORK | CLONE_FILES, &job);
-  if (child < 0) {
-    return -1;
-  }
-  if (job.result >= 0 && inspect && inspect() < 0) {
-    job.result = -1;
-    job.error = errno;
-  }
-  retry_interrupted([&] { return ::waitpid(child, nullptr, __WALL); });
-  errno = job.error;
-  return job.result;
-}
 
 Result<MountNamespace> MountNamespace::open(pid_t guest) {
   const auto process = fmt::format("/proc/{}", guest);

@@ -40,7 +40,7 @@ Result<Fd> make_mapping(Owner owner, Owner sandbox) {
     mapping.reset(::open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC));
     return mapping.get();
   };
-  const auto fill = [&] {
+  const auto fill = [&](pid_t) {
     return write_map(process, "uid_map", owner.user, sandbox.user) < 0
                ? -1
                : write_map(process, "gid_map", owner.group, sandbox.group);

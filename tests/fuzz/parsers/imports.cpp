@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <hutch/platform/text/accounts.hpp>
 #include <hutch/storage/checkpoint_record.hpp>
-#include <hutch/storage/templates/accounts.hpp>
 
 // What Hutch itself reads of an imported archive: a checkpoint's record and an image's accounts.
 namespace hutch::fuzz {
@@ -40,7 +40,7 @@ void feed_record(std::string_view bytes) {
 void feed_accounts(std::string_view bytes) {
   const auto wanted = bytes.substr(0, bytes.find('\n'));
   const auto accounts = bytes.substr(wanted.size());
-  if (const auto user = storage::resolve_user(wanted, accounts, accounts)) {
+  if (const auto user = find_account(wanted, accounts, accounts)) {
     require(user->home.starts_with('/'), "a home is an absolute path");
     require(std::max(user->uid, user->gid) <= std::uint32_t{INT32_MAX}, "an id fits in 31 bits");
   }

@@ -1,9 +1,9 @@
 #include <thread>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/accounts.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/state_directory.hpp>
-#include <hutch/storage/templates/accounts.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 #include <support/checks.hpp>
@@ -275,10 +275,10 @@ TEST_CASE_METHOD(TemplateFixture,
 
 TEST_CASE("USER takes names and numbers, with or without a group") {
   const auto resolve = [](std::string_view user) {
-    const auto found =
-        storage::resolve_user(user, "broken\napp:x:7:8::/app:/bin/sh", "staff:x:50:\n");
+    const auto found = find_account(user, "broken\napp:x:7:8::/app:/bin/sh", "staff:x:50:\n");
     return found ? fmt::format("{} {}:{} {}", found->name, found->uid, found->gid, found->home)
-                 : found.error().message;
+           : found.error() == UnknownAccount::user ? "no user"
+                                                   : "no group";
   };
   CHECK(resolve("") == "root 0:0 /root");
   CHECK(resolve("root:root") == "root 0:0 /root");

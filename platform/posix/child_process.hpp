@@ -9,7 +9,7 @@
 #include <hutch/messages/time.hpp>
 #include <hutch/platform/posix/fd.hpp>
 
-namespace hutch::guest {
+namespace hutch {
 
 struct SpawnOptions {
   std::string program{};
@@ -35,11 +35,16 @@ class ChildProcess {
   /// Takes the same time however large this program is.
   static tl::expected<ChildProcess, SpawnFailure> spawn(const SpawnOptions& options);
 
+  /// Takes over a child that was made elsewhere.
+  ChildProcess(Fd pidfd, pid_t pid) : pidfd_(std::move(pidfd)), pid_(pid) {}
+
   ChildProcess(ChildProcess&&) noexcept = default;
   ChildProcess& operator=(ChildProcess&&) = delete;
 
   /// Kills and reaps a child that is still there.
   ~ChildProcess();
+
+  pid_t pid() const { return pid_; }
 
   void signal(int number) const;
 
@@ -47,11 +52,10 @@ class ChildProcess {
   bool wait_for(Duration limit);
 
  private:
-  explicit ChildProcess(Fd pidfd) : pidfd_(std::move(pidfd)) {}
-
   void reap();
 
   Fd pidfd_;
+  pid_t pid_;
 };
 
-}  // namespace hutch::guest
+}  // namespace hutch

@@ -9,14 +9,14 @@
 #include <memory>
 #include <optional>
 
+#include <hutch/platform/posix/child_process.hpp>
 #include <hutch/platform/posix/dumpable_keeper.hpp>
 #include <hutch/platform/posix/signal_reset.hpp>
-#include <hutch/providers/parts/guest/child_process.hpp>
 
 // The C library's clone, under the name that sanitizers do not take for a fork.
 extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
 
-namespace hutch::guest {
+namespace hutch {
 namespace {
 
 constexpr std::size_t stack_bytes = std::size_t{128} << 10;
@@ -94,14 +94,15 @@ tl::expected<ChildProcess, SpawnFailure> ChildProcess::spawn(const SpawnOptions&
   std::uint64_t mask = 0;
   set_signal_mask(~std::uint64_t{0}, &mask);
   int pidfd = -1;
-  if (::__clone(run_child, stack.get() + stack_bytes,
-                CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &plan, &pidfd) < 0) {
+  const pid_t pid = ::__clone(run_child, stack.get() + stack_bytes,
+                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &plan, &pidfd);
+  if (pid < 0) {
     plan.failure = SpawnFailure{.step = SpawnFailure::Step::create, .error = errno};
     pidfd = -1;
   }
   set_signal_mask(mask);
 
-  ChildProcess child{Fd{pidfd}};
+  ChildProcess child{Fd{pidfd}, pid};
   if (plan.failure) {
     return tl::unexpected{*plan.failure};
   }
@@ -136,4 +137,4 @@ void ChildProcess::reap() {
   pidfd_.reset();
 }
 
-}  // namespace hutch::guest
+}  // namespace hutch
