@@ -6,7 +6,7 @@ add_test(NAME local COMMAND test_local ~[leaks])
 add_test(NAME local_leaks COMMAND test_local [leaks])
 
 # Root and an ordinary user take different paths into a sandbox. Only root can make cgroups here.
-set(rerun ${CMAKE_CURRENT_SOURCE_DIR}/as_ordinary_user)
+set(rerun ${PROJECT_SOURCE_DIR}/tests/support/as_ordinary_user)
 add_test(NAME local_ordinary_user COMMAND ${rerun} $<TARGET_FILE:test_local> ~[leaks])
 add_test(NAME contract_local_ordinary_user
   COMMAND ${rerun} $<TARGET_FILE:test_contract_local> ~[limits],[disk])
