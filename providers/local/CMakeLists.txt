@@ -1,3 +1,4 @@
 hutch_library(local
   PUBLIC hutch::providers
-  PRIVATE hutch::guest hutch::limits hutch::mounts hutch::network hutch::screen)
+  PRIVATE hutch::launcher hutch::limits hutch::mounts hutch::network hutch::screen
+          PkgConfig::nettle)

@@ -5,6 +5,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/parts/mounts/host_paths.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/storage/cached_tree.hpp>
 #include <hutch/storage/template.hpp>
 
 namespace hutch {
@@ -118,7 +119,8 @@ Result<Paths> private_directories(Services& services, const fs::path& templates,
   Paths all;
   for (const auto& named : {temporary, state.path(), services.checkpoint_directory(), templates,
                             default_state_directory().value_or(fs::path{}),
-                            default_template_directory().value_or(fs::path{})}) {
+                            default_template_directory().value_or(fs::path{}),
+                            storage::etc_cache_directory().value_or(fs::path{})}) {
     if (named.empty()) {
       continue;
     }

@@ -30,9 +30,9 @@ Paths aliases_of(const std::filesystem::path& directory, const MountTable& mount
 class Services;
 
 /// Every path to a directory of Hutch's own, which no mount may show: this runtime's state,
-/// checkpoints and templates, and the default places of other runtimes'. One that is missing is
-/// made if it would appear in one of the `mounted` directories, so that it can be hidden before it
-/// has content.
+/// checkpoints and templates, the default places of other runtimes', and the cached /etc. One that
+/// is missing is made if it would appear in one of the `mounted` directories, so that it can be
+/// hidden before it has content.
 Result<Paths> private_directories(Services& services, const std::filesystem::path& templates,
                                   const Paths& mounted);
 

@@ -12,3 +12,5 @@ add_test(NAME contract_local_ordinary_user
   COMMAND ${rerun} $<TARGET_FILE:test_contract_local> ~[limits],[disk])
 set_tests_properties(local local_leaks local_ordinary_user contract_local_ordinary_user
   PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+
+hutch_test(system_etc FOLDERS etc LINK hutch::local hutch::mounts)
