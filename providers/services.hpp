@@ -52,10 +52,8 @@ class Services {
   template <class T>
   T& shared() {
     const std::scoped_lock lock{mutex_};
-    for (const auto& [type, object] : shared_) {
-      if (type == typeid(T)) {
-        return *static_cast<T*>(object.get());
-      }
+    if (T* built = shared_if_built<T>()) {
+      return *built;
     }
     std::shared_ptr<T> object;
     if constexpr (std::is_constructible_v<T, Services&>) {
@@ -67,6 +65,18 @@ class Services {
     }
     shared_.emplace_back(typeid(T), object);
     return *object;
+  }
+
+  /// The runtime's `T` if it has been built, and otherwise null.
+  template <class T>
+  T* shared_if_built() {
+    const std::scoped_lock lock{mutex_};
+    for (const auto& [type, object] : shared_) {
+      if (type == typeid(T)) {
+        return static_cast<T*>(object.get());
+      }
+    }
+    return nullptr;
   }
 
  private:

@@ -44,9 +44,8 @@ class HostProvider final : public Provider {
     env.insert({{"HOME", home},
                 {"LANG", "C.UTF-8"},
                 {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}});
-    HUTCH_LET(started,
-              guest::Guest::start(step, {.commands = {.env = std::move(env),
-                                                      .working_directory = working_directory}}));
+    HUTCH_LET(started, guest::Guest::start_unconfined(
+                           step, {.env = std::move(env), .working_directory = working_directory}));
     guest_ = std::move(started);
     Connection connection = guest_->connection();
     connection.commands = limited_commands(std::move(connection.commands),

@@ -1,175 +1,52 @@
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <stop_token>
 #include <string>
-#include <tuple>
-#include <vector>
-
-#include <fmt/core.h>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/units.hpp>
-#include <hutch/providers/local/bubblewrap.hpp>
+#include <hutch/providers/local/instructions.hpp>
 #include <hutch/providers/local/local.hpp>
-#include <hutch/providers/local/system_root.hpp>
-#include <hutch/providers/parts/file_service/server/pending_file.hpp>
-#include <hutch/providers/parts/guest/guest.hpp>
+#include <hutch/providers/local/machine.hpp>
+#include <hutch/providers/local/plain_sandbox.hpp>
+#include <hutch/providers/local/run_mark.hpp>
+#include <hutch/providers/local/spares.hpp>
+#include <hutch/providers/local/system_etc.hpp>
+#include <hutch/providers/parts/fence.hpp>
+#include <hutch/providers/parts/launcher/layout.hpp>
 #include <hutch/providers/parts/limits/host_memory.hpp>
-#include <hutch/providers/parts/limits/limiter.hpp>
-#include <hutch/providers/parts/limits/process_cap.hpp>
 #include <hutch/providers/parts/mounts/mounts.hpp>
 #include <hutch/providers/parts/network/loopback.hpp>
 #include <hutch/providers/parts/network/proxy.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/providers/parts/screen/x11.hpp>
-#include <hutch/storage/tree_walk.hpp>
+#include <hutch/storage/host_ids.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch::local {
 namespace {
 
-std::string listed(const std::vector<std::string>& items) {
-  std::string text;
-  for (const auto& item : items) {
-    text += (text.empty() ? "" : ", ") + item;
-  }
-  return text;
-}
-
-std::string on_files(const LocalOptions& options) {
-  if (!options.template_name.empty()) {
-    return fmt::format(
-        "Commands run in an isolated Linux sandbox made from the template \"{}\". Changes to its "
-        "files are private to this sandbox and are kept when it stops; processes are not. It has "
-        "one user and no privileges on the host.",
-        options.template_name);
-  }
-  return "Commands run in an isolated Linux sandbox, as the unprivileged user \"user\", without "
-         "sudo. The system's programs are installed read-only. /home/user and /tmp are writable, "
-         "and are kept when the sandbox stops; processes are not. Where pip and npm are present, "
-         "`pip install` and `npm install -g` install under /home/user/.local, which is on PATH.";
-}
-
-std::string on_network(const LocalOptions& options) {
-  if (options.allow.empty()) {
-    return " There is no network access beyond the sandbox's own localhost. Only whoever runs the "
-           "sandbox can allow a host, as with --allow HOST.";
-  }
-  return fmt::format(
-      " Beyond the sandbox's own localhost, the network is reachable only through the HTTP proxy "
-      "that the proxy variables name. At most these hosts are allowed (* is any public host): {}.",
-      listed(options.allow));
-}
-
-std::string on_screen(const LocalOptions& options) {
-  if (!options.computer) {
-    return "";
-  }
-  return fmt::format(
-      " It has a screen of {}x{} pixels, on which graphical programs appear when you start them in "
-      "the background. Unless you start a window manager, keys go to the window under the pointer.",
-      options.screen.width, options.screen.height);
-}
-
-std::string on_limits(const Limits& limits) {
-  std::vector<std::string> items;
-  if (limits.memory) {
-    items.push_back(format_size(*limits.memory) + " of memory");
-  }
-  if (limits.pids) {
-    items.push_back(fmt::format("{} processes and threads", *limits.pids));
-  }
-  if (limits.cpus) {
-    items.push_back(fmt::format("{} CPU cores", *limits.cpus));
-  }
-  if (limits.disk) {
-    items.push_back(format_size(*limits.disk) + " of disk");
-  }
-  return items.empty() ? "" : fmt::format(" Limits: {}.", listed(items));
-}
-
-/// The prompt text that describes a sandbox with these options.
-std::string instructions_for(const LocalOptions& options) {
-  const auto directory = options.working_directory.empty()
-                             ? ""
-                             : fmt::format(" Commands start in {}.", options.working_directory);
-  return on_files(options) + directory + on_network(options) + on_screen(options) +
-         on_limits(options.limits);
-}
-
-// A SIGKILL can leave a file operation's temporary name in a sandbox's tree. A mark beside the tree
-// shows that a run did not end in order, so that no write and no other start pays for a search.
-
-using storage::TreeEntry;
-
-std::filesystem::path mark_of(const std::filesystem::path& tree) {
-  return tree.parent_path() / "running";
-}
-
-bool is_temporary(std::string_view name) {
-  const std::string_view prefix = file_server::temporary_prefix;
-  return name.starts_with(prefix) && name.size() > prefix.size() &&
-         name.find_first_not_of("0123456789", prefix.size()) == std::string_view::npos;
-}
-
-class Sweeper final : public storage::TreeVisitor {
- public:
-  Result<void> enter(const TreeEntry& directory) override {
-    depth_ += is_leftover(directory) ? 1 : 0;
-    return {};
-  }
-
-  Result<void> leave(const TreeEntry& directory) override {
-    if (depth_ > 0) {
-      --depth_;
-      ::unlinkat(directory.parent, directory.name, AT_REMOVEDIR);
-    }
-    return {};
-  }
-
-  Result<void> visit(const TreeEntry& entry) override {
-    if (is_leftover(entry)) {
-      ::unlinkat(entry.parent, entry.name, 0);
-    }
-    return {};
-  }
-
- private:
-  bool is_leftover(const TreeEntry& entry) const { return depth_ > 0 || is_temporary(entry.name); }
-
-  /// How far the walk is within a temporary directory.
-  std::size_t depth_ = 0;
-};
-
-/// Sets the mark. If it is there already, first removes what the last run left.
-/// A failure to mark or to remove does not keep the sandbox from starting.
-void begin_run(const std::filesystem::path& tree, const std::stop_token& stop) {
-  if (::mknod(mark_of(tree).c_str(), S_IFREG | 0600, 0) != 0 && errno == EEXIST) {
-    Sweeper sweeper;
-    std::ignore = walk_tree(tree, sweeper, {.stop = stop});
-  }
-}
-
-void end_run(const std::filesystem::path& tree) {
-  ::unlink(mark_of(tree).c_str());
-}
-
 constexpr std::string_view provider_name = "local";
 
-Env default_environment(const TemplateInfo* image) {
-  const std::string home = image != nullptr ? image->user.home : home_directory;
-  const std::string user = image != nullptr ? image->user.name : user_name;
+/// The main user of a sandbox that has no template.
+const TemplateUser& plain_user() {
+  static const TemplateUser user{
+      .name = "user", .uid = 1000, .gid = 1000, .home = std::string{home_directory}};
+  return user;
+}
+
+Env default_environment(const TemplateInfo* image, const HostIds& ids) {
+  const std::string& home = (image != nullptr ? image->user : plain_user()).home;
   Env env = image != nullptr ? image->env : Env{{"NPM_CONFIG_PREFIX", home + "/.local"}};
-  env.insert({{"HOME", home},
-              {"USER", user},
-              {"LOGNAME", user},
-              {"LANG", "C.UTF-8"},
-              {"PATH", home + "/.local/bin:" + system_path},
+  const auto path = fmt::format("{}/.local/bin:{}", home, system_path);
+  env.insert({{"LANG", "C.UTF-8"},
+              {"PATH", image != nullptr ? path : fmt::format("{}:{}", path, added_programs)},
               // Where it cannot write to the system's packages, pip then installs under home.
               {"PIP_BREAK_SYSTEM_PACKAGES", "1"}});
+  if (image != nullptr && !ids.subordinate) {
+    // Root's tar would fail on an archive's owners, where any other user's passes them over.
+    env.emplace("TAR_OPTIONS", "--no-same-owner");
+  }
   return env;
 }
 
@@ -202,33 +79,45 @@ class LocalProvider final : public Provider {
   Result<bool> find(const Step& step) override { return directory(step).exists(); }
 
   Result<Connection> connect(const Step& step) override {
-    HUTCH_TRY(check_options());
     HUTCH_TRY(stop(step));
-    HUTCH_TRY(hold_image());
-    auto connection = bring_up(step);
+    HUTCH_LET(shape, choose_shape(step));
+    auto connection = start_machine(step, shape).and_then([&] { return bring_up(step, shape); });
     if (!connection) {
       (void)stop(step);
     }
     return connection;
   }
 
-  Result<Connection> create(const Step& step) override { return directory(step).create_for(*this); }
+  Result<Connection> create(const Step& step) override {
+    HUTCH_TRY(stop(step));
+    HUTCH_LET(shape, choose_shape(step));
+    auto connection = take_or_make(step, shape).and_then([&] { return bring_up(step, shape); });
+    if (!connection) {
+      // The next start must say `created` too, for a hook that sets a new sandbox up.
+      (void)destroy(step);
+      return connection;
+    }
+    // Spares come to be after all else that a start needs, and so end before that does.
+    step.services.shared<Spares>().note_start(shape);
+    return connection;
+  }
 
   Result<void> stop(const Step& step) override {
     if (const auto proxy = std::exchange(proxy_, nullptr)) {
       proxy->close();
     }
-    if (guest_) {
-      HUTCH_TRY(guest_->stop(step.stop));
-      if (!guest_->link()->was_lost()) {
-        end_run(directory(step).tree());
-      }
-      guest_.reset();
+    if (!machine_) {
+      return {};
     }
-    if (limiter_) {
-      HUTCH_TRY(limiter_->release());
-      limiter_.reset();
+    HUTCH_TRY(machine_->stop(step.stop));
+    if (!mounts_.empty() && (image_ || machine_->guest().link()->has_served_other_users())) {
+      settle_last_run(step, mounts_);
     }
+    if (!machine_->was_lost()) {
+      end_run(directory(step).tree());
+    }
+    mounts_.clear();
+    machine_.reset();
     return {};
   }
 
@@ -240,11 +129,11 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> pause(const Step& step) override {
-    return guest_ ? guest_->link()->pause(step.stop) : Result<void>{};
+    return machine_ ? machine_->guest().link()->pause(step.stop) : Result<void>{};
   }
 
   Result<void> resume(const Step& step) override {
-    return guest_ ? guest_->link()->resume(step.stop) : Result<void>{};
+    return machine_ ? machine_->guest().link()->resume(step.stop) : Result<void>{};
   }
 
   Result<void> save(const Step& step, const std::filesystem::path& target) override {
@@ -264,7 +153,7 @@ class LocalProvider final : public Provider {
   }
 
   std::string working_directory(const TemplateInfo* image) const {
-    return guest::resolve_directory(image != nullptr ? image->working_directory : home_directory,
+    return guest::resolve_directory(image != nullptr ? image->working_directory : plain_user().home,
                                     options_.working_directory);
   }
 
@@ -292,26 +181,93 @@ class LocalProvider final : public Provider {
     return {.allow = options_.allow, .upstream = options_.upstream_proxy};
   }
 
-  Env environment() const {
+  const TemplateUser& main_user() const { return image_ ? image_->user : plain_user(); }
+
+  Result<guest::CommandDefaults> command_defaults() const {
+    HUTCH_LET(ids, host_ids());
     Env env = options_.env;
     if (!options_.allow.empty()) {
-      env.merge(proxy_environment(options_.allow, host_name));
+      env.merge(proxy_environment(options_.allow, sandbox_host_name));
     }
     if (options_.computer) {
       env.merge(x11::environment());
     }
-    env.merge(default_environment(image_.get()));
-    return env;
+    env.merge(default_environment(image_.get(), *ids));
+    const TemplateUser& user = main_user();
+    const bool has_groups = image_ && ids->subordinate && user.uid != 0;
+    return guest::CommandDefaults{
+        .env = std::move(env),
+        .working_directory = working_directory(image_.get()),
+        .own_users_env = {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}},
+        .own_user = has_groups ? fmt::format("{}:{}", user.uid, user.gid) : "",
+        .root_is_own_user = !image_ && !ids->subordinate,
+        .why_one_user = "it has one user: " + ids->shortfall,
+        .has_other_ids = sandbox_owner() || ids->subordinate,
+        .max_file_size = std::bind_front(&Limiter::file_size_limit, machine_->limiter())};
   }
 
-  Result<Connection> bring_up(const Step& step) {
-    begin_run(directory(step).tree(), step.stop);
-    HUTCH_LET(limiter, Limiter::create(step.services,
-                                       {.limits = options_.limits, .cgroup = options_.cgroup}));
-    limiter_ = limiter;
-    HUTCH_TRY(start_guest(step));
-    Connection connection = guest_->connection();
-    HUTCH_LET(mounts, attach_mounts(step, mount_site()));
+  Result<Shape> choose_shape(const Step& step) {
+    HUTCH_TRY(check_options());
+    HUTCH_TRY(hold_image());
+    Shape shape{.main_user = {.user = main_user().uid, .group = main_user().gid},
+                .limits = options_.limits,
+                .cgroup = options_.cgroup,
+                .shared_memory = shared_memory(step),
+                .takes_mounts = needs_mounting(step, mount_site()),
+                .fenced = step.services.shared<Fence>().descriptor() >= 0};
+    if (image_) {
+      shape.layers = image_->layers;
+      shape.template_made_at = image_->created_at;
+    } else {
+      HUTCH_LET(etc, step.services.shared<SystemEtc>().path());
+      shape.etc = etc;
+    }
+    return shape;
+  }
+
+  Result<void> take_or_make(const Step& step, const Shape& shape) {
+    auto* spares = step.services.shared_if_built<Spares>();
+    if (auto spare = spares != nullptr ? spares->take(shape) : std::nullopt) {
+      machine_ = std::move(spare->machine);
+      return directory(step).publish(spare->directory->path());
+    }
+    HUTCH_TRY(directory(step).create());
+    return start_machine(step, shape);
+  }
+
+  Result<void> start_machine(const Step& step, const Shape& shape) {
+    settle_last_run(step, step.mounts);
+    const auto tree = directory(step).tree();
+    begin_run(tree, step.stop);
+    HUTCH_LET(machine, Machine::start(step.services, shape, tree, step.stop));
+    machine_ = std::move(machine);
+    return {};
+  }
+
+  // This does nothing once a run has ended in order.
+  void settle_last_run(const Step& step, const std::vector<Mount>& mounts) const {
+    const auto began = mounts.empty() ? std::nullopt : run_began(directory(step).tree());
+    const auto settled =
+        began ? settle_mounts(step.services, mounts, mount_site(), *began) : Result<void>{};
+    if (!settled) {
+      step.services.log(LogLevel::warning,
+                        "New files in a mount may not be its owner's: " + settled.error().message,
+                        step.id);
+    }
+  }
+
+  Result<Connection> bring_up(const Step& step, const Shape& shape) {
+    std::vector<MountState> mounts;
+    if (shape.takes_mounts) {
+      HUTCH_LET(attached, attach_mounts(step, mount_site(), machine_->launched()));
+      HUTCH_TRY(machine_->finish_mounting());
+      mounts = std::move(attached);
+      mounts_ = step.mounts;
+    }
+    HUTCH_LET(defaults, command_defaults());
+    guest::Guest& guest = machine_->guest();
+    HUTCH_TRY(guest.begin(step, std::move(defaults)));
+    Connection connection = guest.connection();
     connection.mounts = std::move(mounts);
     // A template has its own working directory, unless the private /tmp hides it.
     if (!options_.working_directory.empty() || connection.working_directory.starts_with("/tmp/")) {
@@ -329,16 +285,15 @@ class LocalProvider final : public Provider {
       HUTCH_LET(desktop, open_desktop(step, connection));
       connection.desktop = desktop;
     }
-    Fd proc{::open(fmt::format("/proc/{}/root/proc", guest_->pid()).c_str(), O_PATH | O_CLOEXEC)};
-    HUTCH_TRY(limiter_->govern(connection,
-                               {.proc = std::move(proc),
-                                .tree = directory(step).tree(),
-                                .kill_processes = [link = guest_->link()] { link->kill_all(); }}));
+    HUTCH_TRY(machine_->limiter()->govern(
+        connection, {.proc = machine_->take_proc(),
+                     .tree = directory(step).tree(),
+                     .kill_processes = [link = guest.link()] { link->kill_all(); }}));
     return connection;
   }
 
   MountSite mount_site() const {
-    MountSite site{.guest = guest_->pid(), .template_directory = options_.template_directory};
+    MountSite site{.template_directory = options_.template_directory};
     if (!image_) {
       site.shown.assign(system_directories.begin(), system_directories.end());
     }
@@ -353,29 +308,12 @@ class LocalProvider final : public Provider {
         std::min(options_.limits.memory.value_or(host) / 2, host / 16));
   }
 
-  Result<void> start_guest(const Step& step) {
-    HUTCH_LET(wrapper, bubblewrap(step.services, options_.bubblewrap, directory(step), image_.get(),
-                                  shared_memory(step)));
-    guest::GuestOptions options{
-        .wrapper = std::move(wrapper),
-        .commands = {.env = environment(),
-                     .working_directory = working_directory(image_.get()),
-                     .owner = sandbox_owner(),
-                     .max_file_size = std::bind_front(&Limiter::file_size_limit, limiter_)},
-        // The kernel counts them in the sandbox's user namespace, so this needs no cgroup.
-        .max_processes = std::uint64_t{process_cap} + options_.limits.pids.value_or(0),
-        .cgroups = limiter_->groups().entrances};
-    HUTCH_LET(started, guest::Guest::start(step, std::move(options)));
-    guest_ = std::move(started);
-    return {};
-  }
-
   Result<void> open_network(const Step& step) {
-    HUTCH_LET(socket, guest_->link()->open_tcp_socket(AF_INET, step.stop));
+    HUTCH_LET(socket, machine_->guest().link()->open_tcp_socket(AF_INET, step.stop));
     HUTCH_LET(listener, listen_on_loopback(std::move(socket), proxy_port));
     auto options = proxy_options();
     options.narrowed = step.allow;
-    options.dial = guest_->dialer();
+    options.dial = machine_->guest().dialer();
     options.session = step.id;
     HUTCH_LET(proxy, start_proxy(step.services, std::move(listener), std::move(options)));
     proxy_ = proxy;
@@ -384,21 +322,21 @@ class LocalProvider final : public Provider {
 
   Result<std::shared_ptr<Desktop>> open_desktop(const Step& step,
                                                 const Connection& connection) const {
-    return x11::open_desktop(
-        step.services,
-        {.commands = connection.commands,
-         .files = connection.files,
-         .open_socket = std::bind_front(&guest::GuestLink::open_tcp_socket, guest_->link()),
-         .screen = options_.screen},
-        step.stop);
+    return x11::open_desktop(step.services,
+                             {.commands = connection.commands,
+                              .files = connection.files,
+                              .open_socket = std::bind_front(&guest::GuestLink::open_tcp_socket,
+                                                             machine_->guest().link()),
+                              .screen = options_.screen},
+                             step.stop);
   }
 
   const LocalOptions options_;
   /// Held from the first start or restore until destroy, so that the template cannot be removed.
   std::shared_ptr<const TemplateInfo> image_;
   // These three last from a start to the next stop.
-  std::shared_ptr<Limiter> limiter_;
-  std::unique_ptr<guest::Guest> guest_;
+  std::unique_ptr<Machine> machine_;
+  std::vector<Mount> mounts_;
   std::shared_ptr<Proxy> proxy_;
 };
 

@@ -30,8 +30,6 @@ struct LocalOptions {
   std::string template_name{};
   /// Where templates are kept. The user's data directory if empty.
   std::filesystem::path template_directory{};
-  /// The bubblewrap program. `bwrap` on PATH if empty.
-  std::filesystem::path bubblewrap{};
   /// Whether it has a screen, a mouse and a keyboard. They need Xvfb and xdotool in the sandbox.
   bool computer = false;
   ScreenSize screen{};

@@ -21,6 +21,22 @@ std::string label_of(std::string_view id) {
   return std::string{format_prefix} + to_hex(id);
 }
 
+Result<void> hand_over(const std::filesystem::path& directory, std::optional<Owner> owner,
+                       mode_t mode) {
+  const bool owned = !owner || ::lchown(directory.c_str(), owner->user, owner->group) == 0;
+  if (!owned && (errno == EINVAL || errno == EPERM)) {
+    return fail(Errc::isolation_unavailable,
+                "Root's sandboxes run as user {}, to whom root cannot give files here: its user "
+                "namespace lacks that id, or it lacks CAP_CHOWN. Run Hutch as an ordinary user, or "
+                "map 65,536 ids",
+                owner->user);
+  }
+  if (!owned || ::chmod(directory.c_str(), mode) != 0) {
+    return system_failure(errno, "Cannot hand " + directory.string() + " to the sandbox");
+  }
+  return {};
+}
+
 }  // namespace
 
 SandboxDirectory::SandboxDirectory(const Step& step, std::string_view provider,
@@ -54,13 +70,19 @@ void SandboxDirectory::remove_bare_label() const {
   ::rmdir(path_.c_str());
 }
 
-Result<void> SandboxDirectory::create() const {
-  HUTCH_LET(scratch, step_.services.state().scratch());
+Result<std::shared_ptr<ScratchDirectory>> SandboxDirectory::draft(StateDirectory& state,
+                                                                  std::optional<Owner> owner) {
+  HUTCH_LET(scratch, state.scratch());
   const auto fresh = scratch->path() / "tree";
   if (::mkdir(fresh.c_str(), 0700) != 0) {
     return system_failure(errno, "Cannot make the sandbox's directory");
   }
-  HUTCH_TRY(hand_over(fresh, 0755));
+  HUTCH_TRY(hand_over(fresh, owner, 0755));
+  return scratch;
+}
+
+Result<void> SandboxDirectory::create() const {
+  HUTCH_LET(scratch, draft(step_.services.state(), owner_));
   return publish(scratch->path());
 }
 
@@ -88,7 +110,7 @@ Result<std::filesystem::path> SandboxDirectory::folder(std::string_view name, mo
   }
   // This is done at every start, so that neither a crash nor a command's chmod keeps the sandbox
   // from starting.
-  HUTCH_TRY(hand_over(path, mode));
+  HUTCH_TRY(hand_over(path, owner_, mode));
   return path;
 }
 
@@ -125,7 +147,7 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
   if (!movable || std::rename(saved.directory.c_str(), fresh.c_str()) != 0) {
     HUTCH_TRY(copy_tree(saved.directory, fresh, {.owner = owner_, .stop = step_.stop}));
   }
-  HUTCH_TRY(hand_over(fresh, 0755));
+  HUTCH_TRY(hand_over(fresh, owner_, 0755));
 
   const bool durable = step_.services.state().durable();
   if (found) {
@@ -135,22 +157,6 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
     HUTCH_TRY(storage::sync_file_system(scratch->path()));
   }
   return publish(scratch->path());
-}
-
-Result<void> SandboxDirectory::hand_over(const std::filesystem::path& directory,
-                                         mode_t mode) const {
-  const bool owned = !owner_ || ::lchown(directory.c_str(), owner_->user, owner_->group) == 0;
-  if (!owned && (errno == EINVAL || errno == EPERM)) {
-    return fail(Errc::isolation_unavailable,
-                "Root's sandboxes run as user {}, to whom root cannot give files here: its user "
-                "namespace lacks that id, or it lacks CAP_CHOWN. Run Hutch as an ordinary user, or "
-                "map 65,536 ids",
-                owner_->user);
-  }
-  if (!owned || ::chmod(directory.c_str(), mode) != 0) {
-    return system_failure(errno, "Cannot hand " + directory.string() + " to the sandbox");
-  }
-  return {};
 }
 
 Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {

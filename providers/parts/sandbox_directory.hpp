@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include <hutch/providers/provider.hpp>
 #include <hutch/storage/owner.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch {
 
@@ -25,6 +27,13 @@ class SandboxDirectory {
   /// Makes it, with an empty tree.
   Result<void> create() const;
 
+  /// A directory with an empty `tree` in it that belongs to `owner`, and is no sandbox's yet.
+  static Result<std::shared_ptr<ScratchDirectory>> draft(StateDirectory& state,
+                                                         std::optional<Owner> owner);
+
+  /// Makes it by renaming a draft.
+  Result<void> publish(const std::filesystem::path& built) const;
+
   /// As `Provider::create`: makes it and has `provider` connect, or else destroy it again.
   Result<Connection> create_for(Provider& provider) const;
 
@@ -40,9 +49,7 @@ class SandboxDirectory {
   Result<void> restore(const SavedTree& saved) const;
 
  private:
-  Result<void> hand_over(const std::filesystem::path& directory, mode_t mode) const;
   void remove_bare_label() const;
-  Result<void> publish(const std::filesystem::path& built) const;
 
   const Step& step_;
   std::optional<Owner> owner_;

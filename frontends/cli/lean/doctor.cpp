@@ -1,3 +1,7 @@
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -15,13 +19,14 @@
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/kernel_file.hpp>
+#include <hutch/platform/posix/run_in_child.hpp>
 #include <hutch/platform/text/strings.hpp>
-#include <hutch/providers/host/host.hpp>
 #include <hutch/providers/limits/delegation.hpp>
-#include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/monty/monty.hpp>
-#include <hutch/providers/parts/mounts/template_root.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/host_ids.hpp>
 #include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
@@ -73,31 +78,13 @@ class TestSandbox {
   std::stop_token stop_;
 };
 
-/// Where a command finds the programs that this one would.
-std::shared_ptr<Provider> this_host() {
-  const auto path = environment_variable("PATH");
-  return host_sandbox({.env = path.empty() ? Env{} : Env{{"PATH", path}}});
-}
-
 Result<std::string> check_storage() {
   HUTCH_LET(state, StateDirectory::open({}));
   return "kept under " + state->path().parent_path().string();
 }
 
-Result<std::string> check_bubblewrap(const TestSandbox& host) {
-  HUTCH_LET(program, local::find_bubblewrap());
-  HUTCH_LET(result, host.exec({.argv = {program, "--version"}}));
-  if (!result.ok()) {
-    return fail(Errc::isolation_unavailable,
-                "Cannot run {} ({}). Install bubblewrap: apt-get install bubblewrap", program,
-                trim_end(result.err));
-  }
-  return std::string{trim_end(result.out)};
-}
-
 Result<std::string> check_confinement(const TestSandbox& local) {
-  HUTCH_TRY(local.expect(
-      {.shell = "grep -cE '^(Seccomp:.2|NoNewPrivs:.1|CapEff:.0+)$' /proc/self/status"}, "3"));
+  HUTCH_TRY(local.expect({.shell = "grep -cE '^(Seccomp:.2|CapEff:.0+)$' /proc/self/status"}, "2"));
   return "a command ran in namespaces, under seccomp, with no capabilities";
 }
 
@@ -128,15 +115,49 @@ Result<std::string> check_mounts(const std::stop_token& stop) {
   return "a command wrote to a host directory";
 }
 
-Result<std::string> check_overlays(const TestSandbox& host) {
-  HUTCH_LET(result, host.exec({.shell = "mkdir lower upper work root && "
-                                        "exec bwrap --unshare-user --ro-bind / / --overlay-src "
-                                        "lower --overlay upper work \"$PWD/root\" true"}));
-  HUTCH_TRY(check_overlay_complaint(std::string{trim_end(result.err)}));
-  if (!result.ok()) {
-    return fail(Errc::isolation_unavailable, "Cannot mount an overlay: {}", trim_end(result.err));
+/// Mounts an overlay as an unprivileged sandbox has it, in namespaces that end at once. Returns as
+/// a system call does.
+int try_overlay(const std::filesystem::path& directory) {
+  const auto users = fmt::format("0 {} 1", ::geteuid());
+  const auto groups = fmt::format("0 {} 1", ::getegid());
+  return run_in_child([&] {
+    const auto set = [](const char* file, std::string_view text) {
+      errno = write_kernel_file(file, text);
+      return errno == 0;
+    };
+    const bool worked = ::unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+                        set("/proc/self/setgroups", "deny") && set("/proc/self/uid_map", users) &&
+                        set("/proc/self/gid_map", groups) && ::chdir(directory.c_str()) == 0 &&
+                        ::mount("overlay", "root", "overlay", 0,
+                                "lowerdir=lower,upperdir=upper,workdir=work,userxattr") == 0;
+    // The kernel falls back to a read-only overlay where it cannot use the work folder.
+    return worked ? ::mkdir("root/written", S_IRWXU) : -1;
+  });
+}
+
+Result<std::string> check_overlays() {
+  HUTCH_LET(state, StateDirectory::open({}));
+  for (const char* name : {"lower", "upper", "work", "root"}) {
+    HUTCH_TRY(storage::make_directory(state->path() / name));
+  }
+  if (try_overlay(state->path()) != 0) {
+    return fail(Errc::isolation_unavailable,
+                "{}. Templates need Linux 5.11 or newer with the overlay module, and TMPDIR or the "
+                "state directory on a file system such as ext4, XFS or Btrfs",
+                system_failure(errno, "Cannot mount an overlay").value().message);
   }
   return "an overlay was mounted";
+}
+
+Result<std::string> check_users() {
+  HUTCH_LET(ids, host_ids());
+  if (!ids->subordinate) {
+    return fail(Errc::feature_not_supported,
+                "A sandbox has one user, so sudo, su, chown and many packages fail in it: {}",
+                ids->shortfall);
+  }
+  return fmt::format("a sandbox can have several, with the host's ids from {}",
+                     ids->subordinate->user);
 }
 
 Result<std::string> check_monty(const std::stop_token& stop) {
@@ -177,14 +198,13 @@ void check_host(const std::function<void(Finding)>& found, const std::stop_token
   // A cgroup can be divided only while this process is alone in it, so this comes before any
   // sandbox starts.
   check_cgroups(found);
-  const TestSandbox host{this_host(), stop};
   const TestSandbox local{local_sandbox(), stop};
-  if (require("bubblewrap", check_bubblewrap(host)) &&
-      require("confinement", check_confinement(local))) {
+  if (require("confinement", check_confinement(local))) {
     require("files", check_files(local));
     found({"terminals", Need::optional, check_terminals(local)});
     found({"mounts", Need::optional, check_mounts(stop)});
-    found({"templates", Need::optional, check_overlays(host)});
+    found({"templates", Need::optional, check_overlays()});
+    found({"users", Need::optional, check_users()});
   }
   found({"monty", Need::optional, check_monty(stop)});
 }

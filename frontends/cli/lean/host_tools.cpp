@@ -7,7 +7,7 @@
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
-#include <hutch/providers/local/system_root.hpp>
+#include <hutch/providers/local/plain_sandbox.hpp>
 
 namespace hutch::cli {
 namespace {
@@ -164,8 +164,8 @@ Result<void> add_host_tools(Profile& profile) {
   const auto own = profile.env.find("PATH");
   profile.env["PATH"] = own != profile.env.end()
                             ? found.path + own->second
-                            : fmt::format("{}/.local/bin:{}{}", local::home_directory, found.path,
-                                          local::system_path);
+                            : fmt::format("{}/.local/bin:{}{}:{}", local::home_directory,
+                                          found.path, local::system_path, local::added_programs);
   return {};
 }
 

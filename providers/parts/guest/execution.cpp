@@ -68,6 +68,7 @@ Execution::Execution(std::shared_ptr<GuestLink> link, const Launch& launch,
 
 Result<void> Execution::open(Request& request) {
   directory_ = std::move(request.directory);
+  user_ = std::move(request.user);
   if (on_terminal_) {
     return {};
   }
@@ -159,7 +160,9 @@ void Execution::on_report(Received& report) {
     on_exited(*exited);
   } else if (const auto* failed = std::get_if<Failed>(&report.message)) {
     alone_ = true;
-    finish(failure_of(*failed, directory_));
+    finish(failed->step == Failed::Step::user
+               ? user_failure(failed->error, user_, link_->defaults())
+               : failure_of(*failed, directory_));
   }
 }
 

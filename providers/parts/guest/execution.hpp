@@ -66,6 +66,7 @@ class Execution final : public RunningCommand, public std::enable_shared_from_th
   std::shared_ptr<CommandEvents> events_;
   std::shared_ptr<Subreaper> subreaper_;
   std::string directory_;
+  std::string user_;
   std::array<std::shared_ptr<OutputPipe>, 2> outputs_;
   std::shared_ptr<InputPipe> input_;
   Fd terminal_;

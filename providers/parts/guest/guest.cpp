@@ -1,6 +1,4 @@
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/socket.h>
 
 #include <array>
 #include <csignal>
@@ -16,10 +14,7 @@
 namespace hutch::guest {
 namespace {
 
-// Waits end at once when their event comes. This is only how often they look at the stop token.
-constexpr Duration stop_check_interval{50};
-
-// How long a guest that is dropped, or whose start is given up, has to end by itself.
+// How long a guest that is dropped has to end by itself.
 constexpr Duration last_chance = std::chrono::seconds{5};
 
 // The guest is executed through its descriptor, which follows the socket.
@@ -27,8 +22,19 @@ constexpr const char* image_path = "/proc/self/fd/4";
 static_assert(control_descriptor == 3);
 
 Result<void> configure(int control, const GuestOptions& options, const Fence& fence) {
-  const auto packet = encode(Configure{.max_processes = options.max_processes});
-  int error = send_packet(control, packet, options.cgroups);
+  const Groups& groups = options.groups;
+  Configure message{.max_processes = options.max_processes,
+                    .flags = groups.per_command ? Configure::per_command : 0};
+  auto attached = groups.entrances;
+  for (const auto& [descriptor, flag] : {std::pair{groups.directory, Configure::has_directory},
+                                         std::pair{groups.freezer, Configure::has_freezer},
+                                         std::pair{groups.thawed, Configure::has_thawed}}) {
+    if (descriptor >= 0) {
+      attached.push_back(descriptor);
+      message.flags |= flag;
+    }
+  }
+  int error = send_packet(control, encode(message), attached);
   if (const int page = fence.descriptor(); error == 0 && page >= 0) {
     error = send_packet(control, encode(HeedFence{}), std::array{page});
   }
@@ -38,115 +44,66 @@ Result<void> configure(int control, const GuestOptions& options, const Fence& fe
   return {};
 }
 
-void learn_senders(int socket, bool wanted) {
-  const int value = wanted ? 1 : 0;
-  ::setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &value, sizeof value);
-}
-
-// `socket` and `complaints` are the child's ends, which are closed here so that its exit shows.
-Result<ChildProcess> spawn(Services& services, const std::optional<Wrapper>& wrapper, Fd socket,
-                           Fd complaints) {
-  HUTCH_LET(image, services.shared<Image>().descriptor());
-  const int errors = complaints.get();
-  SpawnOptions options{.descriptors = {errors, errors, errors, socket.get(), image}};
-  if (wrapper) {
-    options.program = wrapper->arguments.front();
-    options.arguments = wrapper->arguments;
-    options.arguments.insert(options.arguments.end(), {image_path, "confined"});
-    options.prepare = wrapper->prepare;
-  } else {
-    options.program = image_path;
-    options.arguments = {"hutch-guest", "unconfined"};
-  }
-  auto child = ChildProcess::spawn(options);
-  if (child) {
-    return std::move(*child);
-  }
-  auto failure = system_failure(child.error().error, "Cannot start the sandbox's guest");
-  if (wrapper && failure.value().code != Errc::resource_exhausted) {
-    return wrapper->explain_failure(child.error());
-  }
-  return failure;
-}
-
-Failure explain_exit(const std::optional<Wrapper>& wrapper, const Fd& complaints) {
-  std::array<char, 2048> buffer{};
-  const auto size = ::read(complaints.get(), buffer.data(), buffer.size());
-  std::string_view complaint{buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
-  complaint = complaint.substr(0, complaint.find_last_not_of('\n') + 1);
-  if (complaint.empty()) {
-    complaint = "it ended without a word";
-  }
-  return wrapper ? wrapper->explain_complaint(complaint)
-                 : fail(Errc::internal, "The sandbox's guest did not start: {}", complaint);
-}
-
-// Returns the guest's pid.
-Result<pid_t> await_ready(int control, const std::optional<Wrapper>& wrapper, const Fd& complaints,
-                          const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    pollfd readable{.fd = control, .events = POLLIN, .revents = 0};
-    ::poll(&readable, 1, static_cast<int>(stop_check_interval.count()));
-    std::array<char, max_bare_packet> buffer{};
-    const auto received = receive_packet(control, buffer);
-    if (received.state == Received::State::ended) {
-      return explain_exit(wrapper, complaints);
-    }
-    if (std::holds_alternative<Ready>(received.message)) {
-      return received.sender;
-    }
-  }
-  return fail(Errc::cancelled, "The sandbox's start was called off");
-}
-
 }  // namespace
 
-Result<std::unique_ptr<Guest>> Guest::start(const Step& step, GuestOptions options) {
+Result<GuestProcess> spawn_guest_program(Services& services, const char* place) {
+  constexpr std::string_view action = "Cannot start the sandbox's guest";
+  HUTCH_LET(image, services.shared<Image>().descriptor());
   HUTCH_LET(sockets, make_packet_sockets());
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) {
-    return system_failure(errno, "Cannot start the sandbox's guest");
+  const Fd null{::open("/dev/null", O_RDWR | O_CLOEXEC)};
+  if (!null) {
+    return system_failure(errno, action);
   }
-  const Fd complaints{ends[0]};
-  Fd complaints_sink{ends[1]};
-
-  // The first requests wait in the socket, so the guest need not wait for them.
-  const int control = sockets.first.get();
-  HUTCH_TRY(configure(control, options, step.services.shared<Fence>()));
-  auto link =
-      std::make_shared<GuestLink>(step.services.reactor(), step.services.shared<BufferPool>(),
-                                  std::move(sockets.first), std::move(options.commands));
-  HUTCH_TRY(link->prepare());
-
-  learn_senders(control, true);
-  HUTCH_LET(child, spawn(step.services, options.wrapper, std::move(sockets.second),
-                         std::move(complaints_sink)));
-  const auto pid = await_ready(control, options.wrapper, complaints, step.stop);
-  learn_senders(control, false);
-  const auto listening = pid.and_then([&](pid_t) { return link->listen(step.report_lost); });
-  if (!listening) {
-    // Killed in the middle of its set-up, bubblewrap would leave its own child waiting for good.
-    link->close();
-    child.wait_for(last_chance);
-    return Failure{listening.error()};
+  auto child = ChildProcess::spawn(
+      {.program = image_path,
+       .arguments = {"hutch-guest", place},
+       .descriptors = {null.get(), null.get(), null.get(), sockets.second.get(), image}});
+  if (!child) {
+    return system_failure(child.error().error, action);
   }
-  return std::make_unique<Guest>(step.services, std::move(child), std::move(link), *pid);
+  return GuestProcess{.child = std::move(*child), .control = std::move(sockets.first)};
 }
 
-Guest::Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link, pid_t pid)
+Result<std::unique_ptr<Guest>> Guest::start_unconfined(const Step& step, CommandDefaults defaults) {
+  HUTCH_LET(process, spawn_guest_program(step.services, "unconfined"));
+  std::array<char, max_bare_packet> buffer{};
+  HUTCH_TRY(await_packet(process.control, buffer, step.stop));
+  HUTCH_LET(guest, adopt(step.services, std::move(process), {}));
+  HUTCH_TRY(guest->begin(step, std::move(defaults)));
+  return std::move(guest);
+}
+
+Result<std::unique_ptr<Guest>> Guest::adopt(Services& services, GuestProcess process,
+                                            const GuestOptions& options) {
+  HUTCH_TRY(configure(process.control.get(), options, services.shared<Fence>()));
+  auto link = std::make_shared<GuestLink>(services.reactor(), services.shared<BufferPool>(),
+                                          std::move(process.control), CommandDefaults{});
+  HUTCH_TRY(link->prepare());
+  return std::make_unique<Guest>(services, std::move(process.child), std::move(link));
+}
+
+Guest::Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link)
     : child_(std::move(child)),
       link_(std::move(link)),
-      pid_(pid),
-      files_(
-          file_client(services, {.open = std::bind_front(&GuestLink::open_file_service, link_)})),
+      files_(file_client(services, {.open =
+                                        [link = link_](const std::stop_token& stop) {
+                                          return link->open_file_service("", stop);
+                                        }})),
       ports_(dialed_ports(services, dialer())) {}
 
 Guest::~Guest() {
   wait_for(last_chance);
 }
 
+Result<void> Guest::begin(const Step& step, CommandDefaults defaults) {
+  link_->set_defaults(std::move(defaults));
+  HUTCH_TRY(link_->listen(step.report_lost));
+  begun_ = true;
+  return {};
+}
+
 Connection Guest::connection() const {
-  return {.working_directory = link_->working_directory(),
+  return {.working_directory = link_->defaults().working_directory,
           .commands = link_,
           .files = files_,
           .ports = ports_,
@@ -173,8 +130,8 @@ bool Guest::wait_for(Duration limit) {
   link_->close();
   // An unconfined command can stop its guest.
   child_.signal(SIGCONT);
-  // Bubblewrap exits after its PID 1, and that after every other process of the namespace.
-  return child_.wait_for(limit) && link_->wait_until_ended(limit);
+  // A PID 1 ends after every other process of its namespace.
+  return child_.wait_for(limit) && (!begun_ || link_->wait_until_ended(limit));
 }
 
 }  // namespace hutch::guest

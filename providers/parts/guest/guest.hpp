@@ -1,51 +1,50 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <functional>
 #include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include <hutch/platform/posix/child_process.hpp>
 #include <hutch/providers/parts/file_service/client.hpp>
+#include <hutch/providers/parts/guest/groups.hpp>
 #include <hutch/providers/parts/guest/link.hpp>
 #include <hutch/providers/parts/network/ports.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch::guest {
 
-/// A program that confines the guest, and is given the guest's command line after its own.
-struct Wrapper {
-  std::vector<std::string> arguments{};
-  /// As `SpawnOptions::prepare`.
-  std::function<int()> prepare{};
-  /// Turn its failing to start, and what it printed before it gave up, into errors.
-  std::function<Failure(const SpawnFailure&)> explain_failure{};
-  std::function<Failure(std::string_view complaint)> explain_complaint{};
+/// A child of this program that is, or is about to be, a guest.
+struct GuestProcess {
+  ChildProcess child;
+  /// It does not block.
+  Fd control;
 };
 
 struct GuestOptions {
-  /// Without one, the guest and its commands run on the host as they are.
-  std::optional<Wrapper> wrapper{};
-  CommandDefaults commands{};
   /// The RLIMIT_NPROC of commands.
   std::uint64_t max_processes = no_limit;
-  /// The cgroup files that commands join.
-  std::vector<int> cgroups{};
+  Groups groups{};
 };
+
+/// Runs the guest's program on the host, with `place` as its argument. It returns at once.
+Result<GuestProcess> spawn_guest_program(Services& services, const char* place);
 
 /// One run of a guest that is a child of this program. Its calls block.
 class Guest {
  public:
-  /// Returns once it is ready for commands.
-  static Result<std::unique_ptr<Guest>> start(const Step& step, GuestOptions options);
+  /// Starts one that runs its commands on the host as they are, and has it `begin`.
+  static Result<std::unique_ptr<Guest>> start_unconfined(const Step& step,
+                                                         CommandDefaults defaults);
 
-  Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link, pid_t pid);
+  /// Configures one, and has it prepare for its first command.
+  static Result<std::unique_ptr<Guest>> adopt(Services& services, GuestProcess process,
+                                              const GuestOptions& options);
+
+  Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link);
   Guest(const Guest&) = delete;
   Guest& operator=(const Guest&) = delete;
   ~Guest();
+
+  /// Gives it to a sandbox. Commands can come afterwards.
+  Result<void> begin(const Step& step, CommandDefaults defaults);
 
   const std::shared_ptr<GuestLink>& link() const { return link_; }
 
@@ -55,8 +54,7 @@ class Guest {
   /// Connects to its loopback.
   Dialer dialer() const;
 
-  /// Its process id on the host.
-  pid_t pid() const { return pid_; }
+  bool has_exited() { return child_.wait_for(Duration::zero()); }
 
   /// Returns once every process is gone and every command has finished.
   Result<void> stop(const std::stop_token& stop);
@@ -66,9 +64,9 @@ class Guest {
 
   ChildProcess child_;
   std::shared_ptr<GuestLink> link_;
-  pid_t pid_;
   std::shared_ptr<ClosableFileSystem> files_;
   std::shared_ptr<ClosablePorts> ports_;
+  bool begun_ = false;
 };
 
 }  // namespace hutch::guest

@@ -45,13 +45,4 @@ Result<Fd> sealed_file(const char* name, std::string_view bytes, bool executable
   return file;
 }
 
-Result<int> Image::descriptor() {
-  const std::scoped_lock lock{mutex_};
-  if (!file_) {
-    HUTCH_LET(file, sealed_file("hutch-guest", program_bytes(), true));
-    file_ = std::move(file);
-  }
-  return file_.get();
-}
-
 }  // namespace hutch::guest

@@ -76,6 +76,9 @@ Result<std::shared_ptr<RunningCommand>> GuestLink::launch(Launch launch,
   if (const Lock lock{mutex_}; closing_ || lost_) {
     return gone();
   }
+  if (!launch.command.user.empty()) {
+    served_other_users_ = true;
+  }
   HUTCH_LET(request, make_request(launch, defaults_));
   auto execution = std::make_shared<Execution>(shared_from_this(), launch, std::move(events));
   // Nothing can happen on the pipes yet, as this thread holds their other ends.
@@ -164,9 +167,10 @@ void GuestLink::send(const Message& message, Fd attached) {
   enqueue(Lock{mutex_}, message, std::move(attached));
 }
 
-void GuestLink::enqueue(const Lock& lock, const Message& message, Fd attached) {
+void GuestLink::enqueue(const Lock& lock, const Message& message, Fd attached,
+                        std::string_view text) {
   if (!closing_ && !lost_) {
-    outbox_.push_back({.packet = encode(message), .attached = std::move(attached)});
+    outbox_.push_back({.packet = encode(message, text), .attached = std::move(attached)});
     flush_outbox(lock);
   }
 }
@@ -195,25 +199,32 @@ void GuestLink::flush_outbox(const Lock& /*lock*/) {
 }
 
 template <class Call>
-Result<GuestLink::Answer> GuestLink::call(Call message, Fd attached, std::string_view action,
-                                          const std::stop_token& stop) {
+Result<GuestLink::Answer> GuestLink::ask(Call message, std::string_view text, Fd attached,
+                                         std::string_view action, const std::stop_token& stop) {
   Lock lock{mutex_};
   message.call = ++last_id_;
   const auto& pending = calls_[message.call];
-  enqueue(lock, message, std::move(attached));
+  enqueue(lock, message, std::move(attached), text);
   changed_.wait(lock, stop, [&] { return pending || closing_ || lost_; });
   auto answer = std::move(calls_.extract(message.call).mapped());
   if (!answer) {
     return closing_ || lost_ ? gone() : system_failure(ECANCELED, action);
   }
-  if (answer->error != 0) {
-    return system_failure(answer->error, action);
-  }
   return std::move(*answer);
 }
 
+template <class Call>
+Result<GuestLink::Answer> GuestLink::call(Call message, std::string_view action,
+                                          const std::stop_token& stop) {
+  HUTCH_LET(answer, ask(message, {}, {}, action, stop));
+  if (answer.error != 0) {
+    return system_failure(answer.error, action);
+  }
+  return std::move(answer);
+}
+
 Result<void> GuestLink::pause(const std::stop_token& stop) {
-  const auto paused = call(Pause{}, {}, "Cannot pause the sandbox", stop);
+  const auto paused = call(Pause{}, "Cannot pause the sandbox", stop);
   if (!paused) {
     send(Resume{});
     return Failure{paused.error()};
@@ -222,18 +233,18 @@ Result<void> GuestLink::pause(const std::stop_token& stop) {
 }
 
 Result<void> GuestLink::resume(const std::stop_token& stop) {
-  HUTCH_TRY(call(Resume{}, {}, "Cannot resume the sandbox", stop));
+  HUTCH_TRY(call(Resume{}, "Cannot resume the sandbox", stop));
   return {};
 }
 
 Result<std::chrono::nanoseconds> GuestLink::cpu_time(const std::stop_token& stop) {
-  HUTCH_LET(answer, call(MeasureCpu{}, {}, "Cannot measure the sandbox's CPU time", stop));
+  HUTCH_LET(answer, call(MeasureCpu{}, "Cannot measure the sandbox's CPU time", stop));
   return std::chrono::nanoseconds{answer.value};
 }
 
 Result<Fd> GuestLink::open_tcp_socket(int family, const std::stop_token& stop) {
   constexpr std::string_view action = "Cannot open a socket in the sandbox";
-  HUTCH_LET(answer, call(OpenSocket{.family = family}, {}, action, stop));
+  HUTCH_LET(answer, call(OpenSocket{.family = family}, action, stop));
   Fd socket = std::move(answer.attached);
   if (!socket) {
     return system_failure(EMFILE, action);
@@ -244,10 +255,20 @@ Result<Fd> GuestLink::open_tcp_socket(int family, const std::stop_token& stop) {
   return socket;
 }
 
-Result<Fd> GuestLink::open_file_service(const std::stop_token& stop) {
+Result<Fd> GuestLink::open_file_service(const std::string& user, const std::stop_token& stop) {
+  constexpr std::string_view action = "Cannot reach the sandbox's files";
+  if (!user.empty()) {
+    served_other_users_ = true;
+  }
   HUTCH_LET(sockets, make_stream_sockets());
-  HUTCH_TRY(
-      call(ServeFiles{}, std::move(sockets.second), "Cannot reach the sandbox's files", stop));
+  HUTCH_LET(answer, ask(ServeFiles{}, user_to_send(user, defaults_), std::move(sockets.second),
+                        action, stop));
+  if (answer.error == ESRCH || answer.error == ENOTSUP) {
+    return user_failure(answer.error, user, defaults_);
+  }
+  if (answer.error != 0) {
+    return system_failure(answer.error, action);
+  }
   return std::move(sockets.first);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -50,6 +51,9 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
   /// Has a subreaper made ahead of the first command. The guest need not run yet.
   Result<void> prepare();
 
+  /// Replaces the defaults. It comes before any command.
+  void set_defaults(CommandDefaults defaults) { defaults_ = std::move(defaults); }
+
   /// Comes once the guest is ready. `report_lost` is called if it ends without `close`.
   Result<void> listen(std::function<void(std::string)> report_lost);
 
@@ -70,7 +74,10 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
   Result<void> resume(const std::stop_token& stop);
   Result<std::chrono::nanoseconds> cpu_time(const std::stop_token& stop);
   Result<Fd> open_tcp_socket(int family, const std::stop_token& stop);
-  Result<Fd> open_file_service(const std::stop_token& stop);
+  Result<Fd> open_file_service(const std::string& user, const std::stop_token& stop);
+
+  /// Whether any command or file call has named a user.
+  bool has_served_other_users() const { return served_other_users_; }
 
   /// Has every command and background process killed, without waiting.
   void kill_all();
@@ -81,7 +88,7 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
   /// Takes a subreaper back from a command that has finished.
   void release(Subreaper& subreaper, bool reusable);
 
-  const std::string& working_directory() const { return defaults_.working_directory; }
+  const CommandDefaults& defaults() const { return defaults_; }
   Reactor& reactor() const { return reactor_; }
   BufferPool& buffers() const { return buffers_; }
 
@@ -103,12 +110,16 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
   Result<std::shared_ptr<Subreaper>> add_subreaper(const Lock& lock);
   Result<std::shared_ptr<Subreaper>> engage(const std::shared_ptr<Execution>& execution);
   void forget(const Lock& lock, Subreaper& subreaper);
-  void enqueue(const Lock& lock, const Message& message, Fd attached);
+  void enqueue(const Lock& lock, const Message& message, Fd attached, std::string_view text = {});
   void flush_outbox(const Lock& lock);
 
+  /// As `call`, but leaves the guest's error in the answer.
   template <class Call>
-  Result<Answer> call(Call message, Fd attached, std::string_view action,
-                      const std::stop_token& stop);
+  Result<Answer> ask(Call message, std::string_view text, Fd attached, std::string_view action,
+                     const std::stop_token& stop);
+
+  template <class Call>
+  Result<Answer> call(Call message, std::string_view action, const std::stop_token& stop);
 
   void on_control(std::uint32_t events);
   bool take_report(const std::shared_ptr<Subreaper>& subreaper);
@@ -118,7 +129,7 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
 
   Reactor& reactor_;
   BufferPool& buffers_;
-  const CommandDefaults defaults_;
+  CommandDefaults defaults_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
@@ -135,6 +146,7 @@ class GuestLink final : public CommandRunner, public std::enable_shared_from_thi
   bool closing_ = false;
   bool lost_ = false;
   bool ended_ = false;
+  std::atomic<bool> served_other_users_ = false;
 };
 
 }  // namespace hutch::guest

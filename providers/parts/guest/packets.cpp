@@ -9,18 +9,11 @@ namespace hutch::guest {
 namespace {
 
 struct alignas(cmsghdr) ControlBuffer {
-  std::array<char, CMSG_SPACE(max_attachments * sizeof(int)) + CMSG_SPACE(sizeof(ucred))> bytes{};
+  std::array<char, CMSG_SPACE(max_attachments * sizeof(int))> bytes{};
 };
 
 void take_control(cmsghdr& control, Received& received) {
-  if (control.cmsg_level != SOL_SOCKET) {
-    return;
-  }
-  if (control.cmsg_type == SCM_CREDENTIALS) {
-    ucred credentials{};
-    std::memcpy(&credentials, CMSG_DATA(&control), sizeof credentials);
-    received.sender = credentials.pid;
-  } else if (control.cmsg_type == SCM_RIGHTS) {
+  if (control.cmsg_level == SOL_SOCKET && control.cmsg_type == SCM_RIGHTS) {
     for (std::size_t at = 0; CMSG_LEN(at) < control.cmsg_len; at += sizeof(int)) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(&control) + at, sizeof fd);

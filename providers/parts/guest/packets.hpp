@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <span>
 #include <string_view>
 #include <vector>
@@ -27,8 +25,6 @@ struct Received {
   std::string_view text{};
   /// Fewer than were sent if this process is out of descriptors.
   std::vector<Fd> attached{};
-  /// Known only while the socket has SO_PASSCRED.
-  pid_t sender = 0;
 };
 
 Received receive_packet(int socket, std::span<char> buffer);

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <variant>
 
-// What the runtime says to the guest and to its subreapers, and what they answer. Each has a
-// SOCK_SEQPACKET socket of its own, so running a command does not wake the guest. Both ends are
-// built together, so the format needs no version.
+// What the runtime says to the launcher, to a guest and to its subreapers, and what they answer.
+// Each has a SOCK_SEQPACKET socket of its own, so running a command does not wake the guest. Both
+// ends are built together, so the format needs no version.
 
 namespace hutch::guest {
 
@@ -24,16 +24,96 @@ inline constexpr std::size_t max_bare_packet = 64;
 inline constexpr std::size_t max_packet = max_bare_packet + max_inline_text;
 
 /// The most descriptors that come with a packet.
-inline constexpr std::size_t max_attachments = 8;
+inline constexpr std::size_t max_attachments = 40;
 
 inline constexpr std::uint64_t no_limit = ~std::uint64_t{0};
 
+// From the runtime to the launcher.
+
+/// Comes first, and gets a `Ready` with the launcher's user namespace attached, or a `Refused`.
+/// Attached: the user namespace of `HostIds`, if there is one.
+struct StartLauncher {
+  std::uint32_t own_user = 0;
+  std::uint32_t own_group = 0;
+  /// The first subordinate ids, or zero.
+  std::uint32_t first_user = 0;
+  std::uint32_t first_group = 0;
+};
+
+/// Attached: the socket of the new sandbox, on which the launcher then sends a `Forked`.
+struct Fork {
+  /// Of all the sandbox's users together.
+  std::uint64_t max_processes = no_limit;
+  std::uint32_t main_user = 0;
+  std::uint32_t main_group = 0;
+};
+
+/// Attached: a pidfd of the child, if there is one.
+struct Forked {
+  std::int32_t pid = 0;
+  std::int32_t error = 0;
+};
+
+// From the runtime to a new sandbox, before that is a guest.
+
+/// Comes after the `Forked`, and gets a `Ready` with the sandbox's /proc attached, or a `Refused`.
+/// Attached, as detached mounts: the writable tree, and the layers, lowest first, or else /etc.
+/// Then the cgroups' entrances. Text, in words: the machine id, and the controllers of each cgroup
+/// hierarchy to show, after `+` if the sandbox has a group in it and otherwise `-`.
+struct Build {
+  /// The writable tree need not outlive a power cut.
+  static constexpr std::uint32_t temporary = 1;
+
+  /// The size of /dev/shm.
+  std::uint64_t shared_memory = 0;
+  std::uint32_t layers = 0;
+  std::uint32_t entrances = 0;
+  /// How many CPUs to show, or zero for all.
+  std::uint32_t cpus = 0;
+  std::uint32_t flags = 0;
+};
+
+// The text of the next three is a path in the sandbox. Each gets a `Reply`, whose text says why it
+// failed.
+
+/// Attached: a detached mount. Its mount point is made, with the parents.
+struct Attach {
+  std::uint32_t read_only = 0;
+};
+
+/// Makes the path empty and read-only. If a symlink or a file is in the way, that is covered
+/// instead. A path that cannot be made needs no cover.
+struct Cover {
+  /// What to make if the path is missing.
+  std::uint32_t is_file = 0;
+};
+
+/// Makes what is at the path read-only.
+struct Freeze {};
+
+/// Ends the mounting. The sandbox gives up the means to it, and becomes a guest.
+struct Seal {};
+
+/// A step of the set-up has failed. Text: what could not be done.
+struct Refused {
+  enum class Suspect : std::uint32_t { nothing, namespaces, masked_proc, overlays, damaged_files };
+
+  std::int32_t error = 0;
+  Suspect suspect = Suspect::nothing;
+};
+
 // From the runtime to the guest. Those with a `call` get a `Reply`.
 
-/// Comes first. Attached: the cgroup files that commands join. Text: a directory to make, if any.
+/// Comes first. Attached, of its `Groups`: the entrances, and then those that the flags name.
 struct Configure {
+  static constexpr std::uint64_t per_command = 1;
+  static constexpr std::uint64_t has_directory = 2;
+  static constexpr std::uint64_t has_freezer = 4;
+  static constexpr std::uint64_t has_thawed = 8;
+
   /// The RLIMIT_NPROC of every command.
   std::uint64_t max_processes = no_limit;
+  std::uint64_t flags = 0;
 };
 
 /// Comes next, in a cluster. Attached: the memory file of the node's `FencePage`.
@@ -71,7 +151,8 @@ struct OpenSocket {
   std::int64_t family = 0;
 };
 
-/// Attached: the socket that a new file service serves.
+/// Attached: the socket that a new file service serves. Text: whom it acts as, if not the guest's
+/// own user. The error is then as in a `Failed` at the step `user`.
 struct ServeFiles {
   std::uint64_t call = 0;
 };
@@ -97,8 +178,9 @@ struct Reply {
 // From the runtime to a subreaper. Once that socket is at its end, the subreaper exits with its
 // last descendant.
 
-/// Text: the directory, the arguments and the variables, each ended by NUL. Attached: stdout,
-/// stderr and stdin, as far as the flags call for them, and then the text if it is not inline.
+/// Text: the directory, the user or nothing, the arguments and the variables, each ended by NUL.
+/// Attached: stdout, stderr and stdin, as far as the flags call for them, and then the text if it
+/// is not inline.
 struct Run {
   static constexpr std::uint32_t report_start = 1;
   static constexpr std::uint32_t has_stdin = 2;
@@ -140,7 +222,8 @@ struct Exited {
 
 /// The command could not be run.
 struct Failed {
-  enum class Step : std::uint32_t { process, terminal, limits, directory, fence };
+  /// At `user`, ESRCH is an unknown one, and ENOTSUP one that the guest cannot become.
+  enum class Step : std::uint32_t { process, terminal, limits, directory, fence, user };
 
   Step step = Step::process;
   std::int32_t error = 0;
@@ -148,7 +231,8 @@ struct Failed {
 
 using Message = std::variant<Configure, AddSubreaper, Kill, KillAll, Pause, Resume, OpenSocket,
                              ServeFiles, Ready, Gone, Reply, Run, Signal, Terminate, Drain, Started,
-                             Exited, Failed, HeedFence, MeasureCpu>;
+                             Exited, Failed, HeedFence, MeasureCpu, StartLauncher, Fork, Forked,
+                             Build, Attach, Cover, Freeze, Seal, Refused>;
 
 struct Parsed {
   Message message{};

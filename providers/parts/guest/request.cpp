@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <array>
 
@@ -27,13 +28,25 @@ void add_arguments(const Command& command, Run& run, std::string& text) {
   }
 }
 
-void add_variables(const Command& command, const Env& defaults, Run& run, std::string& text) {
+bool means_own_user(const std::string& user, const CommandDefaults& defaults) {
+  return user.empty() || (defaults.root_is_own_user && (user == "root" || user == "0"));
+}
+
+void add_variables(const Command& command, const CommandDefaults& all, Run& run,
+                   std::string& text) {
+  const Env& defaults = all.env;
   const auto add = [&](std::string_view name, std::string_view value) {
     text.append(name).append("=").append(value).push_back('\0');
     ++run.variables;
   };
   for (const auto& [name, value] : defaults) {
     if (!command.env.contains(name)) {
+      add(name, value);
+    }
+  }
+  for (const auto& [name, value] : all.own_users_env) {
+    if (means_own_user(command.user, all) && !defaults.contains(name) &&
+        !command.env.contains(name)) {
       add(name, value);
     }
   }
@@ -56,10 +69,9 @@ Result<void> add_pipe(Direction direction, const CommandDefaults& defaults, Requ
   }
   ours.reset(ends[direction]);
   request.attached.emplace_back(ends[1 - direction]);
-  // Only its owner can reopen a pipe, as `echo >/dev/stderr` does.
-  const auto& owner = defaults.owner;
+  // Reopening a pipe, as `echo >/dev/stderr` does, takes a permission. It has no other name.
   if (::fcntl(ours.get(), F_SETFL, O_NONBLOCK) != 0 ||
-      (owner && ::fchown(ours.get(), owner->user, owner->group) != 0)) {
+      (defaults.has_other_ids && ::fchmod(ours.get(), DEFFILEMODE) != 0)) {
     return system_failure(errno, "Cannot set up a pipe for the command");
   }
   return {};
@@ -91,9 +103,23 @@ std::string resolve_directory(const std::string& base, const std::string& path) 
   return path.starts_with('/') ? path : base + (base.ends_with('/') ? "" : "/") + path;
 }
 
+const std::string& user_to_send(const std::string& user, const CommandDefaults& defaults) {
+  return means_own_user(user, defaults) ? defaults.own_user : user;
+}
+
+Failure user_failure(int error, const std::string& user, const CommandDefaults& defaults) {
+  if (error == ENOTSUP) {
+    return fail(Errc::feature_not_supported, "The sandbox cannot act as '{}', because {}", user,
+                defaults.why_one_user);
+  }
+  return fail(Errc::invalid_argument, "The sandbox has no user{} '{}'",
+              user.find(':') != std::string::npos ? " and group" : "", user);
+}
+
 Result<Request> make_request(const Launch& launch, const CommandDefaults& defaults) {
   const Command& command = launch.command;
-  Request request{.directory = resolve_directory(defaults.working_directory, command.cwd)};
+  Request request{.directory = resolve_directory(defaults.working_directory, command.cwd),
+                  .user = command.user};
   Run run{.flags = launch.report_start ? Run::report_start : 0};
   if (defaults.max_file_size) {
     run.max_file_size = defaults.max_file_size().value_or(no_limit);
@@ -103,8 +129,9 @@ Result<Request> make_request(const Launch& launch, const CommandDefaults& defaul
   std::string text;
   text.reserve(512);
   text.append(request.directory).push_back('\0');
+  text.append(user_to_send(command.user, defaults)).push_back('\0');
   add_arguments(command, run, text);
-  add_variables(command, defaults.env, run, text);
+  add_variables(command, defaults, run, text);
   if (text.size() > max_inline_text) {
     HUTCH_LET(file, sealed_file("hutch-command", text, false));
     request.attached.push_back(std::move(file));

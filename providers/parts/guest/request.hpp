@@ -8,7 +8,6 @@
 
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/commands.hpp>
-#include <hutch/storage/owner.hpp>
 
 namespace hutch::guest {
 
@@ -17,8 +16,16 @@ struct CommandDefaults {
   Env env{};
   /// An absolute path.
   std::string working_directory{};
-  /// Who commands are on the host, if not this program's user.
-  std::optional<Owner> owner{};
+  /// HOME and the like, for a command that names no user. One that does gets its account's.
+  Env own_users_env{};
+  /// Whom the guest is to look up when no user is named, if that is needed for the groups.
+  std::string own_user{};
+  /// Whether `root` is another name for the guest's own user.
+  bool root_is_own_user = false;
+  /// Why the guest can be no other user, if it cannot, and the cure.
+  std::string why_one_user = "it runs as one user";
+  /// Whether commands may have another id on the host than this program.
+  bool has_other_ids = false;
   /// The RLIMIT_FSIZE of a command that starts now.
   std::function<std::optional<std::uint64_t>()> max_file_size{};
 };
@@ -27,8 +34,9 @@ struct CommandDefaults {
 struct Request {
   std::string packet{};
   std::vector<Fd> attached{};
-  /// Where it is to run.
+  /// Where it is to run, and as whom.
   std::string directory{};
+  std::string user{};
   /// The runtime's ends of its pipes, which do not block. A terminal has none.
   Fd out{};
   Fd err{};
@@ -37,6 +45,12 @@ struct Request {
 
 /// `path` if it is absolute, and otherwise that path from `base`.
 std::string resolve_directory(const std::string& base, const std::string& path);
+
+/// What to tell the guest for a call that names `user`, which may be empty.
+const std::string& user_to_send(const std::string& user, const CommandDefaults& defaults);
+
+/// The error for what the guest answered to that.
+Failure user_failure(int error, const std::string& user, const CommandDefaults& defaults);
 
 Result<Request> make_request(const Launch& launch, const CommandDefaults& defaults);
 

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -29,6 +30,22 @@ Result<std::pair<Fd, Fd>> make_packet_sockets() {
 
 Result<std::pair<Fd, Fd>> make_stream_sockets() {
   return make_sockets(SOCK_STREAM);
+}
+
+Result<Received> await_packet(const Fd& socket, std::span<char> buffer,
+                              const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    pollfd readable{.fd = socket.get(), .events = POLLIN, .revents = 0};
+    ::poll(&readable, 1, static_cast<int>(stop_check_interval.count()));
+    auto received = receive_packet(socket.get(), buffer);
+    if (received.state == Received::State::message) {
+      return received;
+    }
+    if (received.state == Received::State::ended) {
+      return fail(Errc::internal, "The sandbox's guest ended before it was ready");
+    }
+  }
+  return fail(Errc::cancelled, "The sandbox's start was called off");
 }
 
 bool is_tcp_socket(const Fd& descriptor, int family) {

@@ -1,1 +1,1 @@
-hutch_library(mounts PUBLIC hutch::providers)
+hutch_library(mounts PUBLIC hutch::providers PRIVATE hutch::launcher)

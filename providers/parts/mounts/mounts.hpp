@@ -1,7 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <chrono>
 #include <filesystem>
 #include <vector>
 
@@ -9,18 +8,27 @@
 
 namespace hutch {
 
-/// A sandbox whose guest is ready and has run no command yet.
+struct LaunchedSandbox;
+
+/// What the mounting must know of a sandbox.
 struct MountSite {
-  /// The guest's process id on the host.
-  pid_t guest = 0;
   /// Where the sandbox's templates are kept. The user's data directory if empty.
   std::filesystem::path template_directory{};
   /// The host's directories that the sandbox sees already, at the same paths.
   std::vector<std::filesystem::path> shown{};
 };
 
-/// Applies `step.mounts` to a sandbox, and returns a state for each, in their order. A mount that
-/// fails is only reported. An error means that the sandbox is not safe to use and must be ended.
-Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite& site);
+/// Whether `attach_mounts` has anything to do.
+bool needs_mounting(const Step& step, const MountSite& site);
+
+/// Applies `step.mounts` to a sandbox that takes mounts, and returns a state for each, in their
+/// order. A mount that fails is only reported. An error means that the sandbox is not safe to use
+/// and must be ended.
+Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite& site,
+                                              const LaunchedSandbox& sandbox);
+
+/// Comes when a sandbox that had these mounts `since` a time has ended. See `hand_back_files`.
+Result<void> settle_mounts(Services& services, const std::vector<Mount>& mounts,
+                           const MountSite& site, std::chrono::system_clock::time_point since);
 
 }  // namespace hutch

@@ -10,9 +10,6 @@ namespace hutch {
 /// The most places that are made read-only in one writable mount.
 inline constexpr std::size_t max_setuid_places = 256;
 
-/// The deepest level that is searched.
-inline constexpr int max_setuid_depth = 128;
-
 struct SetuidScan {
   /// A file or a directory on the host, without symlinks.
   std::filesystem::path top{};

@@ -127,7 +127,7 @@ TEST_CASE("doctor passes on a machine where sandboxes work, and leaves nothing")
   const auto report = nlohmann::json::parse(doctor.out);
   CAPTURE(report.dump());
   CHECK(report.at("ok") == true);
-  for (const auto* name : {"bubblewrap", "confinement", "files", "terminals", "mounts"}) {
+  for (const auto* name : {"confinement", "files", "terminals", "mounts", "templates"}) {
     CHECK(check_named(report, name).at("status") == "ok");
   }
   CHECK_FALSE(script.has_sandbox_files());
@@ -141,15 +141,34 @@ TEST_CASE("where no limit can be set, each of doctor's rows speaks of its own") 
   }
 }
 
-TEST_CASE("without bubblewrap, run and doctor say how to get it") {
-  const std::string hutch = "hutch=$(command -v hutch); PATH=$PWD \"$hutch\" ";
-  const auto error = nlohmann::json::parse(sh(hutch + "run --json -- true").out).at("error");
-  CHECK(error.at("code") == "isolation_unavailable");
-  CHECK_THAT(error.at("message").get<std::string>(), Contains("install") && Contains("bubblewrap"));
+TEST_CASE("without subordinate ids, doctor passes and names the cure") {
+  if (::geteuid() != 0) {
+    WARN("Only root can become a user who has none");
+    return;
+  }
+  // Nobody else may enter the script's own directories.
+  const auto doctor = sh(R"sh(home=$(mktemp -d -p /var/tmp); trap 'rm -r "$home"' EXIT
+    cp "$(command -v hutch)" "$home"; chown 65532 "$home"; cd "$home"
+    HOME=$home TMPDIR=$home setpriv --reuid 65532 --regid 65532 --clear-groups ./hutch doctor --json
+  )sh");
+  CHECK(doctor.status == 0);
+  const auto report = nlohmann::json::parse(doctor.out);
+  CHECK(check_named(report, "templates").at("status") == "ok");
+  CHECK(check_named(report, "users").at("status") == "missing");
+  CHECK_THAT(check_named(report, "users").at("message").get<std::string>(),
+             Contains("one user") && Contains("usermod --add-subuids"));
+}
 
-  const auto doctor = sh(hutch + "doctor");
-  CHECK(doctor.status == 1);
-  CHECK_THAT(doctor.out, Contains("failed   bubblewrap") && Contains("apt-get install bubblewrap"));
+TEST_CASE("under a masked /proc, or with no namespaces left, a start names the setting") {
+  const auto error_after = [](const std::string& spoil) {
+    return sh("unshare --map-user 1000 --map-group 1000 --keep-caps --mount sh -c '" + spoil +
+              " && exec setpriv --inh-caps -all --ambient-caps -all hutch run -- true'")
+        .err;
+  };
+  CHECK_THAT(error_after("mount --bind /dev/null /proc/uptime"),
+             Contains("systempaths=unconfined"));
+  CHECK_THAT(error_after("echo 0 >/proc/sys/user/max_user_namespaces"),
+             Contains("denies user namespaces") && Contains("user.max_user_namespaces"));
 }
 
 TEST_CASE("with user namespaces denied, run and doctor name the cause") {

@@ -8,15 +8,16 @@
 #include <support/temporary_directory.hpp>
 
 #include "host_view.hpp"
+#include "sandboxes.hpp"
 
 namespace hutch::test {
 namespace {
 
 using Catch::Contains;
 
-struct Confined : Contract {
+struct Confined : LocalBox {
   // Some of these commands signal all that they can see, so first make sure of what that is.
-  Confined() {
+  explicit Confined(const LocalOptions& options = {}) : LocalBox(options) {
     REQUIRE(output_of("cat /proc/1/comm") == "hutch-guest\n");
     REQUIRE(output_of("readlink /proc/self/ns/pid") !=
             std::filesystem::read_symlink("/proc/self/ns/pid").string() + "\n");
@@ -25,27 +26,11 @@ struct Confined : Contract {
   bool succeeds(std::string shell, Env env = {}) const {
     return must(box.exec({.shell = std::move(shell), .env = std::move(env)})).ok();
   }
+};
 
-  /// What a Python program prints. Its `attempt(f, ...)` prints "ok" or the errno's name.
-  std::string python(const std::string& program) const {
-    const std::string prelude = R"(
-import ctypes, errno, os, resource, socket
-libc = ctypes.CDLL(None, use_errno=True)
-def syscall(*arguments):
-    if libc.syscall(*map(ctypes.c_long, arguments)) < 0:
-        raise OSError(ctypes.get_errno(), '')
-def attempt(function, *arguments):
-    try:
-        function(*arguments)
-        print('ok', end=' ')
-    except OSError as error:
-        print(errno.errorcode[error.errno], end=' ')
-)";
-    const auto run = must(box.exec({.argv = {"python3", "-c", prelude + program}}));
-    INFO(run.err);
-    REQUIRE(run.ok());
-    return run.out;
-  }
+/// Runs a test as the user of a plain sandbox, and again as a template's root.
+struct Hostile : SmallTemplate, Confined {
+  Hostile() : Confined(GENERATE(false, true) ? options() : LocalOptions{}) {}
 };
 
 TEST_CASE_METHOD(Confined, "a command is `user` inside, and never root on the host") {
@@ -65,28 +50,30 @@ TEST_CASE_METHOD(Confined, "a command is `user` inside, and never root on the ho
 
 TEST_CASE("a command cannot see the host's environment") {
   ::setenv("HUTCH_TEST_SECRET", "hunter2", 1);
-  const Confined sandbox;
+  const Hostile sandbox;
   const auto seen = sandbox.output_of("env; cat /proc/*/environ 2>/dev/null; true");
-  CHECK_THAT(seen, Contains("HOME=/home/user") && !Contains("hunter2"));
+  CHECK_THAT(seen, Contains("HOME=/") && !Contains("hunter2"));
 }
 
-TEST_CASE_METHOD(Confined, "a command cannot see the host's files or another sandbox's") {
+TEST_CASE_METHOD(Hostile, "a command cannot see the host's files or another sandbox's") {
   const TemporaryDirectory directory;
   std::filesystem::permissions(directory.path(), std::filesystem::perms::all);
   CHECK_FALSE(succeeds("test -e \"$FILE\"", {{"FILE", directory.write("file", "host")}}));
-  CHECK(output_of("ls /home") == "user\n");
-  CHECK(output_of("ls -d /root /run /sys /etc/shadow /etc/ssl/private 2>/dev/null; true").empty());
+  CHECK(output_of("ls -A /home /root /opt /etc/shadow /etc/ssl/private /sys/fs/cgroup 2>/dev/null |"
+                  "grep -vxE '|user|/.*:'; true")
+            .empty());
+  CHECK(output_of("ls /sys/class/net") == "lo\n");
 
-  output_of(must(runtime.sandbox("neighbour")), "touch ~/theirs /tmp/theirs /dev/shm/theirs");
+  Contract::output_of(must(runtime.sandbox("neighbour")), "touch ~/theirs /tmp/theirs /dev/shm/theirs");
   CHECK(output_of("find / -name theirs -print -o -path /usr -prune 2>/dev/null; true").empty());
 }
 
-TEST_CASE_METHOD(Confined, "a command sees only its own sandbox's processes") {
-  output_of(must(runtime.sandbox("neighbour")), "sleep 100 &");
+TEST_CASE_METHOD(Hostile, "a command sees only its own sandbox's processes") {
+  Contract::output_of(must(runtime.sandbox("neighbour")), "sleep 100 &");
   CHECK(output_of("exec cat /proc/[0-9]*/comm") == "hutch-guest\nhutch-reaper\ncat\n");
 }
 
-TEST_CASE_METHOD(Confined, "a command has a loopback of its own, and no other network") {
+TEST_CASE_METHOD(Hostile, "a command has a loopback of its own, and no other network") {
   const auto listener = must(listen_on_loopback(must(open_tcp_socket(AF_INET)), 0));
   CHECK(python("address = ('127.0.0.1', " + std::to_string(port_of(listener)) + R"()
 attempt(socket.create_connection, address)
@@ -95,11 +82,32 @@ attempt(socket.create_connection, ('localhost', address[1]))
 print([name for _, name in socket.if_nameindex()]))") == "ECONNREFUSED ok ['lo']\n");
 }
 
-TEST_CASE_METHOD(Confined, "only home and the temporary directories are writable") {
-  CHECK(python("for top in ['/', '/usr/', '/usr/bin/', '/etc/', '/etc/alternatives/', '/home/']:\n"
+TEST_CASE_METHOD(Confined, "the system's directories are read-only, and the rest is writable") {
+  CHECK(python("for top in ['/usr/', '/bin/', '/etc/', '/etc/alternatives/', '/sys/', '/dev/']:\n"
                "    attempt(os.mkdir, top + 'new')") == "EROFS EROFS EROFS EROFS EROFS EROFS ");
   CHECK_FALSE(succeeds("echo >>/etc/passwd"));
-  CHECK(succeeds("touch ~/a /tmp/b /var/tmp/c /dev/shm/d"));
+  CHECK(succeeds("mkdir /workspace && touch /workspace/a ~/b /tmp/c /var/tmp/d /dev/shm/e /run/f"));
+  must(box.snapshot("saved"));
+  CHECK_FALSE(succeeds("rm -rf /workspace /home /var /bin /lib /lib64"));
+  CHECK_FALSE(succeeds("ls /workspace"));
+  must(box.restore("saved"));
+  CHECK(output_of("ls /workspace; ls /run") == "a\nmachine-id\n");
+}
+
+TEST_CASE_METHOD(Confined, "a command's symlinks do not move the next start's mounts") {
+  output_of("mkdir /tmp/lure; mv /home /old; ln -s /tmp/lure /home; echo kept >/old/user/file");
+  must(box.stop());
+  CHECK(output_of("cat ~/file; ls /tmp/lure") == "kept\n");
+}
+
+TEST_CASE_METHOD(Confined, "programs find a machine id, the CPUs and `python`") {
+  CHECK(succeeds("grep -qxE '[0-9a-f]{32}' /etc/machine-id && lscpu && python -c pass"));
+}
+
+TEST_CASE_METHOD(Hostile, "empty files in memory are bounded too") {
+  CHECK(python(R"(
+room = os.statvfs('/dev/shm')
+print(room.f_files * 1024 < room.f_blocks * room.f_frsize))") == "True\n");
 }
 
 TEST_CASE_METHOD(Confined, "the host's alternatives and certificates are in /etc") {
@@ -109,7 +117,7 @@ TEST_CASE_METHOD(Confined, "the host's alternatives and certificates are in /etc
   }
 }
 
-TEST_CASE_METHOD(Confined, "the guest and the subreaper cannot be traced, read or limited") {
+TEST_CASE_METHOD(Hostile, "the guest and the subreaper cannot be traced, read or limited") {
   CHECK(python("PTRACE = " + std::to_string(SYS_ptrace) + R"(
 SEIZE = 0x4206
 for pid in 1, os.getppid():
@@ -117,24 +125,75 @@ for pid in 1, os.getppid():
     attempt(open, f'/proc/{pid}/mem', 'rb')
     attempt(os.readlink, f'/proc/{pid}/fd/0')
     attempt(resource.prlimit, pid, resource.RLIMIT_NOFILE, (0, 0))
-attempt(os.setpriority, os.PRIO_PROCESS, 1, 19)
+    attempt(os.setpriority, os.PRIO_PROCESS, pid, 19)
+    attempt(os.sched_setaffinity, pid, {0})
+    attempt(open, f'/proc/{pid}/oom_score_adj', 'w')
 attempt(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)))") ==
-        "EPERM EACCES EACCES EPERM EPERM EACCES EACCES EPERM EPERM ok ");
+        "EPERM EACCES EACCES EPERM EPERM EPERM EACCES EPERM EACCES EACCES EPERM EPERM EPERM EACCES ok ");
 }
 
-TEST_CASE_METHOD(Confined, "the filter denies namespaces, odd sockets and setuid files") {
-  CHECK(python("UNSHARE, KEYCTL = " + std::to_string(SYS_unshare) + ", " +
-               std::to_string(SYS_keyctl) + R"(
-NEWUSER = 0x10000000
-attempt(syscall, UNSHARE, NEWUSER)
+TEST_CASE_METHOD(Hostile, "a command can make no namespace, mount, device or odd socket") {
+  CHECK(python(fmt::format("UNSHARE, KEYCTL, MOUNT = {}, {}, {}", SYS_unshare, SYS_keyctl,
+                           SYS_mount) +
+               R"(
+NEWUSER, NEWNS, NEWNET, CLONE3 = 0x10000000, 0x20000, 0x40000000, 435
+for kind in NEWUSER, NEWNS, NEWNET:
+    attempt(syscall, UNSHARE, kind)
+attempt(syscall, MOUNT, b'none', b'/tmp', b'tmpfs', 0, 0)
+attempt(os.mknod, '/tmp/disk', stat.S_IFBLK | 0o600, os.makedev(8, 0))
 attempt(syscall, KEYCTL, 0, -3, 0)
+attempt(socket.socket, socket.AF_INET, socket.SOCK_RAW, 1)
 attempt(socket.socket, socket.AF_VSOCK)
-attempt(os.open, 'file', os.O_CREAT, 0o4755)
-attempt(os.open, 'file', os.O_CREAT, 0o755)
-attempt(os.chmod, 'file', 0o2755))") == "EPERM EPERM EAFNOSUPPORT EPERM ok EPERM ");
+attempt(syscall, CLONE3, struct.pack('8Q', NEWUSER, 0, 0, 0, 17, 0, 0, 0), 64)
+attempt(open, '/proc/sys/user/max_user_namespaces', 'w'))") ==
+        "EPERM EPERM EPERM EPERM EPERM EPERM EPERM EAFNOSUPPORT ENOSPC EROFS ");
 }
 
-TEST_CASE_METHOD(Confined, "the guest cannot be stopped or killed from inside") {
+TEST_CASE("a template's root has a few capabilities, and is nobody on the host") {
+  const SmallTemplate image;
+  const Confined sandbox{image.options()};
+  // CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, SETPCAP, NET_BIND_SERVICE,
+  // SYS_CHROOT and AUDIT_WRITE.
+  CHECK(sandbox.output_of("grep -E 'CapPrm|CapBnd' /proc/self/status") ==
+        "CapPrm:\t00000000200405fb\nCapBnd:\t00000000200405fb\n");
+  CHECK(sandbox.python("print(min(int(line.split()[1]) for line in open('/proc/self/uid_map')))") ==
+        fmt::format("{}\n", sandbox_owner().value_or(Owner{.user = ::geteuid()}).user));
+  for (const char* change : {"echo x >/proc/sys/kernel/core_pattern", "echo h >/proc/sysrq-trigger",
+                             "chmod 600 /dev/null", "hostname other", "touch /usr/x"}) {
+    CHECK_FALSE(sandbox.succeeds(change));
+  }
+}
+
+TEST_CASE("the process cap holds for all of a sandbox's users together", "[users]") {
+  const SmallTemplate image;
+  const Confined sandbox{image.options()};
+  // Each of eight users stays below its own cap. The loops end by themselves if the other fails.
+  const int reached = std::stoi(sandbox.python(R"(
+import _thread, time
+_thread.stack_size(65536)
+total = 0
+for user in range(2000, 2008):
+    reader, writer = os.pipe()
+    try:
+        child = os.fork()
+    except OSError:
+        break
+    if child == 0:
+        os.setuid(user)
+        try:
+            for count in range(1800):
+                _thread.start_new_thread(time.sleep, (100,))
+        except RuntimeError:
+            pass
+        os.write(writer, b'%d' % count)
+        time.sleep(100)
+    total += int(os.read(reader, 9))
+print(total))"));
+  CHECK(reached > 8000);
+  CHECK(reached < 10240);
+}
+
+TEST_CASE_METHOD(Hostile, "the guest cannot be stopped or killed from inside") {
   const auto guests = descendants("hutch-guest");
   output_of("kill -STOP 1; kill -TERM 1; kill -KILL 1");
   CHECK(must(box.exec({.shell = "kill -KILL -1; sleep 100"})).exit_code == 137);
@@ -142,7 +201,7 @@ TEST_CASE_METHOD(Confined, "the guest cannot be stopped or killed from inside") 
   CHECK(descendants("hutch-guest") == guests);
 }
 
-TEST_CASE_METHOD(Confined, "a command that stops its parent escapes no kill") {
+TEST_CASE_METHOD(Hostile, "a command that stops its parent escapes no kill") {
   const auto process = must(box.spawn({.shell = "echo $$; while :; do kill -STOP $PPID; done"}));
   const auto pid = await_output(process, "\n");
   CHECK(must(process.kill()));
@@ -150,7 +209,7 @@ TEST_CASE_METHOD(Confined, "a command that stops its parent escapes no kill") {
   CHECK(must(box.exec({.shell = "kill -STOP $PPID; exit 3"})).exit_code == 3);
 }
 
-TEST_CASE_METHOD(Confined, "a command that kills its parent dies with all its descendants") {
+TEST_CASE_METHOD(Hostile, "a command that kills its parent dies with all its descendants") {
   const auto bystander = output_of("sleep 100 & echo $!");
   const auto run = must(box.exec({.shell = "setsid sleep 100 & echo $!; kill -KILL $PPID; wait"}));
   CHECK(run.ending == Ending::signaled);
@@ -159,7 +218,7 @@ TEST_CASE_METHOD(Confined, "a command that kills its parent dies with all its de
   CHECK(is_alive(box, bystander));
 }
 
-TEST_CASE_METHOD(Confined, "a kill catches a process that keeps changing its pid") {
+TEST_CASE_METHOD(Hostile, "a kill catches a process that keeps changing its pid") {
   const auto process = must(box.spawn({.argv = {"python3", "-uc", R"(
 import os, time
 if os.fork():
@@ -177,7 +236,7 @@ print('got away'))"}}));
   CHECK_THAT(output_of("cat /proc/[0-9]*/comm 2>/dev/null; true"), !Contains("python"));
 }
 
-TEST_CASE_METHOD(Confined, "the process cap holds without a cgroup, and spares everything else") {
+TEST_CASE_METHOD(Hostile, "the process cap holds without a cgroup, and spares everything else") {
   // Threads count as processes do, and are cheaper. The loop ends by itself if the cap fails.
   const auto storm = must(box.spawn({.argv = {"python3", "-uc", R"(
 import _thread, time
@@ -193,7 +252,7 @@ time.sleep(100))"}}));
   CHECK(reached > 2000);
   CHECK(reached < 2048);
   CHECK(output_of("echo still") == "still\n");
-  CHECK(output_of(must(runtime.sandbox("neighbour")), "echo fine | cat") == "fine\n");
+  CHECK(Contract::output_of(must(runtime.sandbox("neighbour")), "echo fine | cat") == "fine\n");
   must(box.pause());
   must(box.stop());
 }

@@ -5,10 +5,9 @@
 
 #include <contract/watching.hpp>
 #include <hutch/providers/host/host.hpp>
-#include <hutch/providers/local/bubblewrap.hpp>
 #include <hutch/providers/local/local.hpp>
+#include <hutch/providers/parts/launcher/refusals.hpp>
 #include <hutch/providers/services.hpp>
-#include <support/temporary_directory.hpp>
 
 #include "host_view.hpp"
 
@@ -25,44 +24,13 @@ Errc root_cause(const Error& error) {
   return error.cause.value_or(error.code);
 }
 
-// The error of a start whose bubblewrap runs in namespaces of its own that `setup` has spoiled.
-Error start_error_after(const std::string& setup) {
-  const TemporaryDirectory directory;
-  const auto program = directory.write("bwrap", "#!/bin/sh\nexec unshare -Urm sh -c '" + setup +
-                                                    " && exec bwrap \"$@\"' - \"$@\"\n");
-  std::filesystem::permissions(directory.path(), std::filesystem::perms{0755});
-  std::filesystem::permissions(program, std::filesystem::perms{0755});
-  const auto runtime = runtime_with({.bubblewrap = program});
-  return error_of(must(runtime.sandbox("spoiled")).start());
-}
-
-TEST_CASE("without bubblewrap, a start says how to install it") {
-  const auto runtime = runtime_with({.bubblewrap = GENERATE("no-such-bwrap", "/no/such/bwrap")});
-  const auto error = error_of(must(runtime.sandbox("a")).start());
-  CHECK(root_cause(error) == Errc::isolation_unavailable);
-  CHECK_THAT(error.message, Contains("apt-get install bubblewrap"));
-  CHECK(descendants().empty());
-}
-
-TEST_CASE("where user namespaces are denied, a start names the setting") {
-  const auto error = start_error_after("echo 0 >/proc/sys/user/max_user_namespaces");
-  CHECK(root_cause(error) == Errc::isolation_unavailable);
-  CHECK_THAT(error.message,
-             Contains("denies user namespaces") && Contains("user.max_user_namespaces"));
-}
-
-TEST_CASE("under a masked /proc, a start names the container's option") {
-  const auto error = start_error_after("mount --bind /dev/null /proc/uptime");
-  CHECK(root_cause(error) == Errc::isolation_unavailable);
-  CHECK_THAT(error.message, Contains("systempaths=unconfined"));
-}
-
 TEST_CASE("AppArmor is blamed only where it restricts user namespaces") {
-  const char* complaint = GENERATE("bwrap: setting up uid map: Permission denied",
-                                   "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted");
-  CHECK_THAT(local::explain_complaint(complaint, true).value().message,
-             Contains("kernel.apparmor_restrict_unprivileged_userns=0") && Contains(complaint));
-  CHECK_THAT(local::explain_complaint(complaint, false).value().message,
+  const guest::Refused refused{.error = GENERATE(EPERM, EACCES),
+                               .suspect = guest::Refused::Suspect::namespaces};
+  CHECK_THAT(explain(refused, "raise the loopback", true).value().message,
+             Contains("kernel.apparmor_restrict_unprivileged_userns=0") &&
+                 Contains("cannot raise the loopback"));
+  CHECK_THAT(explain(refused, "raise the loopback", false).value().message,
              Contains("denies user namespaces"));
 }
 
@@ -124,7 +92,7 @@ TEST_CASE("a start that is called off leaves no process and no files") {
   source.request_stop();
   const Step step{.services = *services, .id = "a", .stop = source.get_token()};
   CHECK(error_of(provider->create(step)).code == Errc::cancelled);
-  CHECK(descendants().empty());
+  CHECK(descendants() == descendants("hutch-launcher"));
   CHECK_FALSE(must(provider->find(step)));
 }
 

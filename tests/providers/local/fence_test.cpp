@@ -273,7 +273,7 @@ TEST_CASE_METHOD(Fenced, "frozen commands can be killed, and their sandbox stopp
   for (const auto& box : boxes) {
     must(box.stop());
   }
-  CHECK(descendants().empty());
+  CHECK(descendants() == descendants("hutch-launcher"));
 }
 
 }  // namespace

@@ -161,18 +161,25 @@ TEST_CASE("10,000 commands and 1,000 sandboxes leave nothing behind", "[leaks]")
     must(box.destroy());
     return descriptors;
   };
-  const auto descriptors_while_running = cycle(1);
+  // From its fourth sandbox on, the runtime keeps as many spares as it ever will.
+  const auto has_only_spares = [] {
+    return descendants("hutch-reaper").size() == 3 && descendants().size() == 7;
+  };
+  for (int count = 0; count < 4; ++count) {
+    cycle(1);
+  }
+  REQUIRE(eventually(has_only_spares));
   const auto descriptors = count_entries("/proc/self/fd");
   const auto mounts = count_mounts();
   const auto directories = count_directories(state.path());
   REQUIRE(directories > 0);
 
   // The last command's pipes may be closed a moment after its result.
-  CHECK(cycle(10'000) <= descriptors_while_running + 4);
+  CHECK(cycle(10'000) <= descriptors + 16);
   for (int count = 0; count < 1'000; ++count) {
     cycle(1);
   }
-  CHECK(descendants().empty());
+  REQUIRE(eventually(has_only_spares));
   CHECK(count_mounts() == mounts);
   CHECK(count_directories(state.path()) == directories);
   CHECK(eventually([&] { return count_entries("/proc/self/fd") <= descriptors; }));

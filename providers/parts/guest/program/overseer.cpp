@@ -1,10 +1,8 @@
 #include <poll.h>
-#include <sys/mman.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -18,141 +16,40 @@
 #include <vector>
 
 #include <hutch/platform/posix/fd.hpp>
-#include <hutch/providers/parts/fence_page.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
 #include <hutch/providers/parts/guest/packets.hpp>
+#include <hutch/providers/parts/guest/program/call_watch.hpp>
+#include <hutch/providers/parts/guest/program/fence_watch.hpp>
 #include <hutch/providers/parts/guest/program/freezer.hpp>
+#include <hutch/providers/parts/guest/program/held_groups.hpp>
 #include <hutch/providers/parts/guest/program/overseer.hpp>
+#include <hutch/providers/parts/guest/program/pauser.hpp>
 #include <hutch/providers/parts/guest/program/process_table.hpp>
 #include <hutch/providers/parts/guest/program/subreaper.hpp>
+#include <hutch/providers/parts/guest/program/users.hpp>
 
 namespace hutch::guest {
 namespace {
-
-/// Watches the node's fence: the deadline past which commands must not run. Until `open` is called,
-/// that never passes and costs nothing.
-class FenceWatch {
- public:
-  /// Maps the page, for as long as the process lives. Says whether it could.
-  bool open(const Fd& file);
-
-  const FencePage* page() const { return page_; }
-
-  /// Becomes readable when it is time to `look` again.
-  int descriptor() const { return timer_.get(); }
-
-  /// Whether the deadline has passed. The next look is due at the deadline, or else shortly.
-  bool look();
-
- private:
-  const FencePage* page_ = nullptr;
-  Fd timer_;
-  BootTime due_{};
-};
-
-// The node tells no guest that it has moved the deadline on.
-constexpr BootTime thaw_delay = std::chrono::milliseconds{50};
-
-bool FenceWatch::open(const Fd& file) {
-  const void* memory = ::mmap(nullptr, sizeof(FencePage), PROT_READ, MAP_SHARED, file.get(), 0);
-  timer_.reset(::timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK));
-  page_ = memory != MAP_FAILED ? static_cast<const FencePage*>(memory) : nullptr;
-  return page_ != nullptr && timer_;
-}
-
-bool FenceWatch::look() {
-  if (page_ == nullptr) {
-    return false;
-  }
-  const BootTime now = boot_time();
-  const BootTime deadline = page_->deadline;
-  const bool passed = deadline <= now;
-  // Setting the timer also makes it unreadable again.
-  if (const auto due = passed ? now + thaw_delay : deadline; std::exchange(due_, due) != due) {
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(due);
-    const itimerspec setting{
-        .it_interval = {},
-        .it_value = {.tv_sec = seconds.count(), .tv_nsec = (due - seconds).count()}};
-    ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
-  }
-  return passed;
-}
-
-/// Pauses processes with SIGSTOP. Parents stop before their children and go on after them, so
-/// that a shell with job control never sees a job stop.
-class Pauser {
- public:
-  /// Stops the next generation. Call it with fresh lists until it says that nothing runs.
-  bool advance(const std::vector<Process>& processes);
-
-  /// Continues what `advance` stopped. What was stopped before stays so.
-  void resume(const std::vector<Process>& processes);
-
- private:
-  bool is_halted(const Process& process) const;
-
-  std::vector<pid_t> order_;
-  std::set<pid_t> signalled_;
-  bool was_quiet_ = false;
-};
-
-bool Pauser::is_halted(const Process& process) const {
-  // A process that waits in the kernel, as in vfork, stops before it runs any more code of its own.
-  return all_threads_in(process, signalled_.contains(process.pid) ? "TtZXD" : "TtZX");
-}
-
-bool Pauser::advance(const std::vector<Process>& processes) {
-  std::set<pid_t> running;
-  for (const auto& process : processes) {
-    if (!is_halted(process)) {
-      running.insert(process.pid);
-    }
-  }
-  for (const auto& process : processes) {
-    if (running.contains(process.pid) && !running.contains(process.parent)) {
-      ::kill(process.pid, SIGSTOP);
-      if (signalled_.insert(process.pid).second) {
-        order_.push_back(process.pid);
-      }
-    }
-  }
-  // Two lists in a row must show nothing running, since one can miss a child that was forked while
-  // it was read.
-  return std::exchange(was_quiet_, running.empty()) && running.empty();
-}
-
-void Pauser::resume(const std::vector<Process>& processes) {
-  for (auto pid = order_.rbegin(); pid != order_.rend(); ++pid) {
-    if (find_process(processes, *pid) != nullptr) {
-      ::kill(*pid, SIGCONT);
-    }
-  }
-  *this = {};
-}
 
 // Killing and pausing take rounds, which come less often the longer the work drags on.
 constexpr int max_round_delay_ms = 50;
 
 std::array<char, max_packet> request_buffer;
 
-void make_directories(std::string_view path) {
-  for (std::size_t end = 0; end < path.size();) {
-    end = std::min(path.find('/', end + 1), path.size());
-    ::mkdir(std::string{path.substr(0, end)}.c_str(), 0777);
-  }
-}
-
 class Overseer {
  public:
-  Overseer(Fd control, Fd signals, OomRank oom_rank)
+  Overseer(Fd control, Fd signals, OomRank oom_rank, const Confinement& confinement)
       : control_(std::move(control)),
         signals_(std::move(signals)),
-        oom_rank_(std::move(oom_rank)) {}
+        oom_rank_(std::move(oom_rank)),
+        confinement_(confinement),
+        calls_(confinement) {}
 
   void run() {
     while (true) {
-      std::array<pollfd, 3> watched{{{signals_.get(), POLLIN, 0},
+      std::array<pollfd, 4> watched{{{signals_.get(), POLLIN, 0},
                                      {control_.get(), POLLIN, 0},
+                                     {calls_.descriptor(), POLLIN, 0},
                                      {fence_.descriptor(), POLLIN, 0}}};
       ::poll(watched.data(), watched.size(), round_delay());
       if (watched[0].revents != 0) {
@@ -160,7 +57,11 @@ class Overseer {
       }
       if (watched[1].revents != 0 && !take_request()) {
         end_services();
+        end_frozen_processes();
         return;
+      }
+      if (watched[2].revents != 0) {
+        answer_call();
       }
       heed_fence();
       if (has_work()) {
@@ -188,6 +89,13 @@ class Overseer {
     heeded_at_ = boot_time();
   }
 
+  void answer_call() {
+    calls_.serve();
+    if (const pid_t worker = calls_.worker(); worker != 0) {
+      services_.insert(worker);
+    }
+  }
+
   bool is_helper(pid_t pid) const { return subreapers_.contains(pid) || services_.contains(pid); }
 
   void work() {
@@ -211,13 +119,16 @@ class Overseer {
   // Kills the descendants of the subreapers in `killing_`, and whatever dead ones left behind.
   bool sweep(const std::vector<Process>& processes) const {
     bool found_orphans = false;
+    const bool subreapers_are_frozen = groups_.subreapers_are_frozen();
     // Newest first, as that is where a process that keeps forking and exiting is.
     for (auto process = processes.rbegin(); process != processes.rend(); ++process) {
       const pid_t branch = process->branch;
-      if (!subreapers_.contains(branch) && !services_.contains(branch)) {
-        found_orphans = kill_process(*process) || found_orphans;
-      } else if (killing_.contains(branch) && process->pid != branch) {
-        kill_process(*process);
+      const bool orphaned = !is_helper(branch);
+      // A frozen subreaper can neither reap nor report, so it goes with its descendants.
+      if (orphaned ||
+          (killing_.contains(branch) && (process->pid != branch || subreapers_are_frozen))) {
+        found_orphans = (kill_process(*process) && orphaned) || found_orphans;
+        groups_.let_die(process->pid);
       }
     }
     return found_orphans;
@@ -247,6 +158,9 @@ class Overseer {
   }
 
   void bury(pid_t pid, int status) {
+    if (pid == calls_.worker()) {
+      calls_.on_worker_ended();
+    }
     services_.erase(pid);
     killing_.erase(pid);
     const auto subreaper = subreapers_.extract(pid);
@@ -266,8 +180,8 @@ class Overseer {
   }
 
   void handle(const Configure& configure, Received& request) {
-    limits_ = {.max_processes = configure.max_processes, .cgroups = std::move(request.attached)};
-    make_directories(request.text);
+    settings_.max_processes = configure.max_processes;
+    groups_ = HeldGroups{configure, std::move(request.attached)};
   }
 
   void handle(const HeedFence& /*heed*/, Received& request) {
@@ -275,14 +189,18 @@ class Overseer {
     if (request.attached.empty() || !fence_.open(request.attached.front())) {
       ::_exit(1);
     }
-    limits_.fence = fence_.page();
+    settings_.fence = fence_.page();
   }
 
   void handle(const AddSubreaper& add, Received& request) {
     oom_rank_.as_command();
-    const pid_t pid = fork_to_serve(request, [this, guest = ::getpid()](Fd socket) {
-      run_subreaper(std::move(socket), signals_.get(), guest, limits_);
-    });
+    const pid_t guest = ::getpid();
+    const pid_t pid = has_socket(request) ? groups_.fork_subreaper() : -1;
+    if (pid == 0) {
+      settle_subreaper();
+      run_subreaper(std::move(request.attached.front()), signals_.get(), guest, settings_);
+      ::_exit(0);
+    }
     if (pid < 0) {
       report(Gone{.subreaper = add.subreaper, .error = errno});
     } else {
@@ -304,6 +222,7 @@ class Overseer {
   void handle(const KillAll& /*all*/, Received& /*request*/) const {
     for (const auto& [pid, id] : subreapers_) {
       ::kill(pid, SIGKILL);
+      groups_.let_die(pid);
     }
   }
 
@@ -340,16 +259,20 @@ class Overseer {
   }
 
   void handle(const ServeFiles& serve, Received& request) {
-    const pid_t pid = fork_to_serve(request, [this](Fd socket) {
-      signals_.reset();
-      limits_ = {};
-      ::prctl(PR_SET_NAME, "hutch-files");
-      sigset_t terminate;
-      sigemptyset(&terminate);
-      sigaddset(&terminate, SIGTERM);
-      ::sigprocmask(SIG_UNBLOCK, &terminate, nullptr);
-      file_server::serve(socket.get(), fence_.page());
-    });
+    std::optional<Account> account;
+    if (!request.text.empty()) {
+      auto found = look_up_account(request.text, confinement_.several_users);
+      if (!found) {
+        reply(serve.call, found.error());
+        return;
+      }
+      account = std::move(*found);
+    }
+    const pid_t pid = has_socket(request) ? ::fork() : -1;
+    if (pid == 0) {
+      settle_file_service(account);
+      ::_exit(file_server::serve(request.attached.front().get(), fence_.page()));
+    }
     reply(serve.call, pid < 0 ? errno : 0);
     if (pid > 0) {
       services_.insert(pid);
@@ -358,21 +281,54 @@ class Overseer {
 
   static void handle(const auto& /*unexpected*/, Received& /*request*/) {}
 
-  // Has a new child serve the socket that came with the request. Returns as fork does.
-  template <class Serve>
-  pid_t fork_to_serve(Received& request, const Serve& serve) {
-    if (request.attached.empty()) {
-      errno = EMFILE;
-      return -1;
+  static bool has_socket(const Received& request) {
+    errno = EMFILE;
+    return !request.attached.empty();
+  }
+
+  // For a child, which must not keep the guest's descriptors open.
+  void close_own_descriptors() {
+    control_.reset();
+    oom_rank_.close();
+    calls_.close();
+    groups_ = {};
+  }
+
+  // A subreaper that cannot be confined stays, and refuses each command with the reason.
+  void settle_subreaper() {
+    settings_.several_users = confinement_.several_users;
+    settings_.cgroups = groups_.settle_subreaper(settings_.error);
+    // It signals its descendants, whichever users they have become.
+    const Capabilities effective = capabilities_of(::getuid()) | capability(CAP_KILL);
+    if (confinement_.privileged &&
+        !((confinement_.shows_cgroups || ::unshare(CLONE_NEWCGROUP) == 0) &&
+          calls_.watch_this_process() && set_capabilities(helpers_capabilities, effective))) {
+      settings_.error = errno;
     }
-    const pid_t pid = ::fork();
-    if (pid == 0) {
-      control_.reset();
-      oom_rank_.close();
-      serve(std::move(request.attached.front()));
-      ::_exit(0);
+    close_own_descriptors();
+  }
+
+  void settle_file_service(const std::optional<Account>& account) {
+    close_own_descriptors();
+    signals_.reset();
+    ::prctl(PR_SET_NAME, "hutch-files");
+    sigset_t terminate;
+    sigemptyset(&terminate);
+    sigaddset(&terminate, SIGTERM);
+    ::sigprocmask(SIG_UNBLOCK, &terminate, nullptr);
+    if ((account && confinement_.several_users && !take_ids(*account)) ||
+        (confinement_.privileged &&
+         !set_capabilities(helpers_capabilities, capabilities_of(::getuid())))) {
+      ::_exit(1);
     }
-    return pid;
+  }
+
+  // A process that is frozen on cgroup v1 would outlive even the end of its PID namespace.
+  void end_frozen_processes() const {
+    if (::getpid() == 1) {
+      ::kill(-1, SIGKILL);
+      groups_.thaw();
+    }
   }
 
   // A service that is killed in the middle of replacing a file would leave a temporary name.
@@ -401,13 +357,17 @@ class Overseer {
   Fd control_;
   Fd signals_;
   OomRank oom_rank_;
-  CommandLimits limits_;
+  const Confinement& confinement_;
+  CallWatch calls_;
+  HeldGroups groups_;
+  CommandSettings settings_;
   /// The runtime's number for each living subreaper.
   std::map<pid_t, std::uint64_t> subreapers_;
   /// Subreapers whose descendants must die.
   std::set<pid_t> killing_;
   /// Subreapers that were killed, and are reported once their orphans are gone.
   std::vector<std::uint64_t> dead_;
+  /// File services, and the child that carries out a watched call.
   std::set<pid_t> services_;
   int rounds_ = 0;
   bool paused_ = false;
@@ -420,8 +380,8 @@ class Overseer {
 
 }  // namespace
 
-void oversee(Fd control, Fd signals, OomRank oom_rank) {
-  Overseer{std::move(control), std::move(signals), std::move(oom_rank)}.run();
+void oversee(Fd control, Fd signals, OomRank oom_rank, const Confinement& confinement) {
+  Overseer{std::move(control), std::move(signals), std::move(oom_rank), confinement}.run();
 }
 
 }  // namespace hutch::guest

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/guest/program/confinement.hpp>
 
 namespace hutch::guest {
 
@@ -34,6 +35,6 @@ class OomRank {
 /// The guest's main loop. It starts subreapers and services, and does what must not depend on a
 /// subreaper: killing, pausing and freezing. `signals` is a signalfd for SIGCHLD and SIGHUP. It
 /// returns when `control` ends.
-void oversee(Fd control, Fd signals, OomRank oom_rank);
+void oversee(Fd control, Fd signals, OomRank oom_rank, const Confinement& confinement);
 
 }  // namespace hutch::guest

@@ -25,8 +25,8 @@ std::uint64_t microseconds(const timeval& time) {
 
 class Subreaper {
  public:
-  Subreaper(Fd socket, int signals, pid_t guest, const CommandLimits& limits)
-      : socket_(std::move(socket)), signals_(signals), guest_(guest), limits_(limits) {}
+  Subreaper(Fd socket, int signals, pid_t guest, const CommandSettings& settings)
+      : socket_(std::move(socket)), signals_(signals), guest_(guest), settings_(settings) {}
 
   void run() {
     while (listening_ || has_children_) {
@@ -93,7 +93,7 @@ class Subreaper {
   }
 
   void handle(const Run& run, Received& request) {
-    const auto outcome = launch(run, request.text, std::move(request.attached), limits_);
+    const auto outcome = launch(run, request.text, std::move(request.attached), settings_);
     if (const auto* failed = std::get_if<Failed>(&outcome)) {
       send_packet(socket_.get(), encode(*failed));
       return;
@@ -143,7 +143,7 @@ class Subreaper {
   Fd socket_;
   int signals_;
   pid_t guest_;
-  const CommandLimits& limits_;
+  const CommandSettings& settings_;
   bool listening_ = true;
   bool has_children_ = false;
   /// The command's own process, until it is reaped.
@@ -154,13 +154,13 @@ class Subreaper {
 
 }  // namespace
 
-void run_subreaper(Fd socket, int signals, pid_t guest, const CommandLimits& limits) {
+void run_subreaper(Fd socket, int signals, pid_t guest, const CommandSettings& settings) {
   ::prctl(PR_SET_NAME, "hutch-reaper");
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   // Without a PID namespace, nothing else would end the command if the guest were killed.
   ::prctl(PR_SET_PDEATHSIG, SIGHUP);
   if (::getppid() == guest) {
-    Subreaper{std::move(socket), signals, guest, limits}.run();
+    Subreaper{std::move(socket), signals, guest, settings}.run();
   }
 }
 

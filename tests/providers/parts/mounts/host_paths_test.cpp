@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
+#include <hutch/providers/parts/mounts/host_walk.hpp>
 #include <hutch/providers/parts/mounts/setuid_scan.hpp>
-#include <hutch/providers/parts/mounts/template_root.hpp>
 #include <support/checks.hpp>
 #include <support/temporary_directory.hpp>
 
@@ -58,7 +58,7 @@ TEST_CASE("the search for setuid files finds them, and what it cannot search") {
     return host / name;
   };
   fs::path deep;
-  for (int level = 0; level <= max_setuid_depth; ++level) {
+  for (int level = 0; level <= max_walk_depth; ++level) {
     deep /= "d";
   }
   const Paths expected{with_mode("a/setuid", 04555), with_mode("b/setgid", 02755), host / deep};
@@ -81,14 +81,6 @@ TEST_CASE("the search for setuid files finds them, and what it cannot search") {
   stop.request_stop();
   scan.stop = stop.get_token();
   CHECK(error_of(find_setuid_places(scan)).code == Errc::cancelled);
-}
-
-TEST_CASE("a bubblewrap or a kernel without overlays is named, with the cure") {
-  CHECK_THAT(error_of(check_overlay_complaint("bwrap: Unknown option --overlay-src")).message,
-             Contains("bubblewrap 0.11"));
-  const auto* refusal = "bwrap: Can't make overlay mount on / with options x: No such device";
-  CHECK(error_of(check_overlay_complaint(refusal)).code == Errc::isolation_unavailable);
-  must(check_overlay_complaint("bwrap: something else"));
 }
 
 }  // namespace hutch::test

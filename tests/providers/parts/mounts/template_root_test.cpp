@@ -53,12 +53,6 @@ TEST_CASE_METHOD(Templated, "a sandbox's changes to its template are private, an
   CHECK(output_of("two", "cat /etc/motd /etc/issue") == "old\nold\n");
 }
 
-TEST_CASE_METHOD(Templated, "a template's root is root in the namespace only") {
-  import();
-  CHECK(output_of("one", "grep CapEff /proc/self/status") == "CapEff:\t0000000000000002\n");
-  output_of("one", "test ! -w /proc/sys/kernel/core_pattern && ! touch /usr/x && ! umount /usr");
-}
-
 TEST_CASE_METHOD(Templated, "a template's symlinks do not move /proc, /dev or /tmp") {
   for (const std::string name : {"proc", "dev", "tmp"}) {
     source.write("elsewhere/" + name + "/file", "");

@@ -14,7 +14,9 @@
 #include <optional>
 #include <string>
 
-#include <hutch/providers/parts/guest/program/launcher.hpp>
+#include <hutch/providers/parts/guest/program/command.hpp>
+#include <hutch/providers/parts/guest/program/held_groups.hpp>
+#include <hutch/providers/parts/guest/program/users.hpp>
 
 namespace hutch::guest {
 namespace {
@@ -22,6 +24,11 @@ namespace {
 // All that the child needs, worked out beforehand because it borrows this process's memory.
 struct Plan {
   const char* directory = nullptr;
+  std::string_view user{};
+  /// Whom the child must become, if anyone.
+  std::optional<Account> account{};
+  /// What `variables` points to, beyond the request's own.
+  std::array<std::string, 3> account_variables{};
   std::vector<char*> arguments{};
   std::vector<char*> variables{};
   std::string_view search_path = "/usr/local/bin:/usr/bin:/bin";
@@ -38,9 +45,11 @@ bool split_text(std::string_view text, const Run& run, Plan& plan) {
     return false;
   }
   plan.directory = text.data();
+  text.remove_prefix(text.find('\0') + 1);
+  plan.user = text.substr(0, text.find('\0'));
   plan.arguments.reserve(run.arguments + 1);
-  plan.variables.reserve(run.variables + 1);
-  for (auto at = text.find('\0') + 1; at < text.size(); at = text.find('\0', at) + 1) {
+  plan.variables.reserve(run.variables + plan.account_variables.size() + 1);
+  for (auto at = plan.user.size() + 1; at < text.size(); at = text.find('\0', at) + 1) {
     auto* word = const_cast<char*>(&text[at]);
     if (plan.arguments.size() < run.arguments) {
       plan.arguments.push_back(word);
@@ -52,8 +61,35 @@ bool split_text(std::string_view text, const Run& run, Plan& plan) {
     }
   }
   plan.arguments.push_back(nullptr);
-  plan.variables.push_back(nullptr);
   return plan.arguments.front() != nullptr;
+}
+
+void add_account_variables(const Account& account, Plan& plan) {
+  plan.account_variables = {"HOME=" + account.home, "USER=" + account.name,
+                            "LOGNAME=" + account.name};
+  for (auto& variable : plan.account_variables) {
+    const auto name = std::string_view{variable}.substr(0, variable.find('=') + 1);
+    const auto has_name = [&](std::string_view given) { return given.starts_with(name); };
+    if (std::ranges::none_of(plan.variables, has_name)) {
+      plan.variables.push_back(variable.data());
+    }
+  }
+}
+
+/// Returns zero or an errno.
+int choose_user(const CommandSettings& settings, Plan& plan) {
+  if (!plan.user.empty()) {
+    auto account = look_up_account(plan.user, settings.several_users);
+    if (!account) {
+      return account.error();
+    }
+    add_account_variables(*account, plan);
+    if (settings.several_users) {
+      plan.account = std::move(*account);
+    }
+  }
+  plan.variables.push_back(nullptr);
+  return 0;
 }
 
 std::string read_whole(const Fd& file) {
@@ -87,14 +123,23 @@ bool lower_limit(int resource, std::uint64_t value) {
   return value == no_limit || ::setrlimit(resource, &limit) == 0 || errno == EPERM;
 }
 
-bool submit_to(const CommandLimits& limits, const Plan& plan) {
-  const auto join = [](const Fd& group) { return ::write(group.get(), "0", 1) == 1; };
-  return std::ranges::all_of(limits.cgroups, join) &&
-         lower_limit(RLIMIT_NPROC, limits.max_processes) &&
-         lower_limit(RLIMIT_FSIZE, plan.max_file_size);
+// As under `sudo`, the command starts in its directory even if its user could not enter that.
+bool prepare_for(const Account& account, const Plan& plan) {
+  if (!set_capabilities(helpers_capabilities, roots_capabilities)) {
+    return false;
+  }
+  // Root has no home yet in a sandbox without a template.
+  if (account.uid == 0 && ::mkdir(account.home.c_str(), 0700) == 0) {
+    [[maybe_unused]] const int given = ::lchown(account.home.c_str(), 0, 0);
+  }
+  return !plan.on_terminal || ::fchown(plan.streams[0], account.uid, -1) == 0;
 }
 
-std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limits) {
+bool become(const Account& account) {
+  return take_ids(account) && set_capabilities(helpers_capabilities, capabilities_of(account.uid));
+}
+
+std::optional<Failed> prepare_child(const Plan& plan, const CommandSettings& settings) {
   ::setsid();
   if (plan.on_terminal && ::ioctl(plan.streams[0], TIOCSCTTY, 0) != 0) {
     return Failed{.step = Failed::Step::terminal, .error = errno};
@@ -104,15 +149,22 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandLimits& limit
       return Failed{.step = Failed::Step::process, .error = errno};
     }
   }
+  if (plan.account && !prepare_for(*plan.account, plan)) {
+    return Failed{.step = Failed::Step::process, .error = errno};
+  }
   if (::chdir(plan.directory) != 0) {
     return Failed{.step = Failed::Step::directory, .error = errno};
   }
-  if (!submit_to(limits, plan)) {
+  if (!join_groups(settings.cgroups) || !lower_limit(RLIMIT_NPROC, settings.max_processes) ||
+      !lower_limit(RLIMIT_FSIZE, plan.max_file_size)) {
     return Failed{.step = Failed::Step::limits, .error = errno};
+  }
+  if (plan.account && !become(*plan.account)) {
+    return Failed{.step = Failed::Step::process, .error = errno};
   }
   // The parent's check of the fence is not enough. A child that passes this one existed before the
   // deadline, so the freezer will find it.
-  if (limits.fence != nullptr && limits.fence->has_passed()) {
+  if (settings.fence != nullptr && settings.fence->has_passed()) {
     return Failed{.step = Failed::Step::fence};
   }
   sigset_t none;
@@ -159,8 +211,8 @@ int report_unrunnable(const char* program, int error) {
   return missing ? 127 : 126;
 }
 
-[[noreturn]] void become_command(Plan& plan, const CommandLimits& limits) {
-  plan.failure = prepare_child(plan, limits);
+[[noreturn]] void become_command(Plan& plan, const CommandSettings& settings) {
+  plan.failure = prepare_child(plan, settings);
   if (plan.failure) {
     ::_exit(1);
   }
@@ -173,10 +225,10 @@ int report_unrunnable(const char* program, int error) {
 }
 
 // Opaque to the optimizer, which cannot know that the child writes to `plan`.
-[[gnu::noinline]] pid_t start_child(Plan& plan, const CommandLimits& limits) {
+[[gnu::noinline]] pid_t start_child(Plan& plan, const CommandSettings& settings) {
   const pid_t pid = ::vfork();
   if (pid == 0) {
-    become_command(plan, limits);
+    become_command(plan, settings);
   }
   asm volatile("" : : "r"(&plan) : "memory");
   return pid;
@@ -185,7 +237,7 @@ int report_unrunnable(const char* program, int error) {
 }  // namespace
 
 std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
-                                      std::vector<Fd> attached, const CommandLimits& limits) {
+                                      std::vector<Fd> attached, const CommandSettings& settings) {
   Plan plan{.on_terminal = (run.flags & Run::on_terminal) != 0, .max_file_size = run.max_file_size};
   const bool has_stdin = (run.flags & Run::has_stdin) != 0;
   const std::size_t pipes = plan.on_terminal ? 0 : (has_stdin ? 3 : 2);
@@ -196,9 +248,15 @@ std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
   if (!split_text(text.empty() ? long_text : text, run, plan)) {
     return Failed{.error = EINVAL};
   }
+  if (settings.error != 0) {
+    return Failed{.step = Failed::Step::limits, .error = settings.error};
+  }
+  if (const int error = choose_user(settings, plan); error != 0) {
+    return Failed{.step = Failed::Step::user, .error = error};
+  }
   // The child checks the fence too, but the freezer could kill it as untraceable before it has said
   // why.
-  if (limits.fence != nullptr && limits.fence->has_passed()) {
+  if (settings.fence != nullptr && settings.fence->has_passed()) {
     return Failed{.step = Failed::Step::fence};
   }
 
@@ -212,7 +270,7 @@ std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
     return Failed{.step = Failed::Step::terminal, .error = errno};
   }
 
-  launched.pid = start_child(plan, limits);
+  launched.pid = start_child(plan, settings);
   if (launched.pid < 0) {
     return Failed{.error = errno};
   }

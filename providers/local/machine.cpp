@@ -1,0 +1,99 @@
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include <cmath>
+
+#include <hutch/messages/fail.hpp>
+#include <hutch/providers/local/machine.hpp>
+#include <hutch/providers/parts/limits/process_cap.hpp>
+#include <hutch/providers/services.hpp>
+#include <hutch/storage/name_hash.hpp>
+
+namespace hutch::local {
+namespace {
+
+// The kernel counts them in the sandbox's user namespace, so this needs no cgroup.
+std::uint64_t max_processes_of(const Shape& shape) {
+  return std::uint64_t{process_cap} + shape.limits.pids.value_or(0);
+}
+
+/// Zero if the limit leaves all of them.
+std::uint32_t cpus_to_show(const Limits& limits) {
+  cpu_set_t usable;
+  if (!limits.cpus) {
+    return 0;
+  }
+  const auto cpus = static_cast<int>(std::ceil(*limits.cpus));
+  const bool leaves_all =
+      ::sched_getaffinity(0, sizeof usable, &usable) == 0 && cpus >= CPU_COUNT(&usable);
+  return leaves_all ? 0 : cpus;
+}
+
+/// It lasts as long as the tree, so a restart keeps it and a fork gets its own.
+std::string machine_id_of(const std::filesystem::path& tree, const std::string& runtime) {
+  struct statx status {};
+  ::statx(AT_FDCWD, tree.c_str(), 0, STATX_INO | STATX_BTIME, &status);
+  return storage::name_hash(fmt::format("{} {} {} {}", status.stx_ino, status.stx_btime.tv_nsec,
+                                        status.stx_btime.tv_sec, runtime));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape& shape,
+                                                const std::filesystem::path& tree,
+                                                const std::stop_token& stop) {
+  HUTCH_LET(limiter, Limiter::create(services, {.limits = shape.limits, .cgroup = shape.cgroup}));
+  const LaunchPlan plan{.main_user = shape.main_user,
+                        .tree = tree,
+                        .layers = shape.layers,
+                        .etc = shape.etc,
+                        .machine_id = machine_id_of(tree, services.state().identity()),
+                        .shared_memory = shape.shared_memory,
+                        .max_processes = max_processes_of(shape),
+                        .cpus = cpus_to_show(shape.limits),
+                        .groups = limiter->groups(),
+                        .takes_mounts = shape.takes_mounts};
+  HUTCH_LET(launched, services.shared<Launcher>().launch(plan, stop));
+  auto machine = std::make_unique<Machine>(services, shape, limiter, std::move(launched));
+  if (!shape.takes_mounts) {
+    HUTCH_TRY(machine->adopt_guest());
+  }
+  return machine;
+}
+
+Machine::Machine(Services& services, const Shape& shape, std::shared_ptr<Limiter> limiter,
+                 LaunchedSandbox launched)
+    : services_(services),
+      max_processes_(max_processes_of(shape)),
+      limiter_(std::move(limiter)),
+      launched_(std::move(launched)) {}
+
+Result<void> Machine::finish_mounting() {
+  HUTCH_TRY(seal(launched_));
+  return adopt_guest();
+}
+
+Result<void> Machine::adopt_guest() {
+  HUTCH_LET(adopted,
+            guest::Guest::adopt(services_, std::move(launched_.process),
+                                {.max_processes = max_processes_, .groups = limiter_->groups()}));
+  guest_ = std::move(adopted);
+  return {};
+}
+
+bool Machine::has_died() {
+  return guest_ ? guest_->has_exited() : launched_.process.child.wait_for(Duration::zero());
+}
+
+Result<void> Machine::stop(const std::stop_token& stop) {
+  if (guest_) {
+    HUTCH_TRY(guest_->stop(stop));
+  } else {
+    // Dropping a child kills it and waits.
+    const auto dropped = std::move(launched_.process);
+  }
+  return limiter_->release();
+}
+
+}  // namespace hutch::local

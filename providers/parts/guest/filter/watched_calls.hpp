@@ -1,0 +1,18 @@
+#pragma once
+
+namespace hutch::guest {
+
+/// Newer than some systems' headers. Calls from 424 on have one number on all architectures.
+inline constexpr int fchmodat2_call = 452;
+
+/// The kinds of system call that a guest answers for its commands, as bits.
+struct WatchedCalls {
+  /// Those that could put a setuid program, or another owner than root, in a host mount.
+  static constexpr unsigned mounts = 1;
+  /// With `mounts`, where the mounts' owner is not root.
+  static constexpr unsigned chown_to_root = 2;
+  static constexpr unsigned cpu_count = 4;
+  static constexpr unsigned all = 7;
+};
+
+}  // namespace hutch::guest

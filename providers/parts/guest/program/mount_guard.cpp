@@ -1,0 +1,353 @@
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/openat2.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/guest/filter/watched_calls.hpp>
+#include <hutch/providers/parts/guest/program/mount_guard.hpp>
+#include <hutch/providers/parts/guest/program/users.hpp>
+
+namespace hutch::guest {
+namespace {
+
+constexpr mode_t setuid_bits = S_ISUID | S_ISGID;
+
+/// Any of the watched calls, in the form of its most general relative.
+struct FileCall {
+  enum class Kind : std::uint8_t { chmod, chown, open };
+
+  Kind kind = Kind::chmod;
+  int directory = AT_FDCWD;
+  /// Where the path lies in the caller. Without one, the call is about `directory` itself.
+  std::optional<std::uint64_t> path{};
+  /// `AT_` flags, or for `open` the `O_` flags.
+  std::uint64_t flags = 0;
+  std::uint64_t mode = 0;
+  std::uint64_t resolve = 0;
+  uid_t user = 0;
+  gid_t group = 0;
+};
+
+/// Returns how many bytes it could read.
+std::size_t read_memory(pid_t process, std::uint64_t address, void* buffer, std::size_t size) {
+  const iovec to{.iov_base = buffer, .iov_len = size};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the caller
+  const iovec from{.iov_base = reinterpret_cast<void*>(address), .iov_len = size};
+  const auto count = ::process_vm_readv(process, &to, 1, &from, 1, 0);
+  return count > 0 ? static_cast<std::size_t>(count) : 0;
+}
+
+FileCall chown_call(int directory, std::optional<std::uint64_t> path, const __u64* ids,
+                    std::uint64_t flags) {
+  return {.kind = FileCall::Kind::chown,
+          .directory = directory,
+          .path = path,
+          .flags = flags,
+          .user = static_cast<uid_t>(ids[0]),
+          .group = static_cast<gid_t>(ids[1])};
+}
+
+FileCall open_call(int directory, std::uint64_t path, std::uint64_t flags, std::uint64_t mode) {
+  return {.kind = FileCall::Kind::open,
+          .directory = directory,
+          .path = path,
+          .flags = static_cast<unsigned>(flags),
+          .mode = mode & ALLPERMS};
+}
+
+tl::expected<FileCall, int> decode_call(const seccomp_notif& call) {
+  const auto& argument = call.data.args;
+  const auto first = static_cast<int>(argument[0]);
+  switch (call.data.nr) {
+// Newer architectures have only the calls that take a directory.
+#ifdef SYS_chmod
+    case SYS_chmod:
+      return FileCall{.path = argument[0], .mode = argument[1]};
+    case SYS_chown:
+      return chown_call(AT_FDCWD, argument[0], &argument[1], 0);
+    case SYS_lchown:
+      return chown_call(AT_FDCWD, argument[0], &argument[1], AT_SYMLINK_NOFOLLOW);
+    case SYS_creat:
+      return open_call(AT_FDCWD, argument[0], O_CREAT | O_WRONLY | O_TRUNC, argument[1]);
+    case SYS_open:
+      return open_call(AT_FDCWD, argument[0], argument[1], argument[2]);
+#endif
+    case SYS_fchmod:
+      return FileCall{.directory = first, .mode = argument[1]};
+    case SYS_fchmodat:
+      return FileCall{.directory = first, .path = argument[1], .mode = argument[2]};
+    case fchmodat2_call:
+      return FileCall{
+          .directory = first, .path = argument[1], .flags = argument[3], .mode = argument[2]};
+    case SYS_fchown:
+      return chown_call(first, std::nullopt, &argument[1], 0);
+    case SYS_fchownat:
+      return chown_call(first, argument[1], &argument[2], argument[4]);
+    case SYS_openat:
+      return open_call(first, argument[1], argument[2], argument[3]);
+    case SYS_openat2: {
+      open_how how{};
+      if (argument[3] < sizeof how) {
+        return tl::unexpected{EINVAL};
+      }
+      if (read_memory(static_cast<pid_t>(call.pid), argument[2], &how, sizeof how) != sizeof how) {
+        return tl::unexpected{EFAULT};
+      }
+      return FileCall{.kind = FileCall::Kind::open,
+                      .directory = first,
+                      .path = argument[1],
+                      .flags = how.flags,
+                      .mode = how.mode,
+                      .resolve = how.resolve};
+    }
+    default:
+      return tl::unexpected{ENOSYS};
+  }
+}
+
+/// The numbers on a line of /proc/PID/status.
+std::vector<std::uint64_t> status_numbers(const std::string& status, const std::string& name,
+                                          int base = 10) {
+  std::vector<std::uint64_t> numbers;
+  const auto start = status.find("\n" + name + ":");
+  if (start == std::string::npos) {
+    return numbers;
+  }
+  const auto first = start + name.size() + 2;
+  const std::string line = status.substr(first, status.find('\n', first) - first);
+  char* end = nullptr;
+  for (const char* next = line.c_str();; next = end) {
+    const auto number = std::strtoull(next, &end, base);
+    if (end == next) {
+      return numbers;
+    }
+    numbers.push_back(number);
+  }
+}
+
+/// Does one call as its caller would. Members that return a number or a descriptor set errno.
+class StandIn {
+ public:
+  StandIn(int listener, const seccomp_notif& call, const Confinement& confinement)
+      : listener_(listener),
+        id_(call.id),
+        caller_(static_cast<pid_t>(call.pid)),
+        process_("/proc/" + std::to_string(call.pid)),
+        confinement_(confinement) {}
+
+  int run(const FileCall& call) {
+    call_ = call;
+    if (!read_path() || !find_start() || !become_caller()) {
+      return -1;
+    }
+    return call_.kind == FileCall::Kind::open ? open() : change();
+  }
+
+ private:
+  static bool refuse(int error) {
+    errno = error;
+    return false;
+  }
+
+  bool read_path() {
+    if (!call_.path) {
+      return call_.directory >= 0 || refuse(EBADF);
+    }
+    std::array<char, PATH_MAX> text{};
+    const auto size = read_memory(caller_, *call_.path, text.data(), text.size());
+    if (std::memchr(text.data(), 0, size) == nullptr) {
+      return refuse(size == text.size() ? ENAMETOOLONG : EFAULT);
+    }
+    path_ = text.data();
+    const bool may_be_empty =
+        call_.kind != FileCall::Kind::open && (call_.flags & AT_EMPTY_PATH) != 0;
+    return !path_.empty() || may_be_empty || refuse(ENOENT);
+  }
+
+  // /proc/self would be this process. The C library names descriptors through it.
+  void redirect_own_process() {
+    for (const std::string_view prefix : {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"}) {
+      char* end = nullptr;
+      const char* digits = path_.starts_with(prefix) ? path_.c_str() + prefix.size() : "";
+      const auto number = std::strtol(digits, &end, 10);
+      if (end != digits && number >= 0 && (*end == '\0' || *end == '/')) {
+        call_.directory = static_cast<int>(number);
+        path_ = std::string{end + std::strspn(end, "/")};
+        return;
+      }
+    }
+    if (constexpr std::string_view self = "/proc/self"; path_.starts_with("/proc/self/")) {
+      path_.replace(0, self.size(), process_);
+    }
+  }
+
+  bool find_start() {
+    if (call_.resolve == 0) {
+      redirect_own_process();
+    }
+    const bool ignored = path_.starts_with('/') && (call_.resolve & RESOLVE_IN_ROOT) == 0;
+    const auto link = ignored || call_.directory == AT_FDCWD
+                          ? process_ + "/cwd"
+                          : process_ + "/fd/" + std::to_string(call_.directory);
+    start_.reset(::open(link.c_str(), O_PATH | O_CLOEXEC));
+    return start_ || refuse(EBADF);
+  }
+
+  bool become_caller() {
+    own_descriptors_.reset(::open("/proc/self/fd", O_PATH | O_CLOEXEC));
+    const Fd root{::open((process_ + "/root").c_str(), O_PATH | O_CLOEXEC)};
+    const auto status = read_text((process_ + "/status").c_str());
+    const auto users = status_numbers(status, "Uid");
+    const auto groups = status_numbers(status, "Gid");
+    const auto mask = status_numbers(status, "Umask", 8);
+    const auto effective = status_numbers(status, "CapEff", 16);
+    const auto others = status_numbers(status, "Groups");
+    // If the call still waits, its process id has not passed to another since it was made.
+    if (users.size() != 4 || groups.size() != 4 || mask.empty() || effective.empty() ||
+        ::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) != 0) {
+      return refuse(EINTR);
+    }
+    ::umask(static_cast<mode_t>(mask[0]));
+    capabilities_ = effective[0];
+    // The groups of the person who runs Hutch have no number here, and so cannot be set again.
+    const bool same_groups = others == status_numbers(read_text("/proc/self/status"), "Groups");
+    const std::vector<gid_t> list{others.begin(), others.end()};
+    // The last of the four ids is the one that counts for files.
+    const auto user = static_cast<uid_t>(users[3]);
+    const auto group = static_cast<gid_t>(groups[3]);
+    ::syscall(SYS_setfsgid, group);
+    ::syscall(SYS_setfsuid, user);
+    return (::syscall(SYS_setfsuid, -1) == user || refuse(EPERM)) &&
+           (::syscall(SYS_setfsgid, -1) == group || refuse(EPERM)) &&
+           set_capabilities(guests_capabilities, guests_capabilities) &&
+           (same_groups || ::setgroups(list.size(), list.data()) == 0) &&
+           ::fchdir(root.get()) == 0 && ::chroot(".") == 0 &&
+           set_capabilities(helpers_capabilities, capabilities_);
+  }
+
+  /// The name of one of this process's descriptors in `own_descriptors_`.
+  static std::string name_of(const Fd& file) { return std::to_string(file.get()); }
+
+  Fd reopen(const Fd& file, std::uint64_t flags) const {
+    return Fd{::openat(own_descriptors_.get(), name_of(file).c_str(),
+                       static_cast<int>(flags & ~std::uint64_t{O_NOFOLLOW}), 0)};
+  }
+
+  Fd open_path(std::uint64_t flags, std::uint64_t mode) const {
+    if (path_.empty()) {
+      return reopen(start_, flags);
+    }
+    // Through a magic link in /proc, the path could reach this process's own descriptors.
+    const open_how how{
+        .flags = flags, .mode = mode, .resolve = call_.resolve | RESOLVE_NO_MAGICLINKS};
+    return Fd{
+        static_cast<int>(::syscall(SYS_openat2, start_.get(), path_.c_str(), &how, sizeof how))};
+  }
+
+  int change() const {
+    const bool follows = (call_.flags & AT_SYMLINK_NOFOLLOW) == 0;
+    const Fd file = open_path(O_PATH | (follows ? 0 : O_NOFOLLOW), 0);
+    struct statx status {};
+    struct statvfs system {};
+    if (!file || ::statx(file.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &status) != 0 ||
+        ::fstatvfs(file.get(), &system) != 0) {
+      return -1;
+    }
+    const bool on_host =
+        !confinement_.own_mounts.contains(status.stx_mnt_id) && (system.f_flag & ST_RDONLY) == 0;
+    if (call_.kind == FileCall::Kind::chown) {
+      // Root's `tar -x` and `cp -a` would fail on a refusal, so the owner silently stays.
+      const bool ignored = on_host && (capabilities_ & capability(CAP_CHOWN)) != 0;
+      return ignored ? 0 : ::fchownat(file.get(), "", call_.user, call_.group, AT_EMPTY_PATH);
+    }
+    if (S_ISLNK(status.stx_mode) || (on_host && !S_ISDIR(status.stx_mode))) {
+      errno = S_ISLNK(status.stx_mode) ? EOPNOTSUPP : EPERM;
+      return -1;
+    }
+    return ::fchmodat(own_descriptors_.get(), name_of(file).c_str(),
+                      static_cast<mode_t>(call_.mode), 0);
+  }
+
+  /// The kernel cannot hand the caller an O_PATH descriptor, so it gets one that is open for
+  /// reading. Where there can be none, it is told to fall back on `openat`.
+  Fd open_as_place() const {
+    const Fd place = open_path(call_.flags, call_.mode);
+    struct stat status {};
+    if (!place || ::fstat(place.get(), &status) != 0) {
+      return {};
+    }
+    Fd file = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) ? reopen(place, O_RDONLY) : Fd{};
+    errno = ENOSYS;
+    return file;
+  }
+
+  Fd open_for_use() const {
+    // The kernel would clear these bits at the first write anyway. Waiting for a FIFO's other end
+    // would hold up every other watched call.
+    Fd file =
+        open_path(call_.flags | O_NONBLOCK | O_NOCTTY, call_.mode & ~std::uint64_t{setuid_bits});
+    if (file && (call_.flags & O_NONBLOCK) == 0) {
+      ::fcntl(file.get(), F_SETFL, ::fcntl(file.get(), F_GETFL) & ~O_NONBLOCK);
+    }
+    return file;
+  }
+
+  int open() const {
+    const Fd file = (call_.flags & O_PATH) != 0 ? open_as_place() : open_for_use();
+    const seccomp_notif_addfd handover{
+        .id = id_,
+        .flags = SECCOMP_ADDFD_FLAG_SEND,
+        .srcfd = static_cast<std::uint32_t>(file.get()),
+        .newfd = 0,
+        .newfd_flags = static_cast<std::uint32_t>(call_.flags & O_CLOEXEC)};
+    return file ? ::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &handover) : -1;
+  }
+
+  int listener_;
+  std::uint64_t id_;
+  pid_t caller_;
+  std::string process_;
+  const Confinement& confinement_;
+  FileCall call_;
+  std::string path_;
+  /// What a relative `path_` starts from, and what an empty one means.
+  Fd start_;
+  Fd own_descriptors_;
+  Capabilities capabilities_ = 0;
+};
+
+}  // namespace
+
+void carry_out(int listener, const seccomp_notif& call, const Confinement& confinement) {
+  const auto decoded = decode_call(call);
+  if (!decoded) {
+    finish_call(listener, call.id, -decoded.error());
+    return;
+  }
+  const int result = StandIn{listener, call, confinement}.run(*decoded);
+  // Handing a descriptor over has ended that call already, and the kernel ignores this then.
+  finish_call(listener, call.id, result < 0 ? -errno : result);
+}
+
+void finish_call(int listener, std::uint64_t id, long result) {
+  const seccomp_notif_resp response{.id = id,
+                                    .val = result < 0 ? 0 : result,
+                                    .error = result < 0 ? static_cast<std::int32_t>(result) : 0,
+                                    .flags = 0};
+  ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+}  // namespace hutch::guest

@@ -1,0 +1,1 @@
+hutch_library(launcher PUBLIC hutch::guest)

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <hutch/providers/parts/guest/guest.hpp>
+#include <hutch/storage/owner.hpp>
+
+namespace hutch {
+
+struct LaunchPlan {
+  /// The sandbox's own user, who gets the id that `HostIds` calls `own`.
+  Owner main_user{};
+  /// The writable tree. No path here has a symlink.
+  std::filesystem::path tree{};
+  /// A template's layers, lowest first. Without any, it gets the host's system directories and
+  /// `etc`.
+  std::vector<std::filesystem::path> layers{};
+  std::filesystem::path etc{};
+  std::string machine_id{};
+  /// The size of /dev/shm in bytes.
+  std::uint64_t shared_memory = 0;
+  /// The most processes of any one of its users.
+  std::uint64_t max_processes = 0;
+  /// How many CPUs programs are to see, or zero for all.
+  std::uint32_t cpus = 0;
+  guest::Groups groups{};
+  /// Unless it does, it is sealed at once.
+  bool takes_mounts = false;
+};
+
+/// A sandbox that is confined and has run no command.
+struct LaunchedSandbox {
+  guest::GuestProcess process;
+  /// Its own /proc.
+  Fd proc{};
+};
+
+/// The runtime's end of its fork server, as `services.shared<Launcher>()`. The server starts with
+/// the first sandbox, and again if it has died. Every call blocks, and is thread-safe.
+class Launcher {
+ public:
+  explicit Launcher(Services& services) : services_(services) {}
+
+  Result<LaunchedSandbox> launch(const LaunchPlan& plan, const std::stop_token& stop);
+
+  /// A detached copy of what is at each host path, with the mounts beneath it. A symlink is
+  /// refused.
+  Result<std::vector<Fd>> copy_from_host(std::span<const std::filesystem::path> paths,
+                                         const std::stop_token& stop);
+
+ private:
+  struct Server;
+
+  /// The running server. If that is `dead`, a new one.
+  Result<std::shared_ptr<Server>> server(const std::stop_token& stop, const Server* dead = nullptr);
+  Result<guest::GuestProcess> fork(const LaunchPlan& plan, const std::stop_token& stop);
+
+  Services& services_;
+  std::mutex mutex_;
+  std::shared_ptr<Server> server_;
+};
+
+/// Has a sandbox that takes mounts carry out an `Attach`, a `Cover` or a `Freeze` at `path`.
+Result<void> change_mounts(const LaunchedSandbox& sandbox, const guest::Message& request,
+                           const std::filesystem::path& path, const Fd& attached,
+                           const std::stop_token& stop);
+
+/// Ends that. `Guest::adopt` can follow.
+Result<void> seal(const LaunchedSandbox& sandbox);
+
+}  // namespace hutch

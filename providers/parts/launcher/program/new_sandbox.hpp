@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/guest/program/confinement.hpp>
+#include <hutch/providers/parts/guest/protocol.hpp>
+#include <hutch/storage/owner.hpp>
+
+namespace hutch::guest {
+
+/// What the steps that confine a sandbox work from, and what they have found so far.
+struct NewSandbox {
+  Owner main{};
+  /// What came with the runtime's `Build`.
+  Build build{};
+  Fd tree{};
+  Fd etc{};
+  std::vector<Fd> layers{};
+  std::vector<Fd> entrances{};
+  std::string machine_id{};
+  std::vector<std::string> hierarchies{};
+
+  Confinement confinement{};
+
+  bool has_template() const { return build.layers > 0; }
+
+  /// Whether setuid programs work in it.
+  bool may_change_user() const { return has_template() && confinement.several_users; }
+};
+
+}  // namespace hutch::guest
