@@ -11,6 +11,7 @@ install(FILES ${man_page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES hutch.service DESTINATION lib/systemd/system)
 install(FILES hutch.sysusers DESTINATION lib/sysusers.d RENAME hutch.conf)
+install(FILES apparmor-profile DESTINATION ${CMAKE_INSTALL_DATADIR}/hutch)
 install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 
@@ -20,8 +21,9 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/copyright TYPE DOC)
 # The notices that copyright.in names, and the Debian packages that have them.
 foreach(entry IN ITEMS
     glibc:libc6-dev gcc:libstdc++6 caf:libcaf-dev cli11:libcli11-dev fmt:libfmt-dev
-    nlohmann-json:nlohmann-json3-dev prometheus-cpp:prometheus-cpp-dev protozero:libprotozero-dev
-    spdlog:libspdlog-dev tl-expected:libexpected-dev tomlplusplus:libtomlplusplus-dev)
+    nettle:nettle-dev nlohmann-json:nlohmann-json3-dev prometheus-cpp:prometheus-cpp-dev
+    protozero:libprotozero-dev spdlog:libspdlog-dev tl-expected:libexpected-dev
+    tomlplusplus:libtomlplusplus-dev)
   string(REGEX MATCH "(.+):(.+)" entry ${entry})
   install(FILES /usr/share/doc/${CMAKE_MATCH_2}/copyright
           DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${CMAKE_MATCH_1} OPTIONAL)
@@ -35,9 +37,11 @@ set(CPACK_PACKAGE_DESCRIPTION
   "Hutch runs the code that an AI agent writes in Linux namespaces, as a C++ library,
 a command, a server and a cluster.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/postinst)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+  ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/postrm)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS bubblewrap)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS passwd)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS uidmap)
 # What a program that links the library needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev

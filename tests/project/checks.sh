@@ -18,6 +18,12 @@ expect() {
   [[ $2 == $3 ]] || fail "$1: expected '$3', got '$2'"
 }
 
+# expect_unchanged_guest PREFIX. Hutch runs the installed guest only if it equals its own copy.
+expect_unchanged_guest() {
+  cmp "$1/libexec/hutch/hutch-guest" "$build_dir/providers/parts/guest/hutch-guest" ||
+    fail "the installed guest is not the one that was built"
+}
+
 # build_app [CMAKE_OPTION...] builds and runs outside/app as if libcurl and OpenSSL were not installed.
 build_app() {
   cmake -S "$source_dir/tests/project/outside/app" -B "$work/app" -G Ninja --no-warn-unused-cli \

@@ -102,7 +102,7 @@ Every command takes these.
 {}.SH EXIT STATUS
 125 after an error of Hutch's own. Commands that run a program exit with its code.
 .SH SEE ALSO
-.BR bwrap (1),
+.BR subuid (5),
 and the manual in
 .IR share/doc/hutch .
 )",
