@@ -31,6 +31,6 @@ add_custom_target(thread_tests)
 
 add_subdirectory(contract)
 foreach(folder IN ITEMS messages platform storage providers providers/parts actors supervisor embed
-                        frontends interop fuzz project)
+                        frontends interop fuzz machine project)
   hutch_add_folders(${folder} ${folder}/*)
 endforeach()
