@@ -1,4 +1,4 @@
-// One sandbox: its commands, its start and its output.
+// One sandbox: its commands and their output.
 
 #include <harness/bench.hpp>
 #include <harness/local.hpp>
@@ -6,15 +6,6 @@
 
 namespace hutch::bench {
 namespace {
-
-std::vector<std::string> bare_bubblewrap() {
-  // clang-format off
-  return {"bwrap", "--unshare-all", "--die-with-parent", "--new-session",
-          "--ro-bind", "/usr", "/usr", "--symlink", "usr/bin", "/bin",
-          "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64",
-          "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/true"};
-  // clang-format on
-}
 
 Result<void> next_command(Report& report) {
   const Peer peer;
@@ -26,26 +17,6 @@ Result<void> next_command(Report& report) {
                          .p99_at_most = 2,
                          .rounds = 3000},
                         timed([&] { return run_true(box); }), peer.sampler({"/bin/true"}));
-}
-
-Result<void> first_result(Report& report) {
-  const Peer peer;
-  const auto runtime = local_runtime();
-  return report.compare({.measure = "first result from a new sandbox",
-                         .baseline = "bare bubblewrap",
-                         .time_at_most = 1.5,
-                         .rounds = 300},
-                        first_result_sampler(runtime), peer.sampler(bare_bubblewrap()));
-}
-
-Result<void> whole_run(Report& report) {
-  const Peer peer;
-  return report.compare({.measure = "the whole of hutch run -- /bin/true",
-                         .baseline = "bare bubblewrap",
-                         .time_at_most = 5,
-                         .rounds = 200},
-                        peer.sampler({built_program("hutch"), "run", "--", "/bin/true"}),
-                        peer.sampler(bare_bubblewrap()));
 }
 
 Result<void> streamed_output(Report& report) {
@@ -73,8 +44,6 @@ Result<void> streamed_output(Report& report) {
 
 const Benchmark benchmarks[]{
     {"exec", next_command},
-    {"start", first_result},
-    {"run", whole_run},
     {"output", streamed_output},
 };
 

@@ -1,6 +1,5 @@
 // Many sandboxes and sessions at once.
 
-#include <future>
 #include <random>
 #include <thread>
 
@@ -40,7 +39,7 @@ Result<void> idle_sandboxes(Report& report) {
   report.add({.measure = fmt::format("memory of {} idle running sandboxes", count),
               .value = per_item(available, available_before, count, 1 << 20),
               .unit = "MiB each",
-              .at_most = 1.5});
+              .at_most = 0.8});
   report.add({.measure = fmt::format("threads added since there were {}", few),
               .value = static_cast<double>(threads) - static_cast<double>(threads_with_few),
               .unit = "threads",
@@ -86,20 +85,6 @@ Result<void> many_sessions(Report& report) {
                          .time_at_most = 1.2,
                          .rounds = 20'000},
                         random_lookup(large, count), random_lookup(small, few));
-}
-
-/// Runs `work(0)` to `work(threads - 1)`, each on a thread of its own.
-Result<void> side_by_side(std::size_t threads,
-                          const std::function<Result<void>(std::size_t)>& work) {
-  std::vector<std::future<Result<void>>> outcomes;
-  outcomes.reserve(threads);
-  for (std::size_t number = 0; number < threads; ++number) {
-    outcomes.push_back(std::async(std::launch::async, work, number));
-  }
-  for (auto& outcome : outcomes) {
-    HUTCH_TRY(outcome.get());
-  }
-  return {};
 }
 
 Result<void> busy_sandboxes(Report& report) {

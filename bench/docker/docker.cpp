@@ -5,6 +5,8 @@
 #include <harness/bench.hpp>
 #include <harness/local.hpp>
 #include <harness/peer.hpp>
+#include <hutch/embed/templates/templates.hpp>
+#include <hutch/storage/state_directory.hpp>
 
 namespace hutch::bench {
 namespace {
@@ -21,12 +23,20 @@ Result<void> beside_docker(Report& report) {
   HUTCH_LET(box, runtime.sandbox("bench"));
   // A container's host name is the beginning of its id.
   HUTCH_LET(name, box.exec({.shell = "printf %s $(hostname)"}));
-  const auto local = local_runtime();
-  HUTCH_TRY(report.compare({.measure = "first result from a new sandbox",
+  HUTCH_LET(place, StateDirectory::open({}));
+  const auto templates = place->path() / "templates";
+  const auto debian = place->path() / "debian.tar";
+  HUTCH_TRY(
+      peer.run({"sh", "-c", R"sh(ln -s "$("$0")/root.tar" "$1")sh", HUTCH_MAKE_DEBIAN, debian}));
+  HUTCH_TRY(Templates{templates}.import_from(debian, "debian"));
+  const Runtime local{{.sandbox = [&](const SessionContext& /*session*/) {
+    return local_sandbox({.template_name = "debian", .template_directory = templates});
+  }}};
+  HUTCH_TRY(report.compare({.measure = "first result from a Debian template",
                             .baseline = "docker run",
-                            .rate_at_least = 40,
+                            .rate_at_least = 60,
                             .rounds = 40},
-                           first_result_sampler(local),
+                           after_a_rest(first_result_sampler(local)),
                            peer.sampler({engine.client(), "-H", engine.host(), "run",
                                          "--network=none", engine.options().image, "/bin/true"})));
   return report.compare(

@@ -1,6 +1,7 @@
 #include <random>
 
 #include <harness/bench.hpp>
+#include <harness/local.hpp>
 #include <harness/peer.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/hutch.hpp>
@@ -99,7 +100,7 @@ Result<void> first_result_from_template(Report& report) {
                          .baseline = "the same without",
                          .time_at_most = 1.5,
                          .rounds = 100},
-                        first_result("bench"), first_result(""));
+                        after_a_rest(first_result("bench")), after_a_rest(first_result("")));
 }
 
 const Benchmark temporary_fork{"fork", [](Report& report) { return compare_forks(report, false); }};
