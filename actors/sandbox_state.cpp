@@ -241,6 +241,11 @@ void SandboxState::handle(request::NarrowNetwork request, const Reply<Ok>& reply
 
 // Commands
 
+// A provider that knows nothing of users would otherwise act as its own, without a word.
+Result<void> SandboxState::check_user(const std::string& user) const {
+  return user.empty() || can().users ? validate_user(user) : unsupported("users");
+}
+
 template <class Request>
 void SandboxState::launch(Request request, bool foreground,
                           const Reply<typename Request::Reply>& reply) {
@@ -252,6 +257,9 @@ void SandboxState::launch(Request request, bool foreground,
   }
   if (request.command.terminal && !can().terminals) {
     return reply(unsupported("terminals"));
+  }
+  if (auto usable = check_user(request.command.user); !usable) {
+    return reply(Failure{std::move(usable.error())});
   }
   if (auto valid = validate(request.command); !valid) {
     return reply(Failure{std::move(valid.error())});

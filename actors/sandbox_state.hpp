@@ -97,6 +97,11 @@ class SandboxState final : LifecycleListener {
     if (!(port ? can().networking : screen ? can().computer : can().files)) {
       return reply(unsupported(feature));
     }
+    if constexpr (!port && !screen) {
+      if (auto usable = check_user(request.user); !usable) {
+        return reply(Failure{std::move(usable.error())});
+      }
+    }
     const auto terms = request.terms;
     auto serve = [=, this, request = std::move(request)]() mutable {
       auto in = workspace();
@@ -106,7 +111,11 @@ class SandboxState final : LifecycleListener {
       using Value = typename decltype(in.perform(request, {}))::value_type;
       jobs_.add<Value>(
           terms.ticket,
-          [request = std::move(request), in = std::move(in)](const std::stop_token& stop) mutable {
+          [request = std::move(request),
+           in = std::move(in)](const std::stop_token& stop) mutable -> Result<Value> {
+            if constexpr (requires { request.user; }) {
+              HUTCH_TRY(in.act_as(request.user));
+            }
             return in.perform(request, stop);
           },
           on_job_done(reply));
@@ -184,6 +193,7 @@ class SandboxState final : LifecycleListener {
   SandboxInfo info() const;
   Result<void> check_alive() const;
   Result<void> check_changeable() const;
+  Result<void> check_user(const std::string& user) const;
   Result<CloneRequest> clone_request(std::string session) const;
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
   Task<> force_destroy(Reply<Ok> reply);

@@ -39,7 +39,7 @@ Pending<Handle> open_stream(const detail::TargetPtr& target, Request request,
 }  // namespace
 
 Pending<std::string> Files::read_async(std::string path) const {
-  return call(target_, request::ReadFile{std::move(path)}, queued_call(options_));
+  return call(target_, with_user(request::ReadFile{std::move(path)}), queued_call(options_));
 }
 
 Pending<void> Files::write_async(std::string path, std::string content) const {
@@ -49,39 +49,44 @@ Pending<void> Files::write_async(std::string path, std::string content) const {
 }
 
 Pending<void> Files::write_all_async(std::vector<FileWrite> files) const {
-  return call(target_, request::WriteFiles{std::move(files)}, queued_call(options_));
+  return call(target_, with_user(request::WriteFiles{std::move(files)}), queued_call(options_));
 }
 
 Pending<FileInfo> Files::stat_async(std::string path) const {
-  return call(target_, request::StatFile{std::move(path)}, queued_call(options_));
+  return call(target_, with_user(request::StatFile{std::move(path)}), queued_call(options_));
 }
 
 Pending<std::vector<FileInfo>> Files::list_async(std::string path, std::uint32_t depth) const {
-  return call(target_, request::ListFiles{std::move(path), depth}, queued_call(options_));
+  return call(target_, with_user(request::ListFiles{std::move(path), depth}),
+              queued_call(options_));
 }
 
 Pending<bool> Files::make_directory_async(std::string path) const {
-  return call(target_, request::MakeDirectory{std::move(path)}, queued_call(options_));
+  return call(target_, with_user(request::MakeDirectory{std::move(path)}), queued_call(options_));
 }
 
 Pending<void> Files::move_async(std::string from, std::string to) const {
-  return call(target_, request::MoveFile{std::move(from), std::move(to)}, queued_call(options_));
+  return call(target_, with_user(request::MoveFile{std::move(from), std::move(to)}),
+              queued_call(options_));
 }
 
 Pending<bool> Files::remove_async(std::string path) const {
-  return call(target_, request::RemoveFile{std::move(path)}, queued_call(options_));
+  return call(target_, with_user(request::RemoveFile{std::move(path)}), queued_call(options_));
 }
 
 Pending<Stream> Files::open_read_async(std::string path, std::uint64_t offset) const {
-  return open_stream<Stream>(target_, request::OpenRead{std::move(path), offset}, options_);
+  return open_stream<Stream>(target_, with_user(request::OpenRead{std::move(path), offset}),
+                             options_);
 }
 
 Pending<Stream> Files::open_write_async(std::string path, std::optional<std::uint32_t> mode) const {
-  return open_stream<Stream>(target_, request::OpenWrite{std::move(path), mode}, options_);
+  return open_stream<Stream>(target_, with_user(request::OpenWrite{std::move(path), mode}),
+                             options_);
 }
 
 Pending<Watch> Files::watch_async(std::string path, bool recursive) const {
-  return open_stream<Watch>(target_, request::OpenWatch{std::move(path), recursive}, options_);
+  return open_stream<Watch>(target_, with_user(request::OpenWatch{std::move(path), recursive}),
+                            options_);
 }
 
 Pending<Stream> Sandbox::connect_async(std::uint16_t port, const CallOptions& options) const {

@@ -25,6 +25,14 @@ class Files {
   Files(std::shared_ptr<const detail::Target> target, CallOptions options)
       : target_(std::move(target)), options_(std::move(options)) {}
 
+  /// The same files, for calls that act as `user`: `USER` or `USER:GROUP`, by name or number, or
+  /// empty for the sandbox's own. If there is no such user, those calls are `invalid_argument`.
+  Files as(std::string user) const {
+    Files theirs = *this;
+    theirs.user_ = std::move(user);
+    return theirs;
+  }
+
   /// A whole file of up to 64 MiB. `open_read` streams any size.
   Result<std::string> read(std::string path) const { return read_async(std::move(path)).get(); }
   Pending<std::string> read_async(std::string path) const;
@@ -83,8 +91,15 @@ class Files {
   Pending<Watch> watch_async(std::string path, bool recursive = false) const;
 
  private:
+  template <class Request>
+  Request with_user(Request request) const {
+    request.user = user_;
+    return request;
+  }
+
   std::shared_ptr<const detail::Target> target_;
   CallOptions options_;
+  std::string user_;
 };
 
 }  // namespace hutch

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/messages/command.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
@@ -86,7 +88,23 @@ Result<void> validate(const Env& env) {
   return check_total("The environment", bytes_of(env));
 }
 
+Result<void> validate_user(std::string_view user) {
+  if (user.size() > max_user_bytes) {
+    return fail(Errc::invalid_argument, "The user is too long: {} bytes, and the limit is {}",
+                user.size(), max_user_bytes);
+  }
+  if (std::ranges::any_of(user, [](unsigned char byte) { return byte < ' '; })) {
+    return fail(Errc::invalid_argument, "The user contains a NUL byte or a control character");
+  }
+  if (user.starts_with(':') || user.ends_with(':') || std::ranges::count(user, ':') > 1) {
+    return fail(Errc::invalid_argument,
+                "The user '{}' is malformed: give USER or USER:GROUP, by name or number", user);
+  }
+  return {};
+}
+
 Result<void> validate(const Command& command) {
+  HUTCH_TRY(validate_user(command.user));
   HUTCH_TRY(validate(command.env));
   HUTCH_TRY(check_program(command));
   HUTCH_TRY(check_string("The working directory", command.cwd));

@@ -65,6 +65,13 @@ struct Command {
 /// Refuses a command that no provider could run as written.
 Result<void> validate(const Command& command);
 
+/// The longest `Command::user`.
+inline constexpr std::size_t max_user_bytes = 256;
+
+/// Refuses what is neither empty nor of the form `USER` or `USER:GROUP`. Only the sandbox knows
+/// whether they exist.
+Result<void> validate_user(std::string_view user);
+
 /// Refuses an empty name, `=` in a name, NUL anywhere, and more than `max_command_bytes`.
 Result<void> validate(const Env& env);
 
@@ -152,6 +159,8 @@ struct ProcessInfo {
   /// Both are absent while it runs, and if its sandbox was lost.
   std::optional<Ending> ending{};
   std::optional<int> exit_code{};
+  /// As the command gave it.
+  std::string user{};
 
   static constexpr JsonSchema json_schema{"Process"};
   static constexpr void json_fields(auto field) {
@@ -159,6 +168,7 @@ struct ProcessInfo {
     field("argv", &ProcessInfo::argv);
     field("shell", &ProcessInfo::shell);
     field("cwd", &ProcessInfo::cwd);
+    field("user", &ProcessInfo::user, {"Empty for the sandbox's own user"});
     field("terminal", &ProcessInfo::terminal);
     field("running", &ProcessInfo::running);
     field("started_at", &ProcessInfo::started_at);

@@ -241,24 +241,27 @@ struct Unsubscribe {
   StreamId subscription = 0;
 };
 
-// Files and ports
+// Files and ports. The `user` of a file request is as in `Command`.
 
 struct ReadFile {
   using Reply = std::string;
   std::string path{};
   Terms terms{};
+  std::string user{};
 };
 
 struct WriteFiles {
   using Reply = Ok;
   std::vector<FileWrite> files{};
   Terms terms{};
+  std::string user{};
 };
 
 struct StatFile {
   using Reply = FileInfo;
   std::string path{};
   Terms terms{};
+  std::string user{};
 };
 
 struct ListFiles {
@@ -266,12 +269,14 @@ struct ListFiles {
   std::string path{};
   std::uint32_t depth = 1;
   Terms terms{};
+  std::string user{};
 };
 
 struct MakeDirectory {
   using Reply = bool;
   std::string path{};
   Terms terms{};
+  std::string user{};
 };
 
 struct MoveFile {
@@ -279,12 +284,14 @@ struct MoveFile {
   std::string from{};
   std::string to{};
   Terms terms{};
+  std::string user{};
 };
 
 struct RemoveFile {
   using Reply = bool;
   std::string path{};
   Terms terms{};
+  std::string user{};
 };
 
 struct OpenRead {
@@ -292,6 +299,7 @@ struct OpenRead {
   std::string path{};
   std::uint64_t offset = 0;
   Terms terms{};
+  std::string user{};
 };
 
 struct OpenWrite {
@@ -299,6 +307,7 @@ struct OpenWrite {
   std::string path{};
   std::optional<std::uint32_t> mode{};
   Terms terms{};
+  std::string user{};
 };
 
 struct OpenWatch {
@@ -306,6 +315,7 @@ struct OpenWatch {
   std::string path{};
   bool recursive = false;
   Terms terms{};
+  std::string user{};
 };
 
 struct OpenPort {

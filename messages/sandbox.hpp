@@ -62,6 +62,8 @@ struct Capabilities {
   bool networking = false;
   /// A screen, a mouse and a keyboard.
   bool computer = false;
+  /// Commands and file calls can name the user that they act as.
+  bool users = false;
 
   static constexpr void json_fields(auto field) {
     field("commands", &Capabilities::commands);
@@ -73,6 +75,7 @@ struct Capabilities {
     field("pause", &Capabilities::pause);
     field("networking", &Capabilities::networking);
     field("computer", &Capabilities::computer);
+    field("users", &Capabilities::users);
   }
 };
 

@@ -65,7 +65,8 @@ class RunningCommand {
 struct Launch {
   /// `env` overrides the provider's own variables, and `cwd` is as the caller gave it. If
   /// `open_stdin` is unset, stdin is at end of file. The runtime feeds `input`, keeps the output
-  /// and enforces `timeout`, which is always set here, to zero for none.
+  /// and enforces `timeout`, which is always set here, to zero for none. `user` is empty unless the
+  /// provider has the capability `users`, and an unknown one is `invalid_argument`.
   Command command{};
   bool report_start = false;
 };

@@ -2,6 +2,10 @@
 
 namespace hutch {
 
+Result<std::shared_ptr<FileSystem>> FileSystem::as_user(const std::string& /*user*/) {
+  return unsupported("files.as_user");
+}
+
 Result<std::string> FileSystem::read(Path /*path*/, Stop /*stop*/) {
   return unsupported("files.read");
 }

@@ -35,6 +35,11 @@ class FileSystem {
 
   virtual ~FileSystem() = default;
 
+  /// The same files, for calls that act as `user`, which is as in `Command` and not empty. It is
+  /// called before each such call, and must not block. An unknown user is `invalid_argument`, here
+  /// or from the call.
+  virtual Result<std::shared_ptr<FileSystem>> as_user(const std::string& user);
+
   /// A whole regular file; `resource_exhausted` if it is larger than `max_read_bytes`.
   virtual Result<std::string> read(Path path, Stop stop);
 

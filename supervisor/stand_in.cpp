@@ -47,7 +47,8 @@ Capabilities every_capability() {
           .checkpoints = true,
           .pause = true,
           .networking = true,
-          .computer = true};
+          .computer = true,
+          .users = true};
 }
 
 }  // namespace hutch

@@ -35,7 +35,8 @@ ManagedProcess::ManagedProcess(Inbox& inbox, Pid pid, const Command& command, st
             .shell = command.shell,
             .cwd = command.cwd,
             .terminal = command.terminal.has_value(),
-            .started_at = Time::clock::now()},
+            .started_at = Time::clock::now(),
+            .user = command.user},
       ticket_(ticket),
       out_(command.retain),
       err_(command.retain) {}

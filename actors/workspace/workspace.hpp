@@ -20,6 +20,15 @@ struct Workspace {
   std::shared_ptr<Desktop> desktop{};
   std::string working_directory{};
 
+  /// Has the file requests that follow act as `user`, unless that is empty.
+  Result<void> act_as(const std::string& user) {
+    if (!user.empty()) {
+      HUTCH_LET(theirs, files->as_user(user));
+      files = std::move(theirs);
+    }
+    return {};
+  }
+
   Result<std::string> perform(const request::ReadFile& request, Stop stop) const {
     HUTCH_LET(path, resolve(request.path));
     return files->read(path, stop);

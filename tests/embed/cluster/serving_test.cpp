@@ -24,6 +24,10 @@ TEST_CASE_METHOD(Joinable, "a session is served alike by its owner, another node
     CHECK(error_of(box.files().read("absent")) == error_of(home.files().read("absent")));
     CHECK(error_of((*member)->find("absent")).code == Errc::not_found);
 
+    CHECK(box.capabilities().users);
+    CHECK(error_of(box.exec({.shell = "true", .user = "absent"})).code == Errc::invalid_argument);
+    CHECK(error_of(box.files().as("absent").read("note")).code == Errc::invalid_argument);
+
     const auto cat = must(box.spawn({.argv = {"cat"}, .open_stdin = true}));
     must(cat.write("in"));
     must(cat.close_stdin());
