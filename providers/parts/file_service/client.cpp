@@ -207,29 +207,35 @@ class IdleServers : public std::enable_shared_from_this<IdleServers> {
  public:
   IdleServers(Reactor& reactor, Duration idle_time) : reactor_(reactor), idle_time_(idle_time) {}
 
-  Fd take() {
+  Fd take(const std::string& user) {
     const std::scoped_lock lock{mutex_};
-    while (!sockets_.empty()) {
-      auto socket = std::move(sockets_.back());
-      sockets_.pop_back();
+    while (true) {
+      const auto found = std::ranges::find(servers_, user, &Idle::user);
+      if (found == servers_.end()) {
+        return {};
+      }
+      auto socket = std::move(found->socket);
+      servers_.erase(found);
       // A healthy idle server sends nothing, so a readable socket means that it has failed.
       if (pollfd state{socket.get(), POLLIN, 0}; ::poll(&state, 1, 0) == 0) {
         return socket;
       }
     }
-    return {};
   }
 
-  void keep(Fd socket) {
+  void keep(const std::string& user, Fd socket) {
     const std::scoped_lock lock{mutex_};
-    if (closed_ || sockets_.size() == 2) {
+    if (closed_) {
       return;
     }
-    sockets_.push_back(std::move(socket));
+    if (servers_.size() == max_idle) {
+      servers_.pop_back();
+    }
+    servers_.insert(servers_.begin(), Idle{.user = user, .socket = std::move(socket)});
     expiry_ = reactor_.after(idle_time_, [weak = weak_from_this()] {
       if (const auto self = weak.lock()) {
         const std::scoped_lock relock{self->mutex_};
-        self->sockets_.clear();
+        self->servers_.clear();
       }
     });
   }
@@ -237,26 +243,58 @@ class IdleServers : public std::enable_shared_from_this<IdleServers> {
   void close() {
     const std::scoped_lock lock{mutex_};
     closed_ = true;
-    sockets_.clear();
+    servers_.clear();
     expiry_.reset();
   }
 
  private:
+  static constexpr std::size_t max_idle = 2;
+
+  struct Idle {
+    std::string user{};
+    Fd socket{};
+  };
+
   Reactor& reactor_;
   Duration idle_time_;
   std::mutex mutex_;
   bool closed_ = false;
-  std::vector<Fd> sockets_;
+  /// The most recently used comes first.
+  std::vector<Idle> servers_;
   Reactor::Timer expiry_;
+};
+
+/// What the clients of all of one sandbox's users share.
+struct SandboxServers {
+  SandboxServers(Reactor& reactor, FileClientOptions options)
+      : reactor(reactor),
+        options(std::move(options)),
+        idle(std::make_shared<IdleServers>(reactor, this->options.idle_time)) {}
+  SandboxServers(const SandboxServers&) = delete;
+  SandboxServers& operator=(const SandboxServers&) = delete;
+  ~SandboxServers() { close(); }
+
+  void close() {
+    closing.request_stop();
+    idle->close();
+    streams.close();
+  }
+
+  Reactor& reactor;
+  const FileClientOptions options;
+  const std::shared_ptr<IdleServers> idle;
+  std::stop_source closing;
+  OpenStreams streams{max_file_streams};
 };
 
 class FileClient final : public ClosableFileSystem {
  public:
-  FileClient(Reactor& reactor, FileClientOptions options)
-      : reactor_(reactor),
-        options_(std::move(options)),
-        idle_(std::make_shared<IdleServers>(reactor, options_.idle_time)) {}
-  ~FileClient() override { close(); }
+  FileClient(std::shared_ptr<SandboxServers> servers, std::string user)
+      : servers_(std::move(servers)), user_(std::move(user)) {}
+
+  Result<std::shared_ptr<FileSystem>> as_user(const std::string& user) override {
+    return std::make_shared<FileClient>(servers_, user);
+  }
 
   Result<std::string> read(Path path, Stop stop) override {
     const Request request{.verb = Verb::read, .path = path};
@@ -316,25 +354,21 @@ class FileClient final : public ClosableFileSystem {
 
   Result<std::shared_ptr<Channel>> open_read(Path path, std::uint64_t offset, Stop stop) override {
     HUTCH_LET(accepted, open({.verb = Verb::read, .path = path, .number = offset}, stop));
-    return streams_.add(reading_channel(std::move(accepted)));
+    return servers_->streams.add(reading_channel(std::move(accepted)));
   }
 
   Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
                                               Stop stop) override {
     HUTCH_LET(accepted, open({.verb = Verb::write, .path = path, .number = mode}, stop));
-    return streams_.add(writing_channel(std::move(accepted)));
+    return servers_->streams.add(writing_channel(std::move(accepted)));
   }
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(accepted, open({.verb = Verb::watch, .path = path, .number = recursive}, stop));
-    return streams_.add(watcher_of(std::move(accepted)));
+    return servers_->streams.add(watcher_of(std::move(accepted)));
   }
 
-  void close() override {
-    closing_.request_stop();
-    idle_->close();
-    streams_.close();
-  }
+  void close() override { servers_->close(); }
 
  private:
   using Talk = std::function<Outcome<void>(Exchange&)>;
@@ -342,17 +376,17 @@ class FileClient final : public ClosableFileSystem {
   // Runs `talk` with a server, and gives back the connection if that succeeds.
   Result<ServerConnection> converse(const Request& request, Stop stop, const Talk& talk) {
     HUTCH_TRY(answer_to(request, check_path(request.path)));
-    const EitherStop either{stop, closing_.get_token()};
-    const auto deadline = deadline_after(options_.call_limit);
-    for (ServerConnection connection{.socket = idle_->take()}; !either.token().stop_requested();
-         connection = {}) {
+    const EitherStop either{stop, servers_->closing.get_token()};
+    const auto deadline = deadline_after(servers_->options.call_limit);
+    for (ServerConnection connection{.socket = servers_->idle->take(user_)};
+         !either.token().stop_requested(); connection = {}) {
       const bool reused = static_cast<bool>(connection.socket);
       if (!reused) {
-        HUTCH_LET(socket, options_.open(either.token()));
+        HUTCH_LET(socket, servers_->options.open(user_, either.token()));
         connection.socket = std::move(socket);
       }
       std::optional<Exchange> exchange{std::in_place, connection, either.token(),
-                                       options_.silence_limit, deadline};
+                                       servers_->options.silence_limit, deadline};
       const auto outcome = talk(*exchange);
       // A command may have killed the idle server just now.
       const bool stale = !outcome && outcome.error() == EPIPE && reused && !exchange->heard();
@@ -364,16 +398,16 @@ class FileClient final : public ClosableFileSystem {
       if (in_step) {
         keep(std::move(connection));
       }
-      if (!stale && !closing_.stop_requested()) {
+      if (!stale && !servers_->closing.stop_requested()) {
         return file_failure(request, outcome.error());
       }
     }
-    return closing_.stop_requested() ? run_ended() : file_failure(request, ECANCELED);
+    return servers_->closing.stop_requested() ? run_ended() : file_failure(request, ECANCELED);
   }
 
   void keep(ServerConnection connection) {
     if (connection.received.empty()) {
-      idle_->keep(std::move(connection.socket));
+      servers_->idle->keep(user_, std::move(connection.socket));
     }
   }
 
@@ -395,23 +429,21 @@ class FileClient final : public ClosableFileSystem {
     HUTCH_LET(connection, converse(request, stop, [&](Exchange& exchange) {
                 return exchange.ask(request).map([](std::uint64_t) {});
               }));
-    HUTCH_LET(socket, fd_channel(reactor_, std::move(connection.socket)));
+    HUTCH_LET(socket, fd_channel(servers_->reactor, std::move(connection.socket)));
     return Accepted{.request = request,
                     .socket = std::move(socket),
                     .received = std::move(connection.received)};
   }
 
-  Reactor& reactor_;
-  FileClientOptions options_;
-  std::shared_ptr<IdleServers> idle_;
-  std::stop_source closing_;
-  OpenStreams streams_{max_file_streams};
+  std::shared_ptr<SandboxServers> servers_;
+  std::string user_;
 };
 
 }  // namespace
 
 std::shared_ptr<ClosableFileSystem> file_client(Services& services, FileClientOptions options) {
-  return std::make_shared<FileClient>(services.reactor(), std::move(options));
+  return std::make_shared<FileClient>(
+      std::make_shared<SandboxServers>(services.reactor(), std::move(options)), "");
 }
 
 }  // namespace hutch

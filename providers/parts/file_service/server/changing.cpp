@@ -117,7 +117,7 @@ Outcome<void> remove_at(const Place& place, const KeepGoing& keep_going) {
   return checked(::unlinkat(place.directory.get(), place.name.c_str(), AT_REMOVEDIR));
 }
 
-// Copies files, symlinks and directories with their modes and times.
+// Copies files, symlinks and directories with their modes and times, and their owners if it may.
 class Copier {
  public:
   Copier(const Root& root, const KeepGoing& keep_going) : root_(root), keep_going_(keep_going) {}
@@ -139,7 +139,9 @@ class Copier {
     if (S_ISLNK(status->stx_mode)) {
       const auto target = read_link(from.get(), name);
       HUTCH_PASS(target);
-      return checked(::symlinkat(target->c_str(), to.get(), new_name));
+      HUTCH_PASS(checked(::symlinkat(target->c_str(), to.get(), new_name)));
+      take_ownership(to, new_name, status->stx_uid, status->stx_gid);
+      return {};
     }
     if (!S_ISDIR(status->stx_mode) || depth == max_depth) {
       return fault(depth == max_depth ? ENAMETOOLONG : not_regular);
@@ -152,7 +154,12 @@ class Copier {
         source, [&](const char* entry) { return copy(source, entry, target, entry, depth + 1); }));
     const std::array times{modified_at(*status), modified_at(*status)};
     ::futimens(target.get(), times.data());
-    return checked(::fchmod(target.get(), status->stx_mode & 0777));
+    take_ownership(target, "", status->stx_uid, status->stx_gid);
+    // A shared directory keeps its sticky bit, and its setgid bit where that may be set.
+    if (::fchmod(target.get(), status->stx_mode & 03777) == 0) {
+      return {};
+    }
+    return checked(::fchmod(target.get(), status->stx_mode & 01777));
   }
 
  private:
@@ -168,6 +175,7 @@ class Copier {
     HUTCH_PASS(checked(directory.get()));
     auto pending = PendingFile::open(root_, Place{std::move(directory), new_name}, status.stx_mode);
     HUTCH_PASS(pending);
+    pending->give_to(status.stx_uid, status.stx_gid);
     while (keep_going_()) {
       const auto bytes = source.read(buffer_);
       HUTCH_PASS(bytes);

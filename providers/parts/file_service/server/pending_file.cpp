@@ -55,6 +55,15 @@ std::string temporary_name() {
   return std::string{temporary_prefix} + std::to_string(number);
 }
 
+// Only root may keep another's ownership. Anyone else takes the file over, as `mv` would, and keeps
+// its group if they belong to that.
+void take_ownership(const Fd& at, const char* name, uid_t user, gid_t group) {
+  constexpr int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW;
+  if (::fchownat(at.get(), name, user, group, flags) < 0) {
+    std::ignore = ::fchownat(at.get(), name, static_cast<uid_t>(-1), group, flags);
+  }
+}
+
 Outcome<WriteTarget> find_write_target(const Root& root, std::string path) {
   for (int followed = 0; followed <= max_symlinks; ++followed) {
     if (path.ends_with('/')) {
@@ -96,9 +105,8 @@ Outcome<PendingFile> PendingFile::open(const Root& root, std::string path,
   HUTCH_PASS(target);
   const auto& old = target->old;
   auto pending = open(root, std::move(target->place), mode.value_or(old ? old->st_mode : 0644));
-  if (pending && old && (old->st_uid != ::geteuid() || old->st_gid != ::getegid())) {
-    // Only root may keep another's ownership. Anyone else takes the file over, as `mv` would.
-    std::ignore = ::fchown(pending->file_.get(), old->st_uid, old->st_gid);
+  if (pending && old) {
+    pending->give_to(old->st_uid, old->st_gid);
   }
   return pending;
 }

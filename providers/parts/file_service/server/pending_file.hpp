@@ -15,6 +15,10 @@ inline constexpr std::string_view temporary_prefix = ".hutch-write-";
 
 std::string temporary_name();
 
+/// Gives a new file, directory or symlink the owner and group of the one that it stands for, as far
+/// as this user may. An empty name means `at` itself.
+void take_ownership(const Fd& at, const char* name, uid_t user, gid_t group);
+
 /// Where a write goes, and the regular file that is there now, if any.
 struct WriteTarget {
   Place place{};
@@ -37,6 +41,9 @@ class PendingFile {
 
   PendingFile(PendingFile&& other) noexcept = default;
   ~PendingFile();
+
+  /// Is `take_ownership` for the new content.
+  void give_to(uid_t user, gid_t group) const { take_ownership(file_, "", user, group); }
 
   /// Takes the owner and group of an open file, and says whether the two then differ in nothing
   /// but content, extended attributes and access control lists included.

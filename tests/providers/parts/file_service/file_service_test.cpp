@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <grp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include <random>
 #include <semaphore>
 
+#include <hutch/platform/text/number.hpp>
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
@@ -57,6 +59,20 @@ auto count_in(const fs::path& directory) {
   return std::distance(fs::directory_iterator{directory}, {});
 }
 
+bool become(uid_t id, gid_t member_of) {
+  return ::setgroups(1, &member_of) == 0 && ::setgid(id) == 0 && ::setuid(id) == 0;
+}
+
+void set_owner(const fs::path& path, uid_t user, gid_t group) {
+  REQUIRE(::lchown(path.c_str(), user, group) == 0);
+}
+
+std::string owner_of(const fs::path& path) {
+  struct stat status {};
+  REQUIRE(::lstat(path.c_str(), &status) == 0);
+  return std::to_string(status.st_uid) + ":" + std::to_string(status.st_gid);
+}
+
 // A client of real server processes, which see this machine's files.
 struct Served {
   TemporaryDirectory directory;
@@ -75,7 +91,7 @@ struct Served {
   }
 
   std::shared_ptr<ClosableFileSystem> client(FileClientOptions options) {
-    options.open = [this](const std::stop_token&) -> Result<Fd> {
+    options.open = [this](const std::string& user, const std::stop_token&) -> Result<Fd> {
       auto [ours, theirs] = socket_pair();
       const pid_t server = ::fork();
       if (server == 0) {
@@ -83,6 +99,10 @@ struct Served {
         ::setrlimit(RLIMIT_FSIZE, &limit);
         ::dup2(theirs.get(), 3);
         ::close_range(4, ~0U, 0);
+        // A user that is a number is also its group, and a member of group 50.
+        if (const auto id = parse_number<uid_t>(user); id && !become(*id, 50)) {
+          ::_exit(1);
+        }
         ::_exit(serve(3));
       }
       REQUIRE(server > 0);
@@ -110,18 +130,19 @@ struct Scripted {
   Fd server;
 
   std::shared_ptr<ClosableFileSystem> client(std::string script) {
-    return file_client(*services, {.open = [=, this](const std::stop_token&) -> Result<Fd> {
-      auto [ours, theirs] = socket_pair();
-      server = std::move(theirs);
-      // The script must follow the request, or it would be out of turn.
-      replier = std::jthread{[fd = server.get(), script] {
-        std::array<char, 4096> request{};
-        ::recv(fd, request.data(), request.size(), 0);
-        ::send(fd, script.data(), script.size(), MSG_NOSIGNAL);
-        ::shutdown(fd, SHUT_WR);
-      }};
-      return std::move(ours);
-    }});
+    return file_client(
+        *services, {.open = [=, this](const std::string&, const std::stop_token&) -> Result<Fd> {
+          auto [ours, theirs] = socket_pair();
+          server = std::move(theirs);
+          // The script must follow the request, or it would be out of turn.
+          replier = std::jthread{[fd = server.get(), script] {
+            std::array<char, 4096> request{};
+            ::recv(fd, request.data(), request.size(), 0);
+            ::send(fd, script.data(), script.size(), MSG_NOSIGNAL);
+            ::shutdown(fd, SHUT_WR);
+          }};
+          return std::move(ours);
+        }});
   }
 
   std::jthread replier;
@@ -143,6 +164,88 @@ TEST_CASE_METHOD(Served, "one server answers call after call, failed ones too") 
   CHECK(must(files->read(file, {})).size() == 1'000'000);
   CHECK(must(files->list(directory.path(), 1, {})).at(0).path == file);
   CHECK(servers.size() == 1);
+}
+
+TEST_CASE_METHOD(Served, "an idle server serves only its own user, and two are kept in all") {
+  const auto stat_as = [&](const std::string& user) {
+    must(must(files->as_user(user))->stat(file, {}));
+    return servers.size();
+  };
+  CHECK(stat_as("a") == 1);
+  CHECK(stat_as("b") == 2);
+  CHECK(stat_as("a") == 2);
+  CHECK(stat_as("c") == 3);
+  CHECK(stat_as("a") == 3);
+  CHECK(stat_as("b") == 4);
+}
+
+TEST_CASE_METHOD(Served, "the limit on streams and a close cover every user") {
+  const auto other = must(files->as_user("other"));
+  std::vector<std::shared_ptr<Channel>> streams;
+  while (streams.size() < max_file_streams) {
+    streams.push_back(must(other->open_write(file, {}, {})));
+  }
+  CHECK(error_of(files->open_read(file, 0, {})).code == Errc::resource_exhausted);
+  files->close();
+  CHECK_FALSE(finish(*streams.front()));
+  CHECK(error_of(other->stat(file, {})).code == Errc::not_ready);
+  CHECK(directory.read("file") == "old");
+}
+
+TEST_CASE_METHOD(Served, "a replaced file keeps as much of its ownership as the user may give") {
+  if (::geteuid() != 0) {
+    WARN("Left out, as only root can be several users");
+    return;
+  }
+  set_owner(file, 4000, 50);
+  must(files->write({{.path = file, .content = "by root"}}, {}));
+  CHECK(owner_of(file) == "4000:50");
+  fs::permissions(directory.path(), fs::perms::all);
+  must(must(files->as_user("4001"))->write({{.path = file, .content = "by a member"}}, {}));
+  CHECK(owner_of(file) == "4001:50");
+}
+
+TEST_CASE_METHOD(Served, "a user without rights is denied, and changes nothing") {
+  if (::geteuid() != 0) {
+    WARN("Left out, as only root can be several users");
+    return;
+  }
+  const auto kept = directory.write("tree/kept", "");
+  const auto theirs = must(files->as_user("4000"));
+  fs::permissions(file, fs::perms{0600});
+  fs::permissions(directory.path(), fs::perms{GENERATE(0700U, 0755U, 01777U)});
+  const auto denied = [](const auto& result) {
+    return error_of(result).code == Errc::permission_denied;
+  };
+  CHECK(denied(theirs->read(file, {})));
+  CHECK(denied(theirs->write({{.path = file, .content = "new"}}, {})));
+  CHECK(denied(theirs->write({{.path = file, .content = "new", .preserve = true}}, {})));
+  CHECK(denied(theirs->make_directory(directory / "tree/a/b", {})));
+  CHECK(denied(theirs->move(file, file + "2", {})));
+  CHECK(denied(theirs->remove(file, {})));
+  CHECK(denied(theirs->remove(directory / "tree", {})));
+  CHECK(directory.read("file") == "old");
+  CHECK(fs::exists(kept));
+  CHECK(count_in(directory.path()) == 2);
+}
+
+TEST_CASE_METHOD(Served, "root's move to another file system keeps owners") {
+  if (::geteuid() != 0) {
+    WARN("Left out, as only root can be several users");
+    return;
+  }
+  const auto other = "/dev/shm" / directory.path().filename();
+  set_owner(directory.write("tree/file", "text"), 4000, 4001);
+  fs::create_symlink("file", directory / "tree/link");
+  set_owner(directory / "tree/link", 4002, 4003);
+  set_owner(directory / "tree", 4004, 4005);
+  fs::permissions(directory / "tree", fs::perms{03775});
+  must(files->move(directory / "tree", other / "tree", {}));
+  CHECK(owner_of(other / "tree/file") == "4000:4001");
+  CHECK(owner_of(other / "tree/link") == "4002:4003");
+  CHECK(owner_of(other / "tree") == "4004:4005");
+  CHECK(fs::status(other / "tree").permissions() == fs::perms{03775});
+  fs::remove_all(other);
 }
 
 TEST_CASE_METHOD(Served, "an idle server is let go") {
