@@ -138,6 +138,11 @@ class LimitedFiles final : public FileSystem {
                std::vector<MountState> mounts)
       : files_(std::move(files)), disk_(std::move(disk)), mounts_(std::move(mounts)) {}
 
+  Result<std::shared_ptr<FileSystem>> as_user(const std::string& user) override {
+    HUTCH_LET(theirs, files_->as_user(user));
+    return std::make_shared<LimitedFiles>(std::move(theirs), disk_, mounts_);
+  }
+
   Result<void> write(const std::vector<FileWrite>& files, Stop stop) override {
     std::uint64_t bytes = 0;
     for (const auto& file : files) {
