@@ -28,7 +28,8 @@ class HostProvider final : public Provider {
                              .terminals = true,
                              .files = true,
                              .pause = true,
-                             .networking = true},
+                             .networking = true,
+                             .users = true},
             .working_directory = options_.working_directory,
             .instructions = std::string{instructions}};
   }
