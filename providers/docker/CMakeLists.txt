@@ -6,7 +6,7 @@ find_package(LibArchive REQUIRED GLOBAL)
 set(borrowed execution image link packets pipes protocol request sockets)
 list(TRANSFORM borrowed PREPEND providers/parts/guest/)
 list(APPEND borrowed
-  messages/error messages/fail platform/posix/fd_channel platform/posix/reactor
+  messages/error messages/fail platform/posix/fd_channel platform/posix/reactor platform/text/accounts
   providers/docker/wire/bridge providers/docker/wire/frames)
 list(TRANSFORM borrowed REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 add_library(hutch_agent_parts STATIC ${borrowed})

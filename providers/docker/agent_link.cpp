@@ -120,6 +120,11 @@ Result<std::chrono::nanoseconds> AgentLink::cpu_time(const std::stop_token& stop
   return std::chrono::nanoseconds{parse_number<std::int64_t>(text.view()).value_or(0)};
 }
 
+Result<std::string> AgentLink::find_user(const std::string& user, const std::stop_token& stop) {
+  HUTCH_LET(account, await({Kind::find_user, ++last_id_, {}, Bytes{user}}, stop));
+  return std::string{account.view()};
+}
+
 Result<Fd> AgentLink::open_file_service(const std::stop_token& stop) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {

@@ -14,11 +14,11 @@
 
 namespace hutch::docker {
 
-/// The runtime's end of one container's agent. It trusts nothing that the agent sends. Every public
-/// member is thread-safe; the state belongs to the reactor's thread.
+/// The runtime's end of one agent in a container. It trusts nothing that the agent sends. Every
+/// public member is thread-safe; the state belongs to the reactor's thread.
 class AgentLink final : public CommandRunner, public std::enable_shared_from_this<AgentLink> {
  public:
-  /// `stream` is attached to the container's stdin and output.
+  /// `stream` is attached to the agent's stdin and output.
   AgentLink(Reactor& reactor, std::shared_ptr<Channel> stream);
 
   // These block until the agent has answered or `stop` is requested.
@@ -33,10 +33,15 @@ class AgentLink final : public CommandRunner, public std::enable_shared_from_thi
   Result<std::chrono::nanoseconds> cpu_time(const std::stop_token& stop);
   Result<Fd> open_file_service(const std::stop_token& stop);
 
+  /// Looks a user up in the container. The answer is empty if the agent is that user already.
+  /// Otherwise it is the account's home, a NUL, and text that changes whenever its ids do.
+  Result<std::string> find_user(const std::string& user, const std::stop_token& stop);
+
+  /// Runs a command as the agent's own user, whatever its `user` says.
   Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
                                                  std::shared_ptr<CommandEvents> events) override;
 
-  /// Ends the stream, and with it the container and every call.
+  /// Ends the stream, and with it the agent and every call.
   void close();
 
  private:

@@ -1,9 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/posix/fd_channel.hpp>
-#include <hutch/platform/text/strings.hpp>
-#include <hutch/providers/docker/agent_link.hpp>
+#include <hutch/providers/docker/agents.hpp>
 #include <hutch/providers/docker/containers.hpp>
 #include <hutch/providers/parts/file_service/client.hpp>
 #include <hutch/providers/parts/limits/validate.hpp>
@@ -27,7 +25,8 @@ class DockerProvider final : public Provider {
                              .files = true,
                              .mounts = true,
                              .checkpoints = true,
-                             .pause = true},
+                             .pause = true,
+                             .users = true},
             .working_directory = options_.working_directory,
             .instructions = instructions_for(options_),
             .mounts = options_.mounts,
@@ -72,8 +71,8 @@ class DockerProvider final : public Provider {
 
   // The guest freezes the commands. The engine's own pause would freeze the agent too, and no
   // command could then be killed.
-  Result<void> pause(const Step& step) override { return link_->pause(step.stop); }
-  Result<void> resume(const Step& step) override { return link_->resume(step.stop); }
+  Result<void> pause(const Step& step) override { return agents_->pause(step.stop); }
+  Result<void> resume(const Step& step) override { return agents_->resume(step.stop); }
 
   Result<void> save(const Step& step, const std::filesystem::path& directory) override {
     HUTCH_LET(containers, Containers::open(step, options_));
@@ -115,30 +114,27 @@ class DockerProvider final : public Provider {
                                      const Container& container, bool is_new) {
     const auto& engine = containers.engine();
     HUTCH_TRY(containers.prepare(container, is_new));
-    HUTCH_LET(socket, engine.attach(container.id));
-    HUTCH_LET(stream, fd_channel(step.services.reactor(), std::move(socket)));
-    HUTCH_TRY(engine.call("POST", "/containers/" + percent_encode(container.id) + "/start"));
 
     // Variables go to the agent, not to the engine, which would show them to whoever inspects.
-    link_ = std::make_shared<AgentLink>(step.services.reactor(), std::move(stream));
+    agents_ = std::make_shared<Agents>(step, engine, container.id);
     Command defaults{.env = options_.env, .cwd = options_.working_directory};
     for (const auto& mount : step.mounts) {
       defaults.argv.push_back(mount.guest);
     }
-    auto directory = link_->start(defaults, step.report_lost, step.stop);
+    auto directory = agents_->start(std::move(defaults), step.stop);
     if (!directory) {
       disconnect();
       return Failure{std::move(directory.error())};
     }
     files_ =
-        file_client(step.services, {.open = std::bind_front(&AgentLink::open_file_service, link_)});
+        file_client(step.services, {.open = std::bind_front(&Agents::open_file_service, agents_)});
     return Connection{.working_directory = std::move(*directory),
                       .mounts = containers.mounts(),
-                      .commands = link_,
+                      .commands = agents_,
                       .files = files_,
                       .usage = std::bind_front(
                           usage_of, engine.for_at_most(std::chrono::seconds{5}), container.id),
-                      .cpu_time = std::bind_front(&AgentLink::cpu_time, link_)};
+                      .cpu_time = std::bind_front(&Agents::cpu_time, agents_)};
   }
 
   Result<void> tear_down(const Step& step,
@@ -153,14 +149,14 @@ class DockerProvider final : public Provider {
     if (const auto files = std::exchange(files_, nullptr)) {
       files->close();
     }
-    if (const auto link = std::exchange(link_, nullptr)) {
-      link->close();
+    if (const auto agents = std::exchange(agents_, nullptr)) {
+      agents->close();
     }
   }
 
   const DockerOptions options_;
   // These last from a start to the next stop.
-  std::shared_ptr<AgentLink> link_;
+  std::shared_ptr<Agents> agents_;
   std::shared_ptr<ClosableFileSystem> files_;
 };
 

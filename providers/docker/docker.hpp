@@ -26,7 +26,7 @@ struct DockerOptions {
   Limits limits{};
   /// A Docker network, such as "bridge". Hutch does not filter what passes through one.
   std::string network = "none";
-  /// `NAME` or `UID[:GID]`. The image's USER if empty.
+  /// The sandbox's own user: `NAME` or `UID[:GID]`. The image's USER if empty.
   std::string user{};
   /// The OCI runtime, such as "runsc" for gVisor. The engine's default if empty.
   std::string runtime{};

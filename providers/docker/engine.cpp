@@ -251,14 +251,35 @@ Result<std::string> Engine::import_files(const std::filesystem::path& file) cons
   return image;
 }
 
-// libcurl cannot hand over a connection that has been upgraded, so this one request is by hand.
 Result<Fd> Engine::attach(const std::string& container) const {
+  return upgrade(
+      "/containers/" + percent_encode(container) + "/attach?stream=1&stdin=1&stdout=1&stderr=1",
+      "");
+}
+
+Result<Fd> Engine::execute(const std::string& container, const std::string& user,
+                           const std::vector<std::string>& argv) const {
+  HUTCH_LET(created,
+            post("/containers/" + percent_encode(container) + "/exec", {{"User", user},
+                                                                        {"Cmd", argv},
+                                                                        {"WorkingDir", "/"},
+                                                                        {"AttachStdin", true},
+                                                                        {"AttachStdout", true},
+                                                                        {"AttachStderr", true}}));
+  if (!created.contains("Id") || !created["Id"].is_string()) {
+    return fail(Errc::internal, "The Docker engine did not name the process that it made");
+  }
+  return upgrade("/exec/" + percent_encode(created["Id"].get<std::string>()) + "/start", "{}");
+}
+
+// libcurl cannot hand over a connection that has been upgraded, so this one request is by hand.
+Result<Fd> Engine::upgrade(const std::string& target, std::string_view body) const {
   HUTCH_LET(socket, or_unreachable(connect_to(address_)));
   const std::stop_callback on_stop{stop_, [fd = socket.get()] { ::shutdown(fd, SHUT_RDWR); }};
   const auto head = fmt::format(
-      "POST /containers/{}/attach?stream=1&stdin=1&stdout=1&stderr=1 HTTP/1.1\r\nHost: docker\r\n"
-      "Connection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n",
-      percent_encode(container));
+      "POST {} HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n"
+      "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+      target, body.size(), body);
   bool open = ::send(socket.get(), head.data(), head.size(), MSG_NOSIGNAL) == std::ssize(head);
   // The head is read a byte at a time, since what follows it is the container's output.
   std::string reply;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -25,6 +26,9 @@ class Engine {
   /// The same engine, for calls that end after `limit` instead of at the step's stop.
   Engine for_at_most(Duration limit) const;
 
+  /// The same engine, for calls that end at `stop` instead of at the step's.
+  Engine until(std::stop_token stop) const { return {address_, services_, std::move(stop)}; }
+
   /// The reply's JSON, which is null if it has no body.
   Result<nlohmann::json> call(const std::string& method, const std::string& target) const;
   Result<nlohmann::json> post(const std::string& target, const nlohmann::json& body) const;
@@ -46,6 +50,11 @@ class Engine {
   /// A socket to the container's stdin and output.
   Result<Fd> attach(const std::string& container) const;
 
+  /// Starts a program in a running container as `user`, with the container's confinement, and gives
+  /// a socket to its stdin and output.
+  Result<Fd> execute(const std::string& container, const std::string& user,
+                     const std::vector<std::string>& argv) const;
+
  private:
   using OnEvent = std::function<void(const nlohmann::json&)>;
 
@@ -55,6 +64,7 @@ class Engine {
   Result<void> read_body(http_client::Call& call,
                          const std::function<Result<void>(std::string_view)>& take) const;
   Result<void> read_events(http_client::Call& call, const OnEvent& on_event) const;
+  Result<Fd> upgrade(const std::string& target, std::string_view body) const;
   Error unreachable(const Error& cause) const;
   template <class T>
   Result<T> or_unreachable(Result<T> result) const;

@@ -1,7 +1,7 @@
 // hutch-agent: PID 1 of a container. It starts the guest that its first argument names, and
 // carries the guest's pipes and sockets over its own stdin and stdout. A second argument stands for
 // its working directory. It exits, and with it the container, when its stdin ends or the guest
-// dies.
+// dies. The engine starts a further agent for each other user that a caller names.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -25,6 +25,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/fd_channel.hpp>
 #include <hutch/platform/posix/signal_reset.hpp>
+#include <hutch/platform/text/accounts.hpp>
 #include <hutch/providers/docker/programs.hpp>
 #include <hutch/providers/docker/wire/bridge.hpp>
 #include <hutch/providers/parts/guest/link.hpp>
@@ -92,6 +93,34 @@ std::uint64_t memory_kills() {
   return 0;
 }
 
+// The beginning of /etc/passwd or /etc/group, or nothing. A FIFO in its place holds nothing up.
+std::string read_table(const char* path) {
+  std::string text(std::size_t{1} << 20, '\0');
+  const Fd file{::open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
+  text.resize(std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0));
+  return text;
+}
+
+// The answer to `Kind::find_user`.
+Frame describe_user(std::uint64_t id, std::string_view user) {
+  const auto account = find_account(user, read_table("/etc/passwd"), read_table("/etc/group"));
+  if (!account) {
+    const auto colon = user.find(':');
+    const auto unknown = account.error() == UnknownAccount::user
+                             ? fmt::format("The sandbox has no user '{}'", user.substr(0, colon))
+                             : fmt::format("The sandbox has no group '{}'", user.substr(colon + 1));
+    return error_frame(Kind::answer, id, {Errc::invalid_argument, unknown});
+  }
+  if (account->uid == ::getuid() && account->gid == ::getgid()) {
+    return {Kind::answer, id};
+  }
+  auto text = fmt::format("{}{}{}:{}", account->home, '\0', account->uid, account->gid);
+  for (const auto group : account->groups) {
+    text += fmt::format(",{}", group);
+  }
+  return {Kind::answer, id, {}, Bytes{std::move(text)}};
+}
+
 /// One command, whose events it turns into frames.
 class Server::Job final : public CommandEvents {
  public:
@@ -145,6 +174,8 @@ void Server::take(const Frame& frame) {
           time ? Frame{Kind::answer, frame.id, {}, Bytes{std::to_string(time->count())}}
                : error_frame(Kind::answer, frame.id, time.error()));
     }
+    case Kind::find_user:
+      return send_frame(describe_user(frame.id, frame.data.view()));
     case Kind::open_files:
       return open_files(frame.id);
     case Kind::run:
@@ -157,7 +188,7 @@ void Server::take(const Frame& frame) {
 }
 
 void Server::open_files(std::uint64_t id) {
-  const auto socket = link_->open_file_service({}).and_then(
+  const auto socket = link_->open_file_service("", {}).and_then(
       [this](Fd service) { return fd_channel(reactor_, std::move(service)); });
   reactor_.post([this, id, socket] {
     answer(id, socket.map([&](const auto& channel) { bridges_.open(id, channel); }));
@@ -268,7 +299,15 @@ Result<pid_t> spawn_guest(const char* program, const Fd& socket) {
   return pid > 0 ? Result<pid_t>{pid} : system_failure(errno, "Cannot start the guest");
 }
 
-// Commands share the guest's user, so one can stop it. Only PID 1 is out of their reach.
+// Commands can stop any agent but PID 1, and no other user may continue it. So the kernel is asked
+// to do that whenever the runtime sends something, such as the kill of that command.
+void continue_on_input() {
+  ::fcntl(STDIN_FILENO, F_SETOWN, ::getpid());
+  ::fcntl(STDIN_FILENO, F_SETSIG, SIGCONT);
+  ::fcntl(STDIN_FILENO, F_SETFL, ::fcntl(STDIN_FILENO, F_GETFL) | O_ASYNC);
+}
+
+// Commands share the guest's user, so one can stop it.
 void tend_children(int signals, pid_t guest) {
   signalfd_siginfo info{};
   while (::read(signals, &info, sizeof info) > 0) {
@@ -286,6 +325,9 @@ void tend_children(int signals, pid_t guest) {
 
 Result<void> serve(char* guest_program, const std::string& image_directory) {
   ::prctl(PR_SET_DUMPABLE, 0);
+  if (::getpid() != 1) {
+    continue_on_input();
+  }
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);

@@ -33,6 +33,7 @@ enum class Kind : std::uint32_t {
   pause,         ///< A call.
   resume,        ///< A call.
   measure_cpu,   ///< A call, whose answer is a number of nanoseconds in decimal.
+  find_user,     ///< A call, for the user in `data`. See `AgentLink::find_user`.
   open_files,    ///< A call, which opens a bridge with the same id.
 
   // To the runtime
