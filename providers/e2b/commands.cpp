@@ -270,10 +270,11 @@ class RemoteCommands final : public CommandRunner {
   Result<std::shared_ptr<RunningCommand>> launch(Launch launch,
                                                  std::shared_ptr<CommandEvents> events) override {
     auto& command = launch.command;
+    HUTCH_TRY(check_no_group(command.user));
     command.env.insert(env_.begin(), env_.end());
     command.cwd = command.cwd.empty() ? directory_ : directory_ / command.cwd;
     HUTCH_LET(body, start_body(command));
-    auto request = envd_->stream_request("/process.Process/Start", body);
+    auto request = envd_->stream_request("/process.Process/Start", body, command.user);
     if (command.timeout > Duration::zero()) {
       request.headers.emplace_back("Connect-Timeout-Ms", std::to_string(command.timeout->count()));
     }

@@ -104,7 +104,8 @@ class E2bProvider final : public Provider {
                              .processes = true,
                              .terminals = true,
                              .files = true,
-                             .pause = true},
+                             .pause = true,
+                             .users = true},
             .working_directory =
                 options_.working_directory.empty() ? "/home/user" : options_.working_directory,
             .instructions =

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/e2b/envd.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 #include <hutch/providers/services.hpp>
@@ -15,7 +16,17 @@ Failure stopped() {
   return fail(Errc::not_ready, "The sandbox has stopped");
 }
 
+void name_user(Request& request, const std::string& user) {
+  if (!user.empty()) {
+    request.headers.emplace_back("Authorization", "Basic " + to_base64(user + ":"));
+  }
+}
+
 }  // namespace
+
+Result<void> check_no_group(const std::string& user) {
+  return user.find(':') == std::string::npos ? Result<void>{} : unsupported("a group in `user`");
+}
 
 Envd::Envd(Services& services, SandboxAddress address, std::function<void(std::string)> report_lost)
     : services_(services),
@@ -39,8 +50,10 @@ Request Envd::unary_request(const std::string& method, std::string json) const {
   return call;
 }
 
-Request Envd::stream_request(const std::string& method, std::string_view json) const {
+Request Envd::stream_request(const std::string& method, std::string_view json,
+                             const std::string& user) const {
   auto call = request("POST", method);
+  name_user(call, user);
   call.headers.emplace_back("Connect-Protocol-Version", "1");
   call.headers.emplace_back("Content-Type", e2b::stream_content_type);
   call.headers.emplace_back("Keepalive-Ping-Interval", "50");
@@ -68,9 +81,11 @@ Result<std::string> Envd::fetch(Request request, const std::stop_token& stop) {
 }
 
 Result<JsonReader> Envd::call(const std::string& method, const Result<std::string>& json,
-                              const std::stop_token& stop) {
+                              const std::stop_token& stop, const std::string& user) {
   HUTCH_TRY(json);
-  HUTCH_LET(body, fetch(unary_request(method, *json), stop));
+  auto made = unary_request(method, *json);
+  name_user(made, user);
+  HUTCH_LET(body, fetch(std::move(made), stop));
   return JsonReader::parse(body).map_error([](const Error& error) {
     return caused_by(Errc::internal, "The E2B server's answer is malformed", error);
   });

@@ -23,17 +23,19 @@ class Envd : public std::enable_shared_from_this<Envd> {
   /// A request for `target`, with the sandbox's credentials.
   http_client::Request request(std::string method, const std::string& target) const;
 
-  /// A call of a method such as "/process.Process/Start" that answers with a stream.
-  http_client::Request stream_request(const std::string& method, std::string_view json) const;
+  /// A call of a method such as "/process.Process/Start" that answers with a stream. It acts as
+  /// `user`, unless that is empty.
+  http_client::Request stream_request(const std::string& method, std::string_view json,
+                                      const std::string& user) const;
 
   Result<std::shared_ptr<http_client::Call>> open(http_client::Request request) const;
 
   /// Blocks for a whole reply, which is an error unless its status is a success.
   Result<std::string> fetch(http_client::Request request, const std::stop_token& stop);
 
-  /// Calls a unary method, and blocks.
+  /// Calls a unary method, as `user` unless that is empty, and blocks.
   Result<JsonReader> call(const std::string& method, const Result<std::string>& json,
-                          const std::stop_token& stop);
+                          const std::stop_token& stop, const std::string& user = {});
 
   /// Calls a unary method. `done` runs on the reactor.
   void send(const std::string& method, std::string json, Done<void> done);
@@ -94,6 +96,9 @@ class MessageStream : public std::enable_shared_from_this<MessageStream> {
   std::optional<Result<void>> ending_;
   std::optional<Result<void>> outcome_;
 };
+
+/// Refuses `USER:GROUP`, since envd takes only a user.
+Result<void> check_no_group(const std::string& user);
 
 /// The most that is read of a reply that only says what went wrong.
 inline constexpr std::size_t max_refusal_bytes = std::size_t{1} << 20;

@@ -141,8 +141,13 @@ Result<void> finish_or_cancel(const std::function<void(Done<void>)>& begin,
 
 class RemoteFiles final : public FileSystem {
  public:
-  RemoteFiles(std::shared_ptr<Envd> envd, std::shared_ptr<CommandRunner> commands)
-      : envd_(std::move(envd)), commands_(std::move(commands)) {}
+  RemoteFiles(std::shared_ptr<Envd> envd, std::shared_ptr<CommandRunner> commands, std::string user)
+      : envd_(std::move(envd)), commands_(std::move(commands)), user_(std::move(user)) {}
+
+  Result<std::shared_ptr<FileSystem>> as_user(const std::string& user) override {
+    HUTCH_TRY(check_no_group(user));
+    return std::make_shared<RemoteFiles>(envd_, commands_, user);
+  }
 
   Result<std::string> read(Path path, Stop stop) override {
     return envd_->fetch(file_request("GET", path), stop);
@@ -224,7 +229,8 @@ class RemoteFiles final : public FileSystem {
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(body, watch_body(path, recursive));
-    HUTCH_LET(call, envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body)));
+    HUTCH_LET(call,
+              envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body, user_)));
     auto watcher = std::make_shared<Watcher>(std::make_shared<MessageStream>(envd_, call));
     auto started =
         finish_or_cancel([&](Done<void> done) { watcher->receive(std::move(done)); }, stop);
@@ -244,22 +250,27 @@ class RemoteFiles final : public FileSystem {
   }
 
   Result<JsonReader> call(const std::string& method, const Result<std::string>& json, Stop stop) {
-    return envd_->call("/filesystem.Filesystem/" + method, json, stop);
+    return envd_->call("/filesystem.Filesystem/" + method, json, stop, user_);
   }
 
   http_client::Request file_request(std::string method, Path path) const {
-    auto request = envd_->request(std::move(method), "/files?path=" + percent_encode(path));
+    const auto as_user = user_.empty() ? "" : "&username=" + percent_encode(user_);
+    auto request =
+        envd_->request(std::move(method), "/files?path=" + percent_encode(path) + as_user);
     request.headers.emplace_back("Content-Type", "application/octet-stream");
     return request;
   }
 
   std::function<void(Done<void>)> mode_setter(Path path, std::optional<std::uint32_t> mode) const {
-    return [commands = commands_, path, mode](const Done<void>& done) {
+    return [commands = commands_, user = user_, path, mode](const Done<void>& done) {
       if (!mode) {
         done({});
         return;
       }
-      run_helper(*commands, {.argv = {"chmod", fmt::format("{:o}", *mode & permission_bits), path}},
+      run_helper(*commands,
+                 {.argv = {"chmod", fmt::format("{:o}", *mode & permission_bits), path},
+                  .cwd = "/",
+                  .user = user},
                  fail(Errc::permission_denied, "Wrote {}, but chmod failed on it", path).value(),
                  [done](const Result<std::string>& out) { done(out.map([](const auto&) {})); });
     };
@@ -267,13 +278,15 @@ class RemoteFiles final : public FileSystem {
 
   std::shared_ptr<Envd> envd_;
   std::shared_ptr<CommandRunner> commands_;
+  /// Empty for the server's default user.
+  std::string user_;
 };
 
 }  // namespace
 
 std::shared_ptr<FileSystem> remote_files(std::shared_ptr<Envd> envd,
                                          std::shared_ptr<CommandRunner> commands) {
-  return std::make_shared<RemoteFiles>(std::move(envd), std::move(commands));
+  return std::make_shared<RemoteFiles>(std::move(envd), std::move(commands), "");
 }
 
 }  // namespace hutch::e2b_client

@@ -67,6 +67,14 @@ Errc code_for_status(int status) {
   }
 }
 
+// envd refuses an unknown user as it does a wrong token, and only its words tell the two apart.
+Errc code_for_words(Errc code, std::string_view message) {
+  const bool unknown_user =
+      code == Errc::permission_denied &&
+      (message.starts_with("invalid username") || message.starts_with("error looking up user"));
+  return unknown_user ? Errc::invalid_argument : code;
+}
+
 }  // namespace
 
 Result<std::string> create_body(const NewSandbox& sandbox) {
@@ -144,8 +152,9 @@ Error error_in(const http_client::Reply& reply) {
   const auto body = JsonReader::parse(reply.body);
   const auto said = body ? body->text("message") : reply.body.substr(0, max_quoted_bytes);
   const bool names_code = body && body->is_text("code");
-  return {.code = names_code ? e2b::from_connect_code(body->text("code"))
-                             : code_for_status(reply.status),
+  const auto code =
+      names_code ? e2b::from_connect_code(body->text("code")) : code_for_status(reply.status);
+  return {.code = code_for_words(code, said),
           .message = fmt::format("{} (HTTP {} from the E2B server)",
                                  said.empty() ? "The request failed" : said, reply.status)};
 }
@@ -159,7 +168,8 @@ Result<void> outcome_in(const e2b::Frame& last) {
     return {};
   }
   const auto error = fields->object("error");
-  return fail(e2b::from_connect_code(error.text("code")), "{}", error.text("message"));
+  const auto said = error.text("message");
+  return fail(code_for_words(e2b::from_connect_code(error.text("code")), said), "{}", said);
 }
 
 Exit exit_in(const JsonReader& end) {

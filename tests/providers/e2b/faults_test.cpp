@@ -98,6 +98,31 @@ TEST_CASE("there is no default server") {
   CHECK_THAT(error.message, Contains("E2B_API_URL"));
 }
 
+TEST_CASE_METHOD(Faults,
+                 "a user goes to envd as the SDKs send it, and an unknown one is told apart") {
+  const auto box = open();
+  script(start, {reply(200, started + exited + last_frame()),
+                 reply(401, R"({"code":"unauthenticated","message":"invalid username: 'x'"})")});
+  must(box.exec({.shell = "true", .user = "root"}));
+  CHECK(sent_to(start).at(0).headers.at("authorization") == "Basic cm9vdDo=");
+  CHECK(error_of(box.exec({.shell = "true", .user = "x"})).code == Errc::invalid_argument);
+
+  const auto files = box.files().as("root");
+  must(files.stat("/a"));
+  const auto stats = sent_to("POST /filesystem.Filesystem/Stat");
+  CHECK_FALSE(stats.front().headers.contains("authorization"));
+  CHECK(stats.back().headers.at("authorization") == "Basic cm9vdDo=");
+  script("GET /files",
+         {reply(401, R"({"code":401,"message":"error looking up user 'root': unknown"})"),
+          reply(401, R"({"code":401,"message":"bad token"})")});
+  CHECK(error_of(files.read("/a")).code == Errc::invalid_argument);
+  CHECK(error_of(files.read("/a")).code == Errc::permission_denied);
+  CHECK_THAT(sent_to("GET /files").at(0).target, Catch::EndsWith("&username=root"));
+
+  CHECK(error_of(box.exec({.shell = "true", .user = "a:b"})).code == Errc::feature_not_supported);
+  CHECK(error_of(files.as("a:b").stat("/")).code == Errc::feature_not_supported);
+}
+
 TEST_CASE_METHOD(Faults, "a create is retried under one idempotency key") {
   script(create, {reply(503), hang_up, reply(429, "", "Retry-After: 0\r\n")});
   const auto box = open();
