@@ -75,8 +75,8 @@ std::vector<Definition> file_tools();
 std::vector<Definition> checkpoint_tools();
 std::vector<Definition> computer_tools();
 
-/// What `execute_command` is on a provider without processes.
-Definition foreground_only(Definition execute);
+/// What `execute_command` is on a provider that may lack processes or users.
+Definition execute_command_for(const Capabilities& capabilities, Definition execute);
 
 /// Whether any provider has a tool of that name.
 bool exists(std::string_view name);

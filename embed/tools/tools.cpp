@@ -111,8 +111,9 @@ std::vector<Tool> Tools::list() const {
   std::vector<Tool> listed;
   for (const auto& definition : tools::definitions()) {
     if (capabilities.*definition.need.present) {
-      const bool reduced = definition.name == "execute_command" && !capabilities.processes;
-      listed.push_back(tools::describe(reduced ? foreground_only(definition) : definition));
+      const bool varies = definition.name == "execute_command";
+      listed.push_back(
+          tools::describe(varies ? execute_command_for(capabilities, definition) : definition));
     }
   }
   return listed;

@@ -122,6 +122,10 @@ std::vector<Option> command_options() {
        .repeatable = true,
        .alias = "-e"},
       {.name = "--cwd", .value = "DIR", .help = "Run in this directory of the sandbox"},
+      {.name = "--user",
+       .value = "USER[:GROUP]",
+       .help = "Run as this user of the sandbox, such as root",
+       .alias = "-u"},
   };
 }
 
@@ -132,7 +136,8 @@ Result<Command> command_from(const Arguments& arguments) {
                   .env = std::move(env),
                   .cwd = arguments.text("--cwd"),
                   .timeout = timeout.value_or(Duration::zero()),
-                  .open_stdin = !stdin_is_null()};
+                  .open_stdin = !stdin_is_null(),
+                  .user = arguments.text("--user")};
   HUTCH_TRY(validate(command));
   return command;
 }

@@ -89,7 +89,8 @@ std::vector<LocalEntry> survey(Copy& copy, const fs::path& from, const fs::path&
 /// The file routes make no symlinks, so a command does.
 Result<void> send_symlink(const Copy& copy, const LocalEntry& entry) {
   HUTCH_LET(body,
-            command_body({.argv = {"ln", "-sfn", "--", fs::read_symlink(entry.from), entry.to}}));
+            command_body({.argv = {"ln", "-sfn", "--", fs::read_symlink(entry.from), entry.to},
+                          .user = copy.user}));
   HUTCH_LET(result, copy.client.call({"POST", sandbox_path(copy.name, "/exec"), body}, copy.stop));
   if (result.at("exit_code") != 0) {
     const auto complaint = result.at("stderr").get<std::string>();
@@ -216,7 +217,8 @@ void Copy::advance(std::uint64_t bytes) {
 }
 
 std::string Copy::route(std::string_view route, std::string_view file) const {
-  return sandbox_path(name, fmt::format("{}?path={}", route, percent_encode(file)));
+  const auto as_user = user.empty() ? "" : "&user=" + percent_encode(user);
+  return sandbox_path(name, fmt::format("{}?path={}{}", route, percent_encode(file), as_user));
 }
 
 Result<Json> put_file(Copy& copy, const fs::path& file, std::string route) {

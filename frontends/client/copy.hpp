@@ -26,6 +26,8 @@ struct Copy {
   /// This is called for each socket, FIFO and device, which the copy leaves out.
   std::function<void(std::string_view path)> on_skipped{};
   std::stop_token stop{};
+  /// Whom to act as in the sandbox. Its own user if empty.
+  std::string user{};
   CopyTotals done{};
   std::uint64_t bytes_expected = 0;
 

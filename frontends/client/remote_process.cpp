@@ -24,6 +24,9 @@ Result<std::string> command_body(const Command& command) {
   if (command.terminal) {
     json["terminal"] = *command.terminal;
   }
+  if (!command.user.empty()) {
+    json["user"] = command.user;
+  }
   try {
     return json.dump();
   } catch (const Json::type_error&) {

@@ -247,7 +247,8 @@ Answer execute_command(Call call) {
   }
   Command command{.shell = call.arguments.text("command"),
                   .cwd = call.arguments.text("cwd"),
-                  .timeout = call.arguments.duration("timeout")};
+                  .timeout = call.arguments.duration("timeout"),
+                  .user = call.arguments.text("user")};
   if (command.shell.empty()) {
     co_return fail(Errc::invalid_argument, "'command' is empty");
   }
@@ -348,13 +349,21 @@ Answer list_processes(Call call) {
 
 }  // namespace
 
-Definition foreground_only(Definition execute) {
-  execute.description =
-      "Runs a command in the sandbox to its end, and returns its output and exit code. The "
-      "sandbox's instructions say what a command may be.";
-  std::erase_if(execute.parameters, [](const auto& given) { return given.name == "background"; });
-  std::ranges::find(execute.parameters, "timeout", &Parameter::name)->description =
-      "Seconds after which the command is killed. The sandbox has a default.";
+Definition execute_command_for(const Capabilities& capabilities, Definition execute) {
+  const auto leave_out = [&](std::string_view name) {
+    std::erase_if(execute.parameters, [&](const auto& given) { return given.name == name; });
+  };
+  if (!capabilities.users) {
+    leave_out("user");
+  }
+  if (!capabilities.processes) {
+    execute.description =
+        "Runs a command in the sandbox to its end, and returns its output and exit code. The "
+        "sandbox's instructions say what a command may be.";
+    leave_out("background");
+    std::ranges::find(execute.parameters, "timeout", &Parameter::name)->description =
+        "Seconds after which the command is killed. The sandbox has a default.";
+  }
   return execute;
 }
 
@@ -392,7 +401,9 @@ std::vector<Definition> command_tools() {
                        "Seconds after which the command is killed. Without it, a command that "
                        "still runs after 30 seconds goes on, and you get its pid."},
                       tail,
-                      {"background", Type::flag, "Return the pid at once, and let it run."}},
+                      {"background", Type::flag, "Return the pid at once, and let it run."},
+                      {"user", Type::text,
+                       "Whom to run as, such as root. By default the sandbox's own user."}},
        .fields = output,
        .run = execute_command},
       {.name = "get_process_output",

@@ -68,6 +68,7 @@ Result<int> copy_files(const Remote& remote) {
     remote.mention_if_new(target->name);
   }
   const auto work = [&](client::Copy& copy) {
+    copy.user = remote.arguments.text("--user");
     return source ? copy_out(copy, source->path, to) : copy_in(copy, from, target->path);
   };
   HUTCH_LET(totals, copying(remote, inside.name, work));
@@ -178,7 +179,9 @@ std::vector<Subcommand> transfer_commands() {
                       "directory. As with cp -R, the source goes into the destination if that is a "
                       "directory, and DIR/. means what is in DIR.",
            .examples = {{"hutch cp ./project chat-42:"}, {"hutch cp chat-42:project/report.pdf ."}},
-           .positionals = {{"SOURCE", "What to copy"}, {"DESTINATION", "Where to"}}},
+           .positionals = {{"SOURCE", "What to copy"}, {"DESTINATION", "Where to"}},
+           .options = {{"--user", "USER[:GROUP]", "Read or write as this user of the sandbox",
+                        false, "-u"}}},
           copy_files),
       on_server({.name = "snapshot",
                  .summary = "Save a sandbox's files as a checkpoint",

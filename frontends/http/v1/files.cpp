@@ -16,17 +16,25 @@ constexpr Parameter depth_parameter{"depth", "integer", "How many levels to list
                                     R"({"default": 1})"};
 constexpr Parameter to_parameter{"to", "string", "The new path", true};
 constexpr Parameter recursive_parameter{"recursive", "boolean", "Also watches subdirectories"};
+constexpr Parameter user_parameter{
+    "user", "string",
+    "Acts as USER or USER:GROUP, by name or number, and not as the sandbox's own"};
 
 constexpr std::uint32_t max_mode = 07777;
 
+Files files_of(const Sandbox& sandbox, const Call& call) {
+  return sandbox.files(call.until_left())
+      .as(call.exchange.request.query(user_parameter.name).value_or(""));
+}
+
 Answer<Files> find_files(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
-  co_return sandbox.files(call.until_left());
+  co_return files_of(sandbox, call);
 }
 
 Answer<Files> open_files(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.open());
-  co_return sandbox.files(call.until_left());
+  co_return files_of(sandbox, call);
 }
 
 Reply download(Call call) {
@@ -165,45 +173,45 @@ std::vector<Operation> file_operations() {
       {.route = {"GET", "/v1/sandboxes/{name}/files", token, download},
        .id = "readFile",
        .summary = "Download a file",
-       .query = {path_parameter, offset_parameter, wake_parameter},
+       .query = {path_parameter, offset_parameter, user_parameter, wake_parameter},
        .raw_reply = "application/octet-stream"},
       {.route = {"PUT", "/v1/sandboxes/{name}/files", token, upload},
        .id = "writeFile",
        .summary = "Replace a file atomically, making its parents",
-       .query = {path_parameter, mode_parameter, wake_parameter},
+       .query = {path_parameter, mode_parameter, user_parameter, wake_parameter},
        .raw_body = "application/octet-stream"},
       {.route = {"POST", "/v1/sandboxes/{name}/files", token, write_all},
        .id = "writeFiles",
        .summary = "Write many small files",
-       .query = {wake_parameter},
+       .query = {user_parameter, wake_parameter},
        .body = body_schema<read_writes>()},
       {.route = {"DELETE", "/v1/sandboxes/{name}/files", token, remove_file},
        .id = "removeFile",
        .summary = "Remove a file or a whole directory",
-       .query = {path_parameter, wake_parameter},
+       .query = {path_parameter, user_parameter, wake_parameter},
        .reply_field = "removed"},
       {.route = {"GET", "/v1/sandboxes/{name}/files/info", token, file_info},
        .id = "fileInfo",
        .summary = "Describe a file, without following a symlink",
-       .query = {path_parameter, wake_parameter}},
+       .query = {path_parameter, user_parameter, wake_parameter}},
       {.route = {"GET", "/v1/sandboxes/{name}/files/directory", token, list_directory},
        .id = "listDirectory",
        .summary = "List a directory",
-       .query = {path_parameter, depth_parameter, wake_parameter},
+       .query = {path_parameter, depth_parameter, user_parameter, wake_parameter},
        .reply_field = "files"},
       {.route = {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
        .id = "makeDirectory",
        .summary = "Make a directory and its parents",
-       .query = {path_parameter, wake_parameter},
+       .query = {path_parameter, user_parameter, wake_parameter},
        .reply_field = "created"},
       {.route = {"POST", "/v1/sandboxes/{name}/files/move", token, move},
        .id = "moveFile",
        .summary = "Move a file or a directory",
-       .query = {path_parameter, to_parameter, wake_parameter}},
+       .query = {path_parameter, to_parameter, user_parameter, wake_parameter}},
       {.route = {"GET", "/v1/sandboxes/{name}/files/events", token, watch},
        .id = "watch",
        .summary = "Changes under a directory",
-       .query = {path_parameter, recursive_parameter, wake_parameter},
+       .query = {path_parameter, recursive_parameter, user_parameter, wake_parameter},
        .events = event_stream({event("start"), with_fields<FileEvent>(event("change"))})
                      .named("FileEvent")},
   };

@@ -200,7 +200,11 @@ Command read_command(const BodyReader& fields) {
       .open_stdin = fields.flag("open_stdin", {"Keeps stdin open after the input"}),
       .terminal = terminal ? std::optional{read_size(BodyReader{*terminal})} : std::nullopt,
       .retain = static_cast<std::size_t>(
-          fields.integer("retain", 0, most, retain).value_or(Command{}.retain))};
+          fields.integer("retain", 0, most, retain).value_or(Command{}.retain)),
+      .user =
+          fields
+              .text("user", {"USER or USER:GROUP, by name or number. By default the sandbox's own"})
+              .value_or("")};
 }
 
 Result<Encoding> encoding_of(const Call& call) {

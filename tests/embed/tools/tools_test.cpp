@@ -5,6 +5,7 @@
 
 #include <hutch/embed/tools/tools.hpp>
 #include <hutch/hutch.hpp>
+#include <hutch/providers/monty/monty.hpp>
 #include <support/checks.hpp>
 #include <support/temporary_directory.hpp>
 
@@ -22,6 +23,9 @@ struct Toolbox {
   SandboxSpec build(const SessionContext& session) {
     if (session.id == "files") {
       return {.provider = files_sandbox({.id = session.id})};
+    }
+    if (session.id == "monty") {
+      return {.provider = monty_sandbox({.id = session.id})};
     }
     SandboxSpec spec{.provider = local_sandbox({.id = session.id})};
     if (session.id == "slow") {
@@ -77,6 +81,18 @@ TEST_CASE_METHOD(Toolbox, "a command that fails or times out is a result") {
   CHECK(late["exit_code"] == 124);
 }
 
+TEST_CASE_METHOD(Toolbox, "a command can name its user, where the provider has users") {
+  CHECK(facts("execute_command", R"({"command": "id -u", "user": "root"})")["stdout"] == "0\n");
+  CHECK_THAT(refusal("execute_command", R"({"command": "id", "user": "absent"})"),
+             Contains("absent"));
+  CHECK(Json::parse(tools.list().at(0).input_schema)["properties"].contains("user"));
+
+  const Tools python{must(runtime.sandbox("monty"))};
+  CHECK_FALSE(Json::parse(python.list().at(0).input_schema)["properties"].contains("user"));
+  CHECK(error_of(python.call("execute_command", R"({"command": "1", "user": "root"})")).feature ==
+        "users");
+}
+
 TEST_CASE_METHOD(Toolbox, "long output is cut, and the note leads to the rest") {
   const auto cut = facts("execute_command", R"({"command": "seq 1000"})");
   CHECK(cut["stdout"].get<std::string>().starts_with("801\n"));
@@ -129,7 +145,7 @@ TEST_CASE_METHOD(Toolbox, "an unknown pid is a plain answer, and starts nothing"
 TEST_CASE_METHOD(Toolbox, "a wrong argument is told what would be right") {
   CHECK(refusal("execute_command", R"({"cmd": "ls"})") ==
         "There is no argument 'cmd'. This tool takes: command (required), cwd, timeout, tail, "
-        "background");
+        "background, user");
   CHECK_THAT(refusal("execute_command", R"({"command": null})"), Contains("'command' is missing"));
   CHECK(refusal("execute_command", R"({"command": ["ls"]})") ==
         "'command' must be a string, not an array");

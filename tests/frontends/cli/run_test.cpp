@@ -26,6 +26,13 @@ TEST_CASE("run works for an ordinary user") {
   CHECK(sh("cp \"$(command -v hutch)\" . && " + become + " ./hutch run -- id -un").out == "user\n");
 }
 
+TEST_CASE("run takes a user") {
+  CHECK(sh("hutch run --user root -- id -u; hutch run -u nobody id -un").out == "0\nnobody\n");
+  const auto unknown = sh("hutch run --user absent -- id");
+  CHECK(unknown.status == 125);
+  CHECK_THAT(unknown.err, Contains("absent"));
+}
+
 TEST_CASE("the command's arguments arrive as they were given") {
   CHECK(sh("hutch run -- printf '<%s>' '[a,b]' ++ '' -- --json -h '$HOME' 名前").out ==
         "<[a,b]><++><><--><--json><-h><$HOME><名前>");

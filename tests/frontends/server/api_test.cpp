@@ -45,6 +45,41 @@ TEST_CASE("a probe's HEAD of health gets the headers of a GET, whatever its quer
         whole.substr(0, whole.find("\r\n\r\n") + 4));
 }
 
+TEST_CASE("commands and files take a user") {
+  const Served served;
+  CHECK(must(served.call("POST", "s/exec", R"({"shell":"id -u","user":"root"})"))["stdout"] ==
+        "0\n");
+  const auto pid = must(served.call("POST", "s/processes",
+                                    R"({"shell":"id -u","user":"root","terminal":{}})"))["pid"];
+  const auto process = "s/processes/" + pid.dump();
+  CHECK(must(served.call("GET", process + "/result"))["stdout"] == "0\r\n");
+  CHECK(must(served.call("GET", process))["user"] == "root");
+
+  must(served.call("PUT", "s/files?path=/tmp/f&mode=600&user=root", "secret"));
+  CHECK(must(served.call("GET", "s/files/info?path=/tmp/f"))["owner"] == "root");
+  CHECK(error_of(served.call("GET", "s/files?path=/tmp/f")).code == Errc::permission_denied);
+}
+
+TEST_CASE("every file route refuses an unknown user") {
+  const Served served;
+  must(served.call("PUT", "s/files?path=f"));
+  for (const auto& [method, route] :
+       std::vector<std::pair<std::string, std::string>>{{"GET", "files?path=f"},
+                                                        {"PUT", "files?path=f"},
+                                                        {"DELETE", "files?path=f"},
+                                                        {"GET", "files/info?path=f"},
+                                                        {"GET", "files/directory?path=."},
+                                                        {"PUT", "files/directory?path=d"},
+                                                        {"POST", "files/move?path=f&to=g"},
+                                                        {"GET", "files/events?path=."}}) {
+    CHECK_THAT(error_of(served.call(method, "s/" + route + "&user=absent")).message,
+               Contains("absent"));
+  }
+  CHECK_THAT(
+      error_of(served.call("POST", "s/files?user=absent", R"({"files":[{"path":"f"}]})")).message,
+      Contains("absent"));
+}
+
 TEST_CASE("errors keep their codes") {
   const Served served;
   const auto uid = must(served.call("PUT", "s"))["uid"].get<std::string>();

@@ -268,6 +268,20 @@ TEST_CASE("cp carries a tree there and back") {
   CHECK(served.sh("hutch cp team:7:/etc/group /dev/fd/1 | grep ^user:").out == "user:x:1000:\n");
 }
 
+TEST_CASE("exec, shell and cp act as the user that they are given") {
+  const Served served;
+  const auto run = served.sh(R"sh(set -e
+    hutch exec s --user root -- id -u
+    echo 'id -u' | hutch shell s -u root
+    mkdir tree; echo secret >tree/f; chmod 600 tree/f; ln -s f tree/link
+    hutch cp --user root tree s:/tmp
+    hutch exec s -- stat -c %U /tmp/tree /tmp/tree/f /tmp/tree/link
+    hutch cp -u root s:/tmp/tree/f back; cat back
+    hutch cp s:/tmp/tree/f denied)sh");
+  CHECK(run.out == "0\n0\nroot\nroot\nroot\nsecret\n");
+  CHECK_THAT(run.err, Contains("Permission denied"));
+}
+
 TEST_CASE("cp writes through no symlink that a sandbox left") {
   const Served served;
   const auto run = served.sh(R"sh(mkdir outside; echo safe >outside/f
