@@ -24,8 +24,6 @@ test('variables, directories and the user are as asked', async () => {
   await files.makeDir('sub')
   assert.equal(await output(sandbox, 'pwd', { cwd: '~/sub' }), '/home/user/sub\n')
   await assert.rejects(commands.run('pwd', { cwd: '/missing' }), e2b.InvalidArgumentError)
-  await assert.rejects(commands.run('touch as-root', { user: 'root' }), /cannot act as root/)
-  assert.equal(await files.exists('as-root'), false)
 })
 
 test('long output arrives whole, with its characters intact', async () => {

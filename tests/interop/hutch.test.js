@@ -26,9 +26,16 @@ test("one of Hutch's templates is a template, with its own user and home", async
   const sandbox = await Sandbox.create('tiny')
   assert.equal((await sandbox.files.write('~/note', 'kept')).path, '/root/note')
   assert.equal(await output(sandbox, 'busybox id -u', { user: 'root' }), '0\n')
+  // The template has no account `user`, which some SDKs name by default.
+  assert.equal(await output(sandbox, 'busybox id -u', { user: 'user' }), '0\n')
+  assert.equal(await sandbox.files.read('~/note', { user: 'user' }), 'kept')
 
   const copy = await Sandbox.create((await sandbox.createSnapshot()).snapshotId)
   assert.equal(await output(copy, 'test ! -e /usr/bin/env && busybox cat ~/note'), 'kept')
+
+  await copy.commands.run('echo user:x:1000:1000::/tmp:/bin/sh >>/etc/passwd')
+  const asUser = { user: 'user', cwd: '~' }
+  assert.equal(await output(copy, 'busybox id -u; pwd', asUser), '1000\n/tmp\n')
 })
 
 test("a session from Hutch's own API can be joined, and gets no timeout from that", async () => {

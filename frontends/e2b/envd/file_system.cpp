@@ -2,6 +2,7 @@
 
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/envd/users.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
@@ -50,18 +51,20 @@ Answer read_path(SandboxAccess access, JsonReader request, std::string_view fiel
   co_return co_await resolve_as_user(access, path);
 }
 
-/// For a call that only reads, an empty path means the working directory.
-std::string or_here(const std::string& path) {
-  return path.empty() ? "." : path;
+/// For a call that only reads, an empty path means the same as ".".
+Answer read_path_or_here(SandboxAccess access, JsonReader request) {
+  HUTCH_CO_LET(path, request.checked(request.text("path")));
+  const std::string given = path.empty() ? "." : path;
+  co_return co_await resolve_as_user(access, given);
 }
 
 Answer entry_at(SandboxAccess access, std::string path) {
-  HUTCH_AWAIT_LET(file, access.files().stat_async(or_here(path)));
+  HUTCH_AWAIT_LET(file, access.files().stat_async(path));
   co_return answer_of("entry", entry_json(file));
 }
 
 Answer stat(SandboxAccess access, JsonReader request) {
-  HUTCH_AWAIT_LET(path, read_path(access, request));
+  HUTCH_AWAIT_LET(path, read_path_or_here(access, request));
   co_return co_await entry_at(access, path);
 }
 
@@ -95,17 +98,18 @@ Answer remove_entry(SandboxAccess access, JsonReader request) {
 
 Answer list_directory(SandboxAccess access, JsonReader request) {
   const auto depth = request.integer("depth", 0, std::numeric_limits<std::uint32_t>::max());
-  HUTCH_AWAIT_LET(path, read_path(access, request));
-  HUTCH_AWAIT_LET(files, access.files().list_async(or_here(path), depth > 0 ? *depth : 1));
+  HUTCH_AWAIT_LET(path, read_path_or_here(access, request));
+  HUTCH_AWAIT_LET(files, access.files().list_async(path, depth > 0 ? *depth : 1));
   co_return answer_of("entries", array_of(files, entry_json));
 }
 
 Answer watch_directory(Exchange& exchange, SandboxAccess access, JsonReader request) {
   const bool recursive = request.flag("recursive").value_or(false);
   const bool include_entries = request.flag("includeEntry").value_or(false);
-  HUTCH_CO_LET(path, request.checked(request.text("path")));
+  // A malformed request is refused before the stream begins.
+  HUTCH_CO_TRY(request.checked(request.text("path")));
   begin_stream(exchange);
-  HUTCH_AWAIT_LET(directory, resolve_as_user(access, or_here(path)));
+  HUTCH_AWAIT_LET(directory, read_path_or_here(access, request));
   HUTCH_AWAIT_LET(watch, access.files().watch_async(directory, recursive));
   const std::stop_callback<std::function<void()>> on_leaving{exchange.left(),
                                                              [watch] { watch.close(); }};

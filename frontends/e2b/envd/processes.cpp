@@ -4,6 +4,7 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/rpc.hpp>
+#include <hutch/frontends/e2b/envd/users.hpp>
 #include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 
@@ -111,8 +112,12 @@ Answer relay_events(Exchange& exchange, Subscription output, bool terminal) {
 Answer start(Exchange& exchange, SandboxAccess access, JsonReader request) {
   HUTCH_CO_LET(command, read_command(exchange.request, request));
   begin_stream(exchange);
-  HUTCH_AWAIT_LET(cwd, resolve_as_user(access, command.cwd));
-  command.cwd = cwd;
+  const std::string given = command.cwd.empty() ? "." : command.cwd;
+  HUTCH_AWAIT_LET(cwd, resolve_as_user(access, given));
+  if (cwd != given) {
+    command.cwd = cwd;
+  }
+  command.user = access.user;
   const bool terminal = command.terminal.has_value();
   // The request's stop token is left out, because it would kill the command when the client leaves.
   HUTCH_AWAIT_LET(output, access.box.stream_async(std::move(command), {.wake = false}));

@@ -3,34 +3,26 @@
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/e2b/envd/sandbox_access.hpp>
+#include <hutch/frontends/e2b/envd/users.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/platform/text/base64.hpp>
 
 namespace hutch::e2b {
 namespace {
 
-constexpr std::string_view default_user = "user";
+std::string user_in_query(const http::Request& request) {
+  return request.query("username").value_or("");
+}
 
 std::string named_user(const http::Request& request) {
   constexpr std::string_view scheme = "Basic ";
   const auto header = request.header("Authorization").value_or("");
   if (!header.starts_with(scheme)) {
-    return request.query("username").value_or("");
+    return user_in_query(request);
   }
   const auto encoded = header.substr(scheme.size());
   const auto credentials = from_base64(encoded).value_or(std::string{encoded});
   return credentials.substr(0, credentials.find(':'));
-}
-
-Task<Result<TemplateUser>> account_in(Sandbox box) {
-  HUTCH_AWAIT_LET(info, box.info_async());
-  const bool local = info.provider == "local";
-  if (local && !info.template_name.empty()) {
-    HUTCH_AWAIT_LET(image, http::find_template(info.template_name));
-    co_return image->user;
-  }
-  co_return TemplateUser{.name = std::string{default_user},
-                         .home = local ? "/home/user" : info.working_directory};
 }
 
 Result<FileGrant> read_grant(Exchange& exchange) {
@@ -43,7 +35,7 @@ Result<FileGrant> read_grant(Exchange& exchange) {
   }
   return FileGrant{.path = request.query("path").value_or(""),
                    .write = request.method == "POST",
-                   .user = request.query("username").value_or(""),
+                   .user = user_in_query(request),
                    .expiration = *expiration};
 }
 
@@ -105,6 +97,24 @@ Task<Result<std::string>> find_signer(Api api, Exchange& exchange, std::string s
   co_return uid;
 }
 
+/// Finds the sandbox of an authenticated request, and resumes it if it has `autoResume`.
+Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::string uid,
+                                           std::string named) {
+  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
+  HUTCH_AWAIT_LET(status, box.status_async());
+  if (status == Status::starting) {
+    const CallOptions until_left{.stop = exchange.left()};
+    HUTCH_AWAIT(box.ensure_running_async(until_left));
+  } else if (status != Status::running) {
+    HUTCH_AWAIT_LET(info, box.info_async());
+    HUTCH_AWAIT(wake(api, box, info, exchange.left()));
+  }
+  const CallOptions options{.stop = exchange.left(), .wake = false};
+  HUTCH_AWAIT_LET(user, user_meant_by(box.files(options), named));
+  SandboxAccess access{.box = box, .options = options, .user = user};
+  co_return access;
+}
+
 }  // namespace
 
 bool is_absence(const Error& error) {
@@ -131,39 +141,9 @@ Result<std::string> authenticate(const Api& api, Exchange& exchange) {
   return uid;
 }
 
-Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::string uid) {
-  HUTCH_AWAIT_LET(box, find_sandbox(api, uid));
-  HUTCH_AWAIT_LET(status, box.status_async());
-  if (status == Status::starting) {
-    const CallOptions until_left{.stop = exchange.left()};
-    HUTCH_AWAIT(box.ensure_running_async(until_left));
-  } else if (status != Status::running) {
-    HUTCH_AWAIT_LET(info, box.info_async());
-    HUTCH_AWAIT(wake(api, box, info, exchange.left()));
-  }
-  const CallOptions options{.stop = exchange.left(), .wake = false};
-  SandboxAccess access{.box = box, .options = options, .user = named_user(exchange.request)};
-  co_return access;
-}
-
 Task<Result<SandboxAccess>> authorize(Api api, Exchange& exchange) {
   HUTCH_CO_LET(uid, authenticate(api, exchange));
-  co_return co_await access_sandbox(api, exchange, uid);
-}
-
-Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path) {
-  const bool from_home = path == "~" || path.starts_with("~/");
-  const bool as_default = access.user.empty() || access.user == default_user;
-  if (as_default && !from_home) {
-    co_return path;
-  }
-  HUTCH_AWAIT_LET(account, account_in(access.box));
-  if (!as_default && access.user != account.name) {
-    co_return fail(Errc::invalid_argument,
-                   "This sandbox has one user, {}, and cannot act as {}; leave `user` out",
-                   account.name, access.user);
-  }
-  co_return from_home ? account.home + path.substr(1) : path;
+  co_return co_await access_sandbox(api, exchange, uid, named_user(exchange.request));
 }
 
 Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange) {
@@ -172,7 +152,8 @@ Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange) {
     co_return co_await authorize(api, exchange);
   }
   HUTCH_AWAIT_LET(uid, find_signer(api, exchange, *signature));
-  co_return co_await access_sandbox(api, exchange, uid);
+  // The signature covers only the query's user, so a header must not choose another.
+  co_return co_await access_sandbox(api, exchange, uid, user_in_query(exchange.request));
 }
 
 }  // namespace hutch::e2b

@@ -21,10 +21,10 @@ struct SandboxAccess {
   Sandbox box;
   /// Calls with these options never wake the sandbox, and are cancelled when the client leaves.
   CallOptions options;
-  /// Empty for the default user.
+  /// Whom commands and file calls act as. Empty for the sandbox's own user.
   std::string user;
 
-  Files files() const { return box.files(options); }
+  Files files() const { return box.files(options).as(user); }
 };
 
 /// The uid in a request's `sandbox_header`, which is not yet checked.
@@ -36,16 +36,10 @@ Failure unauthenticated(Exchange& exchange, std::string_view reason);
 /// The uid of the sandbox whose token the request has.
 Result<std::string> authenticate(const Api& api, Exchange& exchange);
 
-/// Finds the sandbox of an authenticated request, and resumes it if it has `autoResume`.
-Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::string uid);
-
-/// `authenticate`, and then `access_sandbox`.
+/// Authenticates a request, finds its sandbox, and resumes that if it has `autoResume`.
 Task<Result<SandboxAccess>> authorize(Api api, Exchange& exchange);
 
 /// As `authorize`, for `/files`, where a signature may stand in for the token and the sandbox's id.
 Task<Result<SandboxAccess>> authorize_transfer(Api api, Exchange& exchange);
-
-/// Refuses any user but the sandbox's one, and replaces a leading `~` in `path` with its home.
-Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path);
 
 }  // namespace hutch::e2b

@@ -2,6 +2,7 @@
 #include <hutch/frontends/e2b/codecs/multipart.hpp>
 #include <hutch/frontends/e2b/envd/routes.hpp>
 #include <hutch/frontends/e2b/envd/sandbox_access.hpp>
+#include <hutch/frontends/e2b/envd/users.hpp>
 #include <hutch/platform/text/strings.hpp>
 
 namespace hutch::e2b {
