@@ -85,10 +85,8 @@ Result<std::unique_ptr<Guest>> Guest::adopt(Services& services, GuestProcess pro
 Guest::Guest(Services& services, ChildProcess child, std::shared_ptr<GuestLink> link)
     : child_(std::move(child)),
       link_(std::move(link)),
-      files_(file_client(services, {.open =
-                                        [link = link_](const std::stop_token& stop) {
-                                          return link->open_file_service("", stop);
-                                        }})),
+      files_(
+          file_client(services, {.open = std::bind_front(&GuestLink::open_file_service, link_)})),
       ports_(dialed_ports(services, dialer())) {}
 
 Guest::~Guest() {
