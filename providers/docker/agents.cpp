@@ -33,6 +33,7 @@ Agents::Agents(const Step& step, Engine engine, std::string container)
     : services_(step.services),
       engine_(std::move(engine)),
       container_(std::move(container)),
+      has_mounts_(!step.mounts.empty()),
       report_lost_(step.report_lost) {}
 
 Result<std::string> Agents::start(Command defaults, const std::stop_token& stop) {
@@ -163,6 +164,13 @@ Result<Agents::Link> Agents::find_or_start(const std::string& user, const std::s
   HUTCH_LET(account, own_->find_user(user, stop));
   if (account.empty()) {
     return own_;
+  }
+  // A container's ids are the host's, so a caller could choose whose files to open in a mount.
+  if (has_mounts_) {
+    return fail(Errc::permission_denied,
+                "A `docker` sandbox with mounts cannot act as '{}', who would have that id's rights "
+                "over the host's files; set the provider's `user` instead",
+                user);
   }
   const auto key = user + '\0' + account;
   std::unique_lock lock{mutex_};

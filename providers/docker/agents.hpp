@@ -59,6 +59,7 @@ class Agents final : public CommandRunner, public std::enable_shared_from_this<A
   Services& services_;
   const Engine engine_;
   const std::string container_;
+  const bool has_mounts_;
   std::stop_source closing_;
   // `start` sets these two.
   Link own_;

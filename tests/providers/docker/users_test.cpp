@@ -1,6 +1,7 @@
 #include <hutch/hutch.hpp>
 #include <hutch/providers/docker/agents.hpp>
 #include <support/checks.hpp>
+#include <support/temporary_directory.hpp>
 
 #include "engine_client.hpp"
 
@@ -87,6 +88,15 @@ TEST_CASE_METHOD(WithGuest, "file calls have the rights of their user") {
   CHECK(must(files.read("/tmp/private")) == "mine");
   CHECK(error_of(box.files().read("/tmp/private")).code == Errc::permission_denied);
   CHECK(error_of(files.write("/etc/passwd", "")).code == Errc::permission_denied);
+}
+
+TEST_CASE_METHOD(WithGuest, "beside a mount, a caller can name no other user") {
+  const TemporaryDirectory host;
+  must(box.add_mount({.host = host.path(), .guest = "/data", .read_only = true}));
+  must(box.stop());
+  CHECK(as("1234:1234", "id -u") == "1234\n");
+  CHECK(error_of(box.exec({.shell = "true", .user = "root"})).code == Errc::permission_denied);
+  CHECK(error_of(box.files().as("root").list("/data")).code == Errc::permission_denied);
 }
 
 TEST_CASE_METHOD(WithGuest, "another user's commands are paused, killed and stopped") {

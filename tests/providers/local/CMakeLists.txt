@@ -13,8 +13,11 @@ add_test(NAME local_ordinary_user COMMAND ${rerun} $<TARGET_FILE:test_local> ~[l
 add_test(NAME local_subordinate_ids
   COMMAND ${rerun} --subordinate-ids $<TARGET_FILE:test_local> "~[leaks]~[one user]")
 add_test(NAME contract_local_ordinary_user
-  COMMAND ${rerun} $<TARGET_FILE:test_contract_local> ~[limits],[disk])
+  COMMAND ${rerun} $<TARGET_FILE:test_contract_local> ~[limits]~[root],[disk])
+add_test(NAME contract_local_subordinate_ids
+  COMMAND ${rerun} --subordinate-ids $<TARGET_FILE:test_contract_local> ~[limits],[disk])
 set_tests_properties(local local_leaks local_ordinary_user local_subordinate_ids
-  contract_local_ordinary_user PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  contract_local_ordinary_user contract_local_subordinate_ids
+  PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
 
 hutch_test(system_etc FOLDERS etc LINK hutch::local hutch::mounts)
