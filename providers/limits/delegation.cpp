@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 
 Result<void> prepare_parents(const Limits& limits) {
   for (const auto controller : controllers_for(limits)) {
-    HUTCH_TRY(prepare_cgroup_parent(controller, {}));
+    HUTCH_LET(own, OwnCgroups::read());
+    HUTCH_TRY(prepare_cgroup_parent(own, controller, {}));
   }
   return {};
 }
@@ -91,15 +92,29 @@ Result<void> move_to_leaf(const fs::path& group) {
   return {};
 }
 
-LimitCheck try_limit(std::string name, const Limits& limits, const fs::path& cgroup) {
-  const auto describe = [](const std::shared_ptr<Cgroup>& group) {
-    const auto place = group->places().front();
-    return fmt::format("cgroup v{}, beneath {}", static_cast<int>(place.version),
-                       place.directory.parent_path().string());
-  };
-  const auto group =
-      Cgroup::create({.name = "hutch-check-" + make_uid(), .limits = limits, .delegated = cgroup});
-  return {.name = std::move(name), .outcome = group.map(describe)};
+std::string describe_parent(const CgroupPlace& common) {
+  return fmt::format("cgroup v{}, beneath {}", static_cast<int>(common.version),
+                     common.directory.parent_path().string());
+}
+
+Result<std::shared_ptr<CommonGroups>> open_trial_groups(const fs::path& cgroup) {
+  return CommonGroups::open({.name = "hutch-check-" + make_uid(), .delegated = cgroup});
+}
+
+Result<std::string> try_limit(const Limits& limits, const fs::path& cgroup) {
+  HUTCH_LET(common, open_trial_groups(cgroup));
+  HUTCH_TRY(Cgroup::create(common, "sandbox", limits));
+  return common->find(controllers_for(limits).front()).map(describe_parent);
+}
+
+/// `otherwise` says what happens to sandboxes without the controller.
+Result<std::string> try_default(std::string_view controller, std::string_view otherwise,
+                                const fs::path& cgroup) {
+  HUTCH_LET(common, open_trial_groups(cgroup));
+  return common->divide(controller).map(describe_parent).map_error([&](Error error) {
+    error.message = fmt::format("{}. {}", otherwise, error.message);
+    return error;
+  });
 }
 
 }  // namespace
@@ -125,8 +140,15 @@ Result<void> enter_delegated_group(const Limits& limits) {
 }
 
 std::vector<LimitCheck> check_limits(const fs::path& cgroup) {
-  return {try_limit("memory", {.memory = 64 << 20}, cgroup),
-          try_limit("pids", {.pids = 64}, cgroup), try_limit("cpus", {.cpus = 1}, cgroup)};
+  return {{"memory", try_limit({.memory = 64 << 20}, cgroup)},
+          {"pids", try_limit({.pids = 64}, cgroup)},
+          {"cpus", try_limit({.cpus = 1}, cgroup)}};
+}
+
+std::vector<LimitCheck> check_sharing(const fs::path& cgroup) {
+  return {{"fair CPU", try_default("cpu", "A busy sandbox slows its neighbours", cgroup)},
+          {"memory reserve", try_default("memory", "Sandboxes can take all of the memory", cgroup)},
+          {"freezer", try_default("freezer", "A pause uses SIGSTOP", cgroup)}};
 }
 
 }  // namespace hutch

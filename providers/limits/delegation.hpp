@@ -13,9 +13,9 @@ namespace hutch {
 /// where `limits` can be enforced already.
 Result<void> enter_delegated_group(const Limits& limits);
 
-/// Whether one kind of limit works here.
+/// Whether one use of cgroups works here.
 struct LimitCheck {
-  /// "memory", "pids" or "cpus".
+  /// For a limit: "memory", "pids" or "cpus".
   std::string name{};
   /// How it is enforced, or why it cannot be and the cure.
   Result<std::string> outcome{};
@@ -23,5 +23,8 @@ struct LimitCheck {
 
 /// Tries each limit that needs a cgroup, beneath `cgroup` or this process's own.
 std::vector<LimitCheck> check_limits(const std::filesystem::path& cgroup = {});
+
+/// Tries what sandboxes get without any limit: "fair CPU", "memory reserve" and "freezer".
+std::vector<LimitCheck> check_sharing(const std::filesystem::path& cgroup = {});
 
 }  // namespace hutch

@@ -18,21 +18,28 @@ bool lists(std::string_view names, std::string_view name) {
   return std::find(fields.begin(), fields.end(), name) != fields.end();
 }
 
-/// Lines are "number:controllers:path", and v2's has no controllers.
-std::optional<CgroupPlace> membership_for(std::string_view controller, std::string_view text) {
-  std::optional<CgroupPlace> unified;
+struct MembershipLine {
+  /// Empty for v2.
+  std::string_view controllers{};
+  std::string_view path{};
+};
+
+/// Lines are "number:controllers:path".
+std::optional<MembershipLine> membership_for(std::string_view controller, std::string_view text) {
+  std::optional<MembershipLine> unified;
   for (const auto line : split_fields(text, "\n")) {
     const auto first = line.find(':');
     const auto second = line.find(':', first + 1);
     if (second == std::string_view::npos) {
       continue;
     }
-    const auto controllers = line.substr(first + 1, second - first - 1);
-    if (lists(controllers, controller)) {
-      return CgroupPlace{CgroupVersion::v1, line.substr(second + 1)};
+    const MembershipLine member{line.substr(first + 1, second - first - 1),
+                                line.substr(second + 1)};
+    if (lists(member.controllers, controller)) {
+      return member;
     }
-    if (controllers.empty()) {
-      unified = CgroupPlace{CgroupVersion::v2, line.substr(second + 1)};
+    if (member.controllers.empty()) {
+      unified = member;
     }
   }
   return unified;
@@ -58,21 +65,31 @@ std::optional<CgroupPlace> locate_cgroup(std::string_view controller, std::strin
                                          const MountTable& mounts) {
   const auto member = membership_for(controller, membership);
   // A process outside its cgroup namespace's root sees a path that starts by going up.
-  if (!member || lies_within(member->directory, "/..")) {
+  if (!member || lies_within(member->path, "/..")) {
     return std::nullopt;
   }
+  const auto version = member->controllers.empty() ? CgroupVersion::v2 : CgroupVersion::v1;
   for (auto mount = mounts.rbegin(); mount != mounts.rend(); ++mount) {
-    const bool fits = member->version == CgroupVersion::v2
+    const bool fits = version == CgroupVersion::v2
                           ? mount->type == "cgroup2"
                           : mount->type == "cgroup" && lists(mount->options, controller);
     if (!fits) {
       continue;
     }
-    if (auto directory = rebase(member->directory, mount->root, mount->point)) {
-      return CgroupPlace{member->version, std::move(*directory)};
+    if (auto directory = rebase(member->path, mount->root, mount->point)) {
+      return CgroupPlace{version, std::move(*directory)};
     }
   }
   return std::nullopt;
+}
+
+std::string v1_hierarchy_of(std::string_view controller, std::string_view membership) {
+  return std::string{membership_for(controller, membership).value_or(MembershipLine{}).controllers};
+}
+
+std::uint64_t memory_for_sandboxes(std::uint64_t memory) {
+  const auto kept = std::clamp<std::uint64_t>(memory / 8, 64 << 20, std::uint64_t{2} << 30);
+  return memory - std::min(kept, memory / 2);
 }
 
 std::vector<CgroupSetting> settings_for(std::string_view controller, CgroupVersion version,

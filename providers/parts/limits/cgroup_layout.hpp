@@ -44,6 +44,13 @@ std::vector<std::string_view> controllers_for(const Limits& limits);
 std::optional<CgroupPlace> locate_cgroup(std::string_view controller, std::string_view membership,
                                          const MountTable& mounts);
 
+/// All the controllers of the v1 hierarchy that has this one, such as "cpu,cpuacct", given a
+/// process's /proc/self/cgroup. Empty if there is no such hierarchy.
+std::string v1_hierarchy_of(std::string_view controller, std::string_view membership);
+
+/// What sandboxes may use together, of the `memory` that they share with the runtime.
+std::uint64_t memory_for_sandboxes(std::uint64_t memory);
+
 /// What sets a controller's limit, in the order to write it. Swap is left to the caller.
 std::vector<CgroupSetting> settings_for(std::string_view controller, CgroupVersion version,
                                         const Limits& limits);

@@ -38,8 +38,9 @@ bool holds_processes(const fs::path& group) {
 
 /// A command moves from this process's group to its own, which takes write access to the nearest
 /// group above both.
-Result<void> check_reachable(std::string_view controller, const fs::path& parent) {
-  const auto own = own_cgroup({});
+Result<void> check_reachable(const OwnCgroups& groups, std::string_view controller,
+                             const fs::path& parent) {
+  const auto own = groups.find({});
   if (!own) {
     return {};
   }
@@ -54,6 +55,57 @@ Result<void> check_reachable(std::string_view controller, const fs::path& parent
                        fmt::format("this user may not move a process from {} to {}",
                                    own->directory.string(), parent.string()),
                        "start the program in a subgroup of the delegated group");
+}
+
+Result<CgroupPlace> choose_parent(const OwnCgroups& groups, std::string_view controller,
+                                  const fs::path& delegated) {
+  if (delegated.empty()) {
+    HUTCH_LET(own, groups.find(controller));
+    if (own.version == CgroupVersion::v2 && own.directory.filename() == host_leaf_name) {
+      own.directory = own.directory.parent_path();
+    }
+    return own;
+  }
+  std::error_code error;
+  auto directory = fs::canonical(delegated, error);
+  struct statfs system {};
+  if (error || ::statfs(directory.c_str(), &system) < 0 || system.f_type != CGROUP2_SUPER_MAGIC) {
+    return unenforceable(controller, fmt::format("{} is not a v2 cgroup", delegated.string()),
+                         "give the `cgroup` option a directory under /sys/fs/cgroup, or leave it "
+                         "out on a v1 host");
+  }
+  return CgroupPlace{CgroupVersion::v2, std::move(directory)};
+}
+
+}  // namespace
+
+Failure unenforceable(std::string_view controller, std::string_view cause, std::string_view cure) {
+  if (controller == "freezer") {
+    return fail(Errc::isolation_unavailable, "Cannot use the cgroup freezer, because {}; {}", cause,
+                cure);
+  }
+  return fail(Errc::isolation_unavailable, "Cannot enforce the {} limit, because {}; {}",
+              controller == "cpu" ? "cpus" : controller, cause, cure);
+}
+
+Result<OwnCgroups> OwnCgroups::read() {
+  HUTCH_LET(mounts, read_mount_table());
+  std::erase_if(mounts, [](const MountEntry& mount) { return !mount.type.starts_with("cgroup"); });
+  return OwnCgroups{.membership = read_kernel_file("/proc/self/cgroup").value_or(""),
+                    .mounts = std::move(mounts)};
+}
+
+Result<CgroupPlace> OwnCgroups::find(std::string_view controller) const {
+  if (auto place = locate_cgroup(controller, membership, mounts)) {
+    return std::move(*place);
+  }
+  return unenforceable(controller, "this process's cgroup is not mounted",
+                       "mount the cgroup file system, writable, at /sys/fs/cgroup");
+}
+
+Result<CgroupPlace> own_cgroup(std::string_view controller) {
+  HUTCH_LET(own, OwnCgroups::read());
+  return own.find(controller);
 }
 
 Result<void> pass_controller_down(std::string_view controller, const fs::path& parent) {
@@ -81,44 +133,9 @@ Result<void> pass_controller_down(std::string_view controller, const fs::path& p
   return {};
 }
 
-Result<CgroupPlace> choose_parent(std::string_view controller, const fs::path& delegated) {
-  if (delegated.empty()) {
-    HUTCH_LET(own, own_cgroup(controller));
-    if (own.version == CgroupVersion::v2 && own.directory.filename() == host_leaf_name) {
-      own.directory = own.directory.parent_path();
-    }
-    return own;
-  }
-  std::error_code error;
-  auto directory = fs::canonical(delegated, error);
-  struct statfs system {};
-  if (error || ::statfs(directory.c_str(), &system) < 0 || system.f_type != CGROUP2_SUPER_MAGIC) {
-    return unenforceable(controller, fmt::format("{} is not a v2 cgroup", delegated.string()),
-                         "give the `cgroup` option a directory under /sys/fs/cgroup, or leave it "
-                         "out on a v1 host");
-  }
-  return CgroupPlace{CgroupVersion::v2, std::move(directory)};
-}
-
-}  // namespace
-
-Failure unenforceable(std::string_view controller, std::string_view cause, std::string_view cure) {
-  return fail(Errc::isolation_unavailable, "Cannot enforce the {} limit, because {}; {}",
-              controller == "cpu" ? "cpus" : controller, cause, cure);
-}
-
-Result<CgroupPlace> own_cgroup(std::string_view controller) {
-  HUTCH_LET(mounts, read_mount_table());
-  const auto membership = read_kernel_file("/proc/self/cgroup").value_or("");
-  if (auto place = locate_cgroup(controller, membership, mounts)) {
-    return std::move(*place);
-  }
-  return unenforceable(controller, "this process's cgroup is not mounted",
-                       "mount the cgroup file system, writable, at /sys/fs/cgroup");
-}
-
-Result<CgroupPlace> prepare_cgroup_parent(std::string_view controller, const fs::path& delegated) {
-  HUTCH_LET(parent, choose_parent(controller, delegated));
+Result<CgroupPlace> prepare_cgroup_parent(const OwnCgroups& own, std::string_view controller,
+                                          const fs::path& delegated) {
+  HUTCH_LET(parent, choose_parent(own, controller, delegated));
   if (!is_writable(parent.directory)) {
     return unenforceable(
         controller, fmt::format("this user may not write to {}", parent.directory.string()),
@@ -127,10 +144,29 @@ Result<CgroupPlace> prepare_cgroup_parent(std::string_view controller, const fs:
             : "on cgroup v1, run as root, or start the program in a group that its user owns");
   }
   if (parent.version == CgroupVersion::v2) {
-    HUTCH_TRY(check_reachable(controller, parent.directory));
-    HUTCH_TRY(pass_controller_down(controller, parent.directory));
+    HUTCH_TRY(check_reachable(own, controller, parent.directory));
+    // Every v2 group can be frozen, with no controller.
+    if (controller != "freezer") {
+      HUTCH_TRY(pass_controller_down(controller, parent.directory));
+    }
   }
   return parent;
+}
+
+Result<void> apply_limit(std::string_view controller, const CgroupPlace& group,
+                         const Limits& limits) {
+  for (const auto& [file, value] : settings_for(controller, group.version, limits)) {
+    const int error = write_kernel_file(group.directory / file, value);
+    // v1 refuses a quota above an ancestor's, which then is the tighter limit and holds.
+    if (error == 0 || (error == EINVAL && file == "cpu.cfs_quota_us")) {
+      continue;
+    }
+    return unenforceable(
+        controller,
+        fmt::format("{} cannot be set ({})", file, std::generic_category().message(error)),
+        "use a kernel that has this control, or leave the limit out");
+  }
+  return {};
 }
 
 }  // namespace hutch

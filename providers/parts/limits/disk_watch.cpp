@@ -27,6 +27,15 @@ std::chrono::nanoseconds thread_cpu_time() {
   return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
 }
 
+Result<void> check_fit(std::uint64_t bytes, std::uint64_t room, std::uint64_t limit) {
+  if (bytes <= room) {
+    return {};
+  }
+  return fail(Errc::resource_exhausted,
+              "The write would pass the sandbox's disk limit of {} bytes; delete some files first",
+              limit);
+}
+
 }  // namespace
 
 DiskWatch::DiskWatch(Services& services, std::filesystem::path tree, std::uint64_t limit)
@@ -84,6 +93,29 @@ void DiskWatch::settle(std::function<void()> then) {
     std::ignore = self->measure();
     then();
   });
+}
+
+Result<void> DiskWatch::refresh() {
+  wake();
+  return worth_measuring() ? measure() : Result<void>{};
+}
+
+Result<void> DiskWatch::admit(std::uint64_t bytes) {
+  if (bytes > room()) {
+    HUTCH_TRY(measure());
+  }
+  return check_fit(bytes, room(), limit_);
+}
+
+Result<DiskGuard::Allowance> DiskWatch::admit_stream() {
+  HUTCH_TRY(refresh());
+  return [room = room(), limit = limit_](std::uint64_t written, std::uint64_t more) {
+    return check_fit(written + more, room, limit);
+  };
+}
+
+std::string DiskWatch::reason() const {
+  return fmt::format("the sandbox's files passed its disk limit of {} bytes", limit_);
 }
 
 void DiskWatch::wake() {

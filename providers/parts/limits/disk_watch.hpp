@@ -10,6 +10,7 @@
 
 #include <hutch/messages/error.hpp>
 #include <hutch/platform/posix/reactor.hpp>
+#include <hutch/providers/parts/limits/disk_guard.hpp>
 
 namespace hutch {
 
@@ -17,48 +18,35 @@ class Services;
 
 /// Holds a writable tree to a size by measuring it, as quotas need root. While the tree is over
 /// its limit, commands still run and can delete files, but cannot write to any.
-class DiskWatch : public std::enable_shared_from_this<DiskWatch> {
+class DiskWatch final : public DiskGuard, public std::enable_shared_from_this<DiskWatch> {
  public:
-  struct Processes {
-    /// Whether the sandbox has any that could be writing.
-    std::function<bool()> exist{};
-    std::function<void()> kill{};
-  };
-
   DiskWatch(Services& services, std::filesystem::path tree, std::uint64_t limit);
 
   /// Comes once, before any command.
   void start(Processes processes);
 
-  /// Ends the measuring. After it, `Processes` is not called again.
-  void stop();
-
-  /// Says that something may be about to write, so that measuring goes on until it is quiet again.
-  void wake();
-
-  /// Measuring goes on between these two, also while the command has no process yet.
-  void command_began();
-  void command_ended() { --commands_; }
+  void stop() override;
+  void wake() override;
+  void command_began() override;
+  void command_ended() override { --commands_; }
+  void settle(std::function<void()> then) override;
+  Result<void> refresh() override;
+  Result<void> admit(std::uint64_t bytes) override;
+  Result<Allowance> admit_stream() override;
+  void charge(std::uint64_t bytes) override { used_ += bytes; }
+  std::optional<std::uint64_t> file_size_limit() override { return room() > 0 ? limit_ : 0; }
+  std::uint64_t kills() const override { return kills_; }
+  std::string reason() const override;
 
   /// Measures now, and kills the processes if the tree has grown past the limit. It blocks.
   Result<void> measure();
 
+  std::uint64_t room() const;
+
+ private:
   /// Whether to measure before the next write: the tree is full, or measuring it is cheap.
   bool worth_measuring() const { return room() == 0 || cheap_; }
 
-  /// Calls `then` after measuring on the pool, or at once if that is not worth it.
-  void settle(std::function<void()> then);
-
-  /// Counts bytes that were written until the next measurement sees them.
-  void charge(std::uint64_t bytes) { used_ += bytes; }
-
-  std::uint64_t limit() const { return limit_; }
-  std::uint64_t room() const;
-
-  /// How often the processes have been killed.
-  std::uint64_t kills() const { return kills_; }
-
- private:
   void schedule();
   void tick();
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/providers/parts/limits/cgroup_parent.hpp>
@@ -9,15 +10,21 @@
 
 namespace hutch {
 
-std::shared_ptr<const OomCounter> OomCounter::of(const CgroupPlace& group) {
-  const auto path = group.directory /
-                    (group.version == CgroupVersion::v2 ? "memory.events" : "memory.oom_control");
-  Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  return file ? std::make_shared<OomCounter>(std::move(file)) : nullptr;
+OomCounter open_oom_counter(const std::filesystem::path& file) {
+  auto opened = std::make_shared<const Fd>(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!*opened) {
+    return {};
+  }
+  return [opened] { return oom_kills_in(reread_kernel_file(*opened).value_or("")); };
 }
 
-std::uint64_t OomCounter::count() const {
-  return keyed_number(reread_kernel_file(file_).value_or(""), "oom_kill").value_or(0);
+std::filesystem::path oom_file(const CgroupPlace& group) {
+  return group.directory /
+         (group.version == CgroupVersion::v2 ? "memory.events" : "memory.oom_control");
+}
+
+std::uint64_t oom_kills_in(std::string_view text) {
+  return keyed_number(text, "oom_kill").value_or(0);
 }
 
 HostMemory::HostMemory()
@@ -32,11 +39,14 @@ HostMemory::HostMemory()
     size = std::min(size, limit.value_or(size));
     // The nearest counter is the one that other programs' accidents disturb least.
     if (!oom_kills) {
-      oom_kills = OomCounter::of(group);
+      oom_kills = open_oom_counter(oom_file(group));
     }
   }
   if (!oom_kills) {
-    oom_kills = std::make_shared<OomCounter>(Fd{::open("/proc/vmstat", O_RDONLY | O_CLOEXEC)});
+    oom_kills = open_oom_counter("/proc/vmstat");
+  }
+  if (!oom_kills) {
+    oom_kills = [] { return 0; };
   }
 }
 

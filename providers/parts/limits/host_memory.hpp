@@ -1,27 +1,26 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <filesystem>
+#include <functional>
+#include <string_view>
 
-#include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/parts/limits/cgroup_layout.hpp>
 
 namespace hutch {
 
-/// Counts the processes that the kernel has killed for want of memory. It keeps the kernel's file
-/// open, since every command reads it.
-class OomCounter {
- public:
-  /// Counts those of a cgroup. Null if the group does not have the memory controller.
-  static std::shared_ptr<const OomCounter> of(const CgroupPlace& group);
+/// Counts the processes that the kernel has killed for want of memory. Every command calls it.
+using OomCounter = std::function<std::uint64_t()>;
 
-  explicit OomCounter(Fd file) : file_(std::move(file)) {}
+/// A counter that keeps the kernel's `file` open. Empty if there is no such file.
+OomCounter open_oom_counter(const std::filesystem::path& file);
 
-  std::uint64_t count() const;
+/// The file in which a group with the memory controller counts such kills. On v1 it leaves out the
+/// groups beneath.
+std::filesystem::path oom_file(const CgroupPlace& group);
 
- private:
-  Fd file_;
-};
+/// The count in the text of such a file.
+std::uint64_t oom_kills_in(std::string_view text);
 
 /// The memory that the runtime shares with its sandboxes. Get it from `Services::shared`.
 struct HostMemory {
@@ -29,8 +28,8 @@ struct HostMemory {
 
   /// The machine's memory, or the tightest limit of the runtime's cgroup and those above it.
   std::uint64_t size;
-  /// For commands that have no memory cgroup of their own.
-  std::shared_ptr<const OomCounter> oom_kills;
+  /// For commands that stay in the runtime's memory cgroup. It is never empty.
+  OomCounter oom_kills;
 };
 
 }  // namespace hutch

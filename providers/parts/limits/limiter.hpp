@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
+#include <vector>
 
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/parts/guest/groups.hpp>
@@ -13,7 +15,7 @@
 namespace hutch {
 
 class Cgroup;
-class DiskWatch;
+class DiskGuard;
 
 struct LimiterOptions {
   Limits limits{};
@@ -31,7 +33,10 @@ struct LimitedGuest {
   std::function<void()> kill_processes{};
 };
 
-/// Holds one run of a sandbox to its limits, and measures it. With no limits it only measures.
+/// The variables that tell a limit on CPUs to programs that do not read it from their cgroup.
+Env limit_environment(const Limits& limits);
+
+/// Holds one run of a sandbox to its limits, keeps it from harming its neighbours, and measures it.
 class Limiter {
  public:
   /// Comes before the guest starts, which may be well ahead of its sandbox. Fails with
@@ -47,17 +52,29 @@ class Limiter {
   std::optional<std::uint64_t> file_size_limit() const;
 
   /// Comes before any command. Sets the connection's `usage`, and wraps its `commands` and `files`
-  /// so that they tell `out_of_memory` and keep to the disk limit.
+  /// so that they tell `out_of_memory` and keep to the disk limit and the reserve.
   Result<void> govern(Connection& connection, LimitedGuest guest);
 
-  /// Comes once the guest is gone. Removes the groups; doing so twice is no error.
+  /// Whether the sandbox has a group that can be frozen.
+  bool can_freeze() const;
+
+  /// Returns once every process in the groups is frozen. After a failure, none is.
+  Result<void> freeze(const std::stop_token& stop);
+
+  /// Does nothing unless the sandbox is frozen.
+  Result<void> thaw();
+
+  /// Comes once the guest is gone. Thaws and removes the groups; doing so twice is no error.
   Result<void> release();
 
  private:
+  /// The guards stop watching a frozen sandbox.
+  void wake_disk_guards() const;
+
   Services& services_;
   Limits limits_;
   std::shared_ptr<Cgroup> group_;
-  std::shared_ptr<DiskWatch> disk_;
+  std::vector<std::shared_ptr<DiskGuard>> disk_guards_;
 };
 
 }  // namespace hutch

@@ -16,8 +16,8 @@ struct SmallMachine {
   /// Says whether the server could be put on it.
   bool start() {
     ask_for_cgroups();
-    auto made =
-        Cgroup::create({.name = "hutch-test-" + make_uid(), .limits = {.memory = 256 << 20}});
+    auto made = Cgroup::create(must(CommonGroups::open({.name = "hutch-test-" + make_uid()})),
+                               "machine", {.memory = 256 << 20});
     if (lacks_cgroups(made)) {
       return false;
     }
