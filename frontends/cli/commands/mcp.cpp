@@ -24,6 +24,7 @@
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <hutch/providers/limits/delegation.hpp>
 #include <hutch/providers/provider.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/name_hash.hpp>
@@ -275,6 +276,10 @@ Result<int> serve_mcp(const Arguments& arguments) {
   HUTCH_LET(profiles, profiles_from(arguments));
   HUTCH_TRY(prepare_default_profile(profiles));
   const Profile& profile = *profiles.default_profile();
+  if (profile.provider == "local" && profile.cgroup.empty()) {
+    // The sandbox works without a cgroup, but only one keeps it from taking all the memory.
+    std::ignore = enter_delegated_group({.memory = 1, .cpus = 1});
+  }
   HUTCH_LET(kept, session_to_keep(arguments, profile));
 
   const Interrupts interrupts;
