@@ -182,6 +182,9 @@ void check_cgroups(const std::function<void(Finding)>& found) {
     }
     found({check.name + " limit", Need::optional, std::move(check.outcome)});
   }
+  for (auto& check : check_sharing(cgroup)) {
+    found({std::move(check.name), Need::optional, std::move(check.outcome)});
+  }
 }
 
 /// Tries each thing that Hutch needs from this machine. Those that need a sandbox are left out if
