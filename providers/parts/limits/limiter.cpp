@@ -43,11 +43,15 @@ class CgroupMaker {
   }
 
  private:
+  /// By this name and its parent's note, the next runtime finds what a crash leaves.
+  std::string make_name() const {
+    return fmt::format("hutch-{}-{}", services_.state().identity(), make_uid());
+  }
+
   Result<std::shared_ptr<CommonGroups>> open_common(const std::filesystem::path& delegated) const {
     auto& state = services_.state();
-    // By this name and its note, the next runtime finds what a crash leaves.
     return CommonGroups::open(
-        {.name = fmt::format("hutch-{}-{}", state.identity(), make_uid()),
+        {.name = make_name(),
          .delegated = delegated,
          .memory = memory_,
          .note_parent = [&state](const auto& parent) { return state.note_cgroup_parent(parent); }});
@@ -62,12 +66,12 @@ class CgroupMaker {
     }
     auto common = known;
     lock.unlock();
-    return Cgroup::create(std::move(common), make_uid(), options.limits);
+    return Cgroup::create(std::move(common), make_name(), options.limits);
   }
 
   Result<std::shared_ptr<Cgroup>> make_in_new(const LimiterOptions& options) {
     HUTCH_LET(common, open_common(options.cgroup));
-    HUTCH_LET(group, Cgroup::create(common, make_uid(), options.limits));
+    HUTCH_LET(group, Cgroup::create(common, make_name(), options.limits));
     const std::scoped_lock lock{mutex_};
     common_[options.cgroup] = common;
     return group;
