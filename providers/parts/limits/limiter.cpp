@@ -1,7 +1,4 @@
-#include <sched.h>
-
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -99,17 +96,6 @@ Usage measure(const Fd& proc, const Cgroup& group, const std::filesystem::path& 
 }
 
 }  // namespace
-
-Env limit_environment(const Limits& limits) {
-  cpu_set_t cores;
-  if (!limits.cpus || (::sched_getaffinity(0, sizeof cores, &cores) == 0 &&
-                       std::ceil(*limits.cpus) >= CPU_COUNT(&cores))) {
-    return {};
-  }
-  const auto count = std::to_string(std::lround(std::ceil(*limits.cpus)));
-  // `nproc` heeds the first too.
-  return {{"OMP_NUM_THREADS", count}, {"PYTHON_CPU_COUNT", count}};
-}
 
 Result<std::shared_ptr<Limiter>> Limiter::create(Services& services,
                                                  const LimiterOptions& options) {

@@ -33,9 +33,6 @@ struct LimitedGuest {
   std::function<void()> kill_processes{};
 };
 
-/// The variables that tell a limit on CPUs to programs that do not read it from their cgroup.
-Env limit_environment(const Limits& limits);
-
 /// Holds one run of a sandbox to its limits, keeps it from harming its neighbours, and measures it.
 class Limiter {
  public:
