@@ -10,6 +10,7 @@
 #include <optional>
 
 #include <hutch/platform/posix/child_process.hpp>
+#include <hutch/platform/posix/descriptor_limit.hpp>
 #include <hutch/platform/posix/dumpable_keeper.hpp>
 #include <hutch/platform/posix/signal_reset.hpp>
 
@@ -28,6 +29,7 @@ struct Plan {
   const SpawnOptions& options;
   std::vector<char*> arguments{};
   std::vector<int> descriptors{};
+  std::optional<rlimit> descriptor_limit = descriptor_limit_for_children();
   /// Set by the child.
   std::optional<SpawnFailure> failure{};
 };
@@ -70,6 +72,9 @@ int run_child(void* argument) {
   if (!arrange_descriptors(plan.descriptors) || ::syscall(SYS_chdir, "/") != 0) {
     plan.failure = SpawnFailure{.step = SpawnFailure::Step::create, .error = errno};
     return 1;
+  }
+  if (plan.descriptor_limit) {
+    ::syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, &*plan.descriptor_limit, nullptr);
   }
   reset_signal_actions();
   set_signal_mask(0);

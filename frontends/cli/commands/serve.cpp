@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <optional>
 #include <vector>
 
@@ -19,6 +17,7 @@
 #include <hutch/frontends/mcp/site.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
+#include <hutch/platform/posix/descriptor_limit.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
@@ -219,14 +218,6 @@ Result<std::string> key_of(const Settings& settings) {
   });
 }
 
-/// Each connection and each running command takes descriptors.
-void raise_descriptor_limit() {
-  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
 /// Any session may ask for limits, so the server prepares for all of them.
 void prepare_for_limits(const Profiles& profiles, const http::v1::Telemetry& telemetry) {
   const auto* profile = profiles.default_profile();
@@ -332,6 +323,7 @@ Result<int> serve(const Arguments& arguments) {
   const LogSink log = [&](const LogRecord& record) { telemetry.log(record); };
   settings.server.on_request = [&](const auto& request) { telemetry.count_request(request); };
   settings.server.on_connections = [&](std::size_t open) { telemetry.count_connections(open); };
+  // Each connection and each running command takes descriptors.
   raise_descriptor_limit();
   prepare_for_limits(profiles, telemetry);
 
