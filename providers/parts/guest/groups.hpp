@@ -22,7 +22,7 @@ struct Groups {
   bool per_command = false;
   /// On v2, the directory of the one group. A subreaper that is born there skips a global lock.
   int directory = -1;
-  /// `freezer.state` or `cgroup.freeze`, which the guest thaws before it exits.
+  /// `freezer.state` or `cgroup.freeze`, which the guest reads, and thaws before it exits.
   int freezer = -1;
   /// On v1 a frozen process does not die. So the guest moves those that it kills out, through this
   /// `cgroup.procs` of a group that is never frozen.

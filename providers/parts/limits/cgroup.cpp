@@ -172,7 +172,7 @@ Result<void> Cgroup::open_descriptors() {
     }
   }
   if (freezer_) {
-    groups_.freezer = open(freezer_file(*freezer_));
+    groups_.freezer = open(freezer_file(*freezer_), O_RDWR);
     if (freezer_->version == CgroupVersion::v1) {
       groups_.thawed = open(freezer_->directory.parent_path() / "cgroup.procs");
     }
