@@ -130,11 +130,11 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> pause(const Step& step) override {
-    return machine_ ? machine_->guest().link()->pause(step.stop) : Result<void>{};
+    return machine_ ? machine_->pause(step.stop) : Result<void>{};
   }
 
   Result<void> resume(const Step& step) override {
-    return machine_ ? machine_->guest().link()->resume(step.stop) : Result<void>{};
+    return machine_ ? machine_->resume(step.stop) : Result<void>{};
   }
 
   Result<void> save(const Step& step, const std::filesystem::path& target) override {

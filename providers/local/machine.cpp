@@ -6,6 +6,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/local/machine.hpp>
+#include <hutch/providers/parts/limits/descriptors.hpp>
 #include <hutch/providers/parts/limits/process_cap.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/name_hash.hpp>
@@ -43,6 +44,7 @@ std::string machine_id_of(const std::filesystem::path& tree, const std::string& 
 Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape& shape,
                                                 const std::filesystem::path& tree,
                                                 const std::stop_token& stop) {
+  HUTCH_TRY(check_descriptors(services));
   HUTCH_LET(limiter, Limiter::create(services, {.limits = shape.limits, .cgroup = shape.cgroup}));
   const LaunchPlan plan{.main_user = shape.main_user,
                         .tree = tree,
@@ -69,6 +71,11 @@ Machine::Machine(Services& services, const Shape& shape, std::shared_ptr<Limiter
       limiter_(std::move(limiter)),
       launched_(std::move(launched)) {}
 
+Machine::~Machine() {
+  // The wait for a guest that was killed would never end while its processes are frozen.
+  (void)limiter_->thaw();
+}
+
 Result<void> Machine::finish_mounting() {
   HUTCH_TRY(seal(launched_));
   return adopt_guest();
@@ -86,12 +93,24 @@ bool Machine::has_died() {
   return guest_ ? guest_->has_exited() : launched_.process.child.wait_for(Duration::zero());
 }
 
+Result<void> Machine::pause(const std::stop_token& stop) {
+  return limiter_->can_freeze() ? limiter_->freeze(stop) : guest_->link()->pause(stop);
+}
+
+Result<void> Machine::resume(const std::stop_token& stop) {
+  return limiter_->can_freeze() ? limiter_->thaw() : guest_->link()->resume(stop);
+}
+
 Result<void> Machine::stop(const std::stop_token& stop) {
-  if (guest_) {
-    HUTCH_TRY(guest_->stop(stop));
-  } else {
+  // A guest kills paused processes before it thaws them, so that they never run again. One that
+  // was killed itself thaws nothing, and on cgroup v1 a frozen process does not die.
+  const auto own_chance = std::chrono::milliseconds{was_lost() ? 0 : 250};
+  if (!guest_) {
     // Dropping a child kills it and waits.
     const auto dropped = std::move(launched_.process);
+  } else if (!guest_->wait_for(own_chance)) {
+    HUTCH_TRY(limiter_->thaw());
+    HUTCH_TRY(guest_->stop(stop));
   }
   return limiter_->release();
 }

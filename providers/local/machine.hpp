@@ -42,6 +42,9 @@ class Machine {
 
   Machine(Services& services, const Shape& shape, std::shared_ptr<Limiter> limiter,
           LaunchedSandbox launched);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
 
   /// For the mounts of a shape that takes them, until `finish_mounting`.
   const LaunchedSandbox& launched() const { return launched_; }
@@ -58,6 +61,10 @@ class Machine {
 
   /// Whether it has ended by itself after `Guest::begin`.
   bool was_lost() const { return guest_ && guest_->link()->was_lost(); }
+
+  /// These use the cgroup freezer if there is one, and otherwise the guest's signals.
+  Result<void> pause(const std::stop_token& stop);
+  Result<void> resume(const std::stop_token& stop);
 
   /// Ends every process and removes the cgroups.
   Result<void> stop(const std::stop_token& stop);

@@ -59,9 +59,10 @@ class Guest {
   /// Returns once every process is gone and every command has finished.
   Result<void> stop(const std::stop_token& stop);
 
- private:
+  /// As `stop`, but gives up after `limit`. Says whether all has ended.
   bool wait_for(Duration limit);
 
+ private:
   ChildProcess child_;
   std::shared_ptr<GuestLink> link_;
   std::shared_ptr<ClosableFileSystem> files_;
