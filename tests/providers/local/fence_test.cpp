@@ -232,29 +232,36 @@ TEST_CASE_METHOD(Fenced, "a pause outlasts a freeze, and a freeze outlasts a res
   const auto late = open("paused during");
   const auto resumed = open("resumed during");
   for (const auto& box : {early, late, resumed}) {
-    must(box.spawn({.argv = {"tail", "-f", "/dev/null"}}));
+    must(box.spawn({.argv = {"md5sum", "/dev/zero"}}));
   }
-  REQUIRE(eventually([] { return descendants("tail").size() == 3; }));
-  const auto tails = descendants("tail");
-  const auto count_in = [&](std::string_view states) {
-    return std::ranges::count_if(tails, [&](pid_t pid) {
-      return states.find(status_of(pid, "State").at(0)) != std::string_view::npos;
-    });
+  REQUIRE(eventually([] { return descendants("md5sum").size() == 3; }));
+  // A paused process's state depends on the cgroup version, but one that spins is always running.
+  const auto spinners = descendants("md5sum");
+  const auto running = [&] {
+    return std::ranges::count_if(spinners,
+                                 [](pid_t pid) { return status_of(pid, "State").at(0) == 'R'; });
   };
   must(early.pause());
   must(resumed.pause());
   lapse();
-  REQUIRE(eventually([&] { return count_in("t") == 3; }));
+  REQUIRE(eventually([&] {
+    return std::ranges::all_of(spinners,
+                               [](pid_t pid) { return status_of(pid, "TracerPid") != "0"; });
+  }));
   must(late.pause());
   must(resumed.start());
-  CHECK(count_in("t") == 3);
+  CHECK(eventually([&] { return running() == 0; }));
 
   renew();
-  REQUIRE(eventually([&] { return count_in("RS") == 1; }));
-  CHECK_FALSE(eventually([&] { return count_in("RS") > 1; }, 1s));
+  REQUIRE(eventually([&] { return running() == 1; }));
+  // A paused one may run in the kernel for a moment, as its tracer lets go.
+  const auto used = [](const Sandbox& box) { return must(box.info()).usage.cpu_time.value(); };
+  const auto paused_before = used(early) + used(late);
+  REQUIRE(eventually([&, before = used(resumed)] { return used(resumed) > before + 300ms; }));
+  CHECK(used(early) + used(late) < paused_before + 50ms);
   must(early.start());
   must(late.start());
-  CHECK(eventually([&] { return count_in("RS") == 3; }));
+  CHECK(eventually([&] { return running() == 3; }));
 }
 
 TEST_CASE_METHOD(Fenced, "frozen commands can be killed, and their sandbox stopped") {
