@@ -118,7 +118,7 @@ Result<CgroupPlace> CommonGroups::make(std::string_view controller) {
     return unenforceable(controller, "its hierarchy also has the cpuset controller",
                          "mount the two apart");
   }
-  const CgroupPlace group{parent.version, parent.directory / options_.name};
+  CgroupPlace group{parent.version, parent.directory / options_.name};
   if (!made_.contains(group.directory)) {
     if (options_.note_parent) {
       HUTCH_TRY(options_.note_parent(parent.directory));

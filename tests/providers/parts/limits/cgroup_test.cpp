@@ -1,3 +1,4 @@
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -180,6 +181,10 @@ TEST_CASE("sandboxes leave the runtime an eighth of the memory, within bounds") 
 }
 
 TEST_CASE("the common limit on memory holds every group, and each kill is counted for its own") {
+  if (struct sysinfo host{}; ::sysinfo(&host) != 0 || host.totalswap > 0) {
+    WARN("Left out, as the common limit lets commands swap");
+    return;
+  }
   const auto common = open_common(32 << 20);
   if (lacks_cgroups(common->find("memory"))) {
     return;
