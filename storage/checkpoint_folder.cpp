@@ -14,7 +14,9 @@ Result<CheckpointInfo> fill_checkpoint_folder(const std::filesystem::path& folde
   HUTCH_TRY(guarded("Saving a checkpoint", [&] { return fill(tree); }));
   HUTCH_LET(size, measure_tree(tree));
   info.size = size.bytes;
-  HUTCH_TRY(write_small_file(folder / checkpoint_info_name, encode_checkpoint(info), false));
+  const std::string record =
+      encode_checkpoint_of_tree(info, size.has_owners && can_have_owners(info));
+  HUTCH_TRY(write_small_file(folder / checkpoint_info_name, record, false));
   return info;
 }
 

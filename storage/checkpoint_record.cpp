@@ -5,11 +5,16 @@
 namespace hutch::storage {
 namespace {
 
-constexpr RecordFormat checkpoint_format{.kind = "checkpoint", .version = 1};
+constexpr RecordFormat checkpoint_format{.kind = "checkpoint", .version = 2};
+constexpr RecordFormat ownerless_checkpoint_format{.kind = "checkpoint", .version = 1};
 
 }  // namespace
 
 std::string encode_checkpoint(const CheckpointInfo& info) {
+  return encode_checkpoint_of_tree(info, false);
+}
+
+std::string encode_checkpoint_of_tree(const CheckpointInfo& info, bool has_owners) {
   Record record;
   record.add("name", info.name);
   record.add("provider", info.provider);
@@ -25,7 +30,15 @@ std::string encode_checkpoint(const CheckpointInfo& info) {
   if (info.superseded) {
     record.add("superseded", {});
   }
-  return record.encode(checkpoint_format);
+  if (has_owners) {
+    record.add("owners", {});
+  }
+  return record.encode(has_owners ? checkpoint_format : ownerless_checkpoint_format);
+}
+
+bool tells_of_owners(std::string_view bytes) {
+  const auto record = Record::decode(bytes, checkpoint_format, {});
+  return record && record->has("owners");
 }
 
 Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_view what) {

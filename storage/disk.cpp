@@ -79,9 +79,10 @@ Result<void> claim_directory(const std::filesystem::path& path, std::string_view
                 shown);
   }
   // Restricting the mode of a directory such as /var/lib would lock other programs out of their
-  // files.
+  // files. The setgid bit would pass on a group that the sandboxes' user namespace lacks.
   std::error_code unreadable;
-  const mode_t kept = std::filesystem::is_empty(path, unreadable) ? 0 : ~mode_t{S_IWGRP | S_IWOTH};
+  const mode_t kept =
+      std::filesystem::is_empty(path, unreadable) ? 0 : ~mode_t{S_IWGRP | S_IWOTH | S_ISGID};
   const mode_t mode = (status.st_mode & ALLPERMS & kept) | S_IRWXU;
   if ((status.st_mode & ALLPERMS) != mode && ::chmod(path.c_str(), mode) != 0) {
     return path_failure("set the mode of", path);

@@ -16,6 +16,7 @@
 #include <hutch/platform/posix/run_in_child.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/storage/host_ids.hpp>
 
 namespace hutch {
@@ -114,13 +115,15 @@ Result<Fd> make_users_namespace(Owner own, Owner range) {
     return Failure{users ? groups.error() : users.error()};
   }
   complaints.writer.reset();
-  // Both say nothing if they succeed, and the pipe ends when they do.
-  std::array<char, 512> text{};
-  const auto size =
-      retry_interrupted([&] { return ::read(complaints.reader.get(), text.data(), text.size()); });
-  if (size > 0) {
-    const auto lines = split_fields({text.data(), static_cast<std::size_t>(size)}, "\n");
-    return fail(Errc::permission_denied, "{}", lines.empty() ? "" : lines.front());
+  // The pipe ends when both programs do. Only the maps show whether they have succeeded.
+  HUTCH_LET(said, storage::read_small_file(complaints.reader.get(), "the output of newuidmap"));
+  for (const char* name : {"uid_map", "gid_map"}) {
+    HUTCH_LET(map, read_kernel_file(fmt::format("/proc/{}/{}", pid, name)));
+    if (map.empty()) {
+      const auto lines = split_fields(said, "\n");
+      return fail(Errc::permission_denied, "{}",
+                  lines.empty() ? "newuidmap or newgidmap failed" : lines.front());
+    }
   }
   Fd space{::open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC)};
   if (!space) {
@@ -177,8 +180,8 @@ Result<HostIds> find_users_ids(Owner own) {
   if (!users || !groups) {
     ids.shortfall = fmt::format(
         "/etc/subuid and /etc/subgid give {0} no range of 65,535 ids. As root, run `apt-get "
-        "install "
-        "uidmap` and, with a range that nobody else has, `usermod --add-subuids 100000-165535 "
+        "install uidmap` and, with a range that nobody else has, `usermod --add-subuids "
+        "100000-165535 "
         "--add-subgids 100000-165535 {0}`",
         name);
     return ids;

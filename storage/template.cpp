@@ -4,6 +4,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/host_ids.hpp>
 #include <hutch/storage/template.hpp>
 #include <hutch/storage/template_layout.hpp>
 
@@ -48,6 +49,15 @@ Result<std::shared_ptr<const TemplateInfo>> hold_template(const std::filesystem:
   }
   HUTCH_LET(bytes, storage::read_small_file(lock.fd(), file));
   HUTCH_LET(manifest, layout.decode(bytes, file));
+  if (manifest.info.has_owners) {
+    HUTCH_LET(ids, host_ids());
+    if (ids->subordinate && ids->subordinate != manifest.subordinate) {
+      return fail(Errc::invalid_config,
+                  "The template '{}' was imported with the subordinate ids from {}:{}, and this "
+                  "user now has others. Put those back in /etc/subuid and /etc/subgid",
+                  name, manifest.subordinate.user, manifest.subordinate.group);
+    }
+  }
   return std::shared_ptr<const TemplateInfo>{
       std::make_shared<HeldTemplate>(std::move(manifest.info), std::move(lock))};
 }

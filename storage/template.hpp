@@ -40,12 +40,17 @@ struct TemplateInfo {
   /// Bytes on disk, counting layers that other templates share.
   std::uint64_t size = 0;
   /// Overlay directories with `user.overlay.*` marks, lowest first; at least one, and none twice.
-  /// They belong to the identity that sandboxes have on the host.
+  /// Their files belong to the slots of their owners, with `user` in slot 0. See `slot_of`.
   std::vector<std::filesystem::path> layers{};
   Env env{};
   /// The image's WORKDIR, or else the user's home. Both exist in the layers.
   std::string working_directory{};
   TemplateUser user{};
+  /// Whether its files have kept their owners and setuid bits, which takes subordinate ids.
+  /// Otherwise `user` owns them all.
+  bool has_owners = false;
+  /// In the result of an import only: what was lost, and the cure. It is empty if nothing was.
+  std::string notice{};
 };
 
 /// `$HUTCH_TEMPLATE_DIR`, or else `hutch/templates` in the user's data directory.

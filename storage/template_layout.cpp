@@ -9,7 +9,8 @@
 namespace hutch::storage {
 namespace {
 
-constexpr RecordFormat template_format{.kind = "template", .version = 1};
+constexpr RecordFormat template_format{.kind = "template", .version = 2};
+constexpr RecordFormat ownerless_template_format{.kind = "template", .version = 1};
 
 }  // namespace
 
@@ -55,6 +56,11 @@ std::string TemplateLayout::encode(const Manifest& manifest) {
   if (manifest.provisional) {
     record.add("provisional", "");
   }
+  if (!info.has_owners) {
+    return record.encode(ownerless_template_format);
+  }
+  record.add_number("subuid", manifest.subordinate.user);
+  record.add_number("subgid", manifest.subordinate.group);
   return record.encode(template_format);
 }
 
@@ -77,6 +83,9 @@ Result<Manifest> TemplateLayout::decode(std::string_view bytes,
   info.user.uid = static_cast<std::uint32_t>(record.number("uid").value_or(0));
   info.user.gid = static_cast<std::uint32_t>(record.number("gid").value_or(0));
   info.user.home = record.text("home");
+  info.has_owners = record.has("subuid");
+  manifest.subordinate = {.user = static_cast<uid_t>(record.number("subuid").value_or(0)),
+                          .group = static_cast<gid_t>(record.number("subgid").value_or(0))};
   return manifest;
 }
 

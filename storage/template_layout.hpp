@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <hutch/storage/owner.hpp>
 #include <hutch/storage/template.hpp>
 
 namespace hutch::storage {
@@ -13,6 +14,8 @@ struct Manifest {
   TemplateInfo info{};
   /// Such a template serves set-up commands only, and is removed after a crash.
   bool provisional = false;
+  /// For a template with owners: the `HostIds::subordinate` that its layers were stored with.
+  Owner subordinate{};
 };
 
 /// Where things lie in a directory of templates.

@@ -6,6 +6,8 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/tree.hpp>
 #include <hutch/storage/tree_walk.hpp>
 
@@ -61,9 +63,14 @@ class Measurer final : public storage::TreeVisitor {
   void count(const TreeEntry& entry, bool with_bytes) {
     size_.bytes += with_bytes ? static_cast<std::uint64_t>(entry.status.st_blocks) * S_BLKSIZE : 0;
     size_.entries += entry.is_root() ? 0 : 1;
+    const Owner owner = storage::owner_of(entry.status);
+    root_owner_ = entry.is_root() ? owner : root_owner_;
+    size_.has_owners = size_.has_owners || owner != root_owner_ ||
+                       storage::without_setuid(entry.status.st_mode) != entry.status.st_mode;
   }
 
   TreeSize size_;
+  Owner root_owner_;
   std::set<storage::FileId> linked_;
 };
 
@@ -72,31 +79,45 @@ bool is_gone(const std::filesystem::path& path) {
   return ::lstat(path.c_str(), &status) != 0 && errno == ENOENT;
 }
 
+/// Repeats a walk that fails. Only once it has been refused access does it act as every owner, so
+/// that a tree which is all the caller's costs no child process.
+template <class T>
+Result<T> repeat_walk(const std::function<Result<T>()>& walk, const std::stop_token& stop) {
+  for (int pass = 1;; ++pass) {
+    auto outcome = walk();
+    if (outcome || pass == max_passes || stop.stop_requested()) {
+      return outcome;
+    }
+    if (outcome.error().code == Errc::permission_denied) {
+      HUTCH_LET(lacks_rights, storage::lacks_every_owners_rights());
+      if (lacks_rights) {
+        return storage::as_every_owner([&] { return repeat_walk(walk, stop); });
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Result<void> remove_tree(const std::filesystem::path& path, const std::stop_token& stop) {
-  for (int pass = 1; !is_gone(path); ++pass) {
-    Remover remover;
-    auto walked = walk_tree(path, remover, {.stop = stop, .unlock = true});
-    auto removed = walked ? remover.outcome() : walked;
-    if (removed || pass == max_passes || stop.stop_requested()) {
-      return removed;
+  const auto remove = [&]() -> Result<void> {
+    if (is_gone(path)) {
+      return {};
     }
-  }
-  return {};
+    Remover remover;
+    HUTCH_TRY(walk_tree(path, remover, {.stop = stop, .unlock = true}));
+    return remover.outcome();
+  };
+  return repeat_walk<void>(remove, stop);
 }
 
 Result<TreeSize> measure_tree(const std::filesystem::path& path, const std::stop_token& stop) {
-  for (int pass = 1;; ++pass) {
+  const auto measure = [&]() -> Result<TreeSize> {
     Measurer measurer;
-    const auto walked = walk_tree(path, measurer, {.stop = stop});
-    if (walked) {
-      return measurer.size();
-    }
-    if (pass == max_passes || stop.stop_requested()) {
-      return Failure{walked.error()};
-    }
-  }
+    HUTCH_TRY(walk_tree(path, measurer, {.stop = stop}));
+    return measurer.size();
+  };
+  return repeat_walk<TreeSize>(measure, stop);
 }
 
 Result<void> swap_tree(const std::filesystem::path& fresh, const std::filesystem::path& target,

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <stop_token>
 
 #include <hutch/messages/error.hpp>
@@ -11,21 +10,35 @@
 
 // Work on a sandbox's files from the host. The path to a tree is trusted and nothing in it is:
 // these calls follow no symlink, cross no mount, reach any depth and get past unreadable entries.
-// They block, and are safe while the tree changes.
+// They reach the files of every user of a sandbox, block, and are safe while the tree changes.
 
 namespace hutch {
+
+namespace storage {
+struct TreeEntry;
+}
 
 struct TreeSize {
   /// What the tree takes on disk. Holes count as nothing, and hard links once.
   std::uint64_t bytes = 0;
   std::uint64_t entries = 0;
+  /// Whether an entry has another owner than the tree itself, or is a setuid or setgid file.
+  bool has_owners = false;
+};
+
+/// Whom a new entry belongs to on the host, and its type and permissions.
+struct Ownership {
+  Owner owner{};
+  mode_t mode = 0;
 };
 
 struct CopyOptions {
-  /// Whom the copy belongs to. If absent, root keeps each entry's owner and others own it all.
-  std::optional<Owner> owner{};
+  /// Decides for each entry, within `as_every_owner`. Without it, an entry keeps its owner if the
+  /// caller can act for that id, and else becomes the caller's and loses its setuid bits.
+  std::function<Result<Ownership>(const storage::TreeEntry&)> ownership{};
   std::stop_token stop{};
-  /// Is told how many bytes of file content have been copied so far. Its failure ends the copy.
+  /// Is told how many bytes of file content have been copied so far, on the calling thread. Its
+  /// failure ends the copy.
   std::function<Result<void>(std::uint64_t)> on_progress{};
 };
 

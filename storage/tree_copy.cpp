@@ -12,6 +12,8 @@
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/entry_content.hpp>
+#include <hutch/storage/every_owner.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/tree.hpp>
 
@@ -105,7 +107,7 @@ class Copier final : public storage::TreeVisitor {
       HUTCH_TRY(links_.discard(to_));
     }
     HUTCH_LET(copy, cursor_.ascend());
-    return check(apply(finish_for(directory), copy.get()), directory);
+    return finish(directory, copy.get());
   }
 
   Result<void> visit(const TreeEntry& entry) override {
@@ -133,15 +135,28 @@ class Copier final : public storage::TreeVisitor {
     return succeeded ? Result<void>{} : entry_failure("copy", entry);
   }
 
-  storage::Finish finish_for(const TreeEntry& entry) const {
-    const Owner original{.user = entry.status.st_uid, .group = entry.status.st_gid};
-    const Owner owner = options_.owner.value_or(caller_.user == 0 ? original : caller_);
-    // A program must not come to run as someone other than the one who made it setuid.
-    const bool keeps_bits = owner == original || S_ISDIR(entry.status.st_mode);
-    return {.owner = owner == caller_ ? std::nullopt : std::optional{owner},
-            .mode = entry.status.st_mode & ~mode_t(keeps_bits ? 0 : S_ISUID | S_ISGID),
-            .accessed = entry.status.st_atim,
-            .modified = entry.status.st_mtim};
+  Result<Ownership> ownership_of(const TreeEntry& entry) const {
+    if (options_.ownership) {
+      return options_.ownership(entry);
+    }
+    const Owner original = storage::owner_of(entry.status);
+    if (caller_.user == 0 || original == caller_) {
+      return storage::given_to(original, entry.status);
+    }
+    HUTCH_LET(ids, host_ids());
+    return storage::given_to(ids->on_host(ids->slots(original)), entry.status);
+  }
+
+  /// `copy` is a descriptor, or a directory and a name in it.
+  template <class... Place>
+  Result<void> finish(const TreeEntry& entry, Place... copy) const {
+    HUTCH_LET(given, ownership_of(entry));
+    const storage::Finish finish{
+        .owner = given.owner == caller_ ? std::nullopt : std::optional{given.owner},
+        .mode = given.mode,
+        .accessed = entry.status.st_atim,
+        .modified = entry.status.st_mtim};
+    return check(apply(finish, copy...), entry);
   }
 
   static Result<void> copy_attributes(const TreeEntry& entry, int copy) {
@@ -154,7 +169,7 @@ class Copier final : public storage::TreeVisitor {
 
   Result<void> copy_as_empty(const TreeEntry& entry) const {
     HUTCH_TRY(check(::mkdirat(cursor_.fd(), entry.name, S_IRWXU) == 0, entry));
-    return check(apply(finish_for(entry), cursor_.fd(), entry.name), entry);
+    return finish(entry, cursor_.fd(), entry.name);
   }
 
   Result<void> copy_node(const TreeEntry& entry) const {
@@ -165,7 +180,7 @@ class Copier final : public storage::TreeVisitor {
       const mode_t type = entry.status.st_mode & S_IFMT;
       HUTCH_TRY(check(::mknodat(cursor_.fd(), entry.name, type, 0) == 0, entry));
     }
-    return check(apply(finish_for(entry), cursor_.fd(), entry.name), entry);
+    return finish(entry, cursor_.fd(), entry.name);
   }
 
   Result<void> copy_file(const TreeEntry& file) {
@@ -176,7 +191,7 @@ class Copier final : public storage::TreeVisitor {
       HUTCH_TRY(clone(file, copy.get()) ? report(size) : copy_content(file, copy.get()));
     }
     HUTCH_TRY(copy_attributes(file, copy.get()));
-    return check(apply(finish_for(file), copy.get()), file);
+    return finish(file, copy.get());
   }
 
   bool clone(const TreeEntry& file, int copy) {
@@ -230,7 +245,10 @@ class Copier final : public storage::TreeVisitor {
 
   Result<void> report(off_t bytes) {
     copied_ += static_cast<std::uint64_t>(bytes);
-    return options_.on_progress ? options_.on_progress(copied_) : Result<void>{};
+    if (!options_.on_progress) {
+      return {};
+    }
+    return storage::as_caller([&] { return options_.on_progress(copied_); });
   }
 
   const std::filesystem::path& to_;
@@ -249,9 +267,11 @@ class Copier final : public storage::TreeVisitor {
 
 Result<void> copy_tree(const std::filesystem::path& from, const std::filesystem::path& to,
                        const CopyOptions& options) {
-  Copier copier{to, options};
-  HUTCH_TRY(copier.open_root());
-  return walk_tree(from, copier, {.stop = options.stop, .open_files = true});
+  return storage::as_every_owner([&]() -> Result<void> {
+    Copier copier{to, options};
+    HUTCH_TRY(copier.open_root());
+    return walk_tree(from, copier, {.stop = options.stop, .open_files = true});
+  });
 }
 
 }  // namespace hutch

@@ -50,6 +50,13 @@ Fd pin(int parent, const char* name, const EntryStatus& expected) {
   return pinned;
 }
 
+/// A change of mode by someone outside an entry's group clears its setgid bit for good.
+bool needs_widening(const EntryStatus& status, mode_t access) {
+  return is_locked(status, access) &&
+         ((status.st_mode & S_ISGID) == 0 || status.st_gid == ::getegid() ||
+          ::group_member(status.st_gid) != 0);
+}
+
 /// Names, each after the number that it is sorted by first.
 using Listing = std::vector<std::pair<ino_t, std::string>>;
 
@@ -154,7 +161,7 @@ class Walk {
   }
 
   Result<void> visit_file(TreeEntry& entry) {
-    const bool widened = is_locked(entry.status, S_IRUSR);
+    const bool widened = needs_widening(entry.status, S_IRUSR);
     // O_NONBLOCK, because a FIFO may have taken the file's place.
     constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     const Fd file = widened ? open_widened(entry.parent, entry.name, entry.status, S_IRUSR)
@@ -174,11 +181,11 @@ class Walk {
 
   Result<void> enter(TreeEntry& entry) {
     const mode_t access = options_.unlock ? S_IRWXU : S_IRUSR | S_IXUSR;
-    const bool locked = is_locked(entry.status, access);
-    if (locked && options_.unlock && !unlock(entry.parent, entry.name, entry.status, access)) {
+    if (options_.unlock && is_locked(entry.status, access) &&
+        !unlock(entry.parent, entry.name, entry.status, access)) {
       return pass_over(entry);
     }
-    const bool widened = locked && !options_.unlock;
+    const bool widened = !options_.unlock && needs_widening(entry.status, access);
     Fd directory = widened ? open_widened(entry.parent, entry.name, entry.status, access)
                            : open_directory(entry.parent, entry.name);
     if (!directory) {

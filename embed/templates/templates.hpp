@@ -48,7 +48,8 @@ class Templates {
   explicit Templates(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
 
   /// Makes a template from a directory, a tar file, or a `docker save` or OCI archive. The name is
-  /// any text up to 120 bytes, and must be free.
+  /// any text up to 120 bytes, and must be free. Show the result's `notice` to the user, if it has
+  /// one.
   Result<TemplateInfo> import_from(const std::filesystem::path& source, const std::string& name,
                                    const TemplateOptions& options = {}) const;
   Pending<TemplateInfo> import_from_async(std::filesystem::path source, std::string name,

@@ -9,6 +9,7 @@
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/name_hash.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/tree.hpp>
 
 namespace hutch {
@@ -133,19 +134,20 @@ Result<void> SandboxDirectory::destroy() const {
 }
 
 Result<void> SandboxDirectory::save(const std::filesystem::path& directory) const {
-  return copy_tree(tree(), directory, {.stop = step_.stop});
+  return copy(tree(), directory);
 }
 
 Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
   HUTCH_LET(found, exists());
   HUTCH_LET(scratch, step_.services.state().scratch());
   const auto fresh = scratch->path() / "tree";
-  // A tree that this provider saved has the right owner throughout; an imported one has not.
+  // A tree that this provider saved has the right owners throughout. One from an archive without
+  // owners is the caller's.
   struct stat status {};
   const bool movable = saved.disposable && ::lstat(saved.directory.c_str(), &status) == 0 &&
                        (!owner_ || status.st_uid == owner_->user);
   if (!movable || std::rename(saved.directory.c_str(), fresh.c_str()) != 0) {
-    HUTCH_TRY(copy_tree(saved.directory, fresh, {.owner = owner_, .stop = step_.stop}));
+    HUTCH_TRY(copy(saved.directory, fresh));
   }
   HUTCH_TRY(hand_over(fresh, owner_, 0755));
 
@@ -157,6 +159,20 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
     HUTCH_TRY(storage::sync_file_system(scratch->path()));
   }
   return publish(scratch->path());
+}
+
+Result<void> SandboxDirectory::copy(const std::filesystem::path& from,
+                                    const std::filesystem::path& to) const {
+  // Root keeps the files of a sandbox that has no identity of its own.
+  if (::geteuid() == 0 && !owner_) {
+    return copy_tree(from, to, {.stop = step_.stop});
+  }
+  HUTCH_LET(ids, host_ids());
+  const auto keep_slots = [&](const storage::TreeEntry& entry) -> Result<Ownership> {
+    HUTCH_LET(slots, storage::stored_slots(*ids, entry));
+    return storage::given_to(ids->on_host(slots), entry.status);
+  };
+  return copy_tree(from, to, {.ownership = keep_slots, .stop = step_.stop});
 }
 
 Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {

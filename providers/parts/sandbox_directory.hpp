@@ -44,11 +44,12 @@ class SandboxDirectory {
   /// One that is not there is no error.
   Result<void> destroy() const;
 
-  /// As `Provider::save` and `Provider::restore`.
+  /// As `Provider::save` and `Provider::restore`. Files keep their owners' slots.
   Result<void> save(const std::filesystem::path& directory) const;
   Result<void> restore(const SavedTree& saved) const;
 
  private:
+  Result<void> copy(const std::filesystem::path& from, const std::filesystem::path& to) const;
   void remove_bare_label() const;
 
   const Step& step_;

@@ -9,6 +9,7 @@
 #include <hutch/messages/units.hpp>
 #include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
 
 namespace hutch::storage {
 namespace {
@@ -48,12 +49,13 @@ class FileSource {
 }  // namespace
 
 Result<void> Watch::report(std::uint64_t done, std::uint64_t total) const {
-  HUTCH_TRY(guarded("The progress callback", [&]() -> Result<void> {
-    if (on_progress) {
-      on_progress({.activity = activity, .bytes_done = done, .bytes_total = total});
-    }
+  const auto tell = [&]() -> Result<void> {
+    on_progress({.activity = activity, .bytes_done = done, .bytes_total = total});
     return {};
-  }));
+  };
+  if (on_progress) {
+    HUTCH_TRY(as_caller([&] { return guarded("The progress callback", tell); }));
+  }
   if (stop.stop_requested()) {
     return fail(Errc::cancelled, "{} was cancelled", activity);
   }

@@ -10,6 +10,7 @@
 #include <hutch/storage/checkpoint_record.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/path_text.hpp>
 
 namespace hutch::storage {
@@ -70,8 +71,8 @@ class DraftFile {
   bool named_ = false;
 };
 
-Result<void> write_record(TarWriter& writer, const CheckpointInfo& info) {
-  const std::string record = encode_checkpoint(info);
+Result<void> write_record(TarWriter& writer, const CheckpointInfo& info, bool has_owners) {
+  const std::string record = encode_checkpoint_of_tree(info, has_owners);
   HUTCH_TRY(
       writer.add({.path = record_name,
                   .mode = S_IFREG | 0644,
@@ -80,17 +81,32 @@ Result<void> write_record(TarWriter& writer, const CheckpointInfo& info) {
   return writer.write(record);
 }
 
+/// Null for a checkpoint that has neither owners nor setuid programs.
+Result<std::shared_ptr<const HostIds>> ids_for(const HeldCheckpoint& checkpoint,
+                                               const std::stop_token& stop) {
+  if (!can_have_owners(checkpoint.info)) {
+    return nullptr;
+  }
+  HUTCH_LET(size, measure_tree(checkpoint.directory, stop));
+  return size.has_owners ? host_ids() : nullptr;
+}
+
 }  // namespace
 
 Result<void> write_checkpoint(const HeldCheckpoint& checkpoint, int file, const Watch& watch) {
+  HUTCH_LET(ids, ids_for(checkpoint, watch.stop));
   TarWriter writer{file};
-  HUTCH_TRY(write_record(writer, checkpoint.info));
-  HUTCH_TRY(pack_tree(writer, checkpoint.directory, tree_name, watch, checkpoint.info.size));
+  HUTCH_TRY(write_record(writer, checkpoint.info, ids != nullptr));
+  HUTCH_TRY(pack_tree(writer, checkpoint.directory,
+                      {.folder = tree_name, .ids = ids.get(), .size = checkpoint.info.size},
+                      watch));
   return writer.finish();
 }
 
 CheckpointReader::CheckpointReader(ByteSource source, std::uint64_t max_bytes, std::stop_token stop)
-    : limit_(max_bytes), reader_(decompressed(std::move(source), limit_, std::move(stop))) {}
+    : limit_(max_bytes),
+      reader_(decompressed([source = std::move(source)] { return as_caller(source); }, limit_,
+                           std::move(stop))) {}
 
 Result<CheckpointInfo> CheckpointReader::read_info() {
   HUTCH_LET(first, reader_.next());
@@ -109,12 +125,21 @@ Result<CheckpointInfo> CheckpointReader::read_info() {
   if (!info) {
     info.error().code = Errc::invalid_argument;
   }
+  has_owners_ = info && can_have_owners(*info) && tells_of_owners(record);
   return info;
 }
 
-Result<void> CheckpointReader::extract_to(const fs::path& empty_directory) {
-  return extract(reader_, empty_directory, limit_,
-                 {.whiteouts = Whiteouts::overlay, .folder = tree_name});
+Result<OwnerLosses> CheckpointReader::extract_to(const fs::path& empty_directory) {
+  ExtractOptions options{.whiteouts = Whiteouts::overlay, .folder = tree_name};
+  if (!has_owners_) {
+    HUTCH_TRY(extract(reader_, empty_directory, limit_, options));
+    return OwnerLosses{};
+  }
+  HUTCH_LET(ids, host_ids());
+  OwnerPlacer owners{*ids, /*keeps_setuid=*/true};
+  options.owners = &owners;
+  HUTCH_TRY(extract(reader_, empty_directory, limit_, options));
+  return owners.losses();
 }
 
 Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
@@ -128,21 +153,29 @@ Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
 
 Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path& file,
                                          const std::string& name, const Watch& watch,
-                                         std::uint64_t max_bytes) {
+                                         std::uint64_t max_bytes, const Warn& warn) {
   HUTCH_LET(source, open_source(file, watch));
   CheckpointReader reader{std::move(source), max_bytes, watch.stop};
+  OwnerLosses losses;
+  const auto fill = [&](const fs::path& tree) {
+    return reader.extract_to(tree).map([&](const OwnerLosses& lost) { losses = lost; });
+  };
   auto info = reader.read_info().and_then([&](CheckpointInfo found) {
     if (!name.empty()) {
       found.name = name;
     }
     // No takeover may start from an imported checkpoint, whichever sandbox it names.
     found.epoch = 0;
-    return store.create(std::move(found),
-                        [&](const fs::path& tree) { return reader.extract_to(tree); });
+    return store.create(std::move(found), fill);
   });
   if (!info) {
     return fail(info.error().code, "Cannot import {}: {}", quoted_path(file.native()),
                 info.error().message);
+  }
+  if (losses.any() && warn) {
+    HUTCH_LET(ids, host_ids());
+    warn(fmt::format("In the checkpoint '{}', {}: {}", info->name, describe(losses),
+                     why_owners_are_lost(*ids)));
   }
   return info;
 }

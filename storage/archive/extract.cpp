@@ -8,6 +8,7 @@
 #include <hutch/storage/archive/extract.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/tree.hpp>
 
@@ -25,7 +26,8 @@ constexpr std::string_view opaque_name = ".wh..wh..opq";
 /// Directories stay open to their owner until every member is in place.
 class DirectoryFinisher final : public TreeVisitor {
  public:
-  explicit DirectoryFinisher(std::optional<Owner> owner) : owner_(owner) {}
+  /// `implied` applies to a directory that no member of the archive describes.
+  explicit DirectoryFinisher(const Finish& implied) : implied_(implied) {}
 
   void set(int directory, const Finish& finish) {
     struct stat status {};
@@ -34,8 +36,7 @@ class DirectoryFinisher final : public TreeVisitor {
     }
   }
 
-  /// This applies to a directory that no member of the archive describes.
-  Finish implied() const { return {.owner = owner_, .mode = 0755}; }
+  const Finish& implied() const { return implied_; }
 
   Result<void> leave(const TreeEntry& directory) override {
     const auto found = finishes_.find(file_id(directory.status));
@@ -46,14 +47,17 @@ class DirectoryFinisher final : public TreeVisitor {
   }
 
  private:
-  std::optional<Owner> owner_;
+  Finish implied_;
   std::map<FileId, Finish> finishes_;
 };
 
 class Extractor {
  public:
   Extractor(TarReader& reader, SizeLimit& limit, const ExtractOptions& options)
-      : reader_(reader), limit_(limit), options_(options), directories_(options.owner) {}
+      : reader_(reader),
+        limit_(limit),
+        options_(options),
+        directories_(finish_as({}, S_IFDIR | 0755)) {}
 
   Result<void> run(const std::filesystem::path& directory) {
     root_ = open_directory(AT_FDCWD, directory.c_str());
@@ -178,9 +182,18 @@ class Extractor {
     return write_attribute(directory, opaque_attribute, "y");
   }
 
+  Finish finish_as(Owner slots, mode_t mode) const {
+    if (options_.owners == nullptr) {
+      return {.mode = without_setuid(mode)};
+    }
+    const Ownership given = options_.owners->place(slots, mode);
+    return {.owner = given.owner, .mode = given.mode};
+  }
+
   Finish finish() const {
-    const mode_t dropped = S_ISDIR(member_.mode) ? 0 : S_ISUID | S_ISGID;
-    return {.owner = options_.owner, .mode = member_.mode & ~dropped, .modified = member_.modified};
+    Finish finish = finish_as(member_.owner, member_.mode);
+    finish.modified = member_.modified;
+    return finish;
   }
 
   Result<void> write_attributes(int fd) const {
@@ -193,7 +206,9 @@ class Extractor {
   }
 
   Result<void> place_directory(const Names& names) {
-    if (!names.empty()) {
+    if (names.empty()) {
+      member_.owner = {};
+    } else {
       HUTCH_TRY(go_to(std::span{names}.first(names.size() - 1)));
       const auto present = status_of(names.back());
       if (present && !S_ISDIR(present->st_mode) && !is_whiteout(*present)) {
@@ -295,7 +310,7 @@ class Extractor {
 
 Result<void> extract(TarReader& reader, const std::filesystem::path& directory, SizeLimit& limit,
                      const ExtractOptions& options) {
-  return Extractor{reader, limit, options}.run(directory);
+  return as_every_owner([&] { return Extractor{reader, limit, options}.run(directory); });
 }
 
 }  // namespace hutch::storage

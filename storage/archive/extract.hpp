@@ -2,11 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 
 #include <hutch/storage/archive/tar_reader.hpp>
-#include <hutch/storage/owner.hpp>
+#include <hutch/storage/ownership.hpp>
 
 namespace hutch::storage {
 
@@ -21,13 +20,14 @@ struct ExtractOptions {
   Whiteouts whiteouts = Whiteouts::none;
   /// If given, every member must lie in this folder, whose contents are what is extracted.
   std::string folder{};
-  /// The caller, if absent.
-  std::optional<Owner> owner{};
+  /// Is given each member's user and group as slots, and slot 0 for the directory itself. Without
+  /// it, all is the caller's, and files lose their setuid and setgid bits.
+  OwnerPlacer* owners = nullptr;
 };
 
 /// Extracts the rest of a hostile archive into an empty directory that nobody else can write to.
-/// A leading `/` is dropped; `..` and a path through a symlink are refused. Devices and the setuid
-/// and setgid bits of files are left out.
+/// A leading `/` is dropped; `..` and a path through a symlink are refused. Devices are left
+/// out. `reader` is used within `as_every_owner`.
 Result<void> extract(TarReader& reader, const std::filesystem::path& directory, SizeLimit& limit,
                      const ExtractOptions& options);
 

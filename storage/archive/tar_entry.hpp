@@ -26,6 +26,7 @@ struct TarEntry {
   /// The earlier member that this one is another name for.
   std::string hard_link_target{};
   Attributes attributes{};
+  Owner owner{};
 };
 
 /// Puts this thread in the C locale while it lives. In any other, libarchive converts and

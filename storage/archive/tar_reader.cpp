@@ -1,6 +1,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <limits>
 #include <new>
 
 #include <hutch/messages/fail.hpp>
@@ -14,6 +15,12 @@ std::string text_of(const char* text) {
   return text != nullptr ? text : "";
 }
 
+/// An id that does not fit must not wrap around to one that does.
+std::uint32_t id_of(la_int64_t id) {
+  constexpr auto highest = std::numeric_limits<std::uint32_t>::max();
+  return id < 0 || id > highest ? highest : static_cast<std::uint32_t>(id);
+}
+
 TarEntry describe(archive_entry* header) {
   TarEntry entry{.path = text_of(archive_entry_pathname(header)),
                  .mode = archive_entry_mode(header),
@@ -22,7 +29,9 @@ TarEntry describe(archive_entry* header) {
                  .modified = {.tv_sec = archive_entry_mtime(header),
                               .tv_nsec = archive_entry_mtime_nsec(header)},
                  .symlink_target = text_of(archive_entry_symlink(header)),
-                 .hard_link_target = text_of(archive_entry_hardlink(header))};
+                 .hard_link_target = text_of(archive_entry_hardlink(header)),
+                 .owner = {.user = id_of(archive_entry_uid(header)),
+                           .group = id_of(archive_entry_gid(header))}};
   const char* name = nullptr;
   const void* value = nullptr;
   std::size_t size = 0;

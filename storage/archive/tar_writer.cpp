@@ -12,6 +12,8 @@
 #include <hutch/storage/archive/tar_writer.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/path_text.hpp>
 
 namespace hutch::storage {
@@ -40,6 +42,8 @@ std::unique_ptr<T, Release> own(T* allocated) {
 void fill(archive_entry* header, const TarEntry& entry, const std::vector<Extent>& extents) {
   archive_entry_copy_pathname(header, entry.path.c_str());
   archive_entry_set_mode(header, entry.mode);
+  archive_entry_set_uid(header, entry.owner.user);
+  archive_entry_set_gid(header, entry.owner.group);
   archive_entry_set_rdev(header, entry.device);
   archive_entry_set_size(header, entry.size);
   archive_entry_set_mtime(header, entry.modified.tv_sec, entry.modified.tv_nsec);
@@ -112,9 +116,8 @@ class LinkTable {
 
 class Packer final : public TreeVisitor {
  public:
-  Packer(TarWriter& writer, const std::string& folder, const Watch& watch, std::uint64_t size,
-         std::size_t link_table_bytes)
-      : writer_(writer), folder_(folder), watch_(watch), size_(size), links_(link_table_bytes) {}
+  Packer(TarWriter& writer, const PackOptions& options, const Watch& watch)
+      : writer_(writer), options_(options), watch_(watch), links_(options.link_table_bytes) {}
 
   Result<void> enter(const TreeEntry& directory) override {
     HUTCH_LET(member, describe(directory));
@@ -144,12 +147,17 @@ class Packer final : public TreeVisitor {
 
  private:
   Result<TarEntry> describe(const TreeEntry& entry) const {
-    TarEntry member{.path = entry.is_root() ? folder_ : fmt::format("{}/{}", folder_, entry.path),
+    const std::string& folder = options_.folder;
+    TarEntry member{.path = entry.is_root() ? folder : fmt::format("{}/{}", folder, entry.path),
                     .mode = entry.status.st_mode,
                     .modified = entry.status.st_mtim};
     if (member.path.size() >= max_archive_path_bytes) {
       return fail(Errc::invalid_argument, "The path {} is longer than an archive's {} bytes",
                   quoted_path(entry.path), max_archive_path_bytes);
+    }
+    if (options_.ids != nullptr) {
+      HUTCH_LET(slots, stored_slots(*options_.ids, entry));
+      member.owner = slots;
     }
     if (entry.fd >= 0) {
       HUTCH_LET(attributes, read_attributes(entry));
@@ -190,12 +198,13 @@ class Packer final : public TreeVisitor {
     });
   }
 
-  Result<void> report() const { return watch_.report(std::min(done_, size_), size_); }
+  Result<void> report() const {
+    return watch_.report(std::min(done_, options_.size), options_.size);
+  }
 
   TarWriter& writer_;
-  const std::string& folder_;
+  const PackOptions& options_;
   const Watch& watch_;
-  std::uint64_t size_;
   std::uint64_t done_ = 0;
   LinkTable links_;
 };
@@ -293,11 +302,12 @@ Result<void> TarWriter::finish() {
 }
 
 Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
-                       const std::string& folder, const Watch& watch, std::uint64_t size,
-                       std::size_t link_table_bytes) {
-  Packer packer{writer, folder, watch, size, link_table_bytes};
-  HUTCH_TRY(walk_tree(tree, packer, {.stop = watch.stop, .open_files = true, .by_name = true}));
-  return watch.report(size, size);
+                       const PackOptions& options, const Watch& watch) {
+  Packer packer{writer, options, watch};
+  HUTCH_TRY(as_every_owner([&] {
+    return walk_tree(tree, packer, {.stop = watch.stop, .open_files = true, .by_name = true});
+  }));
+  return watch.report(options.size, options.size);
 }
 
 }  // namespace hutch::storage

@@ -10,7 +10,7 @@
 
 #include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/archive/tar_entry.hpp>
-#include <hutch/storage/archive/tar_writer.hpp>
+#include <hutch/storage/host_ids.hpp>
 
 namespace hutch::storage {
 
@@ -35,13 +35,19 @@ class TarWriter {
   std::unique_ptr<Stream> stream_;
 };
 
-/// The most memory for the names of files that have hard links still to come.
-inline constexpr std::size_t max_link_table_bytes = std::size_t{256} << 20;
+struct PackOptions {
+  /// The folder of the archive that the tree becomes.
+  std::string folder{};
+  /// With these, members have their slots as user and group. Otherwise both are 0.
+  const HostIds* ids = nullptr;
+  /// What progress counts towards.
+  std::uint64_t size = 0;
+  /// The most memory for the names of files that have hard links still to come.
+  std::size_t link_table_bytes = std::size_t{256} << 20;
+};
 
-/// Adds a hostile tree to an archive, under `folder`. It keeps what `copy_tree` does, but for
-/// owners and sockets. `size` is what progress counts towards.
+/// Adds a hostile tree to an archive. It keeps what `copy_tree` does, but for sockets.
 Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
-                       const std::string& folder, const Watch& watch, std::uint64_t size,
-                       std::size_t link_table_bytes = max_link_table_bytes);
+                       const PackOptions& options, const Watch& watch);
 
 }  // namespace hutch::storage

@@ -47,6 +47,7 @@ class TreeHasher final : public TreeVisitor {
   Result<void> add_header(const TreeEntry& entry) {
     add_field("name", entry.is_root() ? "" : entry.name);
     add_field("mode", std::to_string(entry.status.st_mode));
+    add_field("owner", fmt::format("{}:{}", entry.status.st_uid, entry.status.st_gid));
     if (entry.fd < 0) {
       return {};
     }

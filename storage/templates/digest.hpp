@@ -27,6 +27,7 @@ class Sha256 {
 std::string sha256_of(std::string_view bytes);
 
 /// A digest of all that a sandbox can tell of a tree, but for the times of anything but files.
+/// Call it within `as_every_owner`.
 Result<std::string> tree_digest(const std::filesystem::path& tree, const std::stop_token& stop);
 
 }  // namespace hutch::storage

@@ -13,6 +13,7 @@
 #include <hutch/storage/archive/extract.hpp>
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/entry_content.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/templates/digest.hpp>
 #include <hutch/storage/templates/image.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
@@ -26,9 +27,10 @@ namespace fs = std::filesystem;
 /// Every layer's path must fit in one page of mount options, so names take 128 bits of a digest.
 constexpr std::size_t layer_name_size = 32;
 
-/// An ordinary user cannot rename a directory that is closed to writing.
-Result<void> prepare_root(const fs::path& tree) {
-  if (!apply({.owner = sandbox_owner(), .mode = 0755}, AT_FDCWD, tree.c_str())) {
+/// The top layer's own directory gives `/` its owner and mode. Besides, an ordinary user cannot
+/// rename a directory that is closed to writing.
+Result<void> prepare_root(const fs::path& tree, Owner owner) {
+  if (!apply({.owner = owner, .mode = 0755}, AT_FDCWD, tree.c_str())) {
     return path_failure("set the owner and mode of", tree);
   }
   return {};
@@ -58,7 +60,7 @@ class Merger final : public TreeVisitor {
 
   Result<void> leave(const TreeEntry& directory) override {
     HUTCH_LET(left, cursor_.ascend());
-    const Finish finish{.owner = sandbox_owner(),
+    const Finish finish{.owner = owner_of(directory.status),
                         .mode = directory.status.st_mode,
                         .modified = directory.status.st_mtim};
     return check(apply(finish, left.get()), directory);
@@ -90,6 +92,32 @@ ByteSource hashed(ByteSource source, Sha256& hash) {
   });
 }
 
+/// The owner that an entry of a source directory is to have in the sandbox. Root's import keeps the
+/// ids that it sees. An ordinary user stands for root, and their subordinate ids for the others.
+Result<Owner> owner_in_sandbox(const HostIds& ids, const TreeEntry& entry) {
+  Owner seen = owner_of(entry.status);
+  if (::geteuid() == 0) {
+    return seen;
+  }
+  const Owner slots = ids.slots(seen);
+  const Owner known = ids.on_host(slots);
+  if (seen == known) {
+    return slots;
+  }
+  // Other users' ids show only outside the user namespace.
+  const Fd pinned{::openat(entry.parent, entry.name, O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+  HUTCH_TRY(as_caller([&]() -> Result<void> {
+    struct stat status {};
+    if (::fstat(pinned.get(), &status) != 0) {
+      return entry_failure("read", entry);
+    }
+    seen = owner_of(status);
+    return {};
+  }));
+  return Owner{.user = seen.user == known.user ? slots.user : seen.user,
+               .group = seen.group == known.group ? slots.group : seen.group};
+}
+
 class SourceReader {
  public:
   SourceReader(const LayerStore& layer_store, const ImportOptions& options)
@@ -103,8 +131,8 @@ class SourceReader {
     }
     // The index of an image may come last, so every archive is unpacked before it is looked at.
     HUTCH_LET(draft, layer_store_.draft());
-    HUTCH_TRY(unpack(source, draft->path()));
-    return is_image(draft->path()) ? add_image(draft->path()) : add_root(draft->path());
+    HUTCH_LET(losses, unpack(source, draft->path()));
+    return is_image(draft->path()) ? add_image(draft->path()) : add_root(draft->path(), losses);
   }
 
  private:
@@ -114,11 +142,13 @@ class SourceReader {
             .stop = options_.stop};
   }
 
-  Result<void> unpack(const fs::path& file, const fs::path& directory) const {
+  Result<OwnerLosses> unpack(const fs::path& file, const fs::path& directory) const {
     HUTCH_LET(bytes, open_source(file, watch("Unpacking")));
     SizeLimit limit{options_.max_bytes};
     TarReader reader{decompressed(std::move(bytes), limit, options_.stop)};
-    return extract(reader, directory, limit, {.owner = sandbox_owner()});
+    OwnerPlacer owners = layer_store_.placer();
+    HUTCH_TRY(extract(reader, directory, limit, {.owners = &owners}));
+    return owners.losses();
   }
 
   Result<SourceContent> add_directory(const fs::path& directory) {
@@ -129,19 +159,24 @@ class SourceReader {
     const auto report = [&](std::uint64_t done) {
       return copying.report(std::min(done, size.bytes), size.bytes);
     };
+    OwnerPlacer owners = layer_store_.placer();
+    const auto place = [&](const TreeEntry& entry) -> Result<Ownership> {
+      HUTCH_LET(owner, entry.is_root() ? Owner{} : owner_in_sandbox(layer_store_.ids(), entry));
+      return owners.place(owner, entry.status.st_mode);
+    };
     HUTCH_TRY(copy_tree(directory, draft->path(),
-                        {.owner = sandbox_owner(), .stop = options_.stop, .on_progress = report}));
+                        {.ownership = place, .stop = options_.stop, .on_progress = report}));
     HUTCH_TRY(report(size.bytes));
-    return add_root(draft->path());
+    return add_root(draft->path(), owners.losses());
   }
 
-  Result<SourceContent> add_root(const fs::path& tree) const {
+  Result<SourceContent> add_root(const fs::path& tree, const OwnerLosses& losses) const {
     if (const auto names = list_directory(tree); names && names->empty()) {
       return fail(Errc::invalid_argument, "It is empty");
     }
     HUTCH_TRY(watch("Storing").report(0, 0));
     HUTCH_LET(layer, layer_store_.add_tree(tree, options_.stop));
-    return SourceContent{.layers = {layer}};
+    return SourceContent{.layers = {layer}, .losses = losses};
   }
 
   Result<SourceContent> add_image(const fs::path& directory) {
@@ -165,7 +200,8 @@ class SourceReader {
     return SourceContent{.layers = std::move(layers),
                          .env = std::move(image.env),
                          .working_directory = std::move(image.working_directory),
-                         .user = std::move(image.user)};
+                         .user = std::move(image.user),
+                         .losses = image_losses_};
   }
 
   Result<fs::path> add_layer(const ImageLayer& layer, const std::string& title) {
@@ -178,8 +214,9 @@ class SourceReader {
     Sha256 tar_hash;
     auto tar = decompressed(hashed(std::move(bytes), file_hash), limit_, options_.stop);
     TarReader reader{hashed(std::move(tar), tar_hash), EndMark::optional};
-    const auto extracted = extract(reader, draft->path(), limit_,
-                                   {.whiteouts = Whiteouts::oci, .owner = sandbox_owner()});
+    OwnerPlacer owners = layer_store_.placer();
+    const auto extracted =
+        extract(reader, draft->path(), limit_, {.whiteouts = Whiteouts::oci, .owners = &owners});
     if (!extracted) {
       return fail(extracted.error().code, "In {}: {}", title, extracted.error().message);
     }
@@ -187,7 +224,11 @@ class SourceReader {
         (!layer.file_digest.empty() && file_hash.finish() != layer.file_digest)) {
       return fail(Errc::invalid_argument, "Its {} does not match its digest", title);
     }
-    return layer_store_.add(draft->path(), layer.tar_digest);
+    image_losses_ += owners.losses();
+    // A layer that has lost something is shared too, but under a name that is not looked for above,
+    // so that every import unpacks it and counts its losses.
+    return layer_store_.add(draft->path(),
+                            layer.tar_digest + (owners.losses().any() ? " lossy" : ""));
   }
 
   Result<fs::path> merge(std::span<const fs::path> layers) const {
@@ -211,6 +252,7 @@ class SourceReader {
   const LayerStore& layer_store_;
   const ImportOptions& options_;
   SizeLimit limit_;
+  OwnerLosses image_losses_;
 };
 
 }  // namespace
@@ -222,7 +264,12 @@ Result<std::unique_ptr<ScratchDirectory>> LayerStore::draft() const {
 }
 
 fs::path LayerStore::place_of(std::string_view digest) const {
-  return layout_.layers() / digest.substr(0, layer_name_size);
+  // The same source makes another layer with other ids. The letter sets these apart from the layers
+  // that release 0.1.0 named by their digests alone.
+  const Owner first = ids_.on_host({.user = 1, .group = 1});
+  const std::string name = "o" + sha256_of(fmt::format("{} {}:{} {}:{}", digest, ids_.own.user,
+                                                       ids_.own.group, first.user, first.group));
+  return layout_.layers() / name.substr(0, layer_name_size);
 }
 
 std::optional<fs::path> LayerStore::find(std::string_view digest) const {
@@ -230,11 +277,11 @@ std::optional<fs::path> LayerStore::find(std::string_view digest) const {
   return ::access(place.c_str(), F_OK) == 0 ? std::optional{std::move(place)} : std::nullopt;
 }
 
-Result<fs::path> LayerStore::add(const fs::path& tree, std::string_view digest) const {
+Result<fs::path> LayerStore::add(const fs::path& tree, std::string_view digest, Owner main) const {
   if (auto present = find(digest)) {
     return *present;
   }
-  HUTCH_TRY(prepare_root(tree));
+  HUTCH_TRY(prepare_root(tree, ids_.on_host(slot_of(Owner{}, main))));
   HUTCH_TRY(make_directory(layout_.layers()));
   // After a power cut, a half-written layer would pass for the real one in every later import.
   HUTCH_TRY(sync_file_system(tree));
@@ -248,9 +295,25 @@ Result<fs::path> LayerStore::add(const fs::path& tree, std::string_view digest) 
 }
 
 Result<fs::path> LayerStore::add_tree(const fs::path& tree, const std::stop_token& stop) const {
-  HUTCH_TRY(prepare_root(tree));
+  HUTCH_TRY(prepare_root(tree, ids_.own));
   HUTCH_LET(digest, tree_digest(tree, stop));
   return add(tree, digest);
+}
+
+Result<fs::path> LayerStore::convert(const fs::path& layer, const LayerStore& source, Owner main,
+                                     const std::stop_token& stop) const {
+  const auto digest = fmt::format("{} for {}:{}", layer.filename().native(), main.user, main.group);
+  if (auto present = find(digest)) {
+    return *present;
+  }
+  HUTCH_LET(copy, draft());
+  OwnerPlacer owners = placer();
+  const auto translate = [&](const TreeEntry& entry) -> Result<Ownership> {
+    const Owner owner = source.ids().slots(owner_of(entry.status));
+    return owners.place(slot_of(owner, main), entry.status.st_mode);
+  };
+  HUTCH_TRY(copy_tree(layer, copy->path(), {.ownership = translate, .stop = stop}));
+  return add(copy->path(), digest, main);
 }
 
 Result<SourceContent> read_source(const fs::path& source, const LayerStore& layer_store,

@@ -8,35 +8,50 @@
 #include <string_view>
 #include <vector>
 
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/state_directory.hpp>
 #include <hutch/storage/template_layout.hpp>
-#include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch::storage {
 
 /// The layers of all templates, each under its digest. A layer never changes once it is there.
+/// Its files belong to the slots that they have if root is the main user, until it is converted.
+/// Use it within `as_every_owner`.
 class LayerStore {
  public:
-  explicit LayerStore(const TemplateLayout& layout) : layout_(layout) {}
+  /// Finds and adds only layers that are stored with `ids`.
+  LayerStore(const TemplateLayout& layout, const HostIds& ids) : layout_(layout), ids_(ids) {}
+
+  const HostIds& ids() const { return ids_; }
+
+  /// Gives out the owners of a new layer's files.
+  OwnerPlacer placer() const { return {ids_, ids_.subordinate.has_value()}; }
 
   /// A new empty directory from which a layer can be added.
   Result<std::unique_ptr<ScratchDirectory>> draft() const;
 
   std::optional<std::filesystem::path> find(std::string_view digest) const;
 
-  /// Moves a directory into the store, unless a layer with that digest is there already.
-  Result<std::filesystem::path> add(const std::filesystem::path& tree,
-                                    std::string_view digest) const;
+  /// Moves a directory into the store, unless a layer with that digest is there already. The
+  /// directory itself is given to the sandbox's root, whose slot depends on the `main` user.
+  Result<std::filesystem::path> add(const std::filesystem::path& tree, std::string_view digest,
+                                    Owner main = {}) const;
 
   /// The same, under the digest of the tree itself.
   Result<std::filesystem::path> add_tree(const std::filesystem::path& tree,
                                          const std::stop_token& stop) const;
 
+  /// The copy of a layer of `source` that has `main` in slot 0. It is made unless it is there.
+  Result<std::filesystem::path> convert(const std::filesystem::path& layer,
+                                        const LayerStore& source, Owner main,
+                                        const std::stop_token& stop) const;
+
  private:
   std::filesystem::path place_of(std::string_view digest) const;
 
   const TemplateLayout& layout_;
+  const HostIds& ids_;
 };
 
 /// What a directory, a tar file or an image brings to a template.
@@ -47,6 +62,7 @@ struct SourceContent {
   Env env{};
   std::string working_directory{};
   std::string user{};
+  OwnerLosses losses{};
 };
 
 /// Tells the kind of a source by its content, and puts its layers in the layer store.

@@ -2,6 +2,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/entry_content.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 
@@ -25,7 +26,10 @@ Waypoint look_up(const std::vector<fs::path>& parents, std::string name) {
     if (is_whiteout(status) || (found.mode != 0 && !is_directory)) {
       break;
     }
-    found.mode = found.mode != 0 ? found.mode : status.st_mode;
+    if (found.mode == 0) {
+      found.mode = status.st_mode;
+      found.owner = owner_of(status);
+    }
     found.places.push_back(std::move(place));
     if (!is_directory || is_opaque(found.places.back())) {
       break;

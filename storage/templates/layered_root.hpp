@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/storage/owner.hpp>
 
 namespace hutch::storage {
 
@@ -17,12 +18,15 @@ struct Waypoint {
   std::string name{};
   /// The type and the permissions, or zero if nothing is there.
   mode_t mode = 0;
+  /// On the host.
+  Owner owner{};
   /// Where it lies on the host: a file in one layer, a directory in each that adds to it, top
   /// first.
   std::vector<std::filesystem::path> places{};
 };
 
-/// Reads a stack of layers as an overlay would show it. Symlinks resolve within it.
+/// Reads a stack of layers as an overlay would show it. Symlinks resolve within it. Use it within
+/// `as_every_owner`, or else it takes what the caller may not see for missing.
 class LayeredRoot {
  public:
   /// Lowest first.

@@ -3,20 +3,20 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <filesystem>
-#include <map>
 #include <set>
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/platform/text/accounts.hpp>
+#include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/disk.hpp>
-#include <hutch/storage/entry_content.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/template.hpp>
+#include <hutch/storage/templates/essentials.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/templates/template_store.hpp>
@@ -24,94 +24,6 @@
 
 namespace hutch::storage {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// Images leave /etc/hosts empty, for the container engine to fill.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 3> essential_files{{
-    {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"},
-    {"/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"},
-    {"/etc/group", "root:x:0:\n"},
-}};
-
-class Essentials {
- public:
-  Essentials(const TemplateInfo& info, fs::path layer)
-      : root_(info.layers), layer_(std::move(layer)) {}
-
-  Result<void> need_directory(std::string_view path) {
-    HUTCH_LET(way, root_.resolve(path));
-    if (way.empty() || S_ISDIR(way.back().mode)) {
-      return {};
-    }
-    if (way.back().mode != 0) {
-      return fail(Errc::invalid_argument, "Its {} is not a directory", quoted_path(path));
-    }
-    HUTCH_TRY(make_directories(way));
-    return {};
-  }
-
-  Result<void> need_file(std::string_view path, std::string_view content) {
-    auto way = root_.resolve(path);
-    if (!way || way->empty() || !is_lacking(way->back())) {
-      return {};
-    }
-    const std::string name = way->back().name;
-    way->pop_back();
-    HUTCH_LET(directory, make_directories(*way));
-    modes_[directory / name] = 0644;
-    return write_small_file(directory / name, content, false);
-  }
-
-  /// Gives each entry its mode and owner, and a fixed time, so that templates share this layer.
-  Result<bool> finish() const {
-    for (auto made = modes_.rbegin(); made != modes_.rend(); ++made) {
-      const Fd entry{::open(made->first.c_str(), O_RDONLY | O_CLOEXEC)};
-      const Finish finish{.owner = sandbox_owner(), .mode = made->second, .modified = {}};
-      if (!entry || !apply(finish, entry.get())) {
-        return path_failure("write", made->first);
-      }
-    }
-    return !modes_.empty();
-  }
-
- private:
-  static bool is_lacking(const Waypoint& file) {
-    std::error_code ignored;
-    return file.mode == 0 || (S_ISREG(file.mode) && fs::file_size(file.places[0], ignored) == 0);
-  }
-
-  /// A directory that lower layers have keeps its mode, as the top layer's is the one that shows.
-  Result<fs::path> make_directories(const std::vector<Waypoint>& way) {
-    fs::path directory = layer_;
-    for (const Waypoint& step : way) {
-      directory /= step.name;
-      HUTCH_TRY(make_directory(directory));
-      modes_[directory] = step.mode != 0 ? step.mode : 0755;
-    }
-    return directory;
-  }
-
-  LayeredRoot root_;
-  fs::path layer_;
-  std::map<fs::path, mode_t> modes_;
-};
-
-/// Fills an empty directory with what a sandbox needs and the template's layers lack: its home and
-/// working directory, places to mount on, `localhost` and an account for root. Says whether
-/// anything was lacking.
-Result<bool> write_essentials(const TemplateInfo& info, const fs::path& layer) {
-  Essentials essentials{info, layer};
-  for (const std::string_view path : {"/dev", "/proc", "/tmp"}) {
-    HUTCH_TRY(essentials.need_directory(path));
-  }
-  HUTCH_TRY(essentials.need_directory(info.user.home));
-  HUTCH_TRY(essentials.need_directory(info.working_directory));
-  for (const auto& [path, content] : essential_files) {
-    HUTCH_TRY(essentials.need_file(path, content));
-  }
-  return essentials.finish();
-}
 
 namespace fs = std::filesystem;
 
@@ -196,26 +108,32 @@ Failure taken(const std::string& name) {
 
 class Import {
  public:
-  Import(const TemplateLayout& layout, const ImportOptions& options)
-      : layout_(layout), layer_store_(layout), options_(options) {}
+  Import(const TemplateLayout& layout, const HostIds& ids, const ImportOptions& options)
+      : layout_(layout), ids_(ids), layer_store_(layout, ids), options_(options) {}
 
   Result<TemplateInfo> run(const std::string& name, const fs::path& source) {
-    HUTCH_LET(content, read_source(source, layer_store_, options_));
+    HUTCH_LET(content, as_every_owner([&] { return read_source(source, layer_store_, options_); }));
     std::error_code ignored;
     TemplateInfo info{.name = name,
                       .source = fs::absolute(source, ignored).lexically_normal(),
                       .layers = content.layers,
-                      .env = options_.env};
+                      .env = options_.env,
+                      .has_owners = ids_.subordinate.has_value(),
+                      .notice = notice_of(content.losses)};
     info.env.insert(content.env.begin(), content.env.end());
     HUTCH_TRY(validate(info.env));
     const auto choose = [](const std::string& given, const std::string& own) {
       return given.empty() ? own : given;
     };
     const std::string workdir = choose(options_.working_directory, content.working_directory);
+    workdir_is_made_ = !workdir.empty() && !exists_in(info, workdir);
     if (options_.set_up) {
       HUTCH_TRY(set_up(info, workdir));
     }
-    HUTCH_TRY(complete(info, choose(options_.user, content.user), workdir));
+    HUTCH_TRY(as_every_owner([&]() -> Result<void> {
+      HUTCH_TRY(complete(info, choose(options_.user, content.user), workdir));
+      return convert(info);
+    }));
     for (const fs::path& layer : info.layers) {
       HUTCH_LET(size, measure_tree(layer, options_.stop));
       info.size += size.bytes;
@@ -226,6 +144,48 @@ class Import {
   }
 
  private:
+  static constexpr std::string_view one_user =
+      "The template has one user, who owns every file, so sudo, su and apt will not work in it";
+
+  std::string notice_of(const OwnerLosses& losses) const {
+    const std::string reason = why_owners_are_lost(ids_);
+    if (ids_.subordinate) {
+      return losses.any() ? fmt::format("{}: {}, and becomes root", describe(losses), reason) : "";
+    }
+    return fmt::format("{}. {}{}The cause: {}. Then import it again", one_user, describe(losses),
+                       losses.any() ? ". " : "", reason);
+  }
+
+  static bool exists_in(const TemplateInfo& info, const std::string& path) {
+    const auto way = as_every_owner([&] { return LayeredRoot{info.layers}.resolve(path); });
+    return way && (way->empty() || way->back().mode != 0);
+  }
+
+  /// Puts the template's user in slot 0. One whose id no sandbox has becomes the only user.
+  Result<void> convert(TemplateInfo& info) const {
+    const Owner main{.user = info.user.uid, .group = info.user.gid};
+    if (!info.has_owners || main == Owner{}) {
+      return {};
+    }
+    if (std::max(main.user, main.group) > max_sandbox_id) {
+      info.has_owners = false;
+      info.notice = fmt::format(
+          "{}. The cause: its user {}:{} has an id above 65,535. Import it with another user",
+          one_user, main.user, main.group);
+    }
+    const HostIds one_id{.own = ids_.own};
+    const LayerStore target{layout_, info.has_owners ? ids_ : one_id};
+    const Watch watch{.activity = "Converting layers",
+                      .on_progress = options_.on_progress,
+                      .stop = options_.stop};
+    for (fs::path& layer : info.layers) {
+      HUTCH_TRY(watch.report(0, 0));
+      HUTCH_LET(converted, target.convert(layer, layer_store_, main, options_.stop));
+      layer = std::move(converted);
+    }
+    return {};
+  }
+
   /// Settles the user and the working directory, and adds what the layers lack.
   Result<void> complete(TemplateInfo& info, const std::string& user,
                         const std::string& workdir) const {
@@ -247,7 +207,7 @@ class Import {
         .name = account->name, .uid = account->uid, .gid = account->gid, .home = account->home};
     info.working_directory = workdir.empty() ? account->home : (fs::path{"/"} / workdir).native();
     HUTCH_LET(draft, layer_store_.draft());
-    HUTCH_LET(needed, write_essentials(info, draft->path()));
+    HUTCH_LET(needed, write_essentials(info, ids_, workdir_is_made_, draft->path()));
     return needed ? add_layer(info, draft->path()) : Result<void>{};
   }
 
@@ -259,16 +219,17 @@ class Import {
 
   /// Runs as root, before the user is looked up, since the commands may add that very account.
   Result<void> set_up(TemplateInfo& info, const std::string& workdir) const {
-    HUTCH_TRY(complete(info, "", workdir));
+    HUTCH_TRY(as_every_owner([&] { return complete(info, "", workdir); }));
     Manifest provisional{.info = info, .provisional = true};
     provisional.info.name = "set-up-" + make_uid();
     HUTCH_TRY(publish(provisional));
     HUTCH_LET(workspace, layer_store_.draft());
     HUTCH_LET(changes, options_.set_up(provisional.info.name, workspace->path()));
-    return add_layer(info, changes);
+    return as_every_owner([&] { return add_layer(info, changes); });
   }
 
-  Result<void> publish(const Manifest& manifest) const {
+  Result<void> publish(Manifest manifest) const {
+    manifest.subordinate = ids_.subordinate.value_or(Owner{});
     HUTCH_LET(file, layout_.manifest(manifest.info.name));
     HUTCH_LET(draft, layer_store_.draft());
     const fs::path written = draft->path() / "manifest";
@@ -280,8 +241,11 @@ class Import {
   }
 
   const TemplateLayout& layout_;
+  const HostIds& ids_;
   LayerStore layer_store_;
   const ImportOptions& options_;
+  /// Whether the source lacks the working directory, which then belongs to the user.
+  bool workdir_is_made_ = false;
 };
 
 }  // namespace
@@ -297,9 +261,12 @@ Result<TemplateInfo> import_template(const fs::path& directory, const std::strin
   if (::access(source.c_str(), F_OK) != 0) {
     return path_failure("import", source);
   }
+  HUTCH_LET(ids, host_ids());
   Change change{layout};
   HUTCH_TRY(change.begin());
-  auto info = guarded("The import", [&] { return Import{layout, options}.run(name, source); });
+  auto info = guarded("The import", [&] {
+    return Import{layout, *ids, options}.run(name, source);
+  });
   if (!info) {
     std::string& message = info.error().message;
     message = fmt::format("Cannot import {}: {}", quoted_path(source.native()), message);

@@ -7,6 +7,7 @@
 
 #include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/entry_content.hpp>
+#include <hutch/storage/ownership.hpp>
 #include <hutch/storage/tree.hpp>
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>
@@ -99,7 +100,10 @@ TEST_CASE_METHOD(Trees, "root's copy keeps owners, or has a new one and then no 
   make("touch program; ln -s program link; mknod null c 1 3; chown -h 7:8 *; chmod 6755 program");
   must(copy_tree(from, base / "same"));
   CHECK(host_shell(base / "same", "stat -c '%n %u:%g %a' *") == "link 7:8 777\nprogram 7:8 6755\n");
-  must(copy_tree(from, to, {.owner = Owner{.user = 9, .group = 10}}));
+  const auto give_away = [](const storage::TreeEntry& entry) {
+    return storage::given_to({.user = 9, .group = 10}, entry.status);
+  };
+  must(copy_tree(from, to, {.ownership = give_away}));
   CHECK(host_shell(to, "stat -c '%u:%g %a' . *") == "9:10 755\n9:10 777\n9:10 755\n");
 }
 

@@ -18,7 +18,7 @@ busybox_root() {
   printf 'root:x:0:\nstaff:x:99:\n' > "$1/etc/group"
 }
 sum() { sha256sum < "$1" | cut -c1-64; }
-layer_tar() { tar --sort=name --mtime=@1000000000 -C "$1" -cf layer.tar .; }
+layer_tar() { tar --owner=:0 --group=:0 --sort=name --mtime=@1000000000 -C "$1" -cf layer.tar .; }
 image_config() { echo "{\"os\":\"linux\",\"config\":$1,\"rootfs\":{\"diff_ids\":[${2#,}]}}"; }
 blob() {
   digest=$(sum "$2"); mv "$2" "$1/blobs/sha256/$digest"; echo "{\"digest\":\"sha256:$digest\"}"

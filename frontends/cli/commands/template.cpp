@@ -23,7 +23,8 @@ Json json_of(const TemplateInfo& info) {
           {"layers", info.layers.size()},
           {"env", info.env},
           {"working_directory", info.working_directory},
-          {"user", info.user.name}};
+          {"user", info.user.name},
+          {"has_owners", info.has_owners}};
 }
 
 /// Reads `--allow` and `--mount` as `hutch run` does.
@@ -71,7 +72,13 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
 
 Result<int> import_template(const Arguments& arguments) {
   HUTCH_LET(info, import_as_asked(arguments));
-  HUTCH_TRY(print_line(arguments.json() ? json_text(json_of(info))
+  Json json = json_of(info);
+  json["notice"] = nullptr;
+  if (!info.notice.empty()) {
+    json["notice"] = info.notice;
+    notice(info.notice);
+  }
+  HUTCH_TRY(print_line(arguments.json() ? json_text(json)
                                         : fmt::format("Imported {} ({})", printable(info.name),
                                                       format_size(info.size))));
   return 0;

@@ -38,8 +38,18 @@ TEST_CASE("template import prints the template or its error as JSON") {
   };
   CHECK(import("")["working_directory"] == "/root");
   CHECK(import("")["layers"].is_number());
+  CHECK(import("")["has_owners"] == import("")["notice"].is_null());
   CHECK(import("--max-size 1K")["error"]["code"] == "resource_exhausted");
   CHECK(import("--allow localhost")["error"]["code"] == "invalid_argument");
+}
+
+TEST_CASE("template import says what it lost, on stderr and in its JSON") {
+  const auto run =
+      sh(R"(mkdir root; : > root/file; tar --owner=:70000 --group=:0 -C root -cf root.tar file
+                         hutch template import t root.tar --json)");
+  const std::string notice = nlohmann::json::parse(run.out)["notice"];
+  CHECK_THAT(notice, Contains("1 file lost its owner"));
+  CHECK_THAT(run.err, Contains(notice));
 }
 
 TEST_CASE("the help's example of a set-up command works") {

@@ -236,7 +236,8 @@ TEST_CASE_METHOD(Archives, "an export keeps in mind only the hard links to come,
   const auto pack = [&](const char* folder) {
     const Fd sink{::open(archive.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
     storage::TarWriter writer{sink.get()};
-    return storage::pack_tree(writer, tree_of("saved") / folder, "tree", {}, 0, 1000);
+    return storage::pack_tree(writer, tree_of("saved") / folder,
+                              {.folder = "tree", .link_table_bytes = 1000}, {});
   };
   must(pack("near"));
   CHECK(error_of(pack("far")).code == Errc::resource_exhausted);
@@ -248,7 +249,7 @@ TEST_CASE_METHOD(Archives, "an import belongs to no epoch, so that no takeover s
 }
 
 TEST_CASE_METHOD(Archives, "an archive of a newer format is refused") {
-  forge({}, storage::Record{}.encode({.kind = "checkpoint", .version = 2}));
+  forge({}, storage::Record{}.encode({.kind = "checkpoint", .version = 3}));
   CHECK_THAT(error_of(import()).message, Contains("upgrade Hutch"));
 }
 

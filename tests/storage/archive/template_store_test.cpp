@@ -41,7 +41,9 @@ struct TemplateFixture {
 TEST_CASE_METHOD(TemplateFixture,
                  "a directory and its tar file, compressed or not, are one shared layer") {
   shell(std::string{"mkdir root; cd root\n"} + varied_tree);
-  shell("ln -s root alias; tar -C root -cf root.tar .; gzip -k root.tar; zstd -q root.tar");
+  shell(
+      "ln -s root alias; tar --owner=:0 --group=:0 -C root -cf root.tar .; gzip -k root.tar; zstd "
+      "-q root.tar");
   const TemplateInfo first = must(import("alias"));
   CHECK(describe_tree(first.layers.at(0)) == describe_tree(base / "root"));
   for (const char* source : {"root.tar", "root.tar.gz", "root.tar.zst"}) {
@@ -68,9 +70,9 @@ TEST_CASE_METHOD(TemplateFixture,
   const TemplateInfo info = must(import("root", "name", {.working_directory = "app/work"}));
   CHECK(info.user.uid == 0);
   CHECK(info.working_directory == "/app/work");
-  CHECK_THAT(read(info, "/etc/hosts"), Contains("localhost"));
+  CHECK_THAT(read(info, "/etc/hosts"), Contains("localhost sandbox"));
   CHECK(host_shell(info.layers.back(), "find * -type d -printf '%p %m,'") ==
-        "data 750,data/work 755,dev 755,etc 755,proc 755,root 755,tmp 755,");
+        "data 750,data/work 755,dev 755,etc 755,proc 755,root 755,sys 755,tmp 755,");
 }
 
 TEST_CASE_METHOD(TemplateFixture, "an image's layers, deletions, ENV, WORKDIR and USER apply") {
@@ -260,7 +262,7 @@ TEST_CASE_METHOD(TemplateFixture,
   CHECK(base.read("store/layers/mine") == "mine");
   store = base / "other";
   const TemplateInfo info = must(import("root"));
-  base.write("other/manifests/6e6577", "hutch-template 2\n");
+  base.write("other/manifests/6e6577", "hutch-template 3\n");
   CHECK_THAT(error_of(hold_template(store, "new")).message, Contains("upgrade Hutch"));
   must(storage::remove_template(store, "name"));
   CHECK(read(info, "file") == "content");
