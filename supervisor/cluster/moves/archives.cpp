@@ -182,7 +182,14 @@ Result<Unpacked> fetch_archive(const BlockingNodeClient& client, const Peer& pee
   storage::CheckpointReader reader{[&] { return download.next(); },
                                    std::numeric_limits<std::uint64_t>::max()};
   HUTCH_LET(info, reader.read_info());
-  HUTCH_TRY(reader.extract_to(scratch->path()));
+  HUTCH_LET(losses, reader.extract_to(scratch->path()));
+  if (losses.any()) {
+    HUTCH_LET(ids, host_ids());
+    return fail(
+        Errc::isolation_unavailable,
+        "The files belong to several users, and the node that is to get them cannot keep that: {}",
+        storage::why_owners_are_lost(*ids));
+  }
   return Unpacked{.info = std::move(info), .tree = std::move(scratch)};
 }
 

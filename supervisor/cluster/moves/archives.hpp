@@ -65,6 +65,7 @@ struct Unpacked {
 };
 
 /// Fetches the archive that `label` names, unpacks it and has `peer` close it. It blocks.
+/// Files whose owners this node cannot keep are refused.
 Result<Unpacked> fetch_archive(const BlockingNodeClient& client, const Peer& peer,
                                const Record& label, StateDirectory& state);
 

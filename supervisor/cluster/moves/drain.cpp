@@ -28,7 +28,9 @@ Failure no_target() {
 
 /// A sandbox's copied files, in the shape of a checkpoint so that they can be packed.
 struct CopiedTree : HeldCheckpoint {
-  explicit CopiedTree(std::shared_ptr<ScratchDirectory> copy) : scratch(std::move(copy)) {
+  CopiedTree(std::shared_ptr<ScratchDirectory> copy, const std::string& provider)
+      : scratch(std::move(copy)) {
+    info.provider = provider;
     directory = scratch->path();
   }
 
@@ -130,10 +132,10 @@ Task<Result<void>> Departure::stop_and_pack(Deadline grace_end) {
   offer_.overlay = std::move(transfer.overlay);
   if (transfer.tree) {
     // The copy is moved along, so that it is the pool's job that blocks to delete it.
-    OutgoingArchives::Source source = [tree =
-                                           std::make_shared<CopiedTree>(std::move(transfer.tree))] {
-      return CheckpointBackend::Held{tree};
-    };
+    OutgoingArchives::Source source =
+        [tree = std::make_shared<CopiedTree>(std::move(transfer.tree), offer_.record.provider)] {
+          return CheckpointBackend::Held{tree};
+        };
     HUTCH_AWAIT_LET(label, context_.wait_for<Record>(&OutgoingArchives::pack, archives_, target_.id,
                                                      std::exchange(source, {})));
     offer_.files = std::move(label);
