@@ -33,15 +33,12 @@ Pending<void> Checkpoints::export_to_async(std::string name, std::filesystem::pa
 
 Pending<CheckpointInfo> Checkpoints::import_from_async(std::filesystem::path file, std::string name,
                                                        TransferOptions options) const {
-  return link_->run_blocking<CheckpointInfo>([=](Services& services,
-                                                 const std::stop_token& ending) {
-    return watched("Importing", options, ending, [&](const storage::Watch& watch) {
-      const auto warn = [&](std::string_view text) {
-        services.log(LogLevel::warning, std::string{text});
-      };
-      return import_checkpoint(services.checkpoints(), file, name, watch, options.max_bytes, warn);
-    });
-  });
+  return link_->run_blocking<CheckpointInfo>(
+      [=](Services& services, const std::stop_token& ending) {
+        return watched("Importing", options, ending, [&](const storage::Watch& watch) {
+          return import_checkpoint(services.checkpoints(), file, name, watch, options.max_bytes);
+        });
+      });
 }
 
 }  // namespace hutch

@@ -121,6 +121,8 @@ struct CheckpointInfo {
   std::uint64_t epoch = 0;
   /// Whether it holds what a node had left of a sandbox that another node took over.
   bool superseded = false;
+  /// In the result of an import only: which owners were lost, and the cure.
+  std::string notice{};
 
   static constexpr JsonSchema json_schema{"Checkpoint"};
   static constexpr void json_fields(auto field) {
@@ -135,6 +137,9 @@ struct CheckpointInfo {
     field("epoch", &CheckpointInfo::epoch, {.form = JsonForm::hidden});
     field("superseded", &CheckpointInfo::superseded,
           {"Whether it holds what a node had left of a session that it lost"});
+    field("notice", &CheckpointInfo::notice,
+          {"Only after an import that lost files' owners: how many, and the cure",
+           JsonForm::optional_text});
   }
 };
 

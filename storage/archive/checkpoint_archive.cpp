@@ -153,7 +153,7 @@ Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
 
 Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path& file,
                                          const std::string& name, const Watch& watch,
-                                         std::uint64_t max_bytes, const Warn& warn) {
+                                         std::uint64_t max_bytes) {
   HUTCH_LET(source, open_source(file, watch));
   CheckpointReader reader{std::move(source), max_bytes, watch.stop};
   OwnerLosses losses;
@@ -172,10 +172,9 @@ Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const fs::path&
     return fail(info.error().code, "Cannot import {}: {}", quoted_path(file.native()),
                 info.error().message);
   }
-  if (losses.any() && warn) {
+  if (losses.any()) {
     HUTCH_LET(ids, host_ids());
-    warn(fmt::format("In the checkpoint '{}', {}: {}", info->name, describe(losses),
-                     why_owners_are_lost(*ids)));
+    info->notice = fmt::format("{}. The cause: {}", describe(losses), why_owners_are_lost(*ids));
   }
   return info;
 }

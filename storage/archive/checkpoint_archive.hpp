@@ -37,9 +37,9 @@ class CheckpointReader {
 Result<void> export_checkpoint(CheckpointStore& store, const std::string& name,
                                const std::filesystem::path& file, const Watch& watch);
 
-/// Takes the name in the archive if `name` is empty. `warn` is told if owners were lost.
+/// Takes the name in the archive if `name` is empty. The result's `notice` tells of lost owners.
 Result<CheckpointInfo> import_checkpoint(CheckpointStore& store, const std::filesystem::path& file,
                                          const std::string& name, const Watch& watch,
-                                         std::uint64_t max_bytes, const Warn& warn = {});
+                                         std::uint64_t max_bytes);
 
 }  // namespace hutch::storage

@@ -167,6 +167,9 @@ Result<int> import_checkpoint(const Remote& remote) {
   HUTCH_LET(checkpoint,
             put_file(copy, file == "-" ? "/dev/stdin" : file, checkpoint_path(remote, "/archive")));
   progress.clear();
+  if (const auto lost = checkpoint.find("notice"); lost != checkpoint.end() && lost->is_string()) {
+    notice(lost->get<std::string>());
+  }
   return remote.show(checkpoint, "Imported " + format_size(copy.done.bytes));
 }
 

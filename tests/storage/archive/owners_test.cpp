@@ -158,10 +158,14 @@ struct OwnedCheckpoints {
                       "tar --zstd -xOf archive hutch-checkpoint 2> /dev/null | sed -n 1p");
   }
 
-  /// The tree, which lasts as long as the checkpoint.
-  fs::path import(CheckpointStore& store, const Warn& warn = {}) const {
-    must(storage::import_checkpoint(store, archive, "imported", {}, 1 << 30, warn));
-    return must(store.hold("imported"))->directory;
+  struct Imported {
+    fs::path tree{};
+    std::string notice{};
+  };
+
+  Imported import(CheckpointStore& store) const {
+    const auto info = must(storage::import_checkpoint(store, archive, "imported", {}, 1 << 30));
+    return {.tree = must(store.hold("imported"))->directory, .notice = info.notice};
   }
 };
 
@@ -180,7 +184,8 @@ TEST_CASE_METHOD(OwnedCheckpoints, "an archive holds slots, which an import give
             base.path(),
             "tar --zstd --numeric-owner -tvf archive 2> /dev/null | awk '{print $2}' | xargs") ==
         "0/0 0/0 7/8 0/9 65535/65535 1000/42 1000/42\n");
-  const fs::path tree = import(store, [](std::string_view warning) { FAIL_CHECK(warning); });
+  const auto [tree, notice] = import(store);
+  CHECK(notice.empty());
   CHECK(owners_in(tree) == owned_tree);
   CHECK(must(storage::read_small_file(tree / "../info")).starts_with("hutch-checkpoint 2\n"));
   CHECK(fs::status(tree.parent_path()).permissions() == fs::perms::owner_all);
@@ -207,7 +212,7 @@ TEST_CASE_METHOD(OwnedCheckpoints, "another provider's archive brings no owner a
   const auto services = open("state");
   save_and_export(services->checkpoints(), "files");
   CHECK(version_in_archive() == "hutch-checkpoint 1\n");
-  CHECK(host_shell(import(services->checkpoints()), "stat -c '%u %a' su") ==
+  CHECK(host_shell(import(services->checkpoints()).tree, "stat -c '%u %a' su") ==
         fmt::format("{} 711\n", ::geteuid()));
 }
 
@@ -218,12 +223,10 @@ TEST_CASE_METHOD(OwnedCheckpoints, "without subordinate ids, an import says whic
   save_and_export(open("root's")->checkpoints());
   const OrdinaryUser user{base.path()};
   const auto services = open("state");
-  std::string warning;
-  const fs::path tree =
-      import(services->checkpoints(), [&](std::string_view text) { warning = text; });
+  const auto [tree, notice] = import(services->checkpoints());
   CHECK(slots_and_mode(tree / "su") == "0:0 711");
-  CHECK_THAT(warning, Contains("4 files lost their owners, and 1 program lost its setuid") &&
-                          Contains("usermod"));
+  CHECK_THAT(notice, Contains("4 files lost their owners, and 1 program lost its setuid") &&
+                         Contains("usermod"));
 }
 
 TEST_CASE_METHOD(OwnedCheckpoints,
