@@ -27,6 +27,15 @@ function(hutch_test name)
   endif()
 endfunction()
 
+# Runs a suite's tests that are tagged [owners] again, as an ordinary user with subordinate ids, who
+# reaches other owners' files through a user namespace.
+function(hutch_test_with_subordinate_ids name)
+  add_test(NAME ${name}_subordinate_ids
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/support/as_ordinary_user --subordinate-ids
+      $<TARGET_FILE:test_${name}> [owners])
+  set_tests_properties(${name}_subordinate_ids PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+endfunction()
+
 add_custom_target(thread_tests)
 
 add_subdirectory(contract)

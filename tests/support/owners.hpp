@@ -53,4 +53,28 @@ inline std::string slots_and_mode(const std::filesystem::path& path) {
   return fmt::format("{}:{} {:o}", slots.user, slots.group, status.st_mode & ALLPERMS);
 }
 
+/// Whether anything in a tree has this name, or some of the tree cannot be read.
+inline bool has_entry_named(const std::filesystem::path& tree, std::string_view name) {
+  const auto search = [&]() -> Result<bool> {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator{tree}) {
+      if (entry.path().filename() == name) {
+        return true;
+      }
+    }
+    return false;
+  };
+  return storage::as_every_owner(search).value_or(true);
+}
+
+/// Shell text for a template's root, and shell text that then prints `given_files`.
+inline constexpr const char* give_files_away = R"(set -e
+  for top in /data /tmp; do
+    mkdir -p $top/given; cd $top/given; : > program; ln -s program link
+    chown 65535:42 program; chmod 6711 program; chown -h 3:4 link; chown 7:8 .; chmod 2700 .
+  done)";
+inline constexpr const char* show_given_files =
+    "for top in /data /tmp; do stat -c '%u:%g %a' $top/given $top/given/*; done";
+inline constexpr const char* given_files =
+    "7:8 2700\n3:4 777\n65535:42 6711\n7:8 2700\n3:4 777\n65535:42 6711\n";
+
 }  // namespace hutch::test

@@ -4,7 +4,10 @@
 #include <map>
 #include <thread>
 
+#include <hutch/embed/templates/templates.hpp>
 #include <support/host_setup.hpp>
+#include <support/images.hpp>
+#include <support/owners.hpp>
 
 #include "joined.hpp"
 
@@ -41,9 +44,11 @@ struct Apart : Joinable {
     auto options = joining();
     options.listen = "127.0.0.1:" + std::to_string(free_port());
     options.capacity = capacity;
-    const auto build = [vet](const SessionContext& session) {
+    const auto build = [vet, templates = directory / "templates"](const SessionContext& session) {
       return (vet ? vet(session) : Result<void>{}).map([&] {
-        return session.id == "unsavable" ? host_sandbox() : local_sandbox();
+        return session.id == "unsavable" ? host_sandbox()
+                                         : local_sandbox({.template_name = session.template_name,
+                                                          .template_directory = templates});
       });
     };
     return {{.sandbox = build, .state_directory = directory / name}, options};
@@ -120,6 +125,32 @@ TEST_CASE_METHOD(Apart, "a drain spreads a node's sessions, whole, and old handl
   CHECK(owned == decltype(owned){{second.id(), 2}, {third.id(), 2}});
   CHECK(node_of(must(source->sandbox("new"))) != source.id());
   CHECK(must(source.cluster.drain()).moved == 0);
+}
+
+TEST_CASE_METHOD(Apart, "owners and setuid bits go along in a drain and in a fetched checkpoint",
+                 "[owners]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
+  host_shell(directory.path(), image_tools + "busybox_root root");
+  must(Templates{directory / "templates"}.import_from(directory / "root", "box"));
+  const auto source = node("a");
+  const Sandbox box = must(source->sandbox("s", {.template_name = "box"}));
+  REQUIRE(must(box.exec({.shell = give_files_away})).ok());
+  must(box.snapshot("saved"));
+  const auto target = node("b");
+
+  CHECK(must(source.cluster.drain()).moved == 1);
+
+  const Sandbox seeded =
+      must(target->sandbox("seeded", {.template_name = "box", .checkpoint = "saved"}));
+  for (const Sandbox& copy : {box, seeded}) {
+    CHECK(must(copy.exec({.shell = show_given_files})).out == given_files);
+    CHECK(node_of(copy) == target.id());
+    must(copy.destroy());
+  }
+  must(source->checkpoints().remove("saved"));
+  CHECK(eventually([&] { return !has_entry_named(directory.path(), "given"); }));
 }
 
 TEST_CASE_METHOD(Apart, "commands that go on through a drain each run once, and none fails") {

@@ -9,3 +9,4 @@ target_compile_definitions(test_workspaces PRIVATE
   HUTCH_CRASH_VICTIM="$<TARGET_FILE:hutch-crash-victim>"
   HUTCH_UPGRADE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_dependencies(test_workspaces hutch-crash-victim)
+hutch_test_with_subordinate_ids(workspaces)

@@ -5,6 +5,7 @@
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>
 #include <support/images.hpp>
+#include <support/owners.hpp>
 
 namespace hutch::test {
 namespace {
@@ -21,10 +22,12 @@ std::string output_of(const Sandbox& box, std::string shell) {
 struct WithTemplates {
   TemporaryDirectory base;
   Templates templates{base / "templates"};
-  Runtime runtime{{.sandbox = [this](const SessionContext& session) {
-    return local_sandbox(
-        {.template_name = session.template_name, .template_directory = base / "templates"});
-  }}};
+  Runtime runtime{{.sandbox =
+                       [this](const SessionContext& session) {
+                         return local_sandbox({.template_name = session.template_name,
+                                               .template_directory = base / "templates"});
+                       },
+                   .state_directory = base / "state"}};
 
   WithTemplates() {
     shell("busybox_root root; mkdir -p root/data/old; echo kept > root/data/old/file");
@@ -86,6 +89,51 @@ TEST_CASE_METHOD(WithTemplates,
   }
   const Sandbox plain = must(runtime.sandbox("plain"));
   CHECK_THAT(error_of(plain.restore("saved")).message, Contains("template"));
+}
+
+TEST_CASE_METHOD(WithTemplates, "owners and setuid bits outlive a stop and go into every copy",
+                 "[owners]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
+  import();
+  const Sandbox box = open("source");
+  output_of(box, give_files_away);
+  const auto check_owners = [](const Sandbox& copy) {
+    CHECK(output_of(copy, show_given_files) == given_files);
+  };
+  must(box.stop());
+  check_owners(box);
+  must(box.snapshot("saved"));
+  must(runtime.checkpoints().export_to("saved", base / "archive"));
+  CHECK(must(runtime.checkpoints().import_from(base / "archive", "imported")).notice.empty());
+  const Sandbox fork = must(box.fork());
+  output_of(box, "chown -R 5:5 /data /tmp");
+  must(box.restore("saved"));
+  for (const Sandbox& copy : {box, fork, open("seeded", "imported")}) {
+    check_owners(copy);
+    must(copy.destroy());
+  }
+  must(runtime.checkpoints().remove("saved"));
+  must(runtime.checkpoints().remove("imported"));
+  // A last holder deletes its files on a pool thread.
+  CHECK(eventually([&] { return !has_entry_named(base / "state", "given"); }));
+}
+
+TEST_CASE_METHOD(WithTemplates,
+                 "a template's user and what its set-up gave away are as they were left",
+                 "[owners]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
+  import({.user = "app", .setup = {
+            .commands =
+            { "chown 70:71 /data/old; chmod 4755 /data/old/file" }
+          }});
+  const Sandbox box = open("s");
+  CHECK(output_of(box, "stat -c '%u:%g %a' / /data/old /data/old/file /home /home/app") ==
+        "0:0 755\n70:71 755\n0:0 4755\n0:0 755\n1234:99 755\n");
+  CHECK(output_of(box, "touch own; touch /etc/passwd 2> /dev/null || id -un") == "app\n");
 }
 
 TEST_CASE_METHOD(WithTemplates, "an image's layers, ENV, WORKDIR and USER apply to commands") {

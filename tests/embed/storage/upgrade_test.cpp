@@ -4,6 +4,7 @@
 #include <hutch/hutch.hpp>
 #include <support/checks.hpp>
 #include <support/host_setup.hpp>
+#include <support/owners.hpp>
 
 // Each archive in fixtures/ holds what an earlier version stored. fixtures/make adds one.
 
@@ -79,6 +80,17 @@ void check_template(const Runtime& runtime, const Templates& templates) {
   CHECK(error_of(files.read("/data/removed")).code == Errc::not_found);
 }
 
+void check_owners(const Runtime& runtime, const Templates& templates, const fs::path& base) {
+  CHECK(slots_and_mode(must(templates.info("base")).layers.at(0) / "data/owned") == "7:8 4750");
+  const Sandbox box = must(runtime.sandbox("setuid", {.checkpoint = "imported"}));
+  CHECK(must(box.exec({.shell = "stat -c %a setuid"})).out == "4755\n");
+  must(runtime.checkpoints().import_from(base / "layered.tar.zst", "again"));
+  must(must(runtime.find("layered")).restore("layered"));
+  // The file lies in the sandbox and in both checkpoints.
+  CHECK(host_shell(base, "find state -name moved -printf '%U:%G %m\\n' | uniq -c | xargs") ==
+        "3 1900000007:1900000008 4750\n");
+}
+
 void check_shared(const fs::path& directory) {
   const Runtime runtime{{.sandbox = [](const SessionContext&) { return local_sandbox(); },
                          .checkpoint_directory = directory}};
@@ -92,6 +104,12 @@ TEST_CASE("what an earlier version stored still opens") {
   const TemporaryDirectory base;
   fs::create_symlink(fixture, base / "fixture");
   host_shell(base.path(), "tar --zstd --numeric-owner --xattrs -xpf fixture");
+  const Templates templates{base / "templates"};
+  // Such a fixture holds the ids of root's sandboxes.
+  const bool has_owners = must(templates.list()).at(0).has_owners;
+  if (has_owners && !can_act_as_root()) {
+    return;
+  }
 
   SessionContext context;
   const auto build = [&](const SessionContext& session) {
@@ -114,7 +132,10 @@ TEST_CASE("what an earlier version stored still opens") {
 
   check_session(runtime, context);
   check_checkpoints(runtime, base / "exported.tar.zst");
-  check_template(runtime, Templates{base / "templates"});
+  check_template(runtime, templates);
+  if (has_owners) {
+    check_owners(runtime, templates, base.path());
+  }
   CHECK(must(must(runtime.find("files")).files().read("file")) == "plain");
   check_shared(base / "shared");
 }
