@@ -50,6 +50,16 @@ Env default_environment(const TemplateInfo* image, const HostIds& ids) {
   return env;
 }
 
+Result<void> check_users(const TemplateInfo& image) {
+  HUTCH_LET(ids, host_ids());
+  if (image.has_owners && !ids->subordinate) {
+    return fail(Errc::isolation_unavailable,
+                "The template '{}' has several users, and a sandbox here can have only one: {}",
+                image.name, ids->shortfall);
+  }
+  return {};
+}
+
 class LocalProvider final : public Provider {
  public:
   explicit LocalProvider(LocalOptions options) : options_(std::move(options)) {}
@@ -195,14 +205,14 @@ class LocalProvider final : public Provider {
     }
     env.merge(default_environment(image_.get(), *ids));
     const TemplateUser& user = main_user();
-    const bool has_groups = image_ && ids->subordinate && user.uid != 0;
+    const bool has_groups = image_ && image_->has_owners && user.uid != 0;
     return guest::CommandDefaults{
         .env = std::move(env),
         .working_directory = working_directory(image_.get()),
         .own_users_env = {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}},
         .own_user = has_groups ? fmt::format("{}:{}", user.uid, user.gid) : "",
         .root_is_own_user = !image_ && !ids->subordinate,
-        .why_one_user = "it has one user: " + ids->shortfall,
+        .why_one_user = ids->subordinate ? "its template's user has an id above 65,535" : "it has one user: " + ids->shortfall,
         .has_other_ids = sandbox_owner() || ids->subordinate,
         .max_file_size = std::bind_front(&Limiter::file_size_limit, machine_->limiter())};
   }
@@ -217,6 +227,7 @@ class LocalProvider final : public Provider {
                 .takes_mounts = needs_mounting(step, mount_site()),
                 .fenced = step.services.shared<Fence>().descriptor() >= 0};
     if (image_) {
+      HUTCH_TRY(check_users(*image_));
       shape.layers = image_->layers;
       shape.template_made_at = image_->created_at;
     } else {

@@ -6,6 +6,7 @@
 
 #include <hutch/providers/local/run_mark.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/tree_walk.hpp>
 
 namespace hutch::local {
@@ -67,7 +68,7 @@ void begin_run(const std::filesystem::path& tree, const std::stop_token& stop) {
   const auto mark = mark_of(tree);
   if (::mknod(mark.c_str(), S_IFREG | 0600, 0) != 0 && errno == EEXIST) {
     Sweeper sweeper;
-    std::ignore = walk_tree(tree, sweeper, {.stop = stop});
+    std::ignore = storage::as_every_owner([&] { return walk_tree(tree, sweeper, {.stop = stop}); });
     ::utimensat(AT_FDCWD, mark.c_str(), nullptr, 0);
   }
 }

@@ -7,6 +7,7 @@
 #include <hutch/platform/posix/run_in_child.hpp>
 #include <hutch/providers/parts/mounts/host_walk.hpp>
 #include <hutch/providers/parts/mounts/mount_owner.hpp>
+#include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/host_ids.hpp>
 
 namespace hutch {
@@ -108,8 +109,9 @@ Result<void> hand_back_files(const std::filesystem::path& mount, const Paths& sk
                slots.group != 0 ? owner.group : -1, AT_SYMLINK_NOFOLLOW);
     return true;
   };
-  return walk_host_directory(
-      {.top = mount, .skipped = skipped, .with_symlinks = true, .visit = visit});
+  return storage::as_every_owner([&] {
+    return walk_host_directory({.top = mount, .skipped = skipped, .with_symlinks = true, .visit = visit});
+  });
 }
 
 }  // namespace hutch

@@ -5,6 +5,7 @@
 
 #include <contract/watching.hpp>
 #include <hutch/providers/parts/network/loopback.hpp>
+#include <support/owners.hpp>
 #include <support/temporary_directory.hpp>
 
 #include "host_view.hpp"
@@ -165,6 +166,9 @@ TEST_CASE("a template's root has a few capabilities, and is nobody on the host")
 }
 
 TEST_CASE("the process cap holds for all of a sandbox's users together", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const SmallTemplate image;
   const Confined sandbox{image.options()};
   // Each of eight users stays below its own cap. The loops end by themselves if the other fails.

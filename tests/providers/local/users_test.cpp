@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <support/host_setup.hpp>
+#include <support/owners.hpp>
 
 #include "sandboxes.hpp"
 
@@ -18,6 +19,9 @@ std::string misfits_in(const TemporaryDirectory& directory) {
 }
 
 TEST_CASE("a command runs as the user that it names, with that user's home and groups", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const SmallTemplate image;
   const LocalBox sandbox{image.options()};
   const std::string report = "echo $(id -u) $(id -G) $HOME $USER >/dev/stdout";
@@ -35,6 +39,9 @@ TEST_CASE("a command runs as the user that it names, with that user's home and g
 }
 
 TEST_CASE("a template's root can give files away, and its setuid programs work", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const SmallTemplate image;
   const LocalBox sandbox{image.options()};
   sandbox.output_of("install -m 4755 /usr/bin/id /id; install -o app -g staff -m 6755 /id /tmp/id");
@@ -45,6 +52,9 @@ TEST_CASE("a template's root can give files away, and its setuid programs work",
 }
 
 TEST_CASE("a timeout ends a command that has become another user", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const SmallTemplate image{"app"};
   const LocalBox sandbox{image.options()};
   sandbox.output_of("install -m 4755 /usr/bin/setpriv /become", "root");
@@ -55,6 +65,9 @@ TEST_CASE("a timeout ends a command that has become another user", "[users]") {
 }
 
 TEST_CASE("root without a template can change nothing of the host's", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const LocalBox sandbox;
   CHECK(sandbox.output_of("id -u; touch ~/own /home/user/theirs; echo ~", "root") == "0\n/root\n");
   for (const char* change : {"touch /usr/x", "echo >>/etc/passwd", "cat /usr/../etc/shadow",
@@ -77,6 +90,9 @@ TEST_CASE("with one user, root is accepted only where that fakes nothing", "[one
 }
 
 TEST_CASE("whoever makes a file in a mount, it comes to belong to the mount's owner", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const TemporaryDirectory host;
   const SmallTemplate image{GENERATE("root", "app")};
   const LocalBox sandbox{image.options({{.host = host.path(), .guest = "/work"}})};
@@ -165,6 +181,9 @@ attempt(openat2, '/proc/1/mem', os.O_RDONLY)
 }
 
 TEST_CASE("a call that the guest carries out has only its caller's rights", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
   const TemporaryDirectory host;
   const SmallTemplate image;
   const LocalBox sandbox{image.options({{.host = host.path(), .guest = "/work"}})};

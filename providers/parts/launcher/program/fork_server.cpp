@@ -38,6 +38,11 @@ std::string map_line(std::uint32_t inside, std::uint32_t outside, std::uint32_t 
                           std::to_string(count) + '\n';
 }
 
+/// A main user whose id has no slot is the sandbox's only one.
+bool has_several_users(const StartLauncher& ids, const Fork& request) {
+  return ids.first_user != 0 && std::max(request.main_user, request.main_group) <= max_sandbox_id;
+}
+
 /// The id map that puts `slot_of` into effect. `first` is zero if there is only one id.
 std::string id_map(std::uint32_t main, std::uint32_t own, std::uint32_t first) {
   auto map = map_line(main, own, 1);
@@ -127,10 +132,11 @@ pid_t fork_sandbox(Launcher& launcher, const Fork& request, Fd& handle) {
 
 bool map_ids(pid_t child, const StartLauncher& ids, const Fork& request) {
   const auto process = "/proc/" + std::to_string(child);
+  const bool several = has_several_users(ids, request);
   return write_file((process + "/uid_map").c_str(),
-                    id_map(request.main_user, ids.own_user, ids.first_user)) &&
+                    id_map(request.main_user, ids.own_user, several ? ids.first_user : 0)) &&
          write_file((process + "/gid_map").c_str(),
-                    id_map(request.main_group, ids.own_group, ids.first_group));
+                    id_map(request.main_group, ids.own_group, several ? ids.first_group : 0));
 }
 
 Launcher start_launcher() {
@@ -170,8 +176,7 @@ Confinement run_launcher() {
     const pid_t child = fork_sandbox(launcher, *request, handle);
     if (child == 0) {
       ::dup3(socket.get(), control_descriptor, O_CLOEXEC);
-      return confine({.user = request->main_user, .group = request->main_group},
-                     launcher.has_range());
+      return confine({.user = request->main_user, .group = request->main_group}, has_several_users(launcher.ids, *request));
     }
     const int error = child > 0 && map_ids(child, launcher.ids, *request) ? 0 : errno;
     const int pidfd = handle.get();
