@@ -61,9 +61,10 @@ struct Apart : Joinable {
     };
   }
 
-  /// How many trees a node has, as sandboxes, checkpoints or work in progress.
+  /// How many trees with files a node has, as sandboxes, checkpoints or work in progress.
   int stored_on(const std::string& name) const {
-    return std::stoi(host_shell(directory / name, "find . -name home 2> /dev/null | wc -l"));
+    return std::stoi(host_shell(
+        directory / name, "find . -name home ! -empty ! -path '*/root/*' 2> /dev/null | wc -l"));
   }
 
   Checkpost checkpost;
