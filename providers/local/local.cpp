@@ -212,7 +212,8 @@ class LocalProvider final : public Provider {
         .own_users_env = {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}},
         .own_user = has_groups ? fmt::format("{}:{}", user.uid, user.gid) : "",
         .root_is_own_user = !image_ && !ids->subordinate,
-        .why_one_user = ids->subordinate ? "its template's user has an id above 65,535" : "it has one user: " + ids->shortfall,
+        .why_one_user = ids->subordinate ? "its template's user has an id above 65,535"
+                                         : "it has one user: " + ids->shortfall,
         .has_other_ids = sandbox_owner() || ids->subordinate,
         .max_file_size = std::bind_front(&Limiter::file_size_limit, machine_->limiter())};
   }

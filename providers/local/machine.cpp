@@ -45,18 +45,21 @@ Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape&
                                                 const std::filesystem::path& tree,
                                                 const std::stop_token& stop) {
   HUTCH_TRY(check_descriptors(services));
+  auto& launcher = services.shared<Launcher>();
+  auto forked = launcher.fork(shape.main_user, max_processes_of(shape), stop);
   HUTCH_LET(limiter, Limiter::create(services, {.limits = shape.limits, .cgroup = shape.cgroup}));
-  const LaunchPlan plan{.main_user = shape.main_user,
-                        .tree = tree,
+  if (!forked) {
+    return Failure{std::move(forked.error())};
+  }
+  const LaunchPlan plan{.tree = tree,
                         .layers = shape.layers,
                         .etc = shape.etc,
                         .machine_id = machine_id_of(tree, services.state().identity()),
                         .shared_memory = shape.shared_memory,
-                        .max_processes = max_processes_of(shape),
                         .cpus = cpus_to_show(shape.limits),
                         .groups = limiter->groups(),
                         .takes_mounts = shape.takes_mounts};
-  HUTCH_LET(launched, services.shared<Launcher>().launch(plan, stop));
+  HUTCH_LET(launched, launcher.launch(std::move(*forked), plan, stop));
   auto machine = std::make_unique<Machine>(services, shape, limiter, std::move(launched));
   if (!shape.takes_mounts) {
     HUTCH_TRY(machine->adopt_guest());

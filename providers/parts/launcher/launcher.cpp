@@ -113,11 +113,12 @@ Result<std::shared_ptr<Launcher::Server>> Launcher::server(const std::stop_token
   return server_;
 }
 
-Result<GuestProcess> Launcher::fork(const LaunchPlan& plan, const std::stop_token& stop) {
+Result<GuestProcess> Launcher::fork(Owner main_user, std::uint64_t max_processes,
+                                    const std::stop_token& stop) {
   // Each command under way has a subreaper and a process besides what it starts.
-  const auto request = encode(Fork{.max_processes = plan.max_processes + 2 * max_commands,
-                                   .main_user = plan.main_user.user,
-                                   .main_group = plan.main_user.group});
+  const auto request = encode(Fork{.max_processes = max_processes + 2 * max_commands,
+                                   .main_user = main_user.user,
+                                   .main_group = main_user.group});
   std::shared_ptr<Server> dead;
   for (int attempt = 0; attempt < 2; ++attempt) {
     HUTCH_LET(running, server(stop, dead.get()));
@@ -153,17 +154,16 @@ Result<GuestProcess> Launcher::fork(const LaunchPlan& plan, const std::stop_toke
   return fail(Errc::internal, "{}: the launcher keeps ending", launch_action);
 }
 
-Result<LaunchedSandbox> Launcher::launch(const LaunchPlan& plan, const std::stop_token& stop) {
-  HUTCH_LET(process, fork(plan, stop));
-  // The child makes its namespaces meanwhile.
+Result<LaunchedSandbox> Launcher::launch(GuestProcess forked, const LaunchPlan& plan,
+                                         const std::stop_token& stop) {
   std::vector<std::filesystem::path> paths{plan.tree};
   paths.insert(paths.end(), plan.layers.begin(), plan.layers.end());
   if (plan.layers.empty()) {
     paths.push_back(plan.etc);
   }
   HUTCH_LET(mounts, copy_from_host(paths, stop));
-  HUTCH_TRY(send_plan(process.control, plan, mounts, services_.state().durable()));
-  LaunchedSandbox sandbox{.process = std::move(process)};
+  HUTCH_TRY(send_plan(forked.control, plan, mounts, services_.state().durable()));
+  LaunchedSandbox sandbox{.process = std::move(forked)};
   if (!plan.takes_mounts) {
     HUTCH_TRY(seal(sandbox));
   }

@@ -15,8 +15,6 @@
 namespace hutch {
 
 struct LaunchPlan {
-  /// The sandbox's own user, who gets the id that `HostIds` calls `own`.
-  Owner main_user{};
   /// The writable tree. No path here has a symlink.
   std::filesystem::path tree{};
   /// A template's layers, lowest first. Without any, it gets the host's system directories and
@@ -26,8 +24,6 @@ struct LaunchPlan {
   std::string machine_id{};
   /// The size of /dev/shm in bytes.
   std::uint64_t shared_memory = 0;
-  /// The most processes of any one of its users.
-  std::uint64_t max_processes = 0;
   /// How many CPUs programs are to see, or zero for all.
   std::uint32_t cpus = 0;
   guest::Groups groups{};
@@ -48,7 +44,13 @@ class Launcher {
  public:
   explicit Launcher(Services& services) : services_(services) {}
 
-  Result<LaunchedSandbox> launch(const LaunchPlan& plan, const std::stop_token& stop);
+  /// Begins a sandbox, which makes its namespaces while the caller prepares the plan. `main_user`
+  /// gets the id that `HostIds` calls `own`. `max_processes` is for any one of its users.
+  Result<guest::GuestProcess> fork(Owner main_user, std::uint64_t max_processes,
+                                   const std::stop_token& stop);
+
+  Result<LaunchedSandbox> launch(guest::GuestProcess forked, const LaunchPlan& plan,
+                                 const std::stop_token& stop);
 
   /// A detached copy of what is at each host path, with the mounts beneath it. A symlink is
   /// refused.
@@ -60,7 +62,6 @@ class Launcher {
 
   /// The running server. If that is `dead`, a new one.
   Result<std::shared_ptr<Server>> server(const std::stop_token& stop, const Server* dead = nullptr);
-  Result<guest::GuestProcess> fork(const LaunchPlan& plan, const std::stop_token& stop);
 
   Services& services_;
   std::mutex mutex_;

@@ -111,6 +111,13 @@ class GuardedChannel final : public Channel {
   Result<void> verdict_;
 };
 
+Result<void> naming(const std::string& path, Result<void> verdict) {
+  if (!verdict) {
+    verdict.error().message = fmt::format("Cannot write '{}'. {}", path, verdict.error().message);
+  }
+  return verdict;
+}
+
 class GuardedFiles final : public FileSystem {
  public:
   GuardedFiles(std::shared_ptr<FileSystem> files, std::shared_ptr<DiskGuard> guard,
@@ -128,7 +135,7 @@ class GuardedFiles final : public FileSystem {
       bytes += counts(file.path) ? file.content.size() : 0;
     }
     if (bytes > 0) {
-      HUTCH_TRY(guard_->admit(bytes));
+      HUTCH_TRY(naming(files.front().path, guard_->admit(bytes)));
     }
     guard_->charge(bytes);
     auto written = files_->write(files, stop);
@@ -143,7 +150,11 @@ class GuardedFiles final : public FileSystem {
     }
     HUTCH_LET(allowance, guard_->admit_stream());
     HUTCH_LET(file, files_->open_write(path, mode, stop));
-    return std::make_shared<GuardedChannel>(std::move(file), guard_, std::move(allowance));
+    return std::make_shared<GuardedChannel>(
+        std::move(file), guard_,
+        [path, allowance = std::move(allowance)](std::uint64_t written, std::uint64_t more) {
+          return naming(path, allowance(written, more));
+        });
   }
 
   Result<bool> remove(Path path, Stop stop) override {

@@ -103,7 +103,8 @@ TEST_CASE("a provider that cannot bring up a new sandbox leaves none to find") {
   const Runtime runtime{{.sandbox = [&](const SessionContext&) { return provider; },
                          .state_directory = state.path()}};
   CHECK_FALSE(must(runtime.sandbox("s")).start());
-  CHECK(fs::is_empty(state / provider->describe().name));
+  const auto sandboxes = state / provider->describe().name;
+  CHECK((!fs::exists(sandboxes) || fs::is_empty(sandboxes)));
 }
 
 TEST_CASE("files that have vanished between runs are reported as replaced") {

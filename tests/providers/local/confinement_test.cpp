@@ -65,7 +65,8 @@ TEST_CASE_METHOD(Hostile, "a command cannot see the host's files or another sand
             .empty());
   CHECK(output_of("ls /sys/class/net") == "lo\n");
 
-  Contract::output_of(must(runtime.sandbox("neighbour")), "touch ~/theirs /tmp/theirs /dev/shm/theirs");
+  Contract::output_of(must(runtime.sandbox("neighbour")),
+                      "touch ~/theirs /tmp/theirs /dev/shm/theirs");
   CHECK(output_of("find / -name theirs -print -o -path /usr -prune 2>/dev/null; true").empty());
 }
 
@@ -130,13 +131,14 @@ for pid in 1, os.getppid():
     attempt(os.sched_setaffinity, pid, {0})
     attempt(open, f'/proc/{pid}/oom_score_adj', 'w')
 attempt(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)))") ==
-        "EPERM EACCES EACCES EPERM EPERM EPERM EACCES EPERM EACCES EACCES EPERM EPERM EPERM EACCES ok ");
+        "EPERM EACCES EACCES EPERM EPERM EPERM EACCES EPERM EACCES EACCES EPERM EPERM EPERM EACCES "
+        "ok ");
 }
 
 TEST_CASE_METHOD(Hostile, "a command can make no namespace, mount, device or odd socket") {
-  CHECK(python(fmt::format("UNSHARE, KEYCTL, MOUNT = {}, {}, {}", SYS_unshare, SYS_keyctl,
-                           SYS_mount) +
-               R"(
+  CHECK(python(
+            fmt::format("UNSHARE, KEYCTL, MOUNT = {}, {}, {}", SYS_unshare, SYS_keyctl, SYS_mount) +
+            R"(
 NEWUSER, NEWNS, NEWNET, CLONE3 = 0x10000000, 0x20000, 0x40000000, 435
 for kind in NEWUSER, NEWNS, NEWNET:
     attempt(syscall, UNSHARE, kind)

@@ -38,7 +38,8 @@ constexpr const char* steady_writer = "while head -c 1M /dev/zero; do sleep 0.01
 
 }  // namespace
 
-TEST_CASE("a sandbox that fills the disk is stopped, its neighbour is not, and it can clean up") {
+TEST_CASE("a sandbox that fills the disk is stopped, its neighbour is not, and it can clean up",
+          "[root]") {
   if (!can_act_as_root()) {
     return;
   }
@@ -68,7 +69,7 @@ TEST_CASE("a sandbox that fills the disk is stopped, its neighbour is not, and i
   Contract::output_of(small.filler, "head -c 8M /dev/zero >again");
 }
 
-TEST_CASE("a sandbox is stopped whichever way it fills the disk") {
+TEST_CASE("a sandbox is stopped whichever way it fills the disk", "[root]") {
   if (!can_act_as_root()) {
     return;
   }
@@ -83,7 +84,8 @@ TEST_CASE("a sandbox is stopped whichever way it fills the disk") {
   Contract::output_of(small.filler, "echo again >file");
 }
 
-TEST_CASE("a background process that fills the disk is stopped after its command has ended") {
+TEST_CASE("a background process that fills the disk is stopped after its command has ended",
+          "[root]") {
   if (!can_act_as_root()) {
     return;
   }
@@ -94,7 +96,7 @@ TEST_CASE("a background process that fills the disk is stopped after its command
   CHECK(small.free_mebibytes() < 16);
 }
 
-TEST_CASE("the files API does not write into the disk's reserve") {
+TEST_CASE("the files API does not write into the disk's reserve", "[root]") {
   if (!can_act_as_root()) {
     return;
   }
@@ -118,7 +120,7 @@ TEST_CASE("the files API does not write into the disk's reserve") {
   CHECK_THAT(error_of(written).message, Contains("keeps for itself"));
 }
 
-TEST_CASE("sandboxes work on a disk that something else has nearly filled") {
+TEST_CASE("sandboxes work on a disk that something else has nearly filled", "[root]") {
   if (!can_act_as_root()) {
     return;
   }

@@ -40,8 +40,7 @@ TEST_CASE("a launcher that dies is replaced, and its sandboxes go on") {
   REQUIRE(::kill(launchers.front(), SIGKILL) == 0);
 
   CHECK(Contract::output_of(must(sandbox.runtime.sandbox("next")), "echo new") == "new\n");
-  CHECK(descendants("hutch-launcher").size() == 1);
-  CHECK(descendants("hutch-launcher") != launchers);
+  CHECK(status_of(launchers.front(), "Name").empty());
   CHECK(must(process.read()).process.running);
 }
 

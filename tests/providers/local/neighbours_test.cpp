@@ -169,6 +169,7 @@ TEST_CASE_METHOD(Contract, "programs size themselves from the sandbox's limits")
   const auto has = [&](const std::string& program) {
     const bool found = must(limited.exec({.shell = "command -v " + program})).ok();
     if (!found) {
+      REQUIRE(std::getenv("CI") == nullptr);
       WARN("Left out, as it needs " << program);
     }
     return found;

@@ -14,8 +14,9 @@ using Catch::Contains;
 
 /// What is in a host directory that does not belong to its owner, or is a setuid or setgid file.
 std::string misfits_in(const TemporaryDirectory& directory) {
-  return host_shell(directory.path(),
-                    "find . ! -uid $(stat -c %u .) -o ! -gid $(stat -c %g .) -o ! -type d -perm /6000");
+  return host_shell(
+      directory.path(),
+      "find . ! -uid $(stat -c %u .) -o ! -gid $(stat -c %g .) -o ! -type d -perm /6000");
 }
 
 TEST_CASE("a command runs as the user that it names, with that user's home and groups", "[users]") {
@@ -30,8 +31,9 @@ TEST_CASE("a command runs as the user that it names, with that user's home and g
   CHECK(sandbox.output_of(report, "1200:guest") == "1200 1400 50 /home/app app\n");
   CHECK(sandbox.output_of("grep CapPrm /proc/self/status", "app") == "CapPrm:\t0000000000000000\n");
   CHECK_THAT(sandbox.run("touch /etc/x", "app").err, Contains("Permission denied"));
-  CHECK(must(sandbox.box.exec({.shell = "stat -c %U $(tty)", .terminal = {{}}, .user = "app"})).out ==
-        "app\r\n");
+  CHECK(
+      must(sandbox.box.exec({.shell = "stat -c %U $(tty)", .terminal = {{}}, .user = "app"})).out ==
+      "app\r\n");
   for (const char* unknown : {"ghost", "app:ghosts", "65536"}) {
     CHECK(error_of(sandbox.box.exec({.shell = "true", .user = unknown})).code ==
           Errc::invalid_argument);
@@ -58,8 +60,8 @@ TEST_CASE("a timeout ends a command that has become another user", "[users]") {
   const SmallTemplate image{"app"};
   const LocalBox sandbox{image.options()};
   sandbox.output_of("install -m 4755 /usr/bin/setpriv /become", "root");
-  const auto run = must(sandbox.box.exec({.shell = "exec /become --reuid 1400 sleep 100",
-                                          .timeout = std::chrono::milliseconds{200}}));
+  const auto run = must(sandbox.box.exec(
+      {.shell = "exec /become --reuid 1400 sleep 100", .timeout = std::chrono::milliseconds{200}}));
   CHECK(run.ending == Ending::timed_out);
   CHECK(sandbox.output_of("cat /proc/[0-9]*/comm | grep -c sleep; true") == "0\n");
 }
@@ -76,7 +78,7 @@ TEST_CASE("root without a template can change nothing of the host's", "[users]")
   }
 }
 
-TEST_CASE("with one user, root is accepted only where that fakes nothing", "[one user]") {
+TEST_CASE("with one user, root is accepted only where that fakes nothing", "[one-user]") {
   const LocalBox plain;
   CHECK(plain.output_of("id -un; echo $HOME", "root") == "user\n/home/user\n");
   const SmallTemplate image;
@@ -156,12 +158,14 @@ TEST_CASE("setgid directories work in a mount") {
   sandbox.output_of(R"(cd /work; mkdir -m 2775 team; touch team/file; cp -a team copy
                        chmod -R u+w team; tar -cf a.tar team; mkdir out; tar -C out -xpf a.tar
                        git init -q --shared=group repository)");
-  CHECK(host_shell(host.path(), "stat -c %a copy out/team repository/.git") == "2775\n2775\n2775\n");
+  CHECK(host_shell(host.path(), "stat -c %a copy out/team repository/.git") ==
+        "2775\n2775\n2775\n");
 }
 
 TEST_CASE("openat2 works, beside a writable mount too") {
   const TemporaryDirectory host;
-  const LocalBox sandbox{{.mounts = {{.host = host.path(), .guest = "/work", .read_only = GENERATE(true, false)}}}};
+  const LocalBox sandbox{
+      {.mounts = {{.host = host.path(), .guest = "/work", .read_only = GENERATE(true, false)}}}};
   CHECK(sandbox.python(R"(
 BENEATH, IN_ROOT = 8, 16
 os.umask(0o027)

@@ -176,7 +176,8 @@ Confinement run_launcher() {
     const pid_t child = fork_sandbox(launcher, *request, handle);
     if (child == 0) {
       ::dup3(socket.get(), control_descriptor, O_CLOEXEC);
-      return confine({.user = request->main_user, .group = request->main_group}, has_several_users(launcher.ids, *request));
+      return confine({.user = request->main_user, .group = request->main_group},
+                     has_several_users(launcher.ids, *request));
     }
     const int error = child > 0 && map_ids(child, launcher.ids, *request) ? 0 : errno;
     const int pidfd = handle.get();
