@@ -15,6 +15,7 @@
 #include <hutch/providers/parts/fence.hpp>
 #include <hutch/providers/parts/launcher/layout.hpp>
 #include <hutch/providers/parts/limits/host_memory.hpp>
+#include <hutch/providers/parts/mounts/mount_writers.hpp>
 #include <hutch/providers/parts/mounts/mounts.hpp>
 #include <hutch/providers/parts/network/loopback.hpp>
 #include <hutch/providers/parts/network/proxy.hpp>
@@ -121,13 +122,14 @@ class LocalProvider final : public Provider {
       return {};
     }
     HUTCH_TRY(machine_->stop(step.stop));
-    if (!mounts_.empty() && (image_ || machine_->guest().link()->has_served_other_users())) {
-      settle_last_run(step, mounts_);
+    if (auto writer = std::exchange(writer_, nullptr)) {
+      const auto used = writer->has_other_users() ? writer->mounts : std::vector<Mount>{};
+      writer.reset();
+      settle_last_run(step, used);
     }
     if (!machine_->was_lost()) {
       end_run(directory(step).tree());
     }
-    mounts_.clear();
     machine_.reset();
     return {};
   }
@@ -249,7 +251,9 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> start_machine(const Step& step, const Shape& shape) {
-    settle_last_run(step, step.mounts);
+    if (!step.mounts.empty()) {
+      settle_last_run(step, step.mounts);
+    }
     const auto tree = directory(step).tree();
     begin_run(tree, step.stop);
     HUTCH_LET(machine, Machine::start(step.services, shape, tree, step.stop));
@@ -257,12 +261,13 @@ class LocalProvider final : public Provider {
     return {};
   }
 
-  // This does nothing once a run has ended in order.
+  // A run that has ended in order has left no mark, and nothing to do.
   void settle_last_run(const Step& step, const std::vector<Mount>& mounts) const {
-    const auto began = mounts.empty() ? std::nullopt : run_began(directory(step).tree());
-    const auto settled =
-        began ? settle_mounts(step.services, mounts, mount_site(), *began) : Result<void>{};
-    if (!settled) {
+    auto& writers = step.services.shared<MountWriters>();
+    if (const auto began = run_began(directory(step).tree())) {
+      writers.note_use(mounts, options_.template_directory, *began);
+    }
+    if (const auto settled = writers.settle(); !settled) {
       step.services.log(LogLevel::warning,
                         "New files in a mount may not be its owner's: " + settled.error().message,
                         step.id);
@@ -275,7 +280,11 @@ class LocalProvider final : public Provider {
       HUTCH_LET(attached, attach_mounts(step, mount_site(), machine_->launched()));
       HUTCH_TRY(machine_->finish_mounting());
       mounts = std::move(attached);
-      mounts_ = step.mounts;
+      writer_ = step.services.shared<MountWriters>().add(
+          {.mounts = step.mounts,
+           .has_other_users = [link = machine_->guest().link(), always = image_ != nullptr] {
+             return always || link->has_served_other_users();
+           }});
     }
     HUTCH_LET(defaults, command_defaults());
     guest::Guest& guest = machine_->guest();
@@ -349,7 +358,7 @@ class LocalProvider final : public Provider {
   std::shared_ptr<const TemplateInfo> image_;
   // These three last from a start to the next stop.
   std::unique_ptr<Machine> machine_;
-  std::vector<Mount> mounts_;
+  std::shared_ptr<const MountWriter> writer_;
   std::shared_ptr<Proxy> proxy_;
 };
 

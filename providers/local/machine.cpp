@@ -1,8 +1,6 @@
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 
-#include <cmath>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/local/machine.hpp>
@@ -17,18 +15,6 @@ namespace {
 // The kernel counts them in the sandbox's user namespace, so this needs no cgroup.
 std::uint64_t max_processes_of(const Shape& shape) {
   return std::uint64_t{process_cap} + shape.limits.pids.value_or(0);
-}
-
-/// Zero if the limit leaves all of them.
-std::uint32_t cpus_to_show(const Limits& limits) {
-  cpu_set_t usable;
-  if (!limits.cpus) {
-    return 0;
-  }
-  const auto cpus = static_cast<int>(std::ceil(*limits.cpus));
-  const bool leaves_all =
-      ::sched_getaffinity(0, sizeof usable, &usable) == 0 && cpus >= CPU_COUNT(&usable);
-  return leaves_all ? 0 : cpus;
 }
 
 /// It lasts as long as the tree, so a restart keeps it and a fork gets its own.
@@ -56,7 +42,7 @@ Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape&
                         .etc = shape.etc,
                         .machine_id = machine_id_of(tree, services.state().identity()),
                         .shared_memory = shape.shared_memory,
-                        .cpus = cpus_to_show(shape.limits),
+                        .cpus = shape.limits.cpus,
                         .groups = limiter->groups(),
                         .takes_mounts = shape.takes_mounts};
   HUTCH_LET(launched, launcher.launch(std::move(*forked), plan, stop));

@@ -66,6 +66,8 @@ struct Build {
 
   /// The size of /dev/shm.
   std::uint64_t shared_memory = 0;
+  /// The limit on CPUs in thousandths of a core, or zero.
+  std::uint64_t cpu_share = 0;
   std::uint32_t layers = 0;
   std::uint32_t entrances = 0;
   /// How many CPUs to show, or zero for all.

@@ -14,7 +14,9 @@ namespace {
 bool holds_the_program(const Fd& file) {
   const auto bytes = program_bytes();
   struct stat status {};
-  if (::fstat(file.get(), &status) != 0 || status.st_size != std::ssize(bytes)) {
+  // A command can reach this file through /proc/self/exe, so it must not be that command's own.
+  if (::fstat(file.get(), &status) != 0 || status.st_uid != 0 ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 || status.st_size != std::ssize(bytes)) {
     return false;
   }
   void* memory =

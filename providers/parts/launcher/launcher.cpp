@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <cmath>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/run_in_child.hpp>
@@ -60,11 +61,24 @@ int copy_mounts_at(const char* path) {
   return source ? ::open_tree(source.get(), "", flags) : -1;
 }
 
+/// Zero if the limit leaves all of them.
+std::uint32_t cpus_to_show(std::optional<double> limit) {
+  cpu_set_t usable;
+  if (!limit) {
+    return 0;
+  }
+  const auto cpus = static_cast<int>(std::ceil(*limit));
+  const bool leaves_all =
+      ::sched_getaffinity(0, sizeof usable, &usable) == 0 && cpus >= CPU_COUNT(&usable);
+  return leaves_all ? 0 : cpus;
+}
+
 Result<void> send_plan(const Fd& control, const LaunchPlan& plan, const std::vector<Fd>& mounts,
                        bool durable) {
   Build build{.shared_memory = plan.shared_memory,
+.cpu_share = static_cast<std::uint64_t>(plan.cpus.value_or(0) * 1000),
               .layers = static_cast<std::uint32_t>(plan.layers.size()),
-              .cpus = plan.cpus,
+              .cpus = cpus_to_show(plan.cpus),
               .flags = durable ? 0 : Build::temporary};
   std::vector<int> attached;
   attached.reserve(max_attachments);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -24,8 +25,8 @@ struct LaunchPlan {
   std::string machine_id{};
   /// The size of /dev/shm in bytes.
   std::uint64_t shared_memory = 0;
-  /// How many CPUs programs are to see, or zero for all.
-  std::uint32_t cpus = 0;
+  /// Its limit on CPUs, in cores.
+  std::optional<double> cpus{};
   guest::Groups groups{};
   /// Unless it does, it is sealed at once.
   bool takes_mounts = false;

@@ -7,6 +7,8 @@
 #include <hutch/platform/posix/run_in_child.hpp>
 #include <hutch/providers/parts/mounts/host_walk.hpp>
 #include <hutch/providers/parts/mounts/mount_owner.hpp>
+#include <hutch/storage/directory_cursor.hpp>
+#include <hutch/storage/tree_walk.hpp>
 #include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/host_ids.hpp>
 
@@ -70,6 +72,27 @@ std::chrono::system_clock::time_point made_at(const struct statx& status) {
                                                std::chrono::nanoseconds{time.tv_nsec}};
 }
 
+/// Carries a walk on beneath a new directory that lies too deep for it.
+class DeepVisitor final : public storage::TreeVisitor {
+ public:
+  explicit DeepVisitor(decltype(HostWalk::visit) visit) : visit_(std::move(visit)) {}
+
+  Result<void> enter(const storage::TreeEntry& directory) override { return visit(directory); }
+
+  Result<void> visit(const storage::TreeEntry& entry) override {
+    HostEntry found{.parent = entry.parent, .above = unknown_, .name = entry.name};
+    if (::statx(entry.parent, entry.name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+                &found.status) == 0) {
+      HUTCH_TRY(visit_(found));
+    }
+    return {};
+  }
+
+ private:
+  decltype(HostWalk::visit) visit_;
+  std::filesystem::path unknown_;
+};
+
 }  // namespace
 
 Result<uid_t> adopt_owner(const Fd& mount, const struct stat& top, bool read_only) {
@@ -109,8 +132,18 @@ Result<void> hand_back_files(const std::filesystem::path& mount, const Paths& sk
                slots.group != 0 ? owner.group : -1, AT_SYMLINK_NOFOLLOW);
     return true;
   };
+  const auto visit_deep = [&](const HostEntry& directory) -> Result<void> {
+    DeepVisitor visitor{visit};
+    return made_at(directory.status) < since
+               ? Result<void>{}
+               : walk_tree(storage::descriptor_path(directory.parent, directory.name), visitor, {});
+  };
   return storage::as_every_owner([&] {
-    return walk_host_directory({.top = mount, .skipped = skipped, .with_symlinks = true, .visit = visit});
+    return walk_host_directory({.top = mount,
+                                .skipped = skipped,
+                                .with_symlinks = true,
+                                .visit = visit,
+                                .on_unsearched = visit_deep});
   });
 }
 

@@ -155,20 +155,4 @@ Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite&
   return states;
 }
 
-Result<void> settle_mounts(Services& services, const std::vector<Mount>& mounts,
-                           const MountSite& site, std::chrono::system_clock::time_point since) {
-  const auto writable = host_directories(mounts, true);
-  if (writable.empty()) {
-    return {};
-  }
-  HUTCH_LET(hidden, private_directories(services, site.template_directory, {}));
-  for (const auto& mount : mounts) {
-    // A command may have put a symlink on the way since.
-    if (const auto host = resolve_host_path(mount.host, writable); host && !mount.read_only) {
-      HUTCH_TRY(hand_back_files(*host, hidden, since));
-    }
-  }
-  return {};
-}
-
 }  // namespace hutch

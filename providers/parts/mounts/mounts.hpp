@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <vector>
 
@@ -26,9 +25,5 @@ bool needs_mounting(const Step& step, const MountSite& site);
 /// and must be ended.
 Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite& site,
                                               const LaunchedSandbox& sandbox);
-
-/// Comes when a sandbox that had these mounts `since` a time has ended. See `hand_back_files`.
-Result<void> settle_mounts(Services& services, const std::vector<Mount>& mounts,
-                           const MountSite& site, std::chrono::system_clock::time_point since);
 
 }  // namespace hutch

@@ -160,6 +160,21 @@ TEST_CASE("when descriptors run short, new sandboxes are refused and those that 
   CHECK(Contract::output_of(refused, "echo now") == "now\n");
 }
 
+TEST_CASE_METHOD(Contract, "the calls that a guest answers are held to the limit on CPUs") {
+  if (lacks_sharing("fair CPU")) {
+    return;
+  }
+  const auto limited = must(runtime.sandbox("limited", {.limits = {.cpus = 0.05}}));
+  must(limited.add_mount({.host = "/usr", .guest = "/mounted", .read_only = true}));
+  // It prints the share of the time that the guest and its ended children have used.
+  CHECK(std::stod(output_of(limited, R"sh(perl -e '
+    sub ticks { open my $file, "/proc/1/stat"; my @field = split " ", <$file>; eval join "+", @field[13..16] }
+    sub now { open my $file, "/proc/uptime"; <$file> + 0 }
+    my ($ticks, $began) = (ticks, now);
+    chown 1, 1, "/missing" while now() < $began + 2;
+    print((ticks() - $ticks) / 100 / (now() - $began))')sh")) < 0.15);
+}
+
 TEST_CASE_METHOD(Contract, "programs size themselves from the sandbox's limits") {
   if (lacks_sharing("fair CPU") || lacks_sharing("memory reserve")) {
     return;

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <contract/watching.hpp>
 #include <support/host_setup.hpp>
 #include <support/owners.hpp>
 
@@ -101,13 +102,65 @@ TEST_CASE("whoever makes a file in a mount, it comes to belong to the mount's ow
   sandbox.output_of(R"(cd /work; touch old; chmod 777 .; mkdir /tmp/p; touch /tmp/p/file
                        tar -C /tmp -cf a.tar --owner 1001 --group 1001 p)");
   sandbox.output_of("cd /work; chown guest:guest old; chown 0:0 old a.tar", "root");
+  sandbox.run("setpriv --regid 1400 --clear-groups --bounding-set -chown chgrp 1400 /work/old", "root");
+  sandbox.run("chgrp staff /work/old");
   CHECK(misfits_in(host).empty());
 
   sandbox.output_of("tar -C /work -xf /work/a.tar", "root");
   sandbox.output_of("cd /work; mkdir -m 700 theirs; touch theirs/file; ln -s x link", "guest");
+  sandbox.output_of("cd /work; mkdir -p $(seq -s / 140)", "guest");
   must(sandbox.box.stop());
   CHECK(misfits_in(host).empty());
   CHECK(host_shell(host.path(), "ls p theirs") == "p:\nfile\n\ntheirs:\nfile\n");
+}
+
+TEST_CASE("a running sandbox's users keep their files in a mount when a neighbour stops", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
+  const TemporaryDirectory host;
+  const SmallTemplate image;
+  const LocalBox sandbox{image.options({{.host = host.path(), .guest = "/work"}})};
+  const auto neighbour = must(sandbox.runtime.sandbox("neighbour"));
+  Contract::output_of(neighbour, "chmod 777 /work");
+  must(neighbour.exec({.shell = "touch /work/early", .user = "app"}));
+  sandbox.output_of("mkdir -m 700 /work/database", "guest");
+  must(neighbour.stop());
+  sandbox.output_of("touch /work/database/row", "guest");
+  must(sandbox.box.stop());
+  CHECK(misfits_in(host).empty());
+}
+
+TEST_CASE("beside a mount, any user has a terminal, and root a home", "[users]") {
+  if (!has_subordinate_ids()) {
+    return;
+  }
+  const TemporaryDirectory host;
+  const LocalBox sandbox{{.mounts = {{.host = host.path(), .guest = "/work"}}}};
+  for (const std::string user : {"root", "nobody", "user"}) {
+    const Command command{.shell = "stat -c %U $(tty) /root", .terminal = {{}}, .user = user};
+    CHECK(must(sandbox.box.exec(command)).out == user + "\r\nroot\r\n");
+  }
+}
+
+TEST_CASE("a file that another sandbox passes through a read-only mount cannot be made setuid") {
+  const TemporaryDirectory host;
+  const LocalBox writer{{.mounts = {{.host = host.path(), .guest = "/work"}}}};
+  const LocalBox reader{{.mounts = {{.host = host.path(), .guest = "/work", .read_only = true}}}};
+  await_output(must(writer.box.spawn({.argv = {"python3", "-uc", R"(
+import os, socket
+server = socket.create_server('/work/socket', family=socket.AF_UNIX)
+os.chmod('/work/socket', 0o777)
+print('up')
+socket.send_fds(server.accept()[0], [b'x'], [os.open('/work/file', os.O_CREAT | os.O_RDWR)]))"}})),
+               "up");
+  CHECK(reader.python(R"(
+client = socket.socket(socket.AF_UNIX)
+client.connect('/work/socket')
+file = socket.recv_fds(client, 1, 1)[1][0]
+attempt(os.fchmod, file, 0o6755)
+libc.prctl(4, 0)
+attempt(os.fchown, os.open('own', os.O_CREAT), 1000, 1000))") == "EPERM ok ");
 }
 
 TEST_CASE("a template's root leaves no setuid program in a mount, by any call") {
@@ -162,10 +215,10 @@ TEST_CASE("setgid directories work in a mount") {
         "2775\n2775\n2775\n");
 }
 
-TEST_CASE("openat2 works, beside a writable mount too") {
+TEST_CASE("openat2 works, beside a mount too") {
   const TemporaryDirectory host;
-  const LocalBox sandbox{
-      {.mounts = {{.host = host.path(), .guest = "/work", .read_only = GENERATE(true, false)}}}};
+  const std::vector<Mount> mounts(GENERATE(0, 1), {.host = host.path(), .guest = "/work"});
+  const LocalBox sandbox{{.mounts = mounts}};
   CHECK(sandbox.python(R"(
 BENEATH, IN_ROOT = 8, 16
 os.umask(0o027)

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -123,20 +125,33 @@ bool lower_limit(int resource, std::uint64_t value) {
   return value == no_limit || ::setrlimit(resource, &limit) == 0 || errno == EPERM;
 }
 
-// As under `sudo`, the command starts in its directory even if its user could not enter that.
-bool prepare_for(const Account& account, const Plan& plan) {
-  if (!set_capabilities(helpers_capabilities, roots_capabilities)) {
-    return false;
+/// A terminal belongs to whoever opens it. A `chown` would not do, since the guest cannot answer a
+/// watched call for its own children.
+bool open_terminal_for(const Plan& plan, const Run& run, Fd& master, Fd& slave) {
+  if (!plan.account) {
+    return open_terminal(run, master, slave);
   }
-  // Root has no home yet in a sandbox without a template.
-  if (account.uid == 0 && ::mkdir(account.home.c_str(), 0700) == 0) {
-    [[maybe_unused]] const int given = ::lchown(account.home.c_str(), 0, 0);
+  set_capabilities(helpers_capabilities, roots_capabilities);
+  ::setfsuid(plan.account->uid);
+  const bool opened = open_terminal(run, master, slave);
+  const int error = errno;
+  ::setfsuid(::getuid());
+  if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !act_as_subreaper()) {
+    ::_exit(1);
   }
-  return !plan.on_terminal || ::fchown(plan.streams[0], account.uid, -1) == 0;
+  errno = error;
+  return opened;
 }
 
 bool become(const Account& account) {
-  return take_ids(account) && set_capabilities(helpers_capabilities, capabilities_of(account.uid));
+  if (!take_ids(account) || !set_capabilities(helpers_capabilities, capabilities_of(account.uid))) {
+    return false;
+  }
+  // Root has no home yet in a sandbox without a template.
+  if (account.uid == 0) {
+    ::mkdir(account.home.c_str(), 0700);
+  }
+  return true;
 }
 
 std::optional<Failed> prepare_child(const Plan& plan, const CommandSettings& settings) {
@@ -149,7 +164,8 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandSettings& set
       return Failed{.step = Failed::Step::process, .error = errno};
     }
   }
-  if (plan.account && !prepare_for(*plan.account, plan)) {
+  // As under `sudo`, the command starts in its directory even if its user could not enter that.
+  if (plan.account && !set_capabilities(helpers_capabilities, roots_capabilities)) {
     return Failed{.step = Failed::Step::process, .error = errno};
   }
   if (::chdir(plan.directory) != 0) {
@@ -264,7 +280,7 @@ std::variant<Launched, Failed> launch(const Run& run, std::string_view text,
   Fd slave;
   if (!plan.on_terminal) {
     plan.streams = {has_stdin ? attached[2].get() : -1, attached[0].get(), attached[1].get()};
-  } else if (open_terminal(run, launched.terminal, slave)) {
+  } else if (open_terminal_for(plan, run, launched.terminal, slave)) {
     plan.streams.fill(slave.get());
   } else {
     return Failed{.step = Failed::Step::terminal, .error = errno};

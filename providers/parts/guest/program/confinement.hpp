@@ -17,6 +17,8 @@ struct Confinement {
   unsigned watched = 0;
   /// How many CPUs commands are told of, under `WatchedCalls::cpu_count`.
   unsigned cpus = 0;
+  /// Its limit on CPUs in thousandths of a core, or zero.
+  std::uint64_t cpu_share = 0;
   /// The kernel's ids of the mounts that it had before any of the host's directories.
   std::set<std::uint64_t> own_mounts{};
 };

@@ -203,6 +203,11 @@ class StandIn {
                           ? process_ + "/cwd"
                           : process_ + "/fd/" + std::to_string(call_.directory);
     start_.reset(::open(link.c_str(), O_PATH | O_CLOEXEC));
+    if (!start_ && errno == EACCES) {
+      // A process that is not dumpable has its descriptors listed for the host's root alone.
+      const Fd process{static_cast<int>(::syscall(SYS_pidfd_open, caller_, 0))};
+      start_.reset(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), call_.directory, 0)));
+    }
     return start_ || refuse(EBADF);
   }
 
@@ -257,21 +262,34 @@ class StandIn {
         static_cast<int>(::syscall(SYS_openat2, start_.get(), path_.c_str(), &how, sizeof how))};
   }
 
+  int chown_on_host(const Fd& file, const struct statx& status) const {
+    // Root's `tar -x` and `cp -a` would fail on a refusal, so the owner silently stays.
+    if ((capabilities_ & capability(CAP_CHOWN)) != 0) {
+      return 0;
+    }
+    // Without that capability, the kernel lets an owner change the group alone.
+    if (call_.group != static_cast<gid_t>(-1) && call_.group != status.stx_gid &&
+        call_.group != ::getgid()) {
+      errno = EPERM;
+      return -1;
+    }
+    return ::fchownat(file.get(), "", call_.user, call_.group, AT_EMPTY_PATH);
+  }
+
   int change() const {
     const bool follows = (call_.flags & AT_SYMLINK_NOFOLLOW) == 0;
     const Fd file = open_path(O_PATH | (follows ? 0 : O_NOFOLLOW), 0);
     struct statx status {};
     struct statvfs system {};
-    if (!file || ::statx(file.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &status) != 0 ||
+    if (!file || ::statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &status) != 0 ||
         ::fstatvfs(file.get(), &system) != 0) {
       return -1;
     }
     const bool on_host =
         !confinement_.own_mounts.contains(status.stx_mnt_id) && (system.f_flag & ST_RDONLY) == 0;
     if (call_.kind == FileCall::Kind::chown) {
-      // Root's `tar -x` and `cp -a` would fail on a refusal, so the owner silently stays.
-      const bool ignored = on_host && (capabilities_ & capability(CAP_CHOWN)) != 0;
-      return ignored ? 0 : ::fchownat(file.get(), "", call_.user, call_.group, AT_EMPTY_PATH);
+      return on_host ? chown_on_host(file, status)
+                     : ::fchownat(file.get(), "", call_.user, call_.group, AT_EMPTY_PATH);
     }
     if (S_ISLNK(status.stx_mode) || (on_host && !S_ISDIR(status.stx_mode))) {
       errno = S_ISLNK(status.stx_mode) ? EOPNOTSUPP : EPERM;

@@ -23,6 +23,7 @@
 #include <hutch/providers/parts/guest/program/freezer.hpp>
 #include <hutch/providers/parts/guest/program/held_groups.hpp>
 #include <hutch/providers/parts/guest/program/overseer.hpp>
+#include <hutch/providers/parts/guest/program/pacer.hpp>
 #include <hutch/providers/parts/guest/program/pauser.hpp>
 #include <hutch/providers/parts/guest/program/process_table.hpp>
 #include <hutch/providers/parts/guest/program/subreaper.hpp>
@@ -90,9 +91,12 @@ class Overseer {
   }
 
   void answer_call() {
+    pacer_.begin();
     calls_.serve();
     if (const pid_t worker = calls_.worker(); worker != 0) {
       services_.insert(worker);
+    } else {
+      pacer_.end();
     }
   }
 
@@ -160,6 +164,7 @@ class Overseer {
   void bury(pid_t pid, int status) {
     if (pid == calls_.worker()) {
       calls_.on_worker_ended();
+      pacer_.end();
     }
     services_.erase(pid);
     killing_.erase(pid);
@@ -298,11 +303,9 @@ class Overseer {
   void settle_subreaper() {
     settings_.several_users = confinement_.several_users;
     settings_.cgroups = groups_.settle_subreaper(settings_.error);
-    // It signals its descendants, whichever users they have become.
-    const Capabilities effective = capabilities_of(::getuid()) | capability(CAP_KILL);
     if (confinement_.privileged &&
         !((confinement_.shows_cgroups || ::unshare(CLONE_NEWCGROUP) == 0) &&
-          calls_.watch_this_process() && set_capabilities(helpers_capabilities, effective))) {
+          calls_.watch_this_process() && act_as_subreaper())) {
       settings_.error = errno;
     }
     close_own_descriptors();
@@ -360,6 +363,7 @@ class Overseer {
   const Confinement& confinement_;
   CallWatch calls_;
   HeldGroups groups_;
+  Pacer pacer_{confinement_.cpu_share};
   CommandSettings settings_;
   /// The runtime's number for each living subreaper.
   std::map<pid_t, std::uint64_t> subreapers_;

@@ -22,6 +22,10 @@ bool set_capabilities(Capabilities permitted, Capabilities effective) {
   return ::syscall(SYS_capset, &header, halves.data()) == 0;
 }
 
+bool act_as_subreaper() {
+  return set_capabilities(helpers_capabilities, capabilities_of(::getuid()) | capability(CAP_KILL));
+}
+
 bool take_ids(const Account& account) {
   const bool keeps_groups = account.uid == ::getuid() && account.groups.empty();
   return ::prctl(PR_SET_KEEPCAPS, 1) == 0 &&

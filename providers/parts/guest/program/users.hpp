@@ -42,6 +42,9 @@ constexpr Capabilities capabilities_of(std::uint32_t uid) {
   return uid == 0 ? roots_capabilities : 0;
 }
 
+/// Leaves a subreaper its own user's capabilities, and that of signalling any other.
+bool act_as_subreaper();
+
 /// Takes the account's ids and keeps the permitted capabilities, of which none need be effective
 /// afterwards. The groups change only if the user does or the account lists some, because the main
 /// user keeps those of the person who runs Hutch. It makes system calls only.

@@ -117,8 +117,6 @@ class GuestView {
     return std::ranges::count(hopeless, end.obstacle->error) > 0 ? Trouble{} : end.obstacle;
   }
 
-  bool has_writable_mounts() const { return !writable_mounts_.empty(); }
-
  private:
   /// How far a walk got.
   struct WalkEnd {
@@ -231,7 +229,8 @@ bool serve_mount_requests(NewSandbox& sandbox) {
     const auto outcome = carry_out_request(view, request).value_or(Obstacle{});
     send_packet(control_descriptor, encode(Reply{.error = outcome.error}, outcome.reason));
   }
-  if (view.has_writable_mounts()) {
+  // Through a socket in a read-only mount, another sandbox could pass in a file that is writable.
+  if (!confinement.own_mounts.empty()) {
     confinement.watched |= WatchedCalls::mounts;
     confinement.watched |= sandbox.main == Owner{} ? 0 : WatchedCalls::chown_to_root;
   }

@@ -66,6 +66,7 @@ bool show_cgroups(NewSandbox& sandbox) {
 }
 
 bool show_cpus(NewSandbox& sandbox) {
+  sandbox.confinement.cpu_share = sandbox.build.cpu_share;
   const unsigned cpus = sandbox.build.cpus;
   if (cpus == 0) {
     return true;
