@@ -75,7 +75,7 @@ std::vector<Definition> file_tools();
 std::vector<Definition> checkpoint_tools();
 std::vector<Definition> computer_tools();
 
-/// What `execute_command` is on a provider that may lack processes or users.
+/// What `execute_command` is on a provider that may lack processes.
 Definition execute_command_for(const Capabilities& capabilities, Definition execute);
 
 /// Whether any provider has a tool of that name.

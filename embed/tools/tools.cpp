@@ -112,8 +112,10 @@ std::vector<Tool> Tools::list() const {
   for (const auto& definition : tools::definitions()) {
     if (capabilities.*definition.need.present) {
       const bool varies = definition.name == "execute_command";
-      listed.push_back(
-          tools::describe(varies ? execute_command_for(capabilities, definition) : definition));
+      auto offered = varies ? execute_command_for(capabilities, definition) : definition;
+      std::erase_if(offered.parameters,
+                    [&](const auto& given) { return given.name == "user" && !capabilities.users; });
+      listed.push_back(tools::describe(offered));
     }
   }
   return listed;

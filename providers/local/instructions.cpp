@@ -20,8 +20,10 @@ std::string on_files(const LocalOptions& options) {
   if (!options.template_name.empty()) {
     return fmt::format(
         "Commands run in an isolated Linux sandbox made from the template \"{}\". Changes to its "
-        "files are private to this sandbox and are kept when it stops; processes are not. Its "
-        "root has no privileges on the host.",
+        "files are private to this sandbox and are kept when it stops; processes are not. To "
+        "install "
+        "packages or change its system files, act as the user \"root\", who has no privileges on "
+        "the host.",
         options.template_name);
   }
   return "Commands run in an isolated Linux sandbox, as the unprivileged user \"user\", without "

@@ -350,17 +350,11 @@ Answer list_processes(Call call) {
 }  // namespace
 
 Definition execute_command_for(const Capabilities& capabilities, Definition execute) {
-  const auto leave_out = [&](std::string_view name) {
-    std::erase_if(execute.parameters, [&](const auto& given) { return given.name == name; });
-  };
-  if (!capabilities.users) {
-    leave_out("user");
-  }
   if (!capabilities.processes) {
     execute.description =
         "Runs a command in the sandbox to its end, and returns its output and exit code. The "
         "sandbox's instructions say what a command may be.";
-    leave_out("background");
+    std::erase_if(execute.parameters, [](const auto& given) { return given.name == "background"; });
     std::ranges::find(execute.parameters, "timeout", &Parameter::name)->description =
         "Seconds after which the command is killed. The sandbox has a default.";
   }

@@ -12,6 +12,10 @@
 namespace hutch::tools {
 namespace {
 
+Files files_for(const Call& call) {
+  return call.box.files(call.until_stopped()).as(call.arguments.text("user"));
+}
+
 /// In base64 it is the 5 MiB that models' APIs take.
 constexpr std::size_t max_image_bytes = std::size_t{3840} << 10;
 
@@ -56,7 +60,7 @@ Result<ToolResult> report_image(std::string bytes) {
 }
 
 Answer read_file(Call call) {
-  const auto files = call.box.files(call.until_stopped());
+  const auto files = files_for(call);
   HUTCH_AWAIT_LET(file, files.open_read_async(call.arguments.text("path")));
   const std::stop_callback close{call.options.stop, [stream = file] { stream.close(); }};
   HUTCH_AWAIT_LET(start, read_on(file, {}, sniffed_bytes));
@@ -126,7 +130,7 @@ bool has_no_text(const Error& error) {
 Answer write_file(Call call) {
   const auto path = call.arguments.text("path");
   const auto text = call.arguments.text("content");
-  const auto files = call.box.files(call.until_stopped());
+  const auto files = files_for(call);
   const auto turn = co_await take_turn(call.box);
   HUTCH_CO_TRY(turn);
   auto reading = files.read_async(path);
@@ -145,7 +149,7 @@ Answer write_file(Call call) {
 
 Answer edit_file(Call call) {
   const auto path = call.arguments.text("path");
-  const auto files = call.box.files(call.until_stopped());
+  const auto files = files_for(call);
   const auto turn = co_await take_turn(call.box);
   HUTCH_CO_TRY(turn);
   HUTCH_AWAIT_LET(content, files.read_async(path));
@@ -226,7 +230,7 @@ ToolResult report_files(const std::vector<FileInfo>& files, Budget budget) {
 Answer list_files(Call call) {
   const auto path = call.arguments.text("path");
   const auto depth = static_cast<std::uint32_t>(call.arguments.integer("depth").value_or(1));
-  const auto files = call.box.files(call.until_stopped());
+  const auto files = files_for(call);
   HUTCH_AWAIT_LET(entries, files.list_async(path.empty() ? "." : path, depth));
   co_return report_files(entries, budget_for(call.arguments.integer("limit")));
 }
@@ -241,7 +245,7 @@ std::vector<Definition> file_tools() {
                         "larger number, or 0 for all, raises that to 20,000 tokens."};
   const Field entries{
       "entries", "array", {{"name", "string"}, {"type", "string"}, {"size", "integer"}}};
-  return {
+  std::vector<Definition> tools{
       {.name = "read_file",
        .title = "Read a file",
        .description = "Returns a range of lines of a text file in the sandbox, or shows a PNG, "
@@ -283,6 +287,11 @@ std::vector<Definition> file_tools() {
        .fields = {{"directory", "string"}, entries, {"note", "string"}},
        .run = list_files},
   };
+  for (auto& tool : tools) {
+    tool.parameters.push_back(
+        {"user", Type::text, "Whom to act as, such as root. By default the sandbox's own user."});
+  }
+  return tools;
 }
 
 }  // namespace hutch::tools

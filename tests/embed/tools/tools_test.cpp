@@ -83,6 +83,10 @@ TEST_CASE_METHOD(Toolbox, "a command that fails or times out is a result") {
 
 TEST_CASE_METHOD(Toolbox, "a command can name its user, where the provider has users") {
   CHECK(facts("execute_command", R"({"command": "id -u", "user": "root"})")["stdout"] == "0\n");
+  facts("write_file", R"({"path": "/roots/file", "content": "a", "user": "root"})");
+  const std::string edit = R"({"path": "/roots/file", "old_string": "a", "new_string": "b")";
+  CHECK(error_of(tools.call("edit_file", edit + "}")).code == Errc::permission_denied);
+  facts("edit_file", edit + R"(, "user": "root"})");
   CHECK_THAT(refusal("execute_command", R"({"command": "id", "user": "absent"})"),
              Contains("absent"));
   CHECK(Json::parse(tools.list().at(0).input_schema)["properties"].contains("user"));
