@@ -136,6 +136,14 @@ Result<bool> write_essentials(const TemplateInfo& info, const HostIds& ids, bool
   HUTCH_TRY(essentials.need_file("/etc/hosts", completed_hosts));
   HUTCH_TRY(essentials.need_file("/etc/passwd", if_empty("root:x:0:0:root:/root:/bin/sh\n")));
   HUTCH_TRY(essentials.need_file("/etc/group", if_empty("root:x:0:\n")));
+  // Without this, `sudo apt-get` would have no network. It is for a sudo that is installed later
+  // too.
+  if (ids.subordinate && LayeredRoot{info.layers}.find_file("/etc/os-release")) {
+    HUTCH_TRY(essentials.need_file(
+        "/etc/sudoers.d/hutch",
+        if_empty("Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY "
+                 "NO_PROXY NODE_USE_ENV_PROXY\"\n")));
+  }
   return essentials.finish();
 }
 
