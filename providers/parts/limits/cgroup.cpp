@@ -14,6 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Where, in a v2 group, programs that know only v1 look for the limit on memory.
+constexpr const char* v1_stand_in = "memory";
+
 std::string read_or_empty(const CgroupPlace& group, const char* v1_file, const char* v2_file) {
   const char* file = group.version == CgroupVersion::v2 ? v2_file : v1_file;
   return read_kernel_file(group.directory / file).value_or("");
@@ -92,6 +95,7 @@ Result<std::shared_ptr<Cgroup>> Cgroup::create(std::shared_ptr<CommonGroups> com
 Cgroup::~Cgroup() {
   // The last owner may be on a thread that must not wait, so the removal is tried only once.
   std::ignore = thaw();
+  remove_stand_in();
   for (const auto& place : made_) {
     ::rmdir(place.directory.c_str());
   }
@@ -104,6 +108,10 @@ Result<void> Cgroup::limit(std::string_view controller) {
   if (controller == "memory") {
     HUTCH_TRY(forbid_swap(group, limits_.memory.value()));
     memory_ = group;
+    // A sandbox mounts on this empty group. If it cannot be made, older programs see no limit.
+    if (group.version == CgroupVersion::v2) {
+      ::mkdir((group.directory / v1_stand_in).c_str(), 0755);
+    }
   } else if (controller == "pids") {
     pids_ = group;
   }
@@ -289,9 +297,16 @@ Result<void> Cgroup::thaw() {
   return {};
 }
 
+void Cgroup::remove_stand_in() const {
+  if (memory_ && memory_->version == CgroupVersion::v2) {
+    ::rmdir((memory_->directory / v1_stand_in).c_str());
+  }
+}
+
 Result<void> Cgroup::remove() {
   HUTCH_TRY(thaw());
   close_descriptors();
+  remove_stand_in();
   const auto deadline = deadline_after(5s);
   for (const auto& place : made_) {
     while (::rmdir(place.directory.c_str()) < 0 && errno != ENOENT) {

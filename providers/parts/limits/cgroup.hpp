@@ -57,6 +57,7 @@ class Cgroup : public std::enable_shared_from_this<Cgroup> {
  private:
   Result<void> limit(std::string_view controller);
   Result<void> add_defaults();
+  void remove_stand_in() const;
   Result<CgroupPlace> group_beneath(const CgroupPlace& parent);
   bool has_group_beneath(const CgroupPlace& parent) const;
   Result<void> open_descriptors();

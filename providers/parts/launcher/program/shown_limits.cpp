@@ -48,6 +48,18 @@ bool mount_v1(const std::string& hierarchy) {
          ::mount("tmpfs", path.c_str(), "tmpfs", data_only | MS_RDONLY, "mode=555") == 0;
 }
 
+bool mount_v2() {
+  if (::mount("cgroup2", cgroup_root, "cgroup2", data_only | MS_RDONLY, "") != 0) {
+    return false;
+  }
+  // Debian 12's Node knows only the file of v1. The runtime makes an empty group to put that in.
+  const auto v1 = std::string{cgroup_root} + "/memory";
+  return ::access(v1.c_str(), F_OK) != 0 ||
+         (::mount("tmpfs", v1.c_str(), "tmpfs", data_only, "mode=755") == 0 &&
+          ::symlink("../memory.max", (v1 + "/memory.limit_in_bytes").c_str()) == 0 &&
+          ::mount(nullptr, v1.c_str(), nullptr, MS_REMOUNT | data_only | MS_RDONLY, "") == 0);
+}
+
 bool show_cgroups(NewSandbox& sandbox) {
   const auto& hierarchies = sandbox.hierarchies;
   if (hierarchies.empty() || ::access(cgroup_root, F_OK) != 0) {
@@ -58,7 +70,7 @@ bool show_cgroups(NewSandbox& sandbox) {
   }
   sandbox.confinement.shows_cgroups = true;
   if (hierarchies.front() == "+") {
-    return ::mount("cgroup2", cgroup_root, "cgroup2", data_only | MS_RDONLY, "") == 0;
+    return mount_v2();
   }
   return ::mount("tmpfs", cgroup_root, "tmpfs", data_only, "mode=755") == 0 &&
          std::ranges::all_of(hierarchies, mount_v1) &&
