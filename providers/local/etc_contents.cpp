@@ -18,12 +18,33 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise this with every change to what `etc_contents` gives, so that no cached copy is used.
-constexpr int etc_layout_version = 1;
+constexpr int etc_layout_version = 2;
 
 // These describe the installed system and hold nothing private, so they are shown as they are.
 constexpr std::array system_tables{"ld.so.cache", "protocols", "services"};
 constexpr std::array system_folders{"alternatives", "ssl/certs", "pki/tls/certs",
                                     "pki/ca-trust/extracted", "ca-certificates/extracted"};
+
+/// With an empty one, `openssl req` asks for no name, and makes certificates that lack extensions.
+constexpr std::string_view plain_openssl_settings =
+    R"(# Hutch wrote this file, because the host's has been edited.
+[req]
+distinguished_name = names
+x509_extensions = v3_ca
+string_mask = utf8only
+
+[names]
+commonName = Common Name
+commonName_default = localhost
+
+[v3_req]
+basicConstraints = CA:FALSE
+
+[v3_ca]
+subjectKeyIdentifier = hash
+authorityKeyIdentifier = keyid:always,issuer
+basicConstraints = critical,CA:true
+)";
 
 /// Java does not start without a java.security, and has no cryptography with an empty one.
 constexpr std::string_view plain_java_security =
@@ -74,7 +95,7 @@ EtcContents own_etc_files(const fs::path& root) {
       {"passwd", PublicFile{"root:x:0:0:root:/root:/bin/sh\n"
                             "user:x:1000:1000:user:/home/user:/bin/bash\n"
                             "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"}},
-      {"group", PublicFile{"root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"}},
+      {"group", PublicFile{"root:x:0:\ntty:x:5:\nuser:x:1000:\nnogroup:x:65534:\n"}},
       {"hostname", PublicFile{"sandbox\n"}},
       {"hosts",
        PublicFile{"127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost ip6-loopback\n"}},
@@ -145,6 +166,9 @@ Result<void> add_fonts_and_java(EtcContents& contents, const fs::path& root) {
 std::optional<PublicFile> blank_for(std::string_view path, const PublicFile& edited) {
   if (path.ends_with("/java.security")) {
     return PublicFile{std::string{plain_java_security}};
+  }
+  if (path == "ssl/openssl.cnf") {
+    return PublicFile{std::string{plain_openssl_settings}};
   }
   const auto text = trim(edited.text);
   if (edited.executable || path.ends_with(".xml") || path.ends_with(".json") ||

@@ -38,7 +38,7 @@ const TemplateUser& plain_user() {
 
 Env default_environment(const TemplateInfo* image, const HostIds& ids) {
   const std::string& home = (image != nullptr ? image->user : plain_user()).home;
-  Env env = image != nullptr ? image->env : Env{{"NPM_CONFIG_PREFIX", home + "/.local"}};
+  Env env = image != nullptr ? image->env : Env{};
   const auto path = fmt::format("{}/.local/bin:{}", home, system_path);
   env.insert({{"LANG", "C.UTF-8"},
               {"PATH", image != nullptr ? path : fmt::format("{}:{}", path, added_programs)},
@@ -208,7 +208,7 @@ class LocalProvider final : public Provider {
     env.merge(default_environment(image_.get(), *ids));
     const TemplateUser& user = main_user();
     const bool has_groups = image_ && image_->has_owners && user.uid != 0;
-    return guest::CommandDefaults{
+    guest::CommandDefaults defaults{
         .env = std::move(env),
         .working_directory = working_directory(image_.get()),
         .own_users_env = {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}},
@@ -218,6 +218,12 @@ class LocalProvider final : public Provider {
                                          : "it has one user: " + ids->shortfall,
         .has_other_ids = sandbox_owner() || ids->subordinate,
         .max_file_size = std::bind_front(&Limiter::file_size_limit, machine_->limiter())};
+    if (!image_) {
+      // The system's directories are read-only, so each user installs under its own home.
+      defaults.own_users_env["NPM_CONFIG_PREFIX"] = user.home + "/.local";
+      defaults.other_users_env["NPM_CONFIG_PREFIX"] = "~/.local";
+    }
+    return defaults;
   }
 
   Result<Shape> choose_shape(const Step& step) {

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/local/machine.hpp>
 #include <hutch/providers/parts/limits/descriptors.hpp>

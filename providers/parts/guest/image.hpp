@@ -14,8 +14,8 @@ std::string_view program_bytes();
 /// A memory file with these bytes, which nobody can change.
 Result<Fd> sealed_file(const char* name, std::string_view bytes, bool executable);
 
-/// The guest's program as a file to execute: the installed one if it is root's and this very build, and
-/// otherwise a copy in memory.
+/// The guest's program as a file to execute: the installed one if it is root's and this very build,
+/// and otherwise a copy in memory.
 class Image {
  public:
   /// Is made on first use, and stays open.

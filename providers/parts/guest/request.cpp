@@ -29,7 +29,9 @@ void add_arguments(const Command& command, Run& run, std::string& text) {
 }
 
 bool means_own_user(const std::string& user, const CommandDefaults& defaults) {
-  return user.empty() || (defaults.root_is_own_user && (user == "root" || user == "0"));
+  const auto own = defaults.own_users_env.find("USER");
+  return user.empty() || (own != defaults.own_users_env.end() && user == own->second) ||
+         (defaults.root_is_own_user && (user == "root" || user == "0"));
 }
 
 void add_variables(const Command& command, const CommandDefaults& all, Run& run,
@@ -44,9 +46,9 @@ void add_variables(const Command& command, const CommandDefaults& all, Run& run,
       add(name, value);
     }
   }
-  for (const auto& [name, value] : all.own_users_env) {
-    if (means_own_user(command.user, all) && !defaults.contains(name) &&
-        !command.env.contains(name)) {
+  for (const auto& [name, value] :
+       means_own_user(command.user, all) ? all.own_users_env : all.other_users_env) {
+    if (!defaults.contains(name) && !command.env.contains(name)) {
       add(name, value);
     }
   }

@@ -18,6 +18,8 @@ struct CommandDefaults {
   std::string working_directory{};
   /// HOME and the like, for a command that names no user. One that does gets its account's.
   Env own_users_env{};
+  /// What a command that names another user gets in their place.
+  Env other_users_env{};
   /// Whom the guest is to look up when no user is named, if that is needed for the groups.
   std::string own_user{};
   /// Whether `root` is another name for the guest's own user.

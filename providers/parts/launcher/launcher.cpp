@@ -76,7 +76,7 @@ std::uint32_t cpus_to_show(std::optional<double> limit) {
 Result<void> send_plan(const Fd& control, const LaunchPlan& plan, const std::vector<Fd>& mounts,
                        bool durable) {
   Build build{.shared_memory = plan.shared_memory,
-.cpu_share = static_cast<std::uint64_t>(plan.cpus.value_or(0) * 1000),
+              .cpu_share = static_cast<std::uint64_t>(plan.cpus.value_or(0) * 1000),
               .layers = static_cast<std::uint32_t>(plan.layers.size()),
               .cpus = cpus_to_show(plan.cpus),
               .flags = durable ? 0 : Build::temporary};

@@ -8,9 +8,9 @@
 #include <hutch/providers/parts/mounts/host_walk.hpp>
 #include <hutch/providers/parts/mounts/mount_owner.hpp>
 #include <hutch/storage/directory_cursor.hpp>
-#include <hutch/storage/tree_walk.hpp>
 #include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/host_ids.hpp>
+#include <hutch/storage/tree_walk.hpp>
 
 namespace hutch {
 namespace {

@@ -14,7 +14,8 @@ std::shared_ptr<const MountWriter> MountWriters::add(MountWriter writer) {
   return added;
 }
 
-void MountWriters::note_use(const std::vector<Mount>& mounts, const std::filesystem::path& templates,
+void MountWriters::note_use(const std::vector<Mount>& mounts,
+                            const std::filesystem::path& templates,
                             std::chrono::system_clock::time_point since) {
   const auto writable = host_directories(mounts, true);
   const std::scoped_lock lock{mutex_};
@@ -24,7 +25,8 @@ void MountWriters::note_use(const std::vector<Mount>& mounts, const std::filesys
     if (!directory || mount.read_only) {
       continue;
     }
-    if (const auto use = std::ranges::find(uses_, *directory, &Use::directory); use != uses_.end()) {
+    if (const auto use = std::ranges::find(uses_, *directory, &Use::directory);
+        use != uses_.end()) {
       use->since = std::min(use->since, since);
     } else {
       uses_.push_back({.directory = *directory, .templates = templates, .since = since});
@@ -52,9 +54,10 @@ Result<void> MountWriters::settle() {
       uses_.push_back(std::move(use));
       continue;
     }
-    const auto handed = private_directories(services_, use.templates, {}).and_then([&](const Paths& hidden) {
-      return hand_back_files(use.directory, hidden, use.since);
-    });
+    const auto handed =
+        private_directories(services_, use.templates, {}).and_then([&](const Paths& hidden) {
+          return hand_back_files(use.directory, hidden, use.since);
+        });
     outcome = outcome ? handed : outcome;
   }
   return outcome;

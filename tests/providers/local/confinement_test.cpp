@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Confined, "the system's directories are read-only, and the rest
   CHECK_FALSE(succeeds("rm -rf /workspace /home /var /bin /lib /lib64"));
   CHECK_FALSE(succeeds("ls /workspace"));
   must(box.restore("saved"));
-  CHECK(output_of("ls /workspace; ls /run") == "a\nmachine-id\n");
+  CHECK(output_of("ls /workspace; ls /run") == "a\nlock\nmachine-id\n");
 }
 
 TEST_CASE_METHOD(Confined, "a command's symlinks do not move the next start's mounts") {

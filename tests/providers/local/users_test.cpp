@@ -102,8 +102,10 @@ TEST_CASE("whoever makes a file in a mount, it comes to belong to the mount's ow
   sandbox.output_of(R"(cd /work; touch old; chmod 777 .; mkdir /tmp/p; touch /tmp/p/file
                        tar -C /tmp -cf a.tar --owner 1001 --group 1001 p)");
   sandbox.output_of("cd /work; chown guest:guest old; chown 0:0 old a.tar", "root");
-  sandbox.run("setpriv --regid 1400 --clear-groups --bounding-set -chown chgrp 1400 /work/old", "root");
+  sandbox.run("setpriv --regid 1400 --clear-groups --bounding-set -chown chgrp 1400 /work/old",
+              "root");
   sandbox.run("chgrp staff /work/old");
+  sandbox.output_of("cd /work; mkdir build; chown --reference old build", "root");
   CHECK(misfits_in(host).empty());
 
   sandbox.output_of("tar -C /work -xf /work/a.tar", "root");
@@ -114,7 +116,8 @@ TEST_CASE("whoever makes a file in a mount, it comes to belong to the mount's ow
   CHECK(host_shell(host.path(), "ls p theirs") == "p:\nfile\n\ntheirs:\nfile\n");
 }
 
-TEST_CASE("a running sandbox's users keep their files in a mount when a neighbour stops", "[users]") {
+TEST_CASE("a running sandbox's users keep their files in a mount when a neighbour stops",
+          "[users]") {
   if (!has_subordinate_ids()) {
     return;
   }

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -179,6 +180,10 @@ class StandIn {
 
   // /proc/self would be this process. The C library names descriptors through it.
   void redirect_own_process() {
+    constexpr std::array streams{"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+    if (const auto* stream = std::ranges::find(streams, path_); stream != streams.end()) {
+      path_ = "/dev/fd/" + std::to_string(stream - streams.begin());
+    }
     for (const std::string_view prefix : {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"}) {
       char* end = nullptr;
       const char* digits = path_.starts_with(prefix) ? path_.c_str() + prefix.size() : "";
@@ -263,9 +268,13 @@ class StandIn {
   }
 
   int chown_on_host(const Fd& file, const struct statx& status) const {
-    // Root's `tar -x` and `cp -a` would fail on a refusal, so the owner silently stays.
+    // A file can go to the mount's owner, whose ids this process has, and to nobody else. Root's
+    // `tar -x` and `cp -a` would fail on a refusal, so any other id is passed over.
     if ((capabilities_ & capability(CAP_CHOWN)) != 0) {
-      return 0;
+      const uid_t user = call_.user == ::getuid() ? call_.user : -1;
+      const gid_t group = call_.group == ::getgid() ? call_.group : -1;
+      const bool changes = call_.user == ::getuid() || call_.group == ::getgid();
+      return changes ? ::fchownat(file.get(), "", user, group, AT_EMPTY_PATH) : 0;
     }
     // Without that capability, the kernel lets an owner change the group alone.
     if (call_.group != static_cast<gid_t>(-1) && call_.group != status.stx_gid &&
@@ -281,7 +290,8 @@ class StandIn {
     const Fd file = open_path(O_PATH | (follows ? 0 : O_NOFOLLOW), 0);
     struct statx status {};
     struct statvfs system {};
-    if (!file || ::statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &status) != 0 ||
+    if (!file ||
+        ::statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &status) != 0 ||
         ::fstatvfs(file.get(), &system) != 0) {
       return -1;
     }

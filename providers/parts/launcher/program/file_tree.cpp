@@ -125,6 +125,7 @@ bool mount_run(const NewSandbox& sandbox) {
   constexpr std::uint64_t most = std::uint64_t{64} << 20;
   const auto options = tmpfs_options("755", std::min(sandbox.build.shared_memory / 4 + 4096, most));
   return make_mount_point("run") && mount_new("tmpfs", "run", MS_NOSUID | MS_NODEV, options) &&
+         ::mkdir("run/lock", 0755) == 0 && ::chmod("run/lock", 01777) == 0 &&
          write_file("run/machine-id", sandbox.machine_id + "\n");
 }
 
