@@ -5,6 +5,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/host_ids.hpp>
+#include <hutch/storage/path_text.hpp>
 #include <hutch/storage/template.hpp>
 #include <hutch/storage/template_layout.hpp>
 
@@ -20,6 +21,50 @@ class HeldTemplate : public TemplateInfo {
   storage::FileLock lock_;
 };
 
+using Held = std::shared_ptr<const TemplateInfo>;
+
+Result<void> check_host_ids(const storage::Manifest& manifest) {
+  if (manifest.info.has_owners) {
+    HUTCH_LET(ids, host_ids());
+    if (ids->subordinate && ids->subordinate != manifest.subordinate) {
+      return fail(Errc::invalid_config,
+                  "The template '{}' was imported with the subordinate ids from {}:{}, and this "
+                  "user now has others. Put those back in /etc/subuid and /etc/subgid",
+                  manifest.info.name, manifest.subordinate.user, manifest.subordinate.group);
+    }
+  }
+  return {};
+}
+
+/// Null if there is no such file, or if it is not of `version`, unless that is empty.
+Result<Held> hold_manifest(const storage::TemplateLayout& layout, const std::filesystem::path& file,
+                           const std::string& name, const std::string& version) {
+  while (true) {
+    storage::FileLock lock{Fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)}};
+    struct stat status {};
+    if (!lock.acquire(LOCK_SH) || ::fstat(lock.fd(), &status) != 0) {
+      return errno == ENOENT ? Result<Held>{nullptr} : storage::path_failure("read", file);
+    }
+    // It was removed between the opening and the locking, and another may have taken its place.
+    if (status.st_nlink == 0) {
+      continue;
+    }
+    if (status.st_uid != ::geteuid()) {
+      return fail(
+          Errc::permission_denied,
+          "The template '{}' belongs to another user; import it into a directory of your own",
+          name);
+    }
+    HUTCH_LET(bytes, storage::read_small_file(lock.fd(), file));
+    HUTCH_LET(manifest, layout.decode(bytes, file));
+    if (manifest.info.name != name || (!version.empty() && manifest.info.version != version)) {
+      return Held{};
+    }
+    HUTCH_TRY(check_host_ids(manifest));
+    return Held{std::make_shared<HeldTemplate>(std::move(manifest.info), std::move(lock))};
+  }
+}
+
 }  // namespace
 
 Result<std::filesystem::path> default_template_directory() {
@@ -29,37 +74,30 @@ Result<std::filesystem::path> default_template_directory() {
                                   .folder = "hutch/templates"});
 }
 
-Result<std::shared_ptr<const TemplateInfo>> hold_template(const std::filesystem::path& directory,
-                                                          const std::string& name) {
+Result<Held> hold_template(const std::filesystem::path& directory, const std::string& name,
+                           const std::string& version) {
   HUTCH_LET(layout, storage::TemplateLayout::at(directory));
   HUTCH_LET(file, layout.manifest(name));
-  storage::FileLock lock{Fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)}};
-  struct stat status {};
-  if (!lock.acquire(LOCK_SH) || ::fstat(lock.fd(), &status) != 0) {
-    return errno == ENOENT ? layout.missing(name) : storage::path_failure("read", file);
+  HUTCH_LET(current, hold_manifest(layout, file, name, version));
+  if (current) {
+    return current;
   }
-  // A removal may have come between opening the file and locking it.
-  if (status.st_nlink == 0) {
+  if (version.empty()) {
     return layout.missing(name);
   }
-  if (status.st_uid != ::geteuid()) {
-    return fail(Errc::permission_denied,
-                "The template '{}' belongs to another user; import it into a directory of your own",
-                name);
-  }
-  HUTCH_LET(bytes, storage::read_small_file(lock.fd(), file));
-  HUTCH_LET(manifest, layout.decode(bytes, file));
-  if (manifest.info.has_owners) {
-    HUTCH_LET(ids, host_ids());
-    if (ids->subordinate && ids->subordinate != manifest.subordinate) {
-      return fail(Errc::invalid_config,
-                  "The template '{}' was imported with the subordinate ids from {}:{}, and this "
-                  "user now has others. Put those back in /etc/subuid and /etc/subgid",
-                  name, manifest.subordinate.user, manifest.subordinate.group);
+  // A manifest is among the retired ones before it leaves its name, so it is never missed in both.
+  HUTCH_LET(retired, layout.retired_manifests(name, version));
+  for (const auto& old_file : retired) {
+    HUTCH_LET(old, hold_manifest(layout, old_file, name, version));
+    if (old) {
+      return old;
     }
   }
-  return std::shared_ptr<const TemplateInfo>{
-      std::make_shared<HeldTemplate>(std::move(manifest.info), std::move(lock))};
+  return fail(Errc::not_found,
+              "The sandbox's files need version {} of the template '{}', which is not in {}. "
+              "They are kept. Import the same source as before, with `hutch template import "
+              "--replace`, or pull the same image",
+              version, name, storage::quoted_path(layout.root().native()));
 }
 
 }  // namespace hutch

@@ -23,6 +23,9 @@ inline constexpr std::size_t max_template_layers = 24;
 /// The folder of a sandbox's saved tree that holds its private layer over a template.
 inline constexpr std::string_view private_layer_name = "upper";
 
+/// The symlink at the top of a sandbox's tree whose text is the version of its template.
+inline constexpr std::string_view version_link_name = "template-version";
+
 /// Whom a template's commands run as, inside the sandbox.
 struct TemplateUser {
   std::string name = "root";
@@ -34,6 +37,10 @@ struct TemplateUser {
 /// A named root file system that sandboxes share.
 struct TemplateInfo {
   std::string name{};
+  /// Identifies its layers and settings. The same source gives the same version on any machine.
+  std::string version{};
+  /// False for a version that has been replaced or removed, and is kept for those who need it.
+  bool current = true;
   /// The file or directory that it was imported from.
   std::string source{};
   Time created_at{};
@@ -56,9 +63,10 @@ struct TemplateInfo {
 /// `$HUTCH_TEMPLATE_DIR`, or else `hutch/templates` in the user's data directory.
 Result<std::filesystem::path> default_template_directory();
 
-/// Looks a template up in `directory`, or in the default one if that is empty. No process can
-/// remove the template while the result lives.
+/// Looks a template up in `directory`, or in the default one if that is empty: the name's
+/// current version, unless `version` names one. No process can remove it while the result lives.
 Result<std::shared_ptr<const TemplateInfo>> hold_template(const std::filesystem::path& directory,
-                                                          const std::string& name);
+                                                          const std::string& name,
+                                                          const std::string& version = {});
 
 }  // namespace hutch

@@ -2,8 +2,11 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/name_hash.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/record.hpp>
+#include <hutch/storage/sha256.hpp>
 #include <hutch/storage/template_layout.hpp>
 
 namespace hutch::storage {
@@ -12,7 +15,39 @@ namespace {
 constexpr RecordFormat template_format{.kind = "template", .version = 2};
 constexpr RecordFormat ownerless_template_format{.kind = "template", .version = 1};
 
+constexpr std::size_t version_size = 32;
+
+/// All of this counts towards the version. A setting that is added later must be left out while it
+/// is empty, so that the templates that lack it keep their versions.
+void add_settings(Record& record, const TemplateInfo& info) {
+  record.add_map("env", info.env);
+  record.add("workdir", info.working_directory);
+  record.add("user", info.user.name);
+  record.add_number("uid", info.user.uid);
+  record.add_number("gid", info.user.gid);
+  record.add("home", info.user.home);
+}
+
 }  // namespace
+
+bool is_version(std::string_view text) {
+  return text.size() == version_size &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string version_of(const TemplateInfo& info) {
+  Record record;
+  for (const auto& layer : info.layers) {
+    record.add("layer", layer_id(layer));
+  }
+  add_settings(record, info);
+  return sha256_of(record.encode({.kind = "template-content"})).substr(0, version_size);
+}
+
+std::string layer_id(const std::filesystem::path& layer) {
+  const std::string name = layer.filename();
+  return name.substr(0, name.find('-'));
+}
 
 Result<TemplateLayout> TemplateLayout::at(const std::filesystem::path& directory) {
   HUTCH_LET(chosen, directory.empty() ? default_template_directory() : directory);
@@ -37,22 +72,38 @@ Result<std::filesystem::path> TemplateLayout::manifest(std::string_view name) co
   return manifests() / to_hex(name);
 }
 
+std::string TemplateLayout::retired_prefix(std::string_view name, std::string_view version) {
+  return fmt::format("{}-{}", name_hash(name), version);
+}
+
+Result<std::vector<std::filesystem::path>> TemplateLayout::retired_manifests(
+    std::string_view name, std::string_view version) const {
+  HUTCH_LET(names, list_directory(retired(), retired_prefix(name, version)));
+  std::vector<std::filesystem::path> files;
+  files.reserve(names.size());
+  for (const std::string& file : names) {
+    files.push_back(retired() / file);
+  }
+  return files;
+}
+
+Result<Manifest> TemplateLayout::read(const std::filesystem::path& file) const {
+  HUTCH_LET(bytes, read_small_file(file));
+  return decode(bytes, file);
+}
+
 std::string TemplateLayout::encode(const Manifest& manifest) {
   const TemplateInfo& info = manifest.info;
   Record record;
   record.add("name", info.name);
+  record.add("version", info.version);
   record.add("source", info.source);
   record.add_time("created", info.created_at);
   record.add_number("size", static_cast<std::int64_t>(info.size));
   for (const auto& layer : info.layers) {
     record.add("layer", layer.filename().native());
   }
-  record.add_map("env", info.env);
-  record.add("workdir", info.working_directory);
-  record.add("user", info.user.name);
-  record.add_number("uid", info.user.uid);
-  record.add_number("gid", info.user.gid);
-  record.add("home", info.user.home);
+  add_settings(record, info);
   if (manifest.provisional) {
     record.add("provisional", "");
   }
@@ -86,6 +137,8 @@ Result<Manifest> TemplateLayout::decode(std::string_view bytes,
   info.has_owners = record.has("subuid");
   manifest.subordinate = {.user = static_cast<uid_t>(record.number("subuid").value_or(0)),
                           .group = static_cast<gid_t>(record.number("subgid").value_or(0))};
+  info.version = record.has("version") ? record.text("version") : version_of(info);
+  info.current = file.parent_path() != retired();
   return manifest;
 }
 

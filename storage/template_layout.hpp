@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <hutch/storage/owner.hpp>
 #include <hutch/storage/template.hpp>
@@ -18,6 +19,18 @@ struct Manifest {
   Owner subordinate{};
 };
 
+/// Whether a text has the form of a template's version.
+bool is_version(std::string_view text);
+
+/// The version that a template with these layers and settings has.
+std::string version_of(const TemplateInfo& info);
+
+/// How many characters the id of a layer has, unless release 0.1.0 stored it.
+inline constexpr std::size_t layer_id_size = 26;
+
+/// The part of a layer's name that is the same on every machine.
+std::string layer_id(const std::filesystem::path& layer);
+
 /// Where things lie in a directory of templates.
 class TemplateLayout {
  public:
@@ -26,12 +39,26 @@ class TemplateLayout {
 
   const std::filesystem::path& root() const { return root_; }
   std::filesystem::path manifests() const { return root_ / "manifests"; }
+  /// The manifests that have been replaced or removed.
+  std::filesystem::path retired() const { return root_ / "retired"; }
+  /// Symlinks to the directories whose sessions and checkpoints may need a retired version.
+  std::filesystem::path users() const { return root_ / "used-by"; }
+  /// When each name was last removed. Only the directory of a cluster's node has this folder.
+  std::filesystem::path removals() const { return root_ / "removals"; }
+  std::filesystem::path cache() const { return root_ / "cache"; }
   std::filesystem::path layers() const { return root_ / "layers"; }
   std::filesystem::path drafts() const { return root_ / "drafts"; }
   std::filesystem::path lock() const { return root_ / "templates.lock"; }
 
   /// The path of a template's manifest. Refuses a name that no template can have.
   Result<std::filesystem::path> manifest(std::string_view name) const;
+
+  /// How the names of a template's retired manifests begin, or those of one of its versions.
+  static std::string retired_prefix(std::string_view name, std::string_view version = {});
+  Result<std::vector<std::filesystem::path>> retired_manifests(std::string_view name,
+                                                               std::string_view version = {}) const;
+
+  Result<Manifest> read(const std::filesystem::path& file) const;
 
   static std::string encode(const Manifest& manifest);
   Result<Manifest> decode(std::string_view bytes, const std::filesystem::path& file) const;

@@ -17,6 +17,7 @@
 #include <hutch/storage/templates/digest.hpp>
 #include <hutch/storage/templates/image.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
+#include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
@@ -24,7 +25,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Every layer's path must fit in one page of mount options, so names take 128 bits of a digest.
+/// Every layer's path must fit in one page of mount options, so names take only part of a digest.
 constexpr std::size_t layer_name_size = 32;
 
 /// The top layer's own directory gives `/` its owner and mode. Besides, an ordinary user cannot
@@ -118,6 +119,13 @@ Result<Owner> owner_in_sandbox(const HostIds& ids, const TreeEntry& entry) {
                .group = seen.group == known.group ? slots.group : seen.group};
 }
 
+/// A root file system may hold a Dockerfile too, but it has a shell or accounts.
+bool is_build_context(const fs::path& directory) {
+  const LayeredRoot root{{directory}};
+  const auto has = [&](std::string_view path) { return root.find_file(path).has_value(); };
+  return (has("Dockerfile") || has("Containerfile")) && !has("bin/sh") && !has("etc/passwd");
+}
+
 class SourceReader {
  public:
   SourceReader(const LayerStore& layer_store, const ImportOptions& options)
@@ -152,6 +160,11 @@ class SourceReader {
   }
 
   Result<SourceContent> add_directory(const fs::path& directory) {
+    if (is_build_context(directory)) {
+      return fail(Errc::invalid_argument,
+                  "It has a Dockerfile and is no root file system; build it with `hutch template "
+                  "build`");
+    }
     HUTCH_LET(size, measure_tree(directory, options_.stop));
     HUTCH_TRY(limit_.count_stored(size.bytes));
     HUTCH_LET(draft, layer_store_.draft());
@@ -227,14 +240,14 @@ class SourceReader {
     image_losses_ += owners.losses();
     // A layer that has lost something is shared too, but under a name that is not looked for above,
     // so that every import unpacks it and counts its losses.
-    return layer_store_.add(draft->path(),
-                            layer.tar_digest + (owners.losses().any() ? " lossy" : ""));
+    const char* loss = layer_store_.ids().subordinate ? " lossy" : " ownerless";
+    return layer_store_.add(draft->path(), layer.tar_digest + (owners.losses().any() ? loss : ""));
   }
 
   Result<fs::path> merge(std::span<const fs::path> layers) const {
     Sha256 names;
     for (const fs::path& layer : layers) {
-      names.add(layer.filename().native());
+      names.add(layer_id(layer));
     }
     const std::string digest = "m" + names.finish();
     if (auto present = layer_store_.find(digest)) {
@@ -263,13 +276,20 @@ Result<std::unique_ptr<ScratchDirectory>> LayerStore::draft() const {
   return std::make_unique<ScratchDirectory>(std::move(directory));
 }
 
-fs::path LayerStore::place_of(std::string_view digest) const {
-  // The same source makes another layer with other ids. The letter sets these apart from the layers
-  // that release 0.1.0 named by their digests alone.
+fs::path LayerStore::place_of_id(std::string_view id) const {
+  // Release 0.1.0 stored a layer under its id alone.
+  if (id.size() != layer_id_size) {
+    return layout_.layers() / id;
+  }
+  // The same content makes another layer with other ids on the host.
   const Owner first = ids_.on_host({.user = 1, .group = 1});
-  const std::string name = "o" + sha256_of(fmt::format("{} {}:{} {}:{}", digest, ids_.own.user,
-                                                       ids_.own.group, first.user, first.group));
-  return layout_.layers() / name.substr(0, layer_name_size);
+  const std::string owners =
+      sha256_of(fmt::format("{}:{} {}:{}", ids_.own.user, ids_.own.group, first.user, first.group));
+  return layout_.layers() / fmt::format("{}-{}", id, owners).substr(0, layer_name_size);
+}
+
+fs::path LayerStore::place_of(std::string_view digest) const {
+  return place_of_id(sha256_of(digest).substr(0, layer_id_size));
 }
 
 std::optional<fs::path> LayerStore::find(std::string_view digest) const {
@@ -278,14 +298,17 @@ std::optional<fs::path> LayerStore::find(std::string_view digest) const {
 }
 
 Result<fs::path> LayerStore::add(const fs::path& tree, std::string_view digest, Owner main) const {
-  if (auto present = find(digest)) {
-    return *present;
+  return add_at(place_of(digest), tree, main);
+}
+
+Result<fs::path> LayerStore::add_at(fs::path place, const fs::path& tree, Owner main) const {
+  if (::access(place.c_str(), F_OK) == 0) {
+    return place;
   }
   HUTCH_TRY(prepare_root(tree, ids_.on_host(slot_of(Owner{}, main))));
   HUTCH_TRY(make_directory(layout_.layers()));
   // After a power cut, a half-written layer would pass for the real one in every later import.
   HUTCH_TRY(sync_file_system(tree));
-  fs::path place = place_of(digest);
   if (::renameat2(AT_FDCWD, tree.c_str(), AT_FDCWD, place.c_str(), RENAME_NOREPLACE) != 0 &&
       errno != EEXIST) {
     return path_failure("add the layer", place);
@@ -296,13 +319,14 @@ Result<fs::path> LayerStore::add(const fs::path& tree, std::string_view digest, 
 
 Result<fs::path> LayerStore::add_tree(const fs::path& tree, const std::stop_token& stop) const {
   HUTCH_TRY(prepare_root(tree, ids_.own));
-  HUTCH_LET(digest, tree_digest(tree, stop));
+  HUTCH_LET(digest, tree_digest(tree, ids_, stop));
   return add(tree, digest);
 }
 
 Result<fs::path> LayerStore::convert(const fs::path& layer, const LayerStore& source, Owner main,
                                      const std::stop_token& stop) const {
-  const auto digest = fmt::format("{} for {}:{}", layer.filename().native(), main.user, main.group);
+  const auto digest = fmt::format("{} for {}:{}{}", layer_id(layer), main.user, main.group,
+                                  ids_.subordinate ? "" : " alone");
   if (auto present = find(digest)) {
     return *present;
   }

@@ -38,7 +38,14 @@ class LayerStore {
   Result<std::filesystem::path> add(const std::filesystem::path& tree, std::string_view digest,
                                     Owner main = {}) const;
 
-  /// The same, under the digest of the tree itself.
+  /// The same, at a place that `place_of_id` has given.
+  Result<std::filesystem::path> add_at(std::filesystem::path place,
+                                       const std::filesystem::path& tree, Owner main) const;
+
+  /// Where the layer with this `layer_id` lies, if it is there.
+  std::filesystem::path place_of_id(std::string_view id) const;
+
+  /// As `add`, under the digest of the tree itself.
   Result<std::filesystem::path> add_tree(const std::filesystem::path& tree,
                                          const std::stop_token& stop) const;
 

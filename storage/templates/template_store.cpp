@@ -1,121 +1,39 @@
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <filesystem>
 #include <set>
 #include <system_error>
+#include <tuple>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/session.hpp>
 #include <hutch/platform/text/accounts.hpp>
 #include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/template.hpp>
+#include <hutch/storage/template_collector.hpp>
 #include <hutch/storage/templates/essentials.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
+#include <hutch/storage/templates/template_change.hpp>
 #include <hutch/storage/templates/template_store.hpp>
-#include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
 namespace {
 
 namespace fs = std::filesystem;
 
-Result<Manifest> read_manifest(const TemplateLayout& layout, const fs::path& file) {
-  HUTCH_LET(bytes, read_small_file(file));
-  return layout.decode(bytes, file);
-}
-
-/// Shares the directory's lock for one import or removal. The last to let go clears away what no
-/// template needs, which is also how a crashed import is cleaned up.
-class Change {
+class Completion {
  public:
-  explicit Change(const TemplateLayout& layout) : layout_(layout) {}
-  Change(const Change&) = delete;
-  Change& operator=(const Change&) = delete;
+  Completion(const TemplateChange& change, const ImportOptions& options)
+      : change_(change), ids_(change.ids()), layer_store_(change.layers()), options_(options) {}
 
-  ~Change() {
-    if (!lock_) {
-      return;
-    }
-    lock_->release();
-    if (lock_->acquire(LOCK_EX | LOCK_NB)) {
-      std::ignore = discard_unused_layers();
-      std::ignore = remove_tree(layout_.drafts());
-    }
-  }
-
-  Result<void> begin() {
-    HUTCH_TRY(check_is_ours());
-    HUTCH_TRY(claim_directory(layout_.root(), "template directory"));
-    constexpr int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
-    FileLock lock{Fd{::open(layout_.lock().c_str(), flags, S_IRUSR | S_IWUSR)}};
-    if (!lock.acquire(LOCK_SH)) {
-      return path_failure("lock", layout_.lock());
-    }
-    lock_.emplace(std::move(lock));
-    return make_directory(layout_.manifests());
-  }
-
- private:
-  Result<void> check_is_ours() const {
-    const auto exists = [](const fs::path& path) { return ::access(path.c_str(), F_OK) == 0; };
-    if ((exists(layout_.layers()) || exists(layout_.drafts())) && !exists(layout_.lock())) {
-      return fail(Errc::invalid_config,
-                  "{} is not a directory of templates, and Hutch would remove files from it; "
-                  "choose another",
-                  quoted_path(layout_.root().native()));
-    }
-    return {};
-  }
-
-  /// Keeps every layer if there is a manifest that it cannot read.
-  Result<void> discard_unused_layers() const {
-    std::set<fs::path> used;
-    HUTCH_LET(manifests, list_directory(layout_.manifests()));
-    for (const std::string& name : manifests) {
-      const fs::path file = layout_.manifests() / name;
-      HUTCH_LET(manifest, read_manifest(layout_, file));
-      if (!manifest.provisional || ::unlink(file.c_str()) != 0) {
-        used.insert(manifest.info.layers.begin(), manifest.info.layers.end());
-      }
-    }
-    HUTCH_LET(layers, list_directory(layout_.layers()));
-    for (const std::string& name : layers) {
-      if (const fs::path layer = layout_.layers() / name; !used.contains(layer)) {
-        // Renaming the layer first means that no half-removed layer ever lies under its digest.
-        const ScratchDirectory aside{layout_.layers() / make_uid()};
-        HUTCH_TRY(swap_tree(layer, aside.path(), false));
-      }
-    }
-    return {};
-  }
-
-  const TemplateLayout& layout_;
-  std::optional<FileLock> lock_;
-};
-
-Failure taken(const std::string& name) {
-  return fail(Errc::already_exists,
-              "A template named '{}' exists already; remove it or choose another name", name);
-}
-
-class Import {
- public:
-  Import(const TemplateLayout& layout, const HostIds& ids, const ImportOptions& options)
-      : layout_(layout), ids_(ids), layer_store_(layout, ids), options_(options) {}
-
-  Result<TemplateInfo> run(const std::string& name, const fs::path& source) {
-    HUTCH_LET(content, as_every_owner([&] { return read_source(source, layer_store_, options_); }));
-    std::error_code ignored;
+  Result<TemplateInfo> run(const std::string& name, const std::string& source,
+                           const SourceContent& content) {
     TemplateInfo info{.name = name,
-                      .source = fs::absolute(source, ignored).lexically_normal(),
+                      .source = source,
                       .layers = content.layers,
                       .env = options_.env,
                       .has_owners = ids_.subordinate.has_value(),
@@ -134,12 +52,6 @@ class Import {
       HUTCH_TRY(complete(info, choose(options_.user, content.user), workdir));
       return convert(info);
     }));
-    for (const fs::path& layer : info.layers) {
-      HUTCH_LET(size, measure_tree(layer, options_.stop));
-      info.size += size.bytes;
-    }
-    info.created_at = Time::clock::now();
-    HUTCH_TRY(publish({.info = info}));
     return info;
   }
 
@@ -174,7 +86,7 @@ class Import {
           one_user, main.user, main.group);
     }
     const HostIds one_id{.own = ids_.own};
-    const LayerStore target{layout_, info.has_owners ? ids_ : one_id};
+    const LayerStore target{change_.layout(), info.has_owners ? ids_ : one_id};
     const Watch watch{.activity = "Converting layers",
                       .on_progress = options_.on_progress,
                       .stop = options_.stop};
@@ -220,29 +132,15 @@ class Import {
   /// Runs as root, before the user is looked up, since the commands may add that very account.
   Result<void> set_up(TemplateInfo& info, const std::string& workdir) const {
     HUTCH_TRY(as_every_owner([&] { return complete(info, "", workdir); }));
-    Manifest provisional{.info = info, .provisional = true};
-    provisional.info.name = "set-up-" + make_uid();
-    HUTCH_TRY(publish(provisional));
+    HUTCH_LET(base, change_.publish_provisional(info));
     HUTCH_LET(workspace, layer_store_.draft());
-    HUTCH_LET(changes, options_.set_up(provisional.info.name, workspace->path()));
+    HUTCH_LET(changes, options_.set_up(base, workspace->path()));
     return as_every_owner([&] { return add_layer(info, changes); });
   }
 
-  Result<void> publish(Manifest manifest) const {
-    manifest.subordinate = ids_.subordinate.value_or(Owner{});
-    HUTCH_LET(file, layout_.manifest(manifest.info.name));
-    HUTCH_LET(draft, layer_store_.draft());
-    const fs::path written = draft->path() / "manifest";
-    HUTCH_TRY(write_small_file(written, TemplateLayout::encode(manifest), true));
-    if (::renameat2(AT_FDCWD, written.c_str(), AT_FDCWD, file.c_str(), RENAME_NOREPLACE) != 0) {
-      return errno == EEXIST ? taken(manifest.info.name) : path_failure("write", file);
-    }
-    return sync_directory(layout_.manifests());
-  }
-
-  const TemplateLayout& layout_;
+  const TemplateChange& change_;
   const HostIds& ids_;
-  LayerStore layer_store_;
+  const LayerStore& layer_store_;
   const ImportOptions& options_;
   /// Whether the source lacks the working directory, which then belongs to the user.
   bool workdir_is_made_ = false;
@@ -250,22 +148,32 @@ class Import {
 
 }  // namespace
 
+Result<TemplateInfo> complete_template(const TemplateChange& change, const std::string& name,
+                                       const std::string& source, const SourceContent& content,
+                                       const ImportOptions& options) {
+  return Completion{change, options}.run(name, source, content);
+}
+
 Result<TemplateInfo> import_template(const fs::path& directory, const std::string& name,
                                      const fs::path& source, const ImportOptions& options) {
   HUTCH_LET(layout, TemplateLayout::at(directory));
   HUTCH_LET(file, layout.manifest(name));
   HUTCH_TRY(validate(options.env));
-  if (::access(file.c_str(), F_OK) == 0) {
-    return taken(name);
+  if (!options.replace && ::access(file.c_str(), F_OK) == 0) {
+    return name_is_taken(name);
   }
   if (::access(source.c_str(), F_OK) != 0) {
     return path_failure("import", source);
   }
-  HUTCH_LET(ids, host_ids());
-  Change change{layout};
-  HUTCH_TRY(change.begin());
-  auto info = guarded("The import", [&] {
-    return Import{layout, *ids, options}.run(name, source);
+  HUTCH_LET(change, TemplateChange::begin(layout.root()));
+  auto info = guarded("The import", [&]() -> Result<TemplateInfo> {
+    HUTCH_LET(content,
+              as_every_owner([&] { return read_source(source, change->layers(), options); }));
+    std::error_code ignored;
+    const fs::path origin = fs::absolute(source, ignored).lexically_normal();
+    HUTCH_LET(completed, complete_template(*change, name, origin, content, options));
+    return change->publish(std::move(completed),
+                           {.replace = options.replace, .stop = options.stop});
   });
   if (!info) {
     std::string& message = info.error().message;
@@ -274,46 +182,44 @@ Result<TemplateInfo> import_template(const fs::path& directory, const std::strin
   return info;
 }
 
-Result<std::vector<TemplateInfo>> list_templates(const fs::path& directory) {
+Result<std::vector<TemplateInfo>> list_templates(const fs::path& directory, bool old_versions) {
   HUTCH_LET(layout, TemplateLayout::at(directory));
-  HUTCH_LET(files, list_directory(layout.manifests()));
-  // Hexadecimal sorts as the names themselves do.
-  std::sort(files.begin(), files.end());
+  std::vector<fs::path> folders{layout.manifests()};
+  if (old_versions) {
+    folders.push_back(layout.retired());
+  }
   std::vector<TemplateInfo> templates;
-  for (const std::string& file : files) {
-    auto manifest = read_manifest(layout, layout.manifests() / file);
-    if (manifest && !manifest->provisional) {
-      templates.push_back(std::move(manifest->info));
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const fs::path& folder : folders) {
+    HUTCH_LET(files, list_directory(folder));
+    for (const std::string& file : files) {
+      auto manifest = layout.read(folder / file);
+      if (manifest && !manifest->provisional &&
+          seen.emplace(manifest->info.name, manifest->info.version).second) {
+        templates.push_back(std::move(manifest->info));
+      }
     }
   }
+  std::ranges::sort(templates, [](const TemplateInfo& one, const TemplateInfo& other) {
+    return std::tie(one.name, other.current, other.created_at) <
+           std::tie(other.name, one.current, one.created_at);
+  });
   return templates;
 }
 
-Result<void> remove_template(const fs::path& directory, const std::string& name) {
+Result<void> remove_template(const fs::path& directory, const std::string& name, bool force) {
   HUTCH_LET(layout, TemplateLayout::at(directory));
-  HUTCH_LET(file, layout.manifest(name));
-  if (::access(file.c_str(), F_OK) != 0 && errno == ENOENT) {
+  HUTCH_TRY(layout.manifest(name));
+  if (::access(layout.manifests().c_str(), F_OK) != 0 && errno == ENOENT) {
     return layout.missing(name);
   }
-  Change change{layout};
-  HUTCH_TRY(change.begin());
-  const FileLock lock{Fd{::open(file.c_str(), O_RDONLY | O_CLOEXEC)}};
-  struct stat status {};
-  if (!lock.acquire(LOCK_EX | LOCK_NB) || ::fstat(lock.fd(), &status) != 0) {
-    if (errno == EWOULDBLOCK) {
-      return fail(Errc::permission_denied,
-                  "The template '{}' is in use; destroy its sandboxes first", name);
-    }
-    return errno == ENOENT ? layout.missing(name) : path_failure("remove", file);
-  }
-  // Another process has removed it since, and the name may already be a new template's.
-  if (status.st_nlink == 0) {
-    return layout.missing(name);
-  }
-  if (::unlink(file.c_str()) != 0) {
-    return path_failure("remove", file);
-  }
-  return sync_directory(layout.manifests());
+  HUTCH_LET(change, TemplateChange::begin(layout.root()));
+  return change->remove(name, force);
+}
+
+Result<void> prune_templates(const fs::path& directory) {
+  HUTCH_LET(layout, TemplateLayout::at(directory));
+  return collect_templates(layout, Collection::thorough);
 }
 
 }  // namespace hutch::storage

@@ -29,6 +29,8 @@ struct ImportOptions {
   ProgressCallback on_progress{};
   std::stop_token stop{};
   std::uint64_t max_bytes = std::uint64_t{64} << 30;
+  /// Whether the name may be taken already. Those who use its present version keep that.
+  bool replace = false;
 };
 
 /// The template appears whole or not at all.
@@ -36,10 +38,18 @@ Result<TemplateInfo> import_template(const std::filesystem::path& directory,
                                      const std::string& name, const std::filesystem::path& source,
                                      const ImportOptions& options = {});
 
-/// By name. Those that this version cannot read are left out.
-Result<std::vector<TemplateInfo>> list_templates(const std::filesystem::path& directory);
+/// By name. Those that this release cannot read are left out. With `old_versions`, each is followed
+/// by the versions of its name that are no longer current, newest first.
+Result<std::vector<TemplateInfo>> list_templates(const std::filesystem::path& directory,
+                                                 bool old_versions = false);
 
-/// Refuses a template that is held. Removes the layers that no other template has.
-Result<void> remove_template(const std::filesystem::path& directory, const std::string& name);
+/// Frees the name, unless one of its versions is held. The versions that stored sessions and
+/// checkpoints need stay, unless `force` is given. Removes the layers that nothing else needs.
+Result<void> remove_template(const std::filesystem::path& directory, const std::string& name,
+                             bool force = false);
+
+/// Removes the old versions that nothing needs, the cache entries that serve no template, and their
+/// layers. It waits for the imports, pulls and builds that are under way.
+Result<void> prune_templates(const std::filesystem::path& directory);
 
 }  // namespace hutch::storage
