@@ -107,11 +107,12 @@ Result<TemplateInfo> Templates::import_from(const fs::path& source, const std::s
        .set_up = options.setup.commands.empty() ? storage::SetUp{} : set_up,
        .on_progress = options.on_progress,
        .stop = options.stop,
-       .max_bytes = options.max_bytes});
+       .max_bytes = options.max_bytes,
+       .replace = options.replace});
 }
 
-Result<std::vector<TemplateInfo>> Templates::list() const {
-  return storage::list_templates(directory_);
+Result<std::vector<TemplateInfo>> Templates::list(TemplateListOptions options) const {
+  return storage::list_templates(directory_, options.old_versions);
 }
 
 Result<TemplateInfo> Templates::info(const std::string& name) const {
@@ -119,8 +120,12 @@ Result<TemplateInfo> Templates::info(const std::string& name) const {
   return *held;
 }
 
-Result<void> Templates::remove(const std::string& name) const {
-  return storage::remove_template(directory_, name);
+Result<void> Templates::remove(const std::string& name, TemplateRemoveOptions options) const {
+  return storage::remove_template(directory_, name, options.force);
+}
+
+Result<void> Templates::prune() const {
+  return storage::prune_templates(directory_);
 }
 
 Pending<TemplateInfo> Templates::import_from_async(std::filesystem::path source, std::string name,
@@ -130,8 +135,9 @@ Pending<TemplateInfo> Templates::import_from_async(std::filesystem::path source,
        options = std::move(options)] { return self.import_from(source, name, options); });
 }
 
-Pending<std::vector<TemplateInfo>> Templates::list_async() const {
-  return in_background<std::vector<TemplateInfo>>([self = *this] { return self.list(); });
+Pending<std::vector<TemplateInfo>> Templates::list_async(TemplateListOptions options) const {
+  return in_background<std::vector<TemplateInfo>>(
+      [self = *this, options] { return self.list(options); });
 }
 
 Pending<TemplateInfo> Templates::info_async(std::string name) const {
@@ -139,8 +145,13 @@ Pending<TemplateInfo> Templates::info_async(std::string name) const {
       [self = *this, name = std::move(name)] { return self.info(name); });
 }
 
-Pending<void> Templates::remove_async(std::string name) const {
-  return in_background<void>([self = *this, name = std::move(name)] { return self.remove(name); });
+Pending<void> Templates::remove_async(std::string name, TemplateRemoveOptions options) const {
+  return in_background<void>(
+      [self = *this, name = std::move(name), options] { return self.remove(name, options); });
+}
+
+Pending<void> Templates::prune_async() const {
+  return in_background<void>([self = *this] { return self.prune(); });
 }
 
 }  // namespace hutch

@@ -37,6 +37,18 @@ struct TemplateOptions {
   std::stop_token stop{};
   /// A source that expands past this many bytes is refused.
   std::uint64_t max_bytes = std::uint64_t{64} << 30;
+  /// Whether the name may be taken already. Sessions and checkpoints keep the version they have.
+  bool replace = false;
+};
+
+struct TemplateListOptions {
+  /// Whether each template is followed by its replaced and removed versions that are still stored.
+  bool old_versions = false;
+};
+
+struct TemplateRemoveOptions {
+  /// Whether the versions that stored sessions and checkpoints need go too.
+  bool force = false;
 };
 
 /// The templates in one directory. They belong to no runtime, and any number of threads and
@@ -48,23 +60,28 @@ class Templates {
   explicit Templates(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
 
   /// Makes a template from a directory, a tar file, or a `docker save` or OCI archive. The name is
-  /// any text up to 120 bytes, and must be free. Show the result's `notice` to the user, if it has
-  /// one.
+  /// any text up to 120 bytes, and must be free unless it is to be replaced. Show the result's
+  /// `notice` to the user, if it has one.
   Result<TemplateInfo> import_from(const std::filesystem::path& source, const std::string& name,
                                    const TemplateOptions& options = {}) const;
   Pending<TemplateInfo> import_from_async(std::filesystem::path source, std::string name,
                                           TemplateOptions options = {}) const;
 
   /// By name.
-  Result<std::vector<TemplateInfo>> list() const;
-  Pending<std::vector<TemplateInfo>> list_async() const;
+  Result<std::vector<TemplateInfo>> list(TemplateListOptions options = {}) const;
+  Pending<std::vector<TemplateInfo>> list_async(TemplateListOptions options = {}) const;
 
   Result<TemplateInfo> info(const std::string& name) const;
   Pending<TemplateInfo> info_async(std::string name) const;
 
   /// Refuses, with `permission_denied`, a template that a sandbox of a live runtime uses.
-  Result<void> remove(const std::string& name) const;
-  Pending<void> remove_async(std::string name) const;
+  Result<void> remove(const std::string& name, TemplateRemoveOptions options = {}) const;
+  Pending<void> remove_async(std::string name, TemplateRemoveOptions options = {}) const;
+
+  /// Removes the old versions that nothing needs, and what builds and pulls have cached for no
+  /// template. It waits for the imports, pulls and builds that are under way.
+  Result<void> prune() const;
+  Pending<void> prune_async() const;
 
  private:
   std::filesystem::path directory_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/providers/local/bound_template.hpp>
 #include <hutch/providers/local/instructions.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/local/machine.hpp>
@@ -23,6 +24,7 @@
 #include <hutch/providers/parts/screen/x11.hpp>
 #include <hutch/storage/host_ids.hpp>
 #include <hutch/storage/template.hpp>
+#include <hutch/storage/template_binding.hpp>
 
 namespace hutch::local {
 namespace {
@@ -136,8 +138,10 @@ class LocalProvider final : public Provider {
 
   Result<void> destroy(const Step& step) override {
     HUTCH_TRY(stop(step));
+    const auto version = storage::bound_version(directory(step).tree());
     HUTCH_TRY(directory(step).destroy());
     image_.reset();
+    release_version(step, options_, version.value_or(""));
     return {};
   }
 
@@ -154,7 +158,7 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> restore(const Step& step, const SavedTree& tree) override {
-    HUTCH_TRY(hold_image());
+    HUTCH_TRY(hold_image(step, tree.directory));
     return directory(step).restore(tree);
   }
 
@@ -182,9 +186,15 @@ class LocalProvider final : public Provider {
     return validate(options_.env);
   }
 
-  Result<void> hold_image() {
-    if (!image_ && !options_.template_name.empty()) {
-      HUTCH_LET(image, hold_template(options_.template_directory, options_.template_name));
+  /// Holds the version of the template that `tree` is bound to. For a tree that is not bound yet,
+  /// that is the one held already, or else the current one.
+  Result<void> hold_image(const Step& step, const std::filesystem::path& tree) {
+    if (options_.template_name.empty()) {
+      return {};
+    }
+    HUTCH_LET(version, storage::bound_version(tree));
+    if (!image_ || (!version.empty() && version != image_->version)) {
+      HUTCH_LET(image, hold_version(step, options_, version));
       image_ = image;
     }
     return {};
@@ -228,7 +238,7 @@ class LocalProvider final : public Provider {
 
   Result<Shape> choose_shape(const Step& step) {
     HUTCH_TRY(check_options());
-    HUTCH_TRY(hold_image());
+    HUTCH_TRY(hold_image(step, directory(step).tree()));
     Shape shape{.main_user = {.user = main_user().uid, .group = main_user().gid},
                 .limits = options_.limits,
                 .cgroup = options_.cgroup,
@@ -281,6 +291,9 @@ class LocalProvider final : public Provider {
   }
 
   Result<Connection> bring_up(const Step& step, const Shape& shape) {
+    if (image_ && !image_->version.empty()) {
+      HUTCH_TRY(storage::bind_tree(directory(step).tree(), image_->version, sandbox_owner()));
+    }
     std::vector<MountState> mounts;
     if (shape.takes_mounts) {
       HUTCH_LET(attached, attach_mounts(step, mount_site(), machine_->launched()));

@@ -15,8 +15,12 @@
 namespace hutch::cli {
 namespace {
 
+constexpr std::size_t shown_version_size = 12;
+
 Json json_of(const TemplateInfo& info) {
   return {{"name", info.name},
+          {"version", info.version},
+          {"current", info.current},
           {"source", info.source},
           {"created_at", format_time(info.created_at)},
           {"size", info.size},
@@ -67,7 +71,8 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
                                   .setup = setup,
                                   .on_progress = progress.callback(),
                                   .stop = interrupts.token(),
-                                  .max_bytes = max_bytes.value_or(TemplateOptions{}.max_bytes)});
+                                  .max_bytes = max_bytes.value_or(TemplateOptions{}.max_bytes),
+                                  .replace = arguments.has("--replace")});
 }
 
 Result<int> import_template(const Arguments& arguments) {
@@ -85,13 +90,15 @@ Result<int> import_template(const Arguments& arguments) {
 }
 
 Result<int> list_templates(const Arguments& arguments) {
-  HUTCH_LET(templates, Templates{}.list());
+  HUTCH_LET(templates, Templates{}.list({.old_versions = arguments.has("--all")}));
   Json json = Json::array();
-  std::vector<std::vector<std::string>> rows{{"NAME", "SIZE", "LAYERS", "USER", "CREATED"}};
+  std::vector<std::vector<std::string>> rows{
+      {"NAME", "SIZE", "LAYERS", "USER", "CREATED", "VERSION"}};
   for (const TemplateInfo& info : templates) {
     json.push_back(json_of(info));
     rows.push_back({info.name, format_size(info.size), std::to_string(info.layers.size()),
-                    info.user.name, format_time(info.created_at)});
+                    info.user.name, format_time(info.created_at),
+                    info.version.substr(0, shown_version_size) + (info.current ? "" : " (old)")});
   }
   HUTCH_TRY(arguments.json() ? print_line(json_text(json)) : print_table(rows));
   return 0;
@@ -99,9 +106,17 @@ Result<int> list_templates(const Arguments& arguments) {
 
 Result<int> remove_template(const Arguments& arguments) {
   const std::string name = arguments.text("NAME");
-  HUTCH_TRY(Templates{}.remove(name));
+  HUTCH_TRY(Templates{}.remove(name, {.force = arguments.has("--force")}));
   if (arguments.json()) {
     HUTCH_TRY(print_line(json_text(Json{{"removed", name}})));
+  }
+  return 0;
+}
+
+Result<int> prune_templates(const Arguments& arguments) {
+  HUTCH_TRY(Templates{}.prune());
+  if (arguments.json()) {
+    HUTCH_TRY(print_line(json_text(Json::object())));
   }
   return 0;
 }
@@ -132,21 +147,30 @@ std::vector<Subcommand> template_commands() {
                       {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
                       {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
                       {"--max-size", "SIZE",
-                       "Refuse a source that expands past this; 64G by default"}},
+                       "Refuse a source that expands past this; 64G by default"},
+                      {"--replace", "", "Take the name over; its sessions keep their version"}},
           .run = import_template},
       Subcommand{.name = "template ls",
                  .summary = "List the templates",
                  .details = "A layer that several templates share counts towards each one's size.",
                  .examples = {{"hutch template ls --json", "Show their variables and sources too"}},
+                 .options = {{"--all", "", "Show the old versions that are still stored too"}},
                  .run = list_templates},
       Subcommand{
           .name = "template rm",
           .summary = "Remove a template",
-          .details =
-              "One that a sandbox is using is refused. Layers that other templates share stay.",
+          .details = "One that a sandbox is using is refused. Layers that other templates share "
+                     "stay, and so do the versions that stored sessions and checkpoints need.",
           .examples = {{"hutch template rm python", "Remove the template 'python'"}},
           .positionals = {{"NAME", "The template's name"}},
+          .options = {{"--force", "", "Remove those versions too, so that they cannot start"}},
           .run = remove_template},
+      Subcommand{.name = "template prune",
+                 .summary = "Free the disk of what no template or session needs",
+                 .details = "It removes the old versions that no session or checkpoint is bound "
+                            "to, and what builds and pulls have cached for no template.",
+                 .examples = {{"hutch template prune", "Free the room now"}},
+                 .run = prune_templates},
   };
 }
 

@@ -20,6 +20,18 @@ TEST_CASE("a template is imported from stdin, set up, used, listed and removed")
   CHECK_THAT(run.err, Contains("noise\nImported my box"));
 }
 
+TEST_CASE("a name is replaced only when asked, and the list shows its version") {
+  const auto run = sh(R"sh(mkdir root; echo one > root/file
+      version() { hutch template ls --all | awk 'NR > 1 { print $NF }'; }
+      hutch template import t root >&2; first=$(version)
+      echo two > root/file
+      hutch template import t root || [ "$(version)" != "$first" ] || echo refused
+      hutch template import t root --replace >&2 && [ "$(version)" != "$first" ] && echo replaced
+      hutch template prune && hutch template rm t --force && hutch template ls --all --json)sh");
+  CHECK(run.out == "refused\nreplaced\n[]\n");
+  CHECK_THAT(run.err, Contains("--replace"));
+}
+
 TEST_CASE("a template is imported from a stdin that is a socket, as Node.js gives its children") {
   const auto run = sh(R"(mkdir root; echo content > root/file; tar -C root -cf root.tar .
 python3 -c '
