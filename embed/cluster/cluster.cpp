@@ -4,6 +4,7 @@
 #include <hutch/embed/cluster/cluster.hpp>
 #include <hutch/embed/membership.hpp>
 #include <hutch/providers/parts/fence.hpp>
+#include <hutch/providers/remote_templates.hpp>
 #include <hutch/supervisor/cluster/node/node.hpp>
 #include <hutch/supervisor/cluster/peers/peers.hpp>
 
@@ -21,7 +22,8 @@ cluster::NodeOptions node_options(ClusterOptions options) {
           .certificates = std::move(options.certificates),
           .listen = std::move(options.listen),
           .advertise = std::move(options.advertise),
-          .capacity = options.capacity};
+          .capacity = options.capacity,
+          .template_directory = std::move(options.template_directory)};
 }
 
 std::vector<NodeInfo> describe_nodes(const node_control::Nodes& nodes) {
@@ -81,6 +83,15 @@ class Cluster::Member final : public detail::Membership {
     return space;
   }
 
+  Result<TemplateInfo> find_template(const std::string& name) const {
+    std::shared_ptr<RemoteTemplates> remote;
+    HUTCH_TRY(joined().link->use([&](const detail::RuntimeLink::Parts& parts) {
+      remote = parts.services->shared<RemoteTemplatesSlot>().get();
+    }));
+    return remote ? remote->find(name)
+                  : fail(Errc::not_found, "There is no directory for templates");
+  }
+
   template <class T, class Request, class Convert>
   Pending<T> ask(Request request, Convert convert) const {
     const auto [link, actor, id, directory] = joined();
@@ -121,6 +132,10 @@ std::string Cluster::node() const {
 
 Result<void> Cluster::health() const {
   return member_->health();
+}
+
+Result<TemplateInfo> Cluster::find_template(const std::string& name) const {
+  return member_->find_template(name);
 }
 
 Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {

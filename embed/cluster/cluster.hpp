@@ -10,6 +10,7 @@
 
 #include <hutch/embed/runtime.hpp>
 #include <hutch/messages/json_fields.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch {
 
@@ -35,6 +36,9 @@ struct ClusterOptions {
   Duration takeover_time = std::chrono::seconds{60};
   /// The most sessions that are placed on this node. Zero sets no limit.
   std::size_t capacity = 0;
+  /// The templates that this node shares with the others. The user's data directory if empty, as
+  /// for `LocalOptions::template_directory`.
+  std::filesystem::path template_directory{};
 };
 
 struct NodeInfo {
@@ -118,6 +122,9 @@ class Cluster {
     return forget_async(std::move(node)).get();
   }
   Pending<ForgetResult> forget_async(std::string node) const;
+
+  /// Describes the newest version of a template that any node has, without fetching it. It blocks.
+  Result<TemplateInfo> find_template(const std::string& name) const;
 
  private:
   class Member;

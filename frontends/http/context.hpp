@@ -24,12 +24,23 @@ struct Context {
   /// Whether a sandbox's profile opens its ports to anyone. If empty, none does.
   std::function<bool(const SandboxInfo&)> has_public_ports{};
   LogSink log{};
+  /// Looks a template up in the server's cluster, and blocks. It is empty without a cluster.
+  std::function<Result<TemplateInfo>(const std::string&)> find_cluster_template{};
 };
 
-/// Looks up one of this machine's templates, away from the loop.
-inline Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(std::string name) {
-  auto lookup = off_loop<Result<std::shared_ptr<const TemplateInfo>>>(
-      [name] { return guarded("Looking up a template", [&] { return hold_template({}, name); }); });
+/// Looks up one of the server's templates, away from the loop.
+inline Task<Result<std::shared_ptr<const TemplateInfo>>> find_template(const Context& context,
+                                                                       std::string name) {
+  using Found = Result<std::shared_ptr<const TemplateInfo>>;
+  const auto find = [in_cluster = context.find_cluster_template, name]() -> Found {
+    auto own = hold_template({}, name);
+    if (own || !in_cluster || own.error().code != Errc::not_found) {
+      return own;
+    }
+    HUTCH_LET(info, in_cluster(name));
+    return std::make_shared<const TemplateInfo>(std::move(info));
+  };
+  auto lookup = off_loop<Found>([find] { return guarded("Looking up a template", find); });
   co_return co_await std::move(lookup);
 }
 

@@ -36,6 +36,11 @@ Result<void> check_is_ours(const TemplateLayout& layout) {
   return {};
 }
 
+Result<Record> read_removal(const fs::path& file) {
+  HUTCH_LET(bytes, read_small_file(file));
+  return Record::decode(bytes, removal_format, file.native());
+}
+
 Time next_change(const TemplateLayout& layout, const std::string& name) {
   return std::max(Time::clock::now(), last_change(layout, name) + Time::duration{1});
 }
@@ -204,6 +209,7 @@ Result<void> TemplateChange::free_name(const std::string& name, Time removed_at)
   HUTCH_TRY(retire(file));
   if (is_there(layout_.removals())) {
     Record record;
+    record.add("name", name);
     record.add_time("removed", removed_at);
     HUTCH_TRY(replace_small_file(layout_.removals() / to_hex(name), record.encode(removal_format)));
   }
@@ -214,9 +220,18 @@ Result<void> TemplateChange::free_name(const std::string& name, Time removed_at)
 }
 
 std::optional<Time> removal_time(const TemplateLayout& layout, const std::string& name) {
-  const auto bytes = read_small_file(layout.removals() / to_hex(name));
-  const auto record = Record::decode(bytes.value_or(""), removal_format, "A removal");
-  return record ? record->time("removed") : std::nullopt;
+  return read_removal(layout.removals() / to_hex(name)).value_or(Record{}).time("removed");
+}
+
+Result<std::map<std::string, Time>> list_removals(const TemplateLayout& layout) {
+  HUTCH_LET(files, list_directory(layout.removals()));
+  std::map<std::string, Time> removals;
+  for (const std::string& file : files) {
+    if (const auto record = read_removal(layout.removals() / file)) {
+      removals[record->text("name")] = record->time("removed").value_or(Time{});
+    }
+  }
+  return removals;
 }
 
 Time last_change(const TemplateLayout& layout, const std::string& name) {

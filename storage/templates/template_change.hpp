@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -86,6 +87,7 @@ Result<TemplateInfo> complete_template(const TemplateChange& change, const std::
 
 /// When a name was last removed, which only the directory of a cluster's node records.
 std::optional<Time> removal_time(const TemplateLayout& layout, const std::string& name);
+Result<std::map<std::string, Time>> list_removals(const TemplateLayout& layout);
 
 /// When a name was last published or removed, or else the epoch. It grows with each change, even if
 /// the clock does not.

@@ -340,6 +340,9 @@ Result<int> serve(const Arguments& arguments) {
   HUTCH_TRY(runtime.health());
   HUTCH_LET(key, key_of(settings));
   auto context = context_for(runtime, settings, profiles, key, log);
+  if (cluster) {
+    context.find_cluster_template = std::bind_front(&Cluster::find_template, *cluster);
+  }
   HUTCH_LET(server, http::Server::listen(settings.server));
   context.domain =
       settings.domain.empty() ? fmt::format("localhost:{}", server->port()) : settings.domain;

@@ -104,7 +104,7 @@ Task<Result<SessionOptions>> resolve_template(Api api, std::string id) {
     options.checkpoint = id;
     co_return options;
   }
-  const auto image = co_await http::find_template(id);
+  const auto image = co_await http::find_template(api.context, id);
   if (image) {
     options.template_name = id;
     co_return options;

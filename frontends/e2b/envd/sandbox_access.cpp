@@ -111,7 +111,7 @@ Task<Result<SandboxAccess>> access_sandbox(Api api, Exchange& exchange, std::str
   }
   const CallOptions options{.stop = exchange.left(), .wake = false};
   HUTCH_AWAIT_LET(user, user_meant_by(box.files(options), named));
-  SandboxAccess access{.box = box, .options = options, .user = user};
+  SandboxAccess access{.box = box, .options = options, .user = user, .context = &api.context};
   co_return access;
 }
 

@@ -23,6 +23,7 @@ struct SandboxAccess {
   CallOptions options;
   /// Whom commands and file calls act as. Empty for the sandbox's own user.
   std::string user;
+  const http::Context* context;
 
   Files files() const { return box.files(options).as(user); }
 };

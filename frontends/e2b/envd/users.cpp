@@ -11,15 +11,15 @@ constexpr std::string_view default_home = "/home/user";
 /// How much of a sandbox's /etc/passwd is searched.
 constexpr std::size_t max_passwd_bytes = std::size_t{1} << 20;
 
-Task<Result<std::string>> own_home(Sandbox box) {
-  HUTCH_AWAIT_LET(info, box.info_async());
+Task<Result<std::string>> own_home(SandboxAccess access) {
+  HUTCH_AWAIT_LET(info, access.box.info_async());
   if (info.provider != "local") {
     co_return info.working_directory;
   }
   if (info.template_name.empty()) {
     co_return std::string{default_home};
   }
-  HUTCH_AWAIT_LET(image, http::find_template(info.template_name));
+  HUTCH_AWAIT_LET(image, http::find_template(*access.context, info.template_name));
   co_return image->user.home;
 }
 
@@ -91,7 +91,7 @@ Task<Result<std::string>> resolve_as_user(SandboxAccess access, std::string path
   }
   const std::string rest = from_home || path == "." ? path.substr(1) : "/" + path;
   if (access.user.empty()) {
-    HUTCH_AWAIT_LET(home, own_home(access.box));
+    HUTCH_AWAIT_LET(home, own_home(access));
     co_return beneath(home, rest);
   }
   const auto own_files = access.files().as("");

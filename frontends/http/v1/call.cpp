@@ -45,7 +45,7 @@ Answer<Sandbox> Call::open(SessionOptions session) const {
   const auto* profile = options.profiles.find(session.profile);
   if (!session.template_name.empty() && profile != nullptr && profile->provider == "local" &&
       profile->template_name.empty()) {
-    HUTCH_AWAIT(find_template(session.template_name));
+    HUTCH_AWAIT(find_template(context, session.template_name));
   }
   HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(name, std::move(session)));
   co_return sandbox;

@@ -76,15 +76,14 @@ struct OutgoingArchives::Packed {
   Fd file{};
   off_t size = 0;
 
-  Result<void> write(StateDirectory& state, const HeldCheckpoint& held, std::stop_token stop) {
+  Result<void> write(StateDirectory& state, const Write& fill, const std::stop_token& stop) {
     HUTCH_LET(scratch, state.scratch());
     const auto path = scratch->path() / "archive";
     file.reset(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file) {
       return storage::path_failure("write", path);
     }
-    HUTCH_TRY(storage::write_checkpoint(held, file.get(),
-                                        {.activity = "Packing", .stop = std::move(stop)}));
+    HUTCH_TRY(fill(file.get(), stop));
     size = ::lseek(file.get(), 0, SEEK_END);
     return {};
   }
@@ -105,17 +104,25 @@ OutgoingArchives::OutgoingArchives(NodeContext& context)
     : context_(context), pool_(context.services.shared<ServingPool>().pool) {}
 
 void OutgoingArchives::pack(const std::string& peer, Source source, Done<Record> done) {
+  const auto fill = [source = std::move(source)](int file,
+                                                 const std::stop_token& stop) -> Result<void> {
+    HUTCH_LET(held, source());
+    return storage::write_checkpoint(*held, file, {.activity = "Packing", .stop = stop});
+  };
+  offer(peer, fill, std::move(done));
+}
+
+void OutgoingArchives::offer(const std::string& peer, Write fill, Done<Record> done) {
   if (packing_ + archives_.size() >= max_archives) {
     return done(fail(Errc::resource_exhausted, "The node {} is sending {} trees already; try again",
                      context_.id, max_archives));
   }
   ++packing_;
   using PackedPtr = std::shared_ptr<Packed>;
-  const auto write = [&state = context_.services.state(), source = std::move(source),
+  const auto write = [&state = context_.services.state(), fill = std::move(fill),
                       stop = ending_.get_token()]() -> Result<PackedPtr> {
-    HUTCH_LET(held, source());
     auto packed = std::make_shared<Packed>();
-    HUTCH_TRY(packed->write(state, *held, stop));
+    HUTCH_TRY(packed->write(state, fill, stop));
     return packed;
   };
   const auto written = [this, peer, done = std::move(done)](const Result<PackedPtr>& packed) {
@@ -175,12 +182,16 @@ void OutgoingArchives::discard(const std::string& id) {
   }
 }
 
+storage::ByteSource download(const BlockingNodeClient& client, const Peer& peer,
+                             const Record& label) {
+  return [chunks = std::make_shared<Download>(client, peer, label)] { return chunks->next(); };
+}
+
 Result<Unpacked> fetch_archive(const BlockingNodeClient& client, const Peer& peer,
                                const Record& label, StateDirectory& state) {
-  Download download{client, peer, label};
+  const auto bytes = download(client, peer, label);
   HUTCH_LET(scratch, state.scratch());
-  storage::CheckpointReader reader{[&] { return download.next(); },
-                                   std::numeric_limits<std::uint64_t>::max()};
+  storage::CheckpointReader reader{bytes, std::numeric_limits<std::uint64_t>::max()};
   HUTCH_LET(info, reader.read_info());
   HUTCH_LET(losses, reader.extract_to(scratch->path()));
   if (losses.any()) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <stop_token>
 
+#include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/checkpoint_backend.hpp>
 #include <hutch/supervisor/cluster/moves/peer_calls.hpp>
 
@@ -21,6 +22,9 @@ class OutgoingArchives {
   /// Gives the tree to pack, on a pool thread, and keeps it in place while the result lives.
   using Source = std::function<Result<CheckpointBackend::Held>()>;
 
+  /// Writes an archive to an empty file, on a pool thread.
+  using Write = std::function<Result<void>(int file, const std::stop_token& stop)>;
+
   explicit OutgoingArchives(NodeContext& context);
   OutgoingArchives(const OutgoingArchives&) = delete;
   OutgoingArchives& operator=(const OutgoingArchives&) = delete;
@@ -32,6 +36,9 @@ class OutgoingArchives {
 
   /// Packs a tree for `peer`, and gives the label by which that fetches it.
   void pack(const std::string& peer, Source source, Done<Record> done);
+
+  /// The same for an archive of any kind.
+  void offer(const std::string& peer, Write fill, Done<Record> done);
 
   void read(const Record& call, Done<std::string> done);
 
@@ -57,6 +64,11 @@ class OutgoingArchives {
   std::size_t packing_ = 0;
   std::map<std::string, StoredArchive> archives_;
 };
+
+/// The bytes of the archive that `label` names, which `peer` closes when the result is dropped. It
+/// blocks, and `client` and `peer` must outlive it.
+storage::ByteSource download(const BlockingNodeClient& client, const Peer& peer,
+                             const Record& label);
 
 /// An archive's tree, in a scratch directory of this node's.
 struct Unpacked {

@@ -107,6 +107,8 @@ void Moves::answer(const std::string& peer, const Record& call, const Done<std::
   } else if (verb == verb::close_archive) {
     archives_.close(call);
     acknowledge({});
+  } else if (SharedTemplates::answers(verb)) {
+    templates_.answer(peer, call, done);
   } else {
     serve_checkpoint_call(context_, archives_, peer, call, done);
   }

@@ -7,11 +7,12 @@
 #include <hutch/platform/task_set.hpp>
 #include <hutch/supervisor/cluster/moves/archives.hpp>
 #include <hutch/supervisor/cluster/moves/move_receiver.hpp>
+#include <hutch/supervisor/cluster/moves/shared_templates.hpp>
 
 namespace hutch::cluster {
 
-/// Carries files between nodes: a draining node's sessions, and checkpoints where the nodes share
-/// no directory. It lives in the node's actor.
+/// Carries files between nodes: a draining node's sessions, templates, and checkpoints where the
+/// nodes share no directory. It lives in the node's actor.
 class Moves {
  public:
   Moves(NodeContext& context, Ownership& ownership);
@@ -40,6 +41,7 @@ class Moves {
   Ownership& ownership_;
   OutgoingArchives archives_;
   MoveReceiver receiver_;
+  SharedTemplates templates_{context_, archives_};
   std::vector<Done<std::size_t>> drain_callers_;
   TaskSet tasks_;
 };

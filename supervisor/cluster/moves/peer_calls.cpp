@@ -90,4 +90,18 @@ BlockingNodeClient::Expected<std::string> BlockingNodeClient::call(Peer peer, Re
   });
 }
 
+BlockingNodeClient::Expected<std::string> BlockingNodeClient::call(Peer peer, Record call,
+                                                                   Duration patience) const {
+  // Only the first of the two results counts, and both arrive in the actor.
+  return in_actor<std::string>([peer = std::move(peer), call = std::move(call), patience](
+                                   NodeContext& context, const Done<std::string>& done) {
+    Alarm alarm = context.inbox.after(patience, [done, address = peer.address] {
+      done(fail(Errc::node_unavailable, "The node at {} does not answer", address));
+    });
+    const auto answered = [done, kept = std::make_shared<Alarm>(std::move(alarm))](
+                              Result<std::string> bytes) { done(std::move(bytes)); };
+    send_call(context, peer, call, context.inbox.expect<std::string>(answered));
+  });
+}
+
 }  // namespace hutch::cluster

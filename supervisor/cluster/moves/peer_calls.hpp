@@ -26,6 +26,10 @@ inline constexpr std::string_view list_checkpoints = "list-checkpoints";
 inline constexpr std::string_view find_checkpoint = "find-checkpoint";
 inline constexpr std::string_view pack_checkpoint = "pack-checkpoint";
 inline constexpr std::string_view remove_checkpoint = "remove-checkpoint";
+inline constexpr std::string_view find_template = "find-template";
+inline constexpr std::string_view pack_layer = "pack-layer";
+inline constexpr std::string_view keep_template = "keep-template";
+inline constexpr std::string_view list_removals = "list-template-removals";
 }  // namespace verb
 
 using storage::Record;
@@ -68,6 +72,9 @@ class BlockingNodeClient {
 
   Expected<NodeTable> nodes() const;
   Expected<std::string> call(Peer peer, Record call) const;
+
+  /// The same, but the answer is `node_unavailable` unless it comes within `patience`.
+  Expected<std::string> call(Peer peer, Record call, Duration patience) const;
 
  private:
   template <class T>

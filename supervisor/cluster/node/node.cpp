@@ -72,6 +72,7 @@ class NodeState {
     std::shared_ptr<Peers> peers{};
     std::string id{};
     Duration takeover_time{};
+    std::filesystem::path template_directory{};
   };
 
   NodeState(Self self, Arguments arguments)
@@ -85,7 +86,8 @@ class NodeState {
               .peers = *arguments_.peers,
               .local = arguments_.local.supervisor,
               .id = arguments_.id,
-              .takeover_time = arguments_.takeover_time},
+              .takeover_time = arguments_.takeover_time,
+              .template_directory = arguments_.template_directory},
         peer_health_(node_, [this](Envelope envelope, Answer answer) {
           server_.serve(node_.id, std::move(envelope), std::move(answer));
         }) {
@@ -356,7 +358,7 @@ Result<Node> join(caf::actor_system& system, SupervisorOptions local, NodeOption
   Node node{.supervision = supervision, .id = id, .directory = directory};
   node.supervision.supervisor = spawn_actor<SupervisorActor, NodeState, NodeRequests>(
       system, NodeState::Arguments{supervision, node_handle, std::move(directory), peers, id,
-                                   options.directory.takeover_time});
+                                   options.directory.takeover_time, options.template_directory});
   if (auto entered = enter(system, node, *peers, options); !entered) {
     std::ignore = ask_and_wait(system, node.supervision.supervisor, pack(request::Shutdown{}));
     return Failure{std::move(entered.error())};

@@ -18,6 +18,7 @@ struct NodeOptions {
   std::string listen{};
   std::string advertise{};
   std::uint64_t capacity = 0;
+  std::filesystem::path template_directory{};
 };
 
 struct Node {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <utility>
@@ -46,6 +47,8 @@ struct NodeContext {
   /// This node's id. Empty for a client.
   std::string id{};
   Duration takeover_time{};
+  /// The default one if it is empty.
+  std::filesystem::path template_directory{};
   /// Keyed by session. Whatever changes a session's owner or record first takes its turn here.
   KeyedQueue turns{};
 
