@@ -10,6 +10,7 @@
 #include <hutch/embed/call_options.hpp>
 #include <hutch/embed/pending.hpp>
 #include <hutch/messages/progress.hpp>
+#include <hutch/messages/registry_access.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/storage/template.hpp>
 
@@ -51,6 +52,14 @@ struct TemplateRemoveOptions {
   bool force = false;
 };
 
+struct PullOptions {
+  RegistryAccess access{};
+  ProgressCallback on_progress{};
+  std::stop_token stop{};
+  /// An image that expands past this many bytes is refused.
+  std::uint64_t max_bytes = TemplateOptions{}.max_bytes;
+};
+
 /// The templates in one directory. They belong to no runtime, and any number of threads and
 /// processes may use them at once. A call that blocks runs its callbacks on the calling thread.
 /// The `_async` ones run on threads that all share, and the program's exit waits for them.
@@ -66,6 +75,19 @@ class Templates {
                                    const TemplateOptions& options = {}) const;
   Pending<TemplateInfo> import_from_async(std::filesystem::path source, std::string name,
                                           TemplateOptions options = {}) const;
+
+  /// Makes the template `name` from an image in a registry, such as "python:3.12-slim", in place of
+  /// any that has the name. It needs skopeo. Show the result's `notice` to the user, if it has one.
+  Result<TemplateInfo> pull(const std::string& reference, const std::string& name,
+                            const PullOptions& options = {}) const;
+  Pending<TemplateInfo> pull_async(std::string reference, std::string name,
+                                   PullOptions options = {}) const;
+
+  /// The template that holds an image, which is named after it. The image is pulled only if there
+  /// is none yet, and only once however many threads and processes ask.
+  Result<TemplateInfo> find_or_pull(const std::string& reference,
+                                    const PullOptions& options = {}) const;
+  Pending<TemplateInfo> find_or_pull_async(std::string reference, PullOptions options = {}) const;
 
   /// By name.
   Result<std::vector<TemplateInfo>> list(TemplateListOptions options = {}) const;
