@@ -41,7 +41,7 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
   ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/postrm)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS passwd)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS uidmap)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "skopeo, uidmap")
 # What a program that links the library needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev

@@ -39,8 +39,8 @@ DockerOptions docker_options(const Profile& profile, const SessionContext& sessi
                         .network = profile.docker.network,
                         .user = profile.docker.user,
                         .runtime = profile.docker.runtime};
-  if (!profile.docker.image.empty()) {
-    options.image = profile.docker.image;
+  if (!profile.image.empty()) {
+    options.image = profile.image;
   }
   return options;
 }
@@ -50,6 +50,28 @@ ProviderBuilders all_providers() {
   providers.emplace("docker", build_docker);
   providers.emplace("e2b", build_e2b);
   return providers;
+}
+
+Result<void> pull_image(Profiles& profiles, std::string_view name, const PullOptions& options,
+                        const LogSink& log) {
+  const Profile* found = profiles.find(name);
+  if (found == nullptr || found->provider != "local" || found->image.empty()) {
+    return {};
+  }
+  Profile profile = *found;
+  HUTCH_LET(info, Templates{}.find_or_pull(std::exchange(profile.image, ""), options));
+  if (log && !info.notice.empty()) {
+    log({LogLevel::warning, info.notice});
+  }
+  profile.template_name = info.name;
+  return profiles.add(std::move(profile));
+}
+
+Result<void> pull_images(Profiles& profiles, const PullOptions& options, const LogSink& log) {
+  for (const std::string& name : profiles.names()) {
+    HUTCH_TRY(pull_image(profiles, name, options, log));
+  }
+  return {};
 }
 
 }  // namespace hutch

@@ -14,7 +14,13 @@ namespace {
 
 constexpr std::size_t max_hook_output = 2048;
 
-std::shared_ptr<Provider> build_local(const Profile& profile, const SessionContext& session) {
+Result<std::shared_ptr<Provider>> build_local(const Profile& profile,
+                                              const SessionContext& session) {
+  if (!profile.image.empty()) {
+    return fail(Errc::invalid_config,
+                "The profile '{}' names an image. Call hutch::pull_images on the profiles first",
+                profile.name);
+  }
   return local_sandbox({.id = session.id,
                         .env = profile.env,
                         .working_directory = profile.working_directory,

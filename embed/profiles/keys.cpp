@@ -143,6 +143,7 @@ using P = Profile;
 
 constexpr std::array keys{
     key<read_name, text_toml, &P::template_name>("template", "local, e2b"),
+    key<read_name, text_toml, &P::image>("image", "local, docker"),
     key<read_env, env_toml, &P::env>("env", with_shell),
     key<read_guest_path, text_toml, &P::working_directory>("working_directory", with_shell),
     key<read_mounts, mounts_toml, &P::mounts>("mounts", "local, docker"),
@@ -169,7 +170,6 @@ constexpr std::array keys{
     key<read_duration, duration_toml, &P::monty, &MontyProfile::timeout>("timeout", "monty"),
     key<read_boolean, boolean_toml, &P::monty, &MontyProfile::type_check>("type_check", "monty"),
     key<read_host_path, text_toml, &P::monty, &MontyProfile::worker>("worker", "monty"),
-    key<read_name, text_toml, &P::docker, &DockerProfile::image>("image", "docker"),
     key<read_name, text_toml, &P::docker, &DockerProfile::user>("user", "docker"),
     key<read_name, text_toml, &P::docker, &DockerProfile::network>("network", "docker"),
     key<read_name, text_toml, &P::docker, &DockerProfile::runtime>("runtime", "docker"),
@@ -239,6 +239,10 @@ std::string misfit(const Key& key, const Profile& profile) {
   if (!value.empty() && !applies(key, profile.provider)) {
     return fmt::format("'{}' does not apply to the provider '{}', only to: {}", key.name,
                        profile.provider, key.providers);
+  }
+  if (!value.empty() && (key.name == "image" || key.name == "template") && !profile.image.empty() &&
+      !profile.template_name.empty()) {
+    return "'image' and 'template' both name the root file system. Keep one";
   }
   const bool is_action = key.name == "on_idle" || key.name == "on_lifetime";
   if (is_action && value == "\"pause\"" &&

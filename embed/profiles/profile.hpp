@@ -20,7 +20,6 @@ struct MontyProfile {
 
 /// A profile's keys for `docker`. An empty one leaves the provider's default.
 struct DockerProfile {
-  std::string image{};
   std::string user{};
   std::string network{};
   std::string runtime{};
@@ -47,6 +46,8 @@ struct Profile {
   HostRules allow{};
   std::string upstream_proxy{};
   std::string template_name{};
+  /// The container image of `docker`. For `local`, `pull_image` turns it into a template.
+  std::string image{};
   /// Shell text, or Python for `monty`, that runs in the sandbox. It fails unless it exits 0.
   std::string on_start{};
   std::string on_stop{};

@@ -121,6 +121,11 @@ Result<void> Profiles::apply(const std::vector<Setting>& settings) {
       continue;
     }
     auto& profile = configured_.try_emplace(default_, *default_profile()).first->second;
+    // Both name the root file system, so each overrides the other.
+    if (setting.key == "image" || setting.key == "template") {
+      profile.image.clear();
+      profile.template_name.clear();
+    }
     HUTCH_TRY(config::read_key(value_of(setting), {here, host_lists_, profile.provider}, profile));
   }
   return {};

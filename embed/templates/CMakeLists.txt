@@ -1,1 +1,5 @@
-hutch_library(templates PUBLIC hutch::hutch PRIVATE hutch::template_store)
+find_package(nlohmann_json REQUIRED GLOBAL)
+
+hutch_library(templates FOLDERS . pull
+  PUBLIC hutch::hutch
+  PRIVATE hutch::template_store hutch::network nlohmann_json::nlohmann_json)

@@ -1,6 +1,8 @@
 #include <hutch/embed/link.hpp>
 #include <hutch/embed/runtime.hpp>
 #include <hutch/embed/strict_start.hpp>
+#include <hutch/embed/templates/pull/downloads.hpp>
+#include <hutch/embed/templates/pull/pull.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/utf8.hpp>
@@ -115,13 +117,26 @@ Result<std::vector<TemplateInfo>> Templates::list(TemplateListOptions options) c
   return storage::list_templates(directory_, options.old_versions);
 }
 
+Result<TemplateInfo> Templates::pull(const std::string& reference, const std::string& name,
+                                     const PullOptions& options) const {
+  return pull::pull_template(directory_, reference, name, options);
+}
+
+Result<TemplateInfo> Templates::find_or_pull(const std::string& reference,
+                                             const PullOptions& options) const {
+  return pull::find_or_pull_template(directory_, reference, options);
+}
+
 Result<TemplateInfo> Templates::info(const std::string& name) const {
   HUTCH_LET(held, hold_template(directory_, name));
   return *held;
 }
 
 Result<void> Templates::remove(const std::string& name, TemplateRemoveOptions options) const {
-  return storage::remove_template(directory_, name, options.force);
+  HUTCH_TRY(storage::remove_template(directory_, name, options.force));
+  HUTCH_LET(downloads, pull::Downloads::at(directory_));
+  downloads.sweep(name);
+  return {};
 }
 
 Result<void> Templates::prune() const {
@@ -138,6 +153,21 @@ Pending<TemplateInfo> Templates::import_from_async(std::filesystem::path source,
 Pending<std::vector<TemplateInfo>> Templates::list_async(TemplateListOptions options) const {
   return in_background<std::vector<TemplateInfo>>(
       [self = *this, options] { return self.list(options); });
+}
+
+Pending<TemplateInfo> Templates::pull_async(std::string reference, std::string name,
+                                            PullOptions options) const {
+  return in_background<TemplateInfo>(
+      [self = *this, reference = std::move(reference), name = std::move(name),
+       options = std::move(options)] { return self.pull(reference, name, options); });
+}
+
+Pending<TemplateInfo> Templates::find_or_pull_async(std::string reference,
+                                                    PullOptions options) const {
+  return in_background<TemplateInfo>(
+      [self = *this, reference = std::move(reference), options = std::move(options)] {
+        return self.find_or_pull(reference, options);
+      });
 }
 
 Pending<TemplateInfo> Templates::info_async(std::string name) const {

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <memory>
 #include <optional>
@@ -28,11 +27,22 @@ constexpr auto by_pidfd = static_cast<idtype_t>(3);
 struct Plan {
   const SpawnOptions& options;
   std::vector<char*> arguments{};
+  std::vector<char*> variables{};
   std::vector<int> descriptors{};
   std::optional<rlimit> descriptor_limit = descriptor_limit_for_children();
   /// Set by the child.
   std::optional<SpawnFailure> failure{};
 };
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const auto& text : texts) {
+    pointers.push_back(const_cast<char*>(text.c_str()));
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 // The child makes raw system calls, as the wrappers of sanitizers would note its doings as the
 // parent's.
@@ -78,8 +88,7 @@ int run_child(void* argument) {
   }
   reset_signal_actions();
   set_signal_mask(0);
-  const std::array<char*, 1> no_variables{};
-  ::syscall(SYS_execve, plan.options.program.c_str(), plan.arguments.data(), no_variables.data());
+  ::syscall(SYS_execve, plan.options.program.c_str(), plan.arguments.data(), plan.variables.data());
   plan.failure = SpawnFailure{.step = SpawnFailure::Step::execute, .error = errno};
   return 1;
 }
@@ -87,11 +96,10 @@ int run_child(void* argument) {
 }  // namespace
 
 tl::expected<ChildProcess, SpawnFailure> ChildProcess::spawn(const SpawnOptions& options) {
-  Plan plan{.options = options, .descriptors = options.descriptors};
-  for (const auto& argument : options.arguments) {
-    plan.arguments.push_back(const_cast<char*>(argument.c_str()));
-  }
-  plan.arguments.push_back(nullptr);
+  Plan plan{.options = options,
+            .arguments = pointers_to(options.arguments),
+            .variables = pointers_to(options.variables),
+            .descriptors = options.descriptors};
   const std::unique_ptr<char[]> stack{new char[stack_bytes]};
   const DumpableKeeper keeper;
 

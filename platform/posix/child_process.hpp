@@ -19,6 +19,8 @@ struct SpawnOptions {
   /// Runs first in the child, in the parent's memory, and may change its identity. It makes system
   /// calls only, and returns zero or an errno.
   std::function<int()> prepare{};
+  /// Each is `NAME=VALUE`. The child inherits none.
+  std::vector<std::string> variables{};
 };
 
 struct SpawnFailure {
@@ -28,7 +30,7 @@ struct SpawnFailure {
   int error = 0;
 };
 
-/// A child of this program, with a session of its own, no variables and default signal handling.
+/// A child of this program, with a session of its own and default signal handling.
 /// It is held by a pidfd, so the host program may ignore SIGCHLD or reap whatever it finds.
 class ChildProcess {
  public:

@@ -128,7 +128,7 @@ class ImageReader {
                   digests.size(), max_image_layers);
     }
     for (const std::string& name : parts.layers) {
-      HUTCH_LET(file, find(name));
+      const fs::path file = root_.find_file(name).value_or(fs::path{});
       HUTCH_LET(digest, hex_of(digests.at(image.layers.size())));
       image.layers.push_back({.file = file, .file_digest = digest_in(name), .tar_digest = digest});
     }

@@ -9,6 +9,7 @@
 namespace hutch::storage {
 
 struct ImageLayer {
+  /// It is empty if the image lacks the file, as a pulled one does for layers that are stored.
   std::filesystem::path file{};
   /// The SHA-256 of the file as it is, if the image states one, and of the uncompressed tar.
   std::string file_digest{};

@@ -221,6 +221,9 @@ class SourceReader {
     if (auto present = layer_store_.find(layer.tar_digest)) {
       return *present;
     }
+    if (layer.file.empty()) {
+      return fail(Errc::invalid_argument, "The image lacks its file for {}", title);
+    }
     HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(bytes, open_source(layer.file, watch("Unpacking " + title)));
     Sha256 file_hash;

@@ -163,7 +163,7 @@ Result<std::shared_ptr<KeptSession>> take_newest(const fs::path& state, const fs
   // Options can change what a profile's sandboxes are made from, and files fit only their own base.
   const auto setting =
       fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}{5}", '\0', project.native(), profile.name,
-                  profile.provider, profile.template_name, profile.docker.image);
+                  profile.provider, profile.template_name, profile.image);
   const auto label = project.empty() ? profile.name : project.filename().string();
   const auto first = state / "mcp" /
                      fmt::format("@{}-{}", percent_encode(label.substr(0, max_label_bytes)),
@@ -274,6 +274,7 @@ void log_to_stderr(const LogRecord& record) {
 
 Result<int> serve_mcp(const Arguments& arguments) {
   HUTCH_LET(profiles, profiles_from(arguments));
+  HUTCH_TRY(pull_default_image(profiles));
   HUTCH_TRY(prepare_default_profile(profiles));
   const Profile& profile = *profiles.default_profile();
   if (profile.provider == "local" && profile.cgroup.empty()) {

@@ -3,7 +3,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hutch/embed/all_providers/all_providers.hpp>
 #include <hutch/embed/cluster/cluster.hpp>
+#include <hutch/frontends/cli/commands/template_pull.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
@@ -22,6 +24,7 @@
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/limits/delegation.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 #include <hutch/storage/state_directory.hpp>
 
 namespace hutch::cli {
@@ -40,6 +43,7 @@ struct Settings {
   std::string key{};
   std::string domain{};
   std::vector<MountGrant> mountable{};
+  RegistryAccess registries{};
   Duration keep_alive = http::v1::default_keep_alive;
   LogLevel log_level = LogLevel::info;
   fs::path checkpoint_directory{};
@@ -179,6 +183,9 @@ Result<Settings> read_settings(const Arguments& arguments) {
     HUTCH_LET(grant, read_grant(text));
     settings.mountable.push_back(grant);
   }
+  HUTCH_TRY(parse_host_rules(arguments.all("--allow-registry")));
+  settings.registries = {.allow = arguments.all("--allow-registry"),
+                         .use_logins = arguments.has("--lend-logins")};
   HUTCH_LET(keep_alive, arguments.duration("--heartbeat"));
   if (keep_alive == Duration::zero()) {
     return fail(Errc::invalid_argument, "--heartbeat must be above zero");
@@ -310,7 +317,8 @@ std::vector<http::Site> sites(const http::Context& context, const Settings& sett
                                     .mountable = settings.mountable,
                                     .spool_directory = settings.state_directory / "http-spool",
                                     .keep_alive = settings.keep_alive,
-                                    .cluster = cluster ? &*cluster : nullptr}));
+                                    .cluster = cluster ? &*cluster : nullptr,
+                                    .registries = settings.registries}));
   return all;
 }
 
@@ -318,6 +326,8 @@ Result<int> serve(const Arguments& arguments) {
   HUTCH_LET(profiles, profiles_from(arguments));
   profiles.extend_default_limits();
   HUTCH_LET(settings, read_settings(arguments));
+  HUTCH_TRY(with_pull_progress(
+      [&](const PullOptions& options) { return pull_images(profiles, options, log_pull_notice); }));
   const Interrupts interrupts;
   http::v1::Telemetry telemetry{settings.log_level};
   const LogSink log = [&](const LogRecord& record) { telemetry.log(record); };
@@ -372,6 +382,9 @@ Subcommand describe_serve() {
       {"--behind-proxy", "", "Permit plain HTTP off loopback, because a proxy provides TLS"},
       {"--domain", "DOMAIN[:PORT]", "Serve sandboxes' ports as PORT-UID.DOMAIN"},
       {"--mountable", "DIR[:ro]", "Let clients mount this host directory", /*repeatable=*/true},
+      {"--allow-registry", "HOST[:PORT]", "Let clients pull images from or through this host",
+       /*repeatable=*/true},
+      {"--lend-logins", "", "Let clients' pulls use your Docker logins"},
       {"--max-connections", "N", "Refuse further connections; 4096 by default"},
       {"--heartbeat", "DURATION", "Send an event on a stream that is this quiet; 15s by default"},
       {"--log-level", "LEVEL", "debug, info (the default), warning or error"},

@@ -4,6 +4,7 @@
 
 #include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/embed/templates/templates.hpp>
+#include <hutch/frontends/cli/commands/template.hpp>
 #include <hutch/frontends/cli/interrupts.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/subcommand.hpp>
@@ -77,16 +78,7 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
 
 Result<int> import_template(const Arguments& arguments) {
   HUTCH_LET(info, import_as_asked(arguments));
-  Json json = json_of(info);
-  json["notice"] = nullptr;
-  if (!info.notice.empty()) {
-    json["notice"] = info.notice;
-    notice(info.notice);
-  }
-  HUTCH_TRY(print_line(arguments.json() ? json_text(json)
-                                        : fmt::format("Imported {} ({})", printable(info.name),
-                                                      format_size(info.size))));
-  return 0;
+  return print_new_template("Imported", info, arguments);
 }
 
 Result<int> list_templates(const Arguments& arguments) {
@@ -177,4 +169,19 @@ std::vector<Subcommand> template_commands() {
 const Registration template_registration{template_commands};
 
 }  // namespace
+
+Result<int> print_new_template(std::string_view verb, const TemplateInfo& info,
+                               const Arguments& arguments) {
+  Json json = json_of(info);
+  json["notice"] = nullptr;
+  if (!info.notice.empty()) {
+    json["notice"] = info.notice;
+    notice(info.notice);
+  }
+  HUTCH_TRY(print_line(arguments.json() ? json_text(json)
+                                        : fmt::format("{} {} ({})", verb, printable(info.name),
+                                                      format_size(info.size))));
+  return 0;
+}
+
 }  // namespace hutch::cli

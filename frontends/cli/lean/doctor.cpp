@@ -19,6 +19,7 @@
 #include <hutch/frontends/json/write.hpp>
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/find_program.hpp>
 #include <hutch/platform/posix/kernel_file.hpp>
 #include <hutch/platform/posix/run_in_child.hpp>
 #include <hutch/platform/text/strings.hpp>
@@ -160,6 +161,14 @@ Result<std::string> check_users() {
                      ids->subordinate->user);
 }
 
+Result<std::string> check_skopeo() {
+  if (const auto skopeo = find_program("skopeo")) {
+    return "they are pulled with " + skopeo->string();
+  }
+  return fail(Errc::feature_not_supported,
+              "Pulling one needs skopeo on PATH: sudo apt-get install skopeo");
+}
+
 Result<std::string> check_monty(const std::stop_token& stop) {
   const TestSandbox trial{monty_sandbox(), stop};
   HUTCH_TRY(trial.expect({.argv = {"python3", "-c", "print(6 * 7)"}}, "42"));
@@ -209,6 +218,7 @@ void check_host(const std::function<void(Finding)>& found, const std::stop_token
     found({"templates", Need::optional, check_overlays()});
     found({"users", Need::optional, check_users()});
   }
+  found({"images", Need::optional, check_skopeo()});
   found({"monty", Need::optional, check_monty(stop)});
 }
 

@@ -146,11 +146,11 @@ Toolchains find_toolchains() {
 }  // namespace
 
 Result<void> add_host_tools(Profile& profile) {
-  if (!profile.template_name.empty()) {
+  if (!profile.template_name.empty() || !profile.image.empty()) {
     return fail(Errc::invalid_argument,
                 "--host-tools needs the host's libraries, which the template '{}' hides. Install "
                 "the tools in the template instead",
-                profile.template_name);
+                profile.image.empty() ? profile.template_name : profile.image);
   }
   auto found = find_toolchains();
   if (profile.mounts.size() + found.mounts.size() > max_mounts) {

@@ -73,6 +73,7 @@ Result<ExecResult> run_once(const Profiles& profiles, Command command, bool json
 Result<int> run(const Arguments& arguments) {
   HUTCH_LET(command, command_from(arguments));
   HUTCH_LET(profiles, profiles_from(arguments));
+  HUTCH_TRY(pull_default_image(profiles));
   HUTCH_TRY(prepare_default_profile(profiles));
   const Profile* profile = profiles.default_profile();
   if (profile->monty.timeout && !arguments.has("--timeout")) {

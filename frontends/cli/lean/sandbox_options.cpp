@@ -21,6 +21,7 @@ std::vector<SettingFlag> setting_flags() {
       {"sandbox", {"--profile", "NAME", "Use this profile of the configuration"}},
       {"provider", {"--provider", "NAME", "local (the default), monty, docker, e2b or host"}},
       {"template", {"--template", "NAME", "Use this root file system; see 'hutch template'"}},
+      {"image", {"--image", "REFERENCE", "Use this image, pulled if no template holds it yet"}},
       {"mounts",
        {"--mount", "HOST:GUEST[:ro]", "Show a host directory in the sandbox", /*repeatable=*/true}},
       {"allow",
@@ -37,6 +38,10 @@ std::vector<SettingFlag> setting_flags() {
 Result<Profiles> load(const std::string& file, const Arguments& arguments) {
   HUTCH_LET(profiles, file.empty() ? Result<Profiles>{Profiles{linked_providers()}}
                                    : Profiles::load(file, linked_providers()));
+  if (arguments.has("--image") && arguments.has("--template")) {
+    return fail(Errc::invalid_argument,
+                "--image and --template both name the root file system. Give one");
+  }
   auto settings = settings_from_environment();
   for (const auto& flag : setting_flags()) {
     for (auto& value : arguments.all(flag.option.name)) {
@@ -93,7 +98,8 @@ Result<Profiles> profiles_from(const Arguments& arguments) {
     // installed, this error stands.
     (void)need_full_program();
   } else if (const Profile* profile = profiles->default_profile();
-             profile != nullptr && !linked_providers().contains(profile->provider)) {
+             profile != nullptr &&
+             (!profile->image.empty() || !linked_providers().contains(profile->provider))) {
     HUTCH_TRY(need_full_program());
   }
   if (profiles) {

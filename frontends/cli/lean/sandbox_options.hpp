@@ -22,6 +22,10 @@ Result<void> prepare_default_profile(const Profiles& profiles);
 /// The providers of this program. Each file in programs/ defines it.
 ProviderBuilders linked_providers();
 
+/// Pulls the image of the default profile, if it is `local` and has one that no template holds.
+/// Each file in programs/ defines it too.
+Result<void> pull_default_image(Profiles& profiles);
+
 /// Mounts `directory` writable at its own path and starts commands there. What tells the host's
 /// Git to run programs is mounted read-only, and made first if it is missing.
 Result<void> add_project(Profile& profile, const std::filesystem::path& directory);

@@ -161,6 +161,10 @@ hutch::ProviderBuilders hutch::cli::linked_providers() {
   return {};
 }
 
+hutch::Result<void> hutch::cli::pull_default_image(Profiles& /*profiles*/) {
+  return {};
+}
+
 int main(int argc, char** argv) {
   using namespace hutch::cli;
   const auto subcommands = registered_subcommands();

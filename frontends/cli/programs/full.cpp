@@ -1,4 +1,5 @@
 #include <hutch/embed/all_providers/all_providers.hpp>
+#include <hutch/frontends/cli/commands/template_pull.hpp>
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/cli/program.hpp>
@@ -15,6 +16,12 @@ hutch::ProviderBuilders hutch::cli::linked_providers() {
     return docker_sandbox(std::move(options));
   };
   return providers;
+}
+
+hutch::Result<void> hutch::cli::pull_default_image(Profiles& profiles) {
+  return with_pull_progress([&](const PullOptions& options) {
+    return pull_image(profiles, {}, options, log_pull_notice);
+  });
 }
 
 int main(int argc, char** argv) {

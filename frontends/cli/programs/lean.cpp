@@ -5,6 +5,11 @@ hutch::ProviderBuilders hutch::cli::linked_providers() {
   return standard_providers();
 }
 
+// For a profile with an image, `profiles_from` has handed over to the full program.
+hutch::Result<void> hutch::cli::pull_default_image(Profiles& /*profiles*/) {
+  return {};
+}
+
 int main(int argc, char** argv) {
   return hutch::cli::run_program(hutch::cli::Program::lean, argc, argv);
 }

@@ -32,7 +32,7 @@ Answer<Sandbox> Call::find() const {
   co_return sandbox;
 }
 
-Answer<Sandbox> Call::open(SessionOptions session) const {
+Answer<Sandbox> Call::open(SessionRequest request) const {
   auto found = co_await find();
   if (found || found.error().code != Errc::not_found || !has_key) {
     co_return found;
@@ -41,8 +41,14 @@ Answer<Sandbox> Call::open(SessionOptions session) const {
   if (!is_utf8(name)) {
     co_return fail(Errc::invalid_argument, "A session's id must be UTF-8, for JSON to carry it");
   }
-  // A session keeps its template, so with an unknown one it could never start.
+  SessionOptions& session = request.options;
   const auto* profile = options.profiles.find(session.profile);
+  // The pull comes before the session, so that none of a sandbox's timeouts applies to it.
+  if (!request.image.empty() && profile != nullptr) {
+    HUTCH_AWAIT_LET(pulled, template_for(request.image, *profile));
+    session.template_name = pulled;
+  }
+  // A session keeps its template, so with an unknown one it could never start.
   if (!session.template_name.empty() && profile != nullptr && profile->provider == "local" &&
       profile->template_name.empty()) {
     HUTCH_AWAIT(find_template(context, session.template_name));
@@ -52,7 +58,7 @@ Answer<Sandbox> Call::open(SessionOptions session) const {
 }
 
 Answer<Sandbox> Call::open() const {
-  return wake ? open(SessionOptions{}) : find();
+  return wake ? open(SessionRequest{}) : find();
 }
 
 Result<std::string> Call::required(const Parameter& parameter) const {

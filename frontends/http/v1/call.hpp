@@ -39,6 +39,13 @@ inline constexpr Parameter port_parameter{"port", "integer", "The port inside th
 template <class T>
 using Answer = Task<Result<T>>;
 
+/// What a client asks of a new session.
+struct SessionRequest {
+  SessionOptions options{};
+  /// An image, in place of a template.
+  std::string image{};
+};
+
 /// A request that has passed the check of its credential, and the steps that handlers start with.
 struct Call {
   const Context& context;
@@ -54,8 +61,11 @@ struct Call {
   Answer<Sandbox> find() const;
 
   /// As `find`, but a name that is new opens a session.
-  Answer<Sandbox> open(SessionOptions session) const;
+  Answer<Sandbox> open(SessionRequest request) const;
   Answer<Sandbox> open() const;
+
+  /// The name of the template that holds an image for a session of `profile`. It may be pulled.
+  Answer<std::string> template_for(std::string image, const Profile& profile) const;
 
   /// Options that cancel a request to the sandbox once the client has left.
   CallOptions until_left() const { return {.stop = exchange.left(), .wake = wake}; }
@@ -153,6 +163,7 @@ std::vector<Operation> mount_operations();
 std::vector<Operation> process_operations();
 std::vector<Operation> file_operations();
 std::vector<Operation> checkpoint_operations();
+std::vector<Operation> template_operations();
 std::vector<Operation> computer_operations();
 std::vector<Operation> cluster_operations();
 

@@ -26,7 +26,8 @@ constexpr std::string_view document_frame = R"({
 
 constexpr std::array path_parameters{
     Parameter{"name", "string", "A session's id or a sandbox's uid", true}, pid_parameter,
-    port_parameter, Parameter{"checkpoint", "string", "The checkpoint's name", true}};
+    port_parameter, Parameter{"checkpoint", "string", "The checkpoint's name", true},
+    Parameter{"template", "string", "The template's name", true}};
 
 /// Adds a parameter to the document's components, and a reference to it to `user`.
 void add_parameter(Json& components, Json& user, const Parameter& parameter, const char* place) {

@@ -71,7 +71,7 @@ Schema closed_schema() {
   return schema::of<T>().with("unevaluatedProperties", false);
 }
 
-SessionOptions read_session(const BodyReader& fields) {
+SessionOptions read_session_options(const BodyReader& fields) {
   const auto limits = fields.field(&JsonReader::optional_object, closed_schema<Limits>, "limits");
   const auto expiry = fields.field(&JsonReader::optional_object, closed_schema<Expiry>, "expiry");
   return {.metadata = fields.text_map("metadata"),
@@ -82,6 +82,16 @@ SessionOptions read_session(const BodyReader& fields) {
           .env = fields.text_map("env"),
           .checkpoint = fields.text("checkpoint", {"The files to begin with"}).value_or(""),
           .expiry = read_members<Expiry>(expiry)};
+}
+
+SessionRequest read_session(const BodyReader& fields) {
+  SessionRequest request{
+      .options = read_session_options(fields),
+      .image = fields.text("image", {"Pulled if no template holds it yet"}).value_or("")};
+  if (!request.image.empty() && !request.options.template_name.empty()) {
+    fields.json().reject("image", "given without 'template'");
+  }
+  return request;
 }
 
 /// Demands a field in which null lifts a restriction, which leaving the field out must not do.

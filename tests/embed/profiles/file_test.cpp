@@ -180,7 +180,7 @@ TEST_CASE("a bad or misplaced value is refused at its line, with the way to writ
       {"```", "Markdown fence"},
       {"provider = 'ｌｏｃａｌ'", "not ASCII"},
       {"sandbox = 'a'", "above the first"},
-      {"image = 'debian'", "'image' does not apply to the provider 'local', only to: docker"},
+      {"runtime = 'runsc'", "'runtime' does not apply to the provider 'local', only to: docker"},
       {"allow = ['*']\nprovider = 'monty'", "does not apply to the provider 'monty'"},
       {"on_idle = 'pause'\nprovider = 'monty'", "cannot pause"},
   }));

@@ -148,7 +148,7 @@ TEST_CASE("a provider is built only for a session, and only if the program has i
   std::vector<std::string> built;
   providers["mine"] = [&, monty = providers["monty"]](const Profile& profile,
                                                       const SessionContext& session) {
-    built.push_back(session.id + " " + profile.docker.image);
+    built.push_back(session.id + " " + profile.image);
     return monty(profile, session);
   };
   const auto profiles =

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -9,6 +8,7 @@
 #include <cstring>
 #include <iterator>
 
+#include <hutch/platform/posix/loopback_device.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/guest/program/filters.hpp>
 #include <hutch/providers/parts/guest/program/users.hpp>
@@ -33,11 +33,7 @@ bool name_the_host(NewSandbox& /*sandbox*/) {
 }
 
 bool raise_the_loopback(NewSandbox& /*sandbox*/) {
-  const Fd socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-  ifreq device{};
-  std::strcpy(device.ifr_name, "lo");
-  device.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  return socket && ::ioctl(socket.get(), SIOCSIFFLAGS, &device) == 0;
+  return raise_loopback_device();
 }
 
 // The runtime sends it once the launcher has mapped this process's ids.
