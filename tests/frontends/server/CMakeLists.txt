@@ -13,3 +13,8 @@ hutch_sanitize(hutch_served)
 hutch_test(server LINK hutch_served hutch_private_etcd hutch::http_v1 hutch::limits)
 target_compile_definitions(test_server PRIVATE
   HUTCH_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}" HUTCH_SCRIPTS_DIR="${PROJECT_SOURCE_DIR}/scripts")
+
+hutch_test(images FOLDERS images LINK hutch_served hutch::templates)
+target_compile_definitions(test_images PRIVATE
+  HUTCH_IMAGE_TESTS="${CMAKE_CURRENT_SOURCE_DIR}/images"
+  HUTCH_TEST_SUPPORT="${PROJECT_SOURCE_DIR}/tests/support")

@@ -34,7 +34,8 @@ class Tour {
       : served_(served), document_(must(served.call("GET", "/v1/openapi.json"))) {}
 
   /// The values of the path's parameters.
-  std::map<std::string, std::string> names{{"name", "s"}, {"port", "80"}, {"checkpoint", "c"}};
+  std::map<std::string, std::string> names{
+      {"name", "s"}, {"port", "80"}, {"checkpoint", "c"}, {"template", "t"}};
   Routes visited{{"GET", "/v1/openapi.json"}};
 
   Routes documented() const {
@@ -292,9 +293,20 @@ void tour_checkpoints(Tour& tour) {
   CHECK(tour("destroy", "force=true")["status"] == "destroyed");
 }
 
+void tour_templates(Tour& tour) {
+  tour.names["template"] = "held";
+  CHECK(tour("listTemplates")["templates"].size() == 2);
+  CHECK(tour("templateInfo")["user"] == "root");
+  tour("removeTemplate");
+  // A template has this image's name already, so no registry is asked.
+  CHECK(tour("pullTemplate", "", R"({"image":"localhost/held"})")["event"] == "pulled");
+}
+
 TEST_CASE("every route is in the OpenAPI document, and does what that says") {
-  const Served served{"--computer --mountable $FILES/m:ro",
-                      "mkdir $FILES/m; printf granted >$FILES/m/f"};
+  const Served served{
+      "--computer --mountable $FILES/m:ro",
+      "mkdir $FILES/m; printf granted >$FILES/m/f\n"
+      "for t in held localhost/held:latest; do hutch template import $t $FILES/m; done"};
   Tour tour{served};
   CHECK(tour.documented() == served_routes());
   tour_sandbox(tour, served.files / "m");
@@ -302,6 +314,7 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   tour_files(tour);
   tour_computer(tour);
   tour_checkpoints(tour);
+  tour_templates(tour);
   CHECK(tour("health")["status"] == "ok");
   tour("healthStatus");
   CHECK_THAT(tour("metrics").get<std::string>(),

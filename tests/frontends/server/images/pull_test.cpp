@@ -1,0 +1,342 @@
+#include <csignal>
+#include <frontends/server/fixture/served.hpp>
+#include <sstream>
+
+#include <fmt/core.h>
+
+#include <hutch/embed/templates/templates.hpp>
+
+namespace hutch::test {
+namespace {
+
+using Catch::Contains;
+
+/// The command that starts registry.py, whose cache is not to be in a script's passing home.
+std::string registry_command() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  return fmt::format(
+      "env XDG_CACHE_HOME='{}' {}/registry.py",
+      cache != nullptr ? cache : fmt::format("{}/.cache", home != nullptr ? home : ""),
+      HUTCH_IMAGE_TESTS);
+}
+
+/// The registries of registry.py, which all tests share, with empty logs and no fault.
+class Registry {
+ public:
+  Registry() {
+    static const Script server{
+        fmt::format("exec {} {}", registry_command(), files().path().string())};
+    server.await_output("ready");
+    std::istringstream ports{files().read("ports")};
+    for (std::string* address : {&host, &other, &with_login, &with_tls}) {
+      ports >> *address;
+      address->insert(0, "127.0.0.1:");
+    }
+    REQUIRE(sh("cd $D; : >log; : >other-log; : >fault").status == 0);
+  }
+
+  /// Runs a script in which $R and $PRIVATE are registries, and $D holds their logs and `fault`.
+  Finished sh(const std::string& text) const {
+    return test::sh(
+        fmt::format("R={} PRIVATE={} D={}\n{}", host, with_login, files().path().string(), text));
+  }
+
+  void fault(const std::string& kind) const { sh(fmt::format("echo {} >$D/fault", kind)); }
+
+  int requests(const std::string& pattern, const char* log = "log") const {
+    return std::stoi(sh(fmt::format("grep -c '{}' $D/{}", pattern, log)).out);
+  }
+
+  std::string host, other, with_login, with_tls;
+
+ private:
+  static const TemporaryDirectory& files() {
+    static const TemporaryDirectory directory;
+    return directory;
+  }
+};
+
+const std::string log_in = R"(mkdir -p $DOCKER_CONFIG
+    echo "{\"auths\": {\"$PRIVATE\": {\"auth\": \"$(printf ann:secret | base64)\"}}}" \
+      >$DOCKER_CONFIG/config.json
+)";
+
+/// The last event of a pull over HTTP, as a result.
+Result<Json> pull_through(const Served& served, const std::string& image) {
+  auto transfer =
+      served.begin("POST", "/v1/templates", Json{{"image", image}, {"name", "t"}}.dump());
+  while (true) {
+    auto event = transfer.read_event();
+    if (!event || (*event)["event"] == "pulled") {
+      return event;
+    }
+    REQUIRE((*event)["event"] == "progress");
+  }
+}
+
+TEST_CASE("a template is pulled by tag or digest, run, and replaced by another pull") {
+  const auto run = Registry{}.sh(R"(set -e
+      hutch template pull t $R/one | cut -d' ' -f1,2
+      hutch run --template t -- /bin/sh -c 'read name </name; echo $name $FROM_IMAGE'
+      hutch template pull t $R/two@$(cat $D/two.digest) >&2
+      hutch run --template t -- /bin/sh -c 'read name </name; echo $name')");
+  CHECK(run.out == "Pulled t\none yes\ntwo\n");
+}
+
+TEST_CASE("--image and the profile's key pull only if no template holds the image") {
+  const Registry registry;
+  const auto run =
+      registry.sh(R"(set -e; name() { hutch run "$@" -- /bin/sh -c 'read n </name; echo $n'; }
+      name --image $R/one
+      hutch template pull mine $R/two >&2
+      : >$D/log
+      name --image $R/one:latest
+      printf '[profiles.local]\nimage = "%s"' $R/two >config.toml
+      name --config config.toml
+      name --config config.toml --template $R/one:latest
+      hutch run --image $R/one --template mine -- true || echo refused)");
+  CHECK(run.out == "one\none\ntwo\none\nrefused\n");
+  CHECK(registry.requests("") == 0);
+}
+
+TEST_CASE("an image is pulled once however many processes ask, and a shared layer once too") {
+  const Registry registry;
+  registry.fault("stall");
+  const auto run = registry.sh(R"(
+      for image in one one one two two; do hutch run --image $R/$image -- /bin/sh -c 'echo ran' & done
+      for seen in ^base /one/blobs /two/blobs; do until grep -q $seen $D/log; do sleep 0.01; done; done
+      : >$D/fault; wait)");
+  CHECK(run.out == "ran\nran\nran\nran\nran\n");
+  CHECK(registry.requests("one/manifests/latest") == 1);
+  CHECK(registry.requests("^base") == 1);
+}
+
+TEST_CASE("threads that ask at once share a pull, which reports progress and can be cancelled") {
+  const Registry registry;
+  const TemporaryDirectory directory;
+  const Templates templates{directory.path()};
+  const auto downloaded = std::make_shared<std::atomic<int>>();
+  PullOptions options{
+      .access = {.use_logins = false}, .on_progress = [downloaded](const Progress& now) {
+        *downloaded += now.activity == "Downloading" && now.bytes_done == now.bytes_total ? 1 : 0;
+      }};
+  const std::string image = registry.host + "/one";
+  registry.fault("stall");
+  std::stop_source stop;
+  auto cancelled =
+      templates.pull_async(image, "t", {.access = options.access, .stop = stop.get_token()});
+  REQUIRE(eventually([&] { return registry.requests("^base") == 1; }));
+  stop.request_stop();
+  CHECK(error_of(cancelled.get()).code == Errc::cancelled);
+  CHECK(must(templates.list()).empty());
+
+  registry.fault("none");
+  auto first = templates.find_or_pull_async(image, options);
+  auto second = templates.find_or_pull_async(image, options);
+  CHECK(must(first.get()).created_at == must(second.get()).created_at);
+  CHECK(*downloaded == 1);
+}
+
+TEST_CASE("no layer is downloaded twice, and none stays compressed without need") {
+  const Registry registry;
+  const auto run = registry.sh(R"(set -e; export HUTCH_TEMPLATE_DIR=$PWD/t
+      kept() { find t/downloads -path '*/blobs/*' | wc -l; }
+      hutch template pull one $R/one >&2; kept
+      hutch template pull two $R/two >&2; kept
+      hutch template pull one $R/one >&2; kept)");
+  CHECK(run.out == "0\n0\n0\n");
+  CHECK(registry.requests("^base") == 1);
+}
+
+TEST_CASE(
+    "a layer that is stored for another user is not downloaded again, and goes with its template") {
+  const Registry registry;
+  const auto run = registry.sh(R"(set -e; export HUTCH_TEMPLATE_DIR=$PWD/t
+      for name in app one; do hutch template pull $name $R/$name >&2; done
+      for name in app one; do hutch template rm $name; done
+      find t/downloads t/layers -mindepth 1 ! -name turns.lock)");
+  CHECK(run.status == 0);
+  CHECK(run.out.empty());
+  CHECK(registry.requests("^base") == 1);
+}
+
+TEST_CASE("a failed pull names its cause, and leaves the template as it was") {
+  const auto [fault, arguments, code, cause] =
+      GENERATE(table<std::string, std::string, std::string, std::string>({
+          {"none", "$R/absent", "not_found", "missing or private"},
+          {"none", "$PRIVATE/one", "not_found", "docker login"},
+          {"none", "$R/foreign", "not_found", "architecture"},
+          {"none", "$R/foreign:single", "invalid_argument", "linux/s390x"},
+          {"none", "$R/one --max-size 1K", "resource_exhausted", "larger than"},
+          {"limit", "$R/one", "resource_exhausted", "rate limit"},
+          {"layer", "$R/one", "invalid_argument", "does not match its digest"},
+          {"manifest", "$R/one@$(cat $D/one.digest)", "invalid_argument", "not match its digest"},
+          {"cut", "$R/one", "not_ready", "cut short"},
+      }));
+  const Registry registry;
+  registry.fault(fault);
+  const auto run = registry.sh(fmt::format(R"(mkdir root; : >root/file
+      hutch template import t root >&2; before=$(hutch template ls --json)
+      hutch template pull t {} --json; [[ $(hutch template ls --json) == "$before" ]])",
+                                           arguments));
+  INFO(run.out);
+  const Json error = Json::parse(run.out)["error"];
+  CHECK(error["code"] == code);
+  CHECK_THAT(error["message"].get<std::string>(), Contains(cause));
+  CHECK(run.status == 0);
+}
+
+TEST_CASE("a download that is cut short is tried again") {
+  const Registry registry;
+  registry.fault("cut-once");
+  CHECK(registry.sh("hutch template pull t $R/one").status == 0);
+  CHECK(registry.requests("^base") == 2);
+}
+
+TEST_CASE("without skopeo, a pull and doctor say how to get it") {
+  const auto run = Registry{}.sh(R"(hutch=$(command -v hutch)
+      PATH=$PWD $hutch template pull t $R/one; PATH=$PWD $hutch doctor | grep images)");
+  CHECK_THAT(run.err, Contains("apt-get install skopeo"));
+  CHECK_THAT(run.out, Contains("missing") && Contains("apt-get install skopeo"));
+}
+
+TEST_CASE("Docker's logins are used, from its file or its helpers, and are on no command line") {
+  const std::string config = GENERATE(
+      R"(\"auths\": {\"http://$PRIVATE/v1/\": {\"auth\": \"$(printf ann:secret | base64)\"}})",
+      R"(\"credsStore\": \"mine\", \"auths\": {\"$PRIVATE\": {}})",
+      R"(\"credsStore\": \"absent\", \"credHelpers\": {\"$PRIVATE\": \"mine\"})");
+  const auto run =
+      Registry{}.sh("mkdir .docker bin; echo \"{" + config + R"sh(}" >.docker/config.json
+      cat >bin/docker-credential-mine <<END
+#!/bin/sh
+[ "\$1 \$(cat)" = "get $PRIVATE" ] && echo '{"Username": "ann", "Secret": "secret"}'
+END
+      printf '#!/bin/sh\n{ echo "$@"; env; } >%s/seen; exec %s "$@"' "$PWD" "$(command -v skopeo)" >bin/skopeo
+      chmod +x bin/*; PATH=$PWD/bin:$PATH hutch template pull t $PRIVATE/one && cat seen)sh");
+  CHECK_THAT(run.out, Contains("Pulled t") && Contains("--authfile"));
+  CHECK_THAT(run.out, !Contains("secret") && !Contains("YW5uOnNlY3JldA"));
+}
+
+TEST_CASE("a broken credential helper is named, and does not stop a public pull") {
+  const auto run =
+      Registry{}.sh(R"(mkdir .docker; echo '{"credsStore": "absent"}' >.docker/config.json
+      hutch template pull t $R/one; hutch template pull u $PRIVATE/one)");
+  CHECK_THAT(run.out, Contains("Pulled t"));
+  CHECK_THAT(run.err, Contains("docker-credential-absent"));
+}
+
+TEST_CASE("Docker Hub's images come from the mirror") {
+  if (::geteuid() != 0) {
+    WARN("Skipped: the test's network namespace needs root");
+    return;
+  }
+  const Registry fills_the_cache;
+  // The namespace has only loopback, so a pull that passed the mirror by would reach nothing.
+  const auto run = sh(fmt::format(R"sh(unshare --net bash -ec "ip link set lo up
+      {} $PWD >ready & until [ -s ready ]; do sleep 0.01; done"'
+      export HUTCH_REGISTRY_MIRROR=http://127.0.0.1:$(cut -d" " -f1 ports)
+      hutch run --image one -- /bin/sh -c "read name </name; echo \$name"
+      hutch template ls | grep -o ^one:latest')sh",
+                                  registry_command()));
+  CHECK(run.out == "library/one\none:latest\n");
+}
+
+TEST_CASE("an ordinary user pulls, also as a server that limits hosts") {
+  const std::string ids = GENERATE("", "--subordinate-ids");
+  const auto run =
+      Registry{}.sh(R"sh(mkdir bin; cp "$(command -v hutch)" "$(command -v hutch-full)" bin
+      chmod 755 bin; export PATH=$PWD/bin:$PATH R HUTCH_API_KEY=0123456789abcdef0123456789abcdef
+      )sh" HUTCH_TEST_SUPPORT "/as_ordinary_user " +
+                    ids + R"sh( /bin/bash -ec '
+      hutch serve --listen 127.0.0.1:0 --allow-registry $R --json >out & trap "kill $!; wait" EXIT
+      until [ -s out ]; do sleep 0.01; done
+      curl -sS -H "Authorization: Bearer $HUTCH_API_KEY" -d "{\"image\": \"$R/app\"}" \
+        $(grep -o "http://[0-9.:]*" out)/v1/templates | tail -1
+      hutch run --image $R/app -- /bin/sh -c "read name </name; echo \$name"
+      hutch template rm $R/app:latest')sh");
+  if (run.status != 77) {
+    CHECK_THAT(run.out, Contains(R"("event":"pulled")") && Contains("\napp\n"));
+  }
+}
+
+TEST_CASE("a server's clients pull from no registry by default, though its operator does") {
+  const Registry registry;
+  const Served served{"--image " + registry.host + "/one"};
+  const auto open = [&](const std::string& image) {
+    return served.call("PUT", image, Json{{"image", registry.host + "/" + image}}.dump());
+  };
+  CHECK(must(open("one"))["template"] == registry.host + "/one:latest");
+  CHECK(error_of(open("two")).code == Errc::permission_denied);
+  const Error error = error_of(pull_through(served, registry.host + "/two"));
+  CHECK(error.code == Errc::permission_denied);
+  CHECK_THAT(error.message, Contains("--allow-registry " + registry.host));
+  CHECK(registry.requests("/two/") == 0);
+}
+
+TEST_CASE("a client pulls, lists and removes templates, and opens a session on an image") {
+  const Registry registry;
+  const Served served{"--allow-registry " + registry.host};
+  CHECK(must(pull_through(served, registry.host + "/one"))["template"]["name"] == "t");
+  must(served.call("PUT", "s", Json{{"image", registry.host + "/two"}}.dump()));
+  CHECK(must(served.call("POST", "s/exec", R"({"shell": "read n </name; echo $n"})"))["stdout"] ==
+        "two\n");
+  must(served.call("DELETE", "/v1/templates/t"));
+  const Json templates = must(served.call("GET", "/v1/templates"))["templates"];
+  REQUIRE(templates.size() == 1);
+  CHECK(templates[0]["image"] == registry.host + "/two:latest");
+  CHECK(error_of(served.call("PUT", "bad", R"({"image": "dir:/etc"})")).code ==
+        Errc::invalid_argument);
+}
+
+TEST_CASE("a client's pull follows a redirect or a token realm only to an allowed host") {
+  const Registry registry;
+  registry.fault(GENERATE("redirect", "realm"));
+  const Served strict{"--allow-registry " + registry.host};
+  const Error error = error_of(pull_through(strict, registry.host + "/one"));
+  CHECK(error.code == Errc::permission_denied);
+  CHECK_THAT(error.message, Contains("--allow-registry " + registry.other));
+  CHECK(registry.requests("", "other-log") == 0);
+
+  const Served wider{"--allow-registry " + registry.host + " --allow-registry " + registry.other};
+  must(pull_through(wider, registry.host + "/one"));
+  CHECK(registry.requests("", "other-log") > 0);
+}
+
+TEST_CASE("a client's pull reaches a host with TLS through the proxy, if that host is allowed") {
+  const Registry registry;
+  registry.fault("tls");
+  const std::string name = "localhost" + registry.with_tls.substr(registry.with_tls.find(':'));
+  const std::string flags = "--allow-registry " + registry.host;
+  CHECK_THAT(error_of(pull_through(Served{flags}, registry.host + "/one")).message,
+             Contains("--allow-registry " + name));
+  const Served wider{
+      fmt::format("{} --allow-registry {} --allow-registry {}", flags, name, registry.with_tls)};
+  must(pull_through(wider, registry.host + "/one"));
+}
+
+TEST_CASE("a server stops while a client's pull is stalled") {
+  const Registry registry;
+  registry.fault("stall");
+  Served served{"--allow-registry " + registry.host};
+  auto transfer =
+      served.begin("POST", "/v1/templates", Json{{"image", registry.host + "/one"}}.dump());
+  CHECK(must(transfer.read_event())["event"] == "progress");
+  REQUIRE(eventually([&] { return registry.requests("^base") == 1; }));
+  CHECK(served.end(SIGTERM).status == 0);
+}
+
+TEST_CASE("a client's pull has the operator's logins only if they are lent") {
+  const std::string flag = GENERATE("", "--lend-logins");
+  const auto run =
+      Registry{}.sh("export DOCKER_CONFIG=$PWD/docker\n" + log_in +
+                    "hutch serve --listen 127.0.0.1:0 --state-dir s --json " + flag + R"sh( \
+        --allow-registry $PRIVATE >out & trap "kill $!; wait" EXIT
+      until [ -s out ]; do sleep 0.01; done
+      curl -sS -H "Authorization: Bearer $(cat s/api-key)" -d "{\"image\": \"$PRIVATE/one\"}" \
+        $(cat s/server-url)/v1/templates | tail -1)sh");
+  CHECK_THAT(run.out, Contains(flag.empty() ? "--lend-logins" : R"("event":"pulled")"));
+}
+
+}  // namespace
+}  // namespace hutch::test
