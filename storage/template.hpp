@@ -10,6 +10,7 @@
 
 #include <hutch/messages/command.hpp>
 #include <hutch/messages/error.hpp>
+#include <hutch/messages/start_command.hpp>
 #include <hutch/messages/time.hpp>
 
 namespace hutch {
@@ -52,7 +53,12 @@ struct TemplateInfo {
   Env env{};
   /// The image's WORKDIR, or else the user's home. Both exist in the layers.
   std::string working_directory{};
+  /// Whether that is a WORKDIR. A build from a template without one begins in `/`.
+  bool has_workdir = false;
   TemplateUser user{};
+  StartCommand start{};
+  /// Whether sandboxes see the `/tmp` of its layers. Otherwise an empty one hides that.
+  bool shows_tmp = false;
   /// Whether its files have kept their owners and setuid bits, which takes subordinate ids.
   /// Otherwise `user` owns them all.
   bool has_owners = false;

@@ -26,6 +26,17 @@ void add_settings(Record& record, const TemplateInfo& info) {
   record.add_number("uid", info.user.uid);
   record.add_number("gid", info.user.gid);
   record.add("home", info.user.home);
+  if (info.has_workdir && info.working_directory == info.user.home) {
+    record.add("has-workdir", "");
+  }
+  if (info.shows_tmp) {
+    record.add("shows-tmp", "");
+  }
+  if (!info.start.empty()) {
+    record.add("start", info.start.command);
+    record.add("ready", info.start.ready);
+    record.add_number("ready-timeout", info.start.ready_timeout.count());
+  }
 }
 
 }  // namespace
@@ -134,6 +145,13 @@ Result<Manifest> TemplateLayout::decode(std::string_view bytes,
   info.user.uid = static_cast<std::uint32_t>(record.number("uid").value_or(0));
   info.user.gid = static_cast<std::uint32_t>(record.number("gid").value_or(0));
   info.user.home = record.text("home");
+  info.has_workdir = record.has("has-workdir") || info.working_directory != info.user.home;
+  info.shows_tmp = record.has("shows-tmp");
+  if (const auto timeout = record.number("ready-timeout")) {
+    info.start = {.command = record.text("start"),
+                  .ready = record.text("ready"),
+                  .ready_timeout = Duration{*timeout}};
+  }
   info.has_owners = record.has("subuid");
   manifest.subordinate = {.user = static_cast<uid_t>(record.number("subuid").value_or(0)),
                           .group = static_cast<gid_t>(record.number("subgid").value_or(0))};
