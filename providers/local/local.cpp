@@ -12,6 +12,7 @@
 #include <hutch/providers/local/plain_sandbox.hpp>
 #include <hutch/providers/local/run_mark.hpp>
 #include <hutch/providers/local/spares.hpp>
+#include <hutch/providers/local/step_sandbox.hpp>
 #include <hutch/providers/local/system_etc.hpp>
 #include <hutch/providers/parts/fence.hpp>
 #include <hutch/providers/parts/launcher/layout.hpp>
@@ -65,7 +66,8 @@ Result<void> check_users(const TemplateInfo& image) {
 
 class LocalProvider final : public Provider {
  public:
-  explicit LocalProvider(LocalOptions options) : options_(std::move(options)) {}
+  explicit LocalProvider(LocalOptions options, std::shared_ptr<const TemplateInfo> image = nullptr)
+      : options_(std::move(options)), image_(std::move(image)) {}
 
   ProviderInfo describe() const override {
     const bool known = options_.template_name.empty();
@@ -249,6 +251,7 @@ class LocalProvider final : public Provider {
       HUTCH_TRY(check_users(*image_));
       shape.layers = image_->layers;
       shape.template_made_at = image_->created_at;
+      shape.shows_tmp = image_->shows_tmp;
     } else {
       HUTCH_LET(etc, step.services.shared<SystemEtc>().path());
       shape.etc = etc;
@@ -382,6 +385,16 @@ class LocalProvider final : public Provider {
 };
 
 }  // namespace
+
+std::shared_ptr<Provider> step_sandbox(LocalOptions options, TemplateInfo image) {
+  return std::make_shared<LocalProvider>(std::move(options),
+                                         std::make_shared<const TemplateInfo>(std::move(image)));
+}
+
+std::filesystem::path private_layer_of(const Step& step) {
+  return SandboxDirectory{step, provider_name}.tree() / private_layer_name;
+}
+
 }  // namespace hutch::local
 
 namespace hutch {

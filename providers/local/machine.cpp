@@ -43,7 +43,8 @@ Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape&
                         .shared_memory = shape.shared_memory,
                         .cpus = shape.limits.cpus,
                         .groups = limiter->groups(),
-                        .takes_mounts = shape.takes_mounts};
+                        .takes_mounts = shape.takes_mounts,
+                        .shows_tmp = shape.shows_tmp};
   HUTCH_LET(launched, launcher.launch(std::move(*forked), plan, stop));
   auto machine = std::make_unique<Machine>(services, shape, limiter, std::move(launched));
   if (!shape.takes_mounts) {

@@ -27,6 +27,7 @@ struct Shape {
   bool takes_mounts = false;
   /// Whether the runtime is a node with its fence up.
   bool fenced = false;
+  bool shows_tmp = false;
 
   bool operator==(const Shape&) const = default;
 };

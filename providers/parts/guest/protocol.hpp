@@ -63,6 +63,8 @@ struct Forked {
 struct Build {
   /// The writable tree need not outlive a power cut.
   static constexpr std::uint32_t temporary = 1;
+  /// /tmp is a directory of the template like any other.
+  static constexpr std::uint32_t layered_tmp = 1U << 4;
 
   /// The size of /dev/shm.
   std::uint64_t shared_memory = 0;

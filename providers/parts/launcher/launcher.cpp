@@ -80,6 +80,7 @@ Result<void> send_plan(const Fd& control, const LaunchPlan& plan, const std::vec
               .layers = static_cast<std::uint32_t>(plan.layers.size()),
               .cpus = cpus_to_show(plan.cpus),
               .flags = durable ? 0 : Build::temporary};
+  build.flags |= plan.shows_tmp ? Build::layered_tmp : 0;
   std::vector<int> attached;
   attached.reserve(max_attachments);
   for (const Fd& mount : mounts) {

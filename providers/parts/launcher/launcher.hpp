@@ -30,6 +30,8 @@ struct LaunchPlan {
   guest::Groups groups{};
   /// Unless it does, it is sealed at once.
   bool takes_mounts = false;
+  /// As in `TemplateInfo`.
+  bool shows_tmp = false;
 };
 
 /// A sandbox that is confined and has run no command.

@@ -202,6 +202,9 @@ bool mount_system(NewSandbox& sandbox) {
 }
 
 bool mount_tmp(NewSandbox& sandbox) {
+  if ((sandbox.build.flags & Build::layered_tmp) != 0) {
+    return true;
+  }
   return make_mount_point("tmp") && bind_folder(sandbox, "tmp", "tmp");
 }
 
