@@ -155,6 +155,18 @@ class ProcessManager {
     paused_ = false;
   }
 
+  void handle(control::RunAtStart run, const Reply<Ok>& /*reply*/) {
+    const auto entry = launch({std::move(run.command)}, 0);
+    if (!entry) {
+      return run.done(Failure{entry.error()});
+    }
+    if (run.is_start_command) {
+      (*entry)->keep = true;
+      start_command_ = last_pid_;
+    }
+    (*entry)->process.wait(std::nullopt, 0, std::move(run.done));
+  }
+
   void handle(control::Hold hold, const Reply<Ok>& /*reply*/) {
     paused_ = hold.paused;
     for (auto& [pid, entry] : entries_) {
@@ -181,7 +193,9 @@ class ProcessManager {
   }
 
   void handle(const control::LastActive& query, const Reply<Ok>& /*reply*/) {
-    query.done(running() > 0 && !paused_ ? Deadline::clock::now() : last_finished_);
+    const auto* started = find(start_command_);
+    const std::size_t uncounted = started != nullptr && started->process.info().running ? 1 : 0;
+    query.done(running() > uncounted && !paused_ ? Deadline::clock::now() : last_finished_);
   }
 
   void handle(control::Quit /*quit*/, const Reply<Ok>& /*reply*/) { self_.quit(); }
@@ -336,6 +350,7 @@ class ProcessManager {
   bool paused_ = false;
 
   Pid last_pid_;
+  Pid start_command_ = 0;
   std::map<Pid, Entry> entries_;
   std::list<Pid> finished_;
   std::size_t finished_bytes_ = 0;

@@ -26,6 +26,16 @@ struct Attach {
   std::shared_ptr<CommandRunner> runner{};
 };
 
+/// Runs a template's start command or its ready check.
+struct RunAtStart {
+  using Reply = Ok;
+  static constexpr bool local_only = true;
+  Command command{};
+  /// The start command stays in the list once it has ended, and does not count as activity.
+  bool is_start_command = false;
+  Done<ExecResult> done{};
+};
+
 /// The sandbox was paused, or resumed.
 struct Hold {
   using Reply = Ok;
@@ -63,7 +73,7 @@ struct Quit {
 
 using ProcessManagerRequests =
     Joined<ProcessRequests,
-           TypeList<process_control::Attach, process_control::Hold, process_control::KillAll,
+           TypeList<process_control::Attach, process_control::RunAtStart, process_control::Hold, process_control::KillAll,
                     process_control::Detach, process_control::LastActive, process_control::Quit>>;
 
 /// Spawns and kills one sandbox's commands, and keeps their output and deadlines.

@@ -343,6 +343,13 @@ void SandboxState::on_connected(const Connection& connection) {
   }
 }
 
+void SandboxState::run_at_start(Command command, bool is_start_command, Done<ExecResult> done) {
+  session_.add_env_to(command);
+  tell(process_manager(), process_control::RunAtStart{std::move(command), is_start_command,
+                                                      inbox_.expect<ExecResult>(std::move(done))});
+  session_.note_pid(++last_pid_);
+}
+
 void SandboxState::on_ending() {
   const Error stopped{Errc::cancelled, "The sandbox was stopped"};
   tell(processes_, process_control::KillAll{});

@@ -176,6 +176,7 @@ class SandboxState final : LifecycleListener {
 
   StepRunner::BoundHook hook(HookKind kind) override;
   void on_connected(const Connection& connection) override;
+  void run_at_start(Command command, bool is_start_command, Done<ExecResult> done) override;
   void on_ending() override;
   void on_ended(const Error& reason) override;
   void on_paused(bool paused) override;

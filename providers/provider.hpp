@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <hutch/messages/sandbox.hpp>
+#include <hutch/messages/start_command.hpp>
 #include <hutch/providers/commands.hpp>
 #include <hutch/providers/desktop.hpp>
 #include <hutch/providers/file_system.hpp>
@@ -75,6 +76,8 @@ struct Connection {
   /// The CPU time of the living processes that commands have started, measured on a pool thread.
   /// While it changes, the sandbox is not idle.
   std::function<Result<std::chrono::nanoseconds>(const std::stop_token&)> cpu_time{};
+  /// The runtime runs it through `commands`, before the `on_start` hook.
+  StartCommand start{};
 };
 
 /// A saved writable tree, in the form that the provider's own `save` gave it.

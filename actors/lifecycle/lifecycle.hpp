@@ -39,6 +39,9 @@ class LifecycleListener {
 
   virtual void on_paused(bool paused) = 0;
 
+  /// Runs a template's start command or its ready check, ahead of every queued request.
+  virtual void run_at_start(Command command, bool is_start_command, Done<ExecResult> done) = 0;
+
   /// Calls `task` once no file operation is under way.
   virtual void when_quiet(std::function<void()> task) = 0;
 
@@ -185,6 +188,7 @@ class Lifecycle {
   Later<Result<void>> wait_before_start();
   Later<Result<void>> store_files_lost();
   Task<Result<Acquired>> acquire(bool known_missing);
+  Task<Result<void>> run_start_command(StartCommand start);
   Task<Failure> fail_start(Error reason, bool destroy_files = false);
 
   Task<Result<void>> tear_down(StepJob<void> job);

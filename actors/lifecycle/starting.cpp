@@ -65,6 +65,12 @@ Task<Result<StartOutcome>> Lifecycle::start() {
   Result<void> hooked;
   if (!loss_) {
     listener_.on_connected(*connection_);
+    if (!connection_->start.empty()) {
+      auto ready = run_start_command(connection_->start);
+      hooked = co_await std::move(ready);
+    }
+  }
+  if (!loss_ && hooked) {
     hooked = co_await run_hook(HookKind::on_start, acquired.outcome);
   }
   if (loss_ || !hooked) {
