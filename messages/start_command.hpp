@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include <hutch/messages/error.hpp>
 #include <hutch/messages/time.hpp>
 
 namespace hutch {
@@ -21,5 +22,8 @@ struct StartCommand {
 
   bool operator==(const StartCommand&) const = default;
 };
+
+/// Refuses a command that cannot be run, and a timeout that is not positive.
+Result<void> validate(const StartCommand& start);
 
 }  // namespace hutch

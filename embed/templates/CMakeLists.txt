@@ -1,5 +1,5 @@
 find_package(nlohmann_json REQUIRED GLOBAL)
 
-hutch_library(templates FOLDERS . pull
+hutch_library(templates FOLDERS . building pull
   PUBLIC hutch::hutch
-  PRIVATE hutch::template_store hutch::network nlohmann_json::nlohmann_json)
+  PRIVATE hutch::archive hutch::template_store hutch::network nlohmann_json::nlohmann_json)

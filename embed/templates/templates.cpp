@@ -1,64 +1,15 @@
 #include <hutch/embed/link.hpp>
-#include <hutch/embed/runtime.hpp>
-#include <hutch/embed/strict_start.hpp>
+#include <hutch/embed/templates/building/set_up.hpp>
 #include <hutch/embed/templates/pull/downloads.hpp>
 #include <hutch/embed/templates/pull/pull.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/utf8.hpp>
-#include <hutch/providers/local/local.hpp>
-#include <hutch/providers/services.hpp>
-#include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* setup_name = "setup";
-
-/// How much of a failed command's output its error carries.
-constexpr std::size_t error_output_bytes = 1024;
-
-Result<void> run_command(const Sandbox& box, const std::string& command,
-                         const TemplateOptions& options) {
-  const OutputCallback& on_output = options.setup.on_output;
-  HUTCH_LET(run,
-            box.exec({.shell = command, .timeout = Duration::zero(), .retain = error_output_bytes},
-                     {.on_stdout = on_output, .on_stderr = on_output, .stop = options.stop}));
-  if (options.stop.stop_requested()) {
-    return fail(Errc::cancelled, "The set-up was cancelled");
-  }
-  if (run.ok()) {
-    return {};
-  }
-  const std::string complaint = on_output ? "" : to_utf8(run.err);
-  return fail(Errc::hook_failed, "The set-up command '{}' exited with code {}{}{}", command,
-              run.exit_code, complaint.empty() ? "" : ": ", complaint);
-}
-
-/// Runs the commands in a runtime of their own, and leaves a checkpoint in its state directory.
-Result<void> run_commands(const LocalOptions& sandbox, const fs::path& state_directory,
-                          const TemplateOptions& options) {
-  const Runtime runtime{{.sandbox = [&](const SessionContext&) { return local_sandbox(sandbox); },
-                         .state_directory = state_directory,
-                         .step_timeout = std::chrono::hours{1}}};
-  HUTCH_LET(box, runtime.sandbox(setup_name));
-  HUTCH_TRY(start_with_all_mounts(box, options.stop));
-  for (const std::string& command : options.setup.commands) {
-    HUTCH_TRY(run_command(box, command, options));
-  }
-  HUTCH_TRY(box.stop());
-  HUTCH_TRY(box.snapshot(setup_name, {.stop = options.stop}));
-  return {};
-}
-
-Result<fs::path> find_changes(const fs::path& state_directory) {
-  HUTCH_LET(services, Services::open({.state_directory = state_directory}));
-  HUTCH_LET(checkpoint, services->checkpoints().hold(setup_name));
-  return checkpoint->directory / private_layer_name;
-}
 
 /// The threads for the `_async` calls. Templates belong to no runtime, so they cannot use one's.
 struct Background {
@@ -90,13 +41,8 @@ Pending<T> in_background(std::function<Result<T>()> job) {
 Result<TemplateInfo> Templates::import_from(const fs::path& source, const std::string& name,
                                             const TemplateOptions& options) const {
   const auto set_up = [&](const std::string& base, const fs::path& workspace) -> Result<fs::path> {
-    const LocalOptions sandbox{.mounts = options.setup.mounts,
-                               .allow = options.setup.allow,
-                               .upstream_proxy = options.setup.upstream_proxy,
-                               .template_name = base,
-                               .template_directory = directory_};
-    HUTCH_TRY(run_commands(sandbox, workspace, options));
-    return find_changes(workspace);
+    HUTCH_TRY(building::run_set_up(directory_, base, options, workspace));
+    return workspace;
   };
   for (const Mount& mount : options.setup.mounts) {
     HUTCH_TRY(validate(mount));
@@ -107,6 +53,7 @@ Result<TemplateInfo> Templates::import_from(const fs::path& source, const std::s
        .working_directory = options.working_directory,
        .user = options.user,
        .set_up = options.setup.commands.empty() ? storage::SetUp{} : set_up,
+       .start = options.start,
        .on_progress = options.on_progress,
        .stop = options.stop,
        .max_bytes = options.max_bytes,
@@ -168,6 +115,13 @@ Pending<TemplateInfo> Templates::find_or_pull_async(std::string reference,
       [self = *this, reference = std::move(reference), options = std::move(options)] {
         return self.find_or_pull(reference, options);
       });
+}
+
+Pending<TemplateInfo> Templates::build_async(std::filesystem::path context, std::string name,
+                                             BuildOptions options) const {
+  return in_background<TemplateInfo>(
+      [self = *this, context = std::move(context), name = std::move(name),
+       options = std::move(options)] { return self.build(context, name, options); });
 }
 
 Pending<TemplateInfo> Templates::info_async(std::string name) const {

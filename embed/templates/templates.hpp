@@ -9,6 +9,7 @@
 
 #include <hutch/embed/call_options.hpp>
 #include <hutch/embed/pending.hpp>
+#include <hutch/embed/templates/build_options.hpp>
 #include <hutch/messages/progress.hpp>
 #include <hutch/messages/registry_access.hpp>
 #include <hutch/messages/session.hpp>
@@ -34,6 +35,7 @@ struct TemplateOptions {
   std::string working_directory{};
   std::string user{};
   TemplateSetup setup{};
+  StartCommand start{};
   ProgressCallback on_progress{};
   std::stop_token stop{};
   /// A source that expands past this many bytes is refused.
@@ -54,6 +56,8 @@ struct TemplateRemoveOptions {
 
 struct PullOptions {
   RegistryAccess access{};
+  /// For `pull` alone.
+  StartCommand start{};
   ProgressCallback on_progress{};
   std::stop_token stop{};
   /// An image that expands past this many bytes is refused.
@@ -88,6 +92,14 @@ class Templates {
   Result<TemplateInfo> find_or_pull(const std::string& reference,
                                     const PullOptions& options = {}) const;
   Pending<TemplateInfo> find_or_pull_async(std::string reference, PullOptions options = {}) const;
+
+  /// Makes the template `name` from the Dockerfile of a build context, in place of any that has the
+  /// name. A RUN that fails is `hook_failed`. Show the result's `notice` to the user, if it has
+  /// one.
+  Result<TemplateInfo> build(const std::filesystem::path& context, const std::string& name,
+                             const BuildOptions& options = {}) const;
+  Pending<TemplateInfo> build_async(std::filesystem::path context, std::string name,
+                                    BuildOptions options = {}) const;
 
   /// By name.
   Result<std::vector<TemplateInfo>> list(TemplateListOptions options = {}) const;

@@ -5,11 +5,10 @@
 #include <string_view>
 
 #include <hutch/messages/error.hpp>
+#include <hutch/platform/text/byte_order_mark.hpp>
 
 // The file tools handle UTF-8 text. They recognize other content only to say what it is.
 namespace hutch::tools {
-
-inline constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
 
 /// "UTF-16" or "UTF-32" if a file begins with that encoding's byte-order mark, and else empty.
 std::string_view wide_encoding(std::string_view start);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/text/accounts.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/entry_content.hpp>
@@ -120,6 +121,25 @@ class Essentials {
 };
 
 }  // namespace
+
+Result<TemplateUser> find_user(const std::vector<fs::path>& layers, const std::string& user) {
+  const LayeredRoot root{layers};
+  const auto text_of = [&](std::string_view path) {
+    const auto file = root.find_file(path);
+    return file ? read_small_file(*file).value_or("") : "";
+  };
+  const auto account = find_account(user, text_of("/etc/passwd"), text_of("/etc/group"));
+  if (!account && account.error() == UnknownAccount::user) {
+    return fail(Errc::invalid_argument, "Its /etc/passwd has no user {}",
+                quoted_path(user.substr(0, user.rfind(':'))));
+  }
+  if (!account) {
+    return fail(Errc::invalid_argument, "Its /etc/group has no group {}",
+                quoted_path(user.substr(user.rfind(':') + 1)));
+  }
+  return TemplateUser{
+      .name = account->name, .uid = account->uid, .gid = account->gid, .home = account->home};
+}
 
 Result<bool> write_essentials(const TemplateInfo& info, const HostIds& ids, bool gives_workdir,
                               const fs::path& layer) {

@@ -7,6 +7,10 @@
 
 namespace hutch::storage {
 
+/// Looks `USER[:GROUP]` up in the accounts of these layers. Call it within `as_every_owner`.
+Result<TemplateUser> find_user(const std::vector<std::filesystem::path>& layers,
+                               const std::string& user);
+
 /// Fills an empty directory with what a sandbox needs and the template's layers lack: its home and
 /// working directory, places to mount on, its own host names and an account for root. Says whether
 /// anything was lacking. The layers have root in slot 0, and so has this one.

@@ -22,14 +22,6 @@ constexpr std::size_t max_image_layers = 512;
 constexpr int max_nested_indexes = 4;
 constexpr std::string_view digest_prefix = "sha256:";
 
-/// This machine's architecture, as images spell it.
-std::string host_architecture() {
-  utsname system{};
-  ::uname(&system);
-  const std::string machine = system.machine;
-  return machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
-}
-
 bool is_hex_digest(std::string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
@@ -238,6 +230,16 @@ class ImageReader {
 };
 
 }  // namespace
+
+std::string architecture_name(std::string_view machine) {
+  return std::string{machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine};
+}
+
+std::string host_architecture() {
+  utsname system{};
+  ::uname(&system);
+  return architecture_name(system.machine);
+}
 
 bool is_image(const fs::path& directory) {
   const LayeredRoot root{{directory}};

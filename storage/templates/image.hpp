@@ -25,6 +25,10 @@ struct Image {
   std::string user{};
 };
 
+/// How images spell what `uname -m` prints, and that for this machine.
+std::string architecture_name(std::string_view machine);
+std::string host_architecture();
+
 /// Whether a directory holds an OCI layout or an unpacked `docker save`, not a root file system.
 bool is_image(const std::filesystem::path& directory);
 

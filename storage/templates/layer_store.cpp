@@ -41,13 +41,17 @@ Result<void> prepare_root(const fs::path& tree, Owner owner) {
 /// Files are linked, not copied.
 class Merger final : public TreeVisitor {
  public:
-  explicit Merger(std::filesystem::path merged) : merged_(std::move(merged)) {}
+  /// With `has_lower`, it keeps the marks that hide what the layers beneath it have.
+  explicit Merger(std::filesystem::path merged, bool has_lower = false)
+      : merged_(std::move(merged)), has_lower_(has_lower) {}
 
   Result<void> enter(const TreeEntry& directory) override {
     const char* name = directory.is_root() ? merged_.c_str() : directory.name;
     EntryStatus present;
-    const bool adds = read_status(cursor_.fd(), name, present) && S_ISDIR(present.st_mode) &&
-                      !is_opaque(descriptor_path(directory.fd));
+    const bool is_present = read_status(cursor_.fd(), name, present);
+    const bool hides =
+        is_opaque(descriptor_path(directory.fd)) || (is_present && !S_ISDIR(present.st_mode));
+    const bool adds = is_present && !hides;
     if (!adds && !directory.is_root()) {
       HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), name)));
       HUTCH_TRY(check(::mkdirat(cursor_.fd(), name, S_IRWXU) == 0, directory));
@@ -55,6 +59,9 @@ class Merger final : public TreeVisitor {
     HUTCH_TRY(check(::fchmodat(cursor_.fd(), name, S_IRWXU, 0) == 0, directory));
     Fd opened = open_directory(cursor_.fd(), name);
     HUTCH_TRY(check(static_cast<bool>(opened), directory));
+    if (hides && has_lower_ && !directory.is_root()) {
+      HUTCH_TRY(check(write_attribute(opened.get(), opaque_attribute, "y"), directory));
+    }
     cursor_.descend(std::move(opened));
     return {};
   }
@@ -69,9 +76,10 @@ class Merger final : public TreeVisitor {
 
   Result<void> visit(const TreeEntry& entry) override {
     HUTCH_TRY(remove_tree(descriptor_path(cursor_.fd(), entry.name)));
-    return check(is_whiteout(entry.status) ||
-                     ::linkat(entry.parent, entry.name, cursor_.fd(), entry.name, 0) == 0,
-                 entry);
+    if (is_whiteout(entry.status)) {
+      return check(!has_lower_ || ::mknodat(cursor_.fd(), entry.name, S_IFCHR, 0) == 0, entry);
+    }
+    return check(::linkat(entry.parent, entry.name, cursor_.fd(), entry.name, 0) == 0, entry);
   }
 
  private:
@@ -80,6 +88,7 @@ class Merger final : public TreeVisitor {
   }
 
   std::filesystem::path merged_;
+  bool has_lower_;
   DirectoryCursor cursor_;
 };
 
@@ -326,6 +335,27 @@ Result<fs::path> LayerStore::add_tree(const fs::path& tree, const std::stop_toke
   return add(tree, digest);
 }
 
+Result<fs::path> LayerStore::add_unsynced(const fs::path& tree) const {
+  HUTCH_TRY(prepare_root(tree, ids_.own));
+  HUTCH_TRY(make_directory(layout_.layers()));
+  fs::path place = place_of("step " + make_uid());
+  if (std::rename(tree.c_str(), place.c_str()) != 0) {
+    return path_failure("add the layer", place);
+  }
+  return place;
+}
+
+Result<void> LayerStore::copy_with_slots(const fs::path& layer, const LayerStore& source,
+                                         Owner main, const fs::path& copy,
+                                         const std::stop_token& stop) const {
+  OwnerPlacer owners = placer();
+  const auto translate = [&](const TreeEntry& entry) -> Result<Ownership> {
+    const Owner owner = source.ids().slots(owner_of(entry.status));
+    return owners.place(slot_of(owner, main), entry.status.st_mode);
+  };
+  return copy_tree(layer, copy, {.ownership = translate, .stop = stop});
+}
+
 Result<fs::path> LayerStore::convert(const fs::path& layer, const LayerStore& source, Owner main,
                                      const std::stop_token& stop) const {
   const auto digest = fmt::format("{} for {}:{}{}", layer_id(layer), main.user, main.group,
@@ -334,18 +364,22 @@ Result<fs::path> LayerStore::convert(const fs::path& layer, const LayerStore& so
     return *present;
   }
   HUTCH_LET(copy, draft());
-  OwnerPlacer owners = placer();
-  const auto translate = [&](const TreeEntry& entry) -> Result<Ownership> {
-    const Owner owner = source.ids().slots(owner_of(entry.status));
-    return owners.place(slot_of(owner, main), entry.status.st_mode);
-  };
-  HUTCH_TRY(copy_tree(layer, copy->path(), {.ownership = translate, .stop = stop}));
+  HUTCH_TRY(copy_with_slots(layer, source, main, copy->path(), stop));
   return add(copy->path(), digest, main);
 }
 
 Result<SourceContent> read_source(const fs::path& source, const LayerStore& layer_store,
                                   const ImportOptions& options) {
   return SourceReader{layer_store, options}.read(source);
+}
+
+Result<void> merge_upper_layers(std::span<const fs::path> layers, const fs::path& merged,
+                                const std::stop_token& stop) {
+  for (const fs::path& layer : layers) {
+    Merger merger{merged, /*has_lower=*/true};
+    HUTCH_TRY(walk_tree(layer, merger, {.stop = stop}));
+  }
+  return {};
 }
 
 void push_layer(std::vector<fs::path>& layers, const fs::path& layer) {

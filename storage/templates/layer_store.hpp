@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -49,6 +50,15 @@ class LayerStore {
   Result<std::filesystem::path> add_tree(const std::filesystem::path& tree,
                                          const std::stop_token& stop) const;
 
+  /// Moves a directory into the store under a name that no layer has had, without waiting for the
+  /// disk. Nothing on disk may refer to it before the file system has been synced.
+  Result<std::filesystem::path> add_unsynced(const std::filesystem::path& tree) const;
+
+  /// Copies a layer of `source` to `copy`, with the slots of root and `main` exchanged.
+  Result<void> copy_with_slots(const std::filesystem::path& layer, const LayerStore& source,
+                               Owner main, const std::filesystem::path& copy,
+                               const std::stop_token& stop) const;
+
   /// The copy of a layer of `source` that has `main` in slot 0. It is made unless it is there.
   Result<std::filesystem::path> convert(const std::filesystem::path& layer,
                                         const LayerStore& source, Owner main,
@@ -75,6 +85,11 @@ struct SourceContent {
 /// Tells the kind of a source by its content, and puts its layers in the layer store.
 Result<SourceContent> read_source(const std::filesystem::path& source,
                                   const LayerStore& layer_store, const ImportOptions& options);
+
+/// Fills an empty directory so that it stands for `layers`, lowest first, on top of others. Files
+/// are linked, not copied.
+Result<void> merge_upper_layers(std::span<const std::filesystem::path> layers,
+                                const std::filesystem::path& merged, const std::stop_token& stop);
 
 /// Puts a layer on top. An overlay takes none twice, and the higher of two hides the lower.
 void push_layer(std::vector<std::filesystem::path>& layers, const std::filesystem::path& layer);

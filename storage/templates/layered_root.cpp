@@ -1,6 +1,9 @@
+#include <cerrno>
+#include <set>
 #include <system_error>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/storage/disk.hpp>
 #include <hutch/storage/entry_content.hpp>
 #include <hutch/storage/ownership.hpp>
 #include <hutch/storage/path_text.hpp>
@@ -74,6 +77,28 @@ Result<std::vector<Waypoint>> LayeredRoot::resolve(std::string_view path) const 
     put_ahead(target.native());
   }
   return way;
+}
+
+Waypoint LayeredRoot::child(const Waypoint& directory, std::string name) {
+  return look_up(directory.places, std::move(name));
+}
+
+Result<std::vector<Waypoint>> LayeredRoot::children(const Waypoint& directory) {
+  std::set<std::string> names;
+  for (const fs::path& place : directory.places) {
+    HUTCH_LET(listed, list_directory(place));
+    names.insert(listed.begin(), listed.end());
+  }
+  std::vector<Waypoint> found;
+  for (const std::string& name : names) {
+    errno = 0;
+    if (Waypoint entry = child(directory, name); entry.mode != 0) {
+      found.push_back(std::move(entry));
+    } else if (errno == EACCES || errno == ENAMETOOLONG) {
+      return path_failure("read", directory.places.front() / name);
+    }
+  }
+  return found;
 }
 
 std::optional<fs::path> LayeredRoot::find_file(std::string_view path) const {

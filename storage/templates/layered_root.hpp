@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <optional>
@@ -38,6 +38,13 @@ class LayeredRoot {
 
   /// Where a regular file lies on the host, if there is one at `path`.
   std::optional<std::filesystem::path> find_file(std::string_view path) const;
+
+  /// The root directory, which no way includes.
+  Waypoint top() const { return {.mode = S_IFDIR, .places = roots_}; }
+
+  /// One name in a directory, or all in order. Neither follows a symlink.
+  static Waypoint child(const Waypoint& directory, std::string name);
+  static Result<std::vector<Waypoint>> children(const Waypoint& directory);
 
  private:
   std::vector<std::filesystem::path> roots_;

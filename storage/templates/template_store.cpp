@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include <hutch/messages/fail.hpp>
-#include <hutch/platform/text/accounts.hpp>
 #include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/every_owner.hpp>
@@ -45,6 +44,7 @@ class Completion {
     };
     const std::string workdir = choose(options_.working_directory, content.working_directory);
     workdir_is_made_ = !workdir.empty() && !exists_in(info, workdir);
+    info.has_workdir = !workdir.empty();
     if (options_.set_up) {
       HUTCH_TRY(set_up(info, workdir));
     }
@@ -52,6 +52,7 @@ class Completion {
       HUTCH_TRY(complete(info, choose(options_.user, content.user), workdir));
       return convert(info);
     }));
+    info.start = options_.start;
     return info;
   }
 
@@ -101,23 +102,9 @@ class Completion {
   /// Settles the user and the working directory, and adds what the layers lack.
   Result<void> complete(TemplateInfo& info, const std::string& user,
                         const std::string& workdir) const {
-    const LayeredRoot root{info.layers};
-    const auto text_of = [&](std::string_view path) {
-      const auto file = root.find_file(path);
-      return file ? read_small_file(*file).value_or("") : "";
-    };
-    const auto account = find_account(user, text_of("/etc/passwd"), text_of("/etc/group"));
-    if (!account && account.error() == UnknownAccount::user) {
-      return fail(Errc::invalid_argument, "Its /etc/passwd has no user {}",
-                  quoted_path(user.substr(0, user.rfind(':'))));
-    }
-    if (!account) {
-      return fail(Errc::invalid_argument, "Its /etc/group has no group {}",
-                  quoted_path(user.substr(user.rfind(':') + 1)));
-    }
-    info.user = {
-        .name = account->name, .uid = account->uid, .gid = account->gid, .home = account->home};
-    info.working_directory = workdir.empty() ? account->home : (fs::path{"/"} / workdir).native();
+    HUTCH_LET(account, find_user(info.layers, user));
+    info.user = account;
+    info.working_directory = workdir.empty() ? account.home : (fs::path{"/"} / workdir).native();
     HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(needed, write_essentials(info, ids_, workdir_is_made_, draft->path()));
     return needed ? add_layer(info, draft->path()) : Result<void>{};
@@ -159,6 +146,7 @@ Result<TemplateInfo> import_template(const fs::path& directory, const std::strin
   HUTCH_LET(layout, TemplateLayout::at(directory));
   HUTCH_LET(file, layout.manifest(name));
   HUTCH_TRY(validate(options.env));
+  HUTCH_TRY(validate(options.start));
   if (!options.replace && ::access(file.c_str(), F_OK) == 0) {
     return name_is_taken(name);
   }

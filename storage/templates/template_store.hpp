@@ -26,6 +26,7 @@ struct ImportOptions {
   std::string working_directory{};
   std::string user{};
   SetUp set_up{};
+  StartCommand start{};
   ProgressCallback on_progress{};
   std::stop_token stop{};
   std::uint64_t max_bytes = std::uint64_t{64} << 30;

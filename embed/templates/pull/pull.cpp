@@ -73,8 +73,9 @@ class Pull {
     if (!turn) {
       return Failure{turn.error()};
     }
-    if (const auto held = hold_template(directory_, name);
-        held && (*held)->source == image.url() && (*held)->created_at >= fresh_since) {
+    if (const auto held = hold_template(directory_, name); held && (*held)->source == image.url() &&
+                                                           (*held)->created_at >= fresh_since &&
+                                                           (*held)->start == options_.start) {
       return **held;
     }
     // While this lives, no layer goes that the pull has found and so does not download.
@@ -88,7 +89,8 @@ class Pull {
  private:
   Result<TemplateInfo> unpack(const storage::TemplateChange& change, const Reference& image,
                               const std::string& name) const {
-    const storage::ImportOptions import{.on_progress = options_.on_progress,
+    const storage::ImportOptions import{.start = options_.start,
+                                        .on_progress = options_.on_progress,
                                         .stop = options_.stop,
                                         .max_bytes = options_.max_bytes};
     HUTCH_LET(content, storage::as_every_owner(

@@ -29,24 +29,17 @@ Json json_of(const TemplateInfo& info) {
           {"env", info.env},
           {"working_directory", info.working_directory},
           {"user", info.user.name},
+          {"start", info.start.command},
+          {"ready", info.start.ready},
           {"has_owners", info.has_owners}};
 }
 
-/// Reads `--allow` and `--mount` as `hutch run` does.
 Result<TemplateSetup> setup_from(const Arguments& arguments) {
   if (!arguments.has("--setup") && (arguments.has("--allow") || arguments.has("--mount"))) {
     return fail(Errc::invalid_argument,
                 "--allow and --mount apply to --setup commands only, and there is none");
   }
-  auto settings = settings_from_environment();
-  std::erase_if(settings, [](const auto& setting) { return setting.key != "upstream_proxy"; });
-  for (const auto& [key, flag] : {std::pair{"allow", "--allow"}, {"mounts", "--mount"}}) {
-    for (const std::string& value : arguments.all(flag)) {
-      settings.push_back({.key = key, .value = value, .origin = flag});
-    }
-  }
-  Profiles profiles;
-  HUTCH_TRY(profiles.override_default(settings));
+  HUTCH_LET(profiles, step_profiles_from(arguments));
   const auto profile = profiles.default_profile();
   return TemplateSetup{.commands = arguments.all("--setup"),
                        .allow = profile->allow,
@@ -58,6 +51,7 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
   HUTCH_LET(env, arguments.pairs("--env"));
   HUTCH_LET(max_bytes, arguments.size("--max-size"));
   HUTCH_LET(setup, setup_from(arguments));
+  HUTCH_LET(start, start_command_from(arguments));
   const Interrupts interrupts;
   ProgressLine progress;
   setup.on_output = [&](std::string_view bytes) {
@@ -70,6 +64,7 @@ Result<TemplateInfo> import_as_asked(const Arguments& arguments) {
                                   .working_directory = arguments.text("--cwd"),
                                   .user = arguments.text("--user"),
                                   .setup = setup,
+                                  .start = start,
                                   .on_progress = progress.callback(),
                                   .stop = interrupts.token(),
                                   .max_bytes = max_bytes.value_or(TemplateOptions{}.max_bytes),
@@ -129,18 +124,20 @@ std::vector<Subcommand> template_commands() {
                        {"hutch run --template python -- python3 --version", "Use a template"}},
           .positionals = {{"NAME", "The new template's name"},
                           {"SOURCE", "A directory, an archive, or - for an archive on stdin"}},
-          .options = {{"--setup", "SHELL", "Run this once, with /bin/sh -c", /*repeatable=*/true},
-                      {"--allow", "HOST[:PORT]", "Let set-up commands reach a host",
-                       /*repeatable=*/true},
-                      {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
-                       /*repeatable=*/true},
-                      {"--env", "NAME=VALUE", "Set a variable for every command",
-                       /*repeatable=*/true, "-e"},
-                      {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
-                      {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
-                      {"--max-size", "SIZE",
-                       "Refuse a source that expands past this; 64G by default"},
-                      {"--replace", "", "Take the name over; its sessions keep their version"}},
+          .options =
+              std::vector<Option>{
+                  {"--setup", "SHELL", "Run this once, with /bin/sh -c", /*repeatable=*/true},
+                  {"--allow", "HOST[:PORT]", "Let set-up commands reach a host",
+                   /*repeatable=*/true},
+                  {"--mount", "HOST:GUEST[:ro]", "Show set-up commands a host directory",
+                   /*repeatable=*/true},
+                  {"--env", "NAME=VALUE", "Set a variable for every command",
+                   /*repeatable=*/true, "-e"},
+                  {"--cwd", "DIR", "Run commands in this directory, which is made if missing"},
+                  {"--user", "USER[:GROUP]", "Run commands as this user of the template"},
+                  {"--max-size", "SIZE", "Refuse a source that expands past this; 64G by default"},
+                  {"--replace", "", "Take the name over; its sessions keep their version"}} +
+              start_command_options(),
           .run = import_template},
       Subcommand{.name = "template ls",
                  .summary = "List the templates",
@@ -169,6 +166,38 @@ std::vector<Subcommand> template_commands() {
 const Registration template_registration{template_commands};
 
 }  // namespace
+
+std::vector<Option> start_command_options() {
+  return {{"--start", "SHELL", "Run this in the background at each start of a sandbox"},
+          {"--ready", "SHELL", "Have each start wait until this exits 0"},
+          {"--ready-timeout", "DURATION", "Fail a start that waits longer; 1m by default"}};
+}
+
+Result<StartCommand> start_command_from(const Arguments& arguments) {
+  HUTCH_LET(timeout, arguments.duration("--ready-timeout"));
+  if (timeout && !arguments.has("--ready")) {
+    return fail(Errc::invalid_argument, "--ready-timeout applies to --ready, and there is none");
+  }
+  return StartCommand{.command = arguments.text("--start"),
+                      .ready = arguments.text("--ready"),
+                      .ready_timeout = timeout.value_or(StartCommand{}.ready_timeout)};
+}
+
+Result<Profiles> step_profiles_from(const Arguments& arguments) {
+  auto settings = settings_from_environment();
+  std::erase_if(settings, [](const auto& setting) {
+    return setting.key != "upstream_proxy" && setting.key != "cgroup";
+  });
+  for (const std::string key : {"allow", "mounts", "memory", "pids", "cpus", "disk"}) {
+    const std::string flag = key == "mounts" ? "--mount" : "--" + key;
+    for (const std::string& value : arguments.all(flag)) {
+      settings.push_back({.key = key, .value = value, .origin = flag});
+    }
+  }
+  Profiles profiles;
+  HUTCH_TRY(profiles.override_default(settings));
+  return profiles;
+}
 
 Result<int> print_new_template(std::string_view verb, const TemplateInfo& info,
                                const Arguments& arguments) {

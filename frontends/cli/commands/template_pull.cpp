@@ -11,9 +11,11 @@ namespace {
 
 Result<int> pull_template(const Arguments& arguments) {
   HUTCH_LET(max_bytes, arguments.size("--max-size"));
+  HUTCH_LET(start, start_command_from(arguments));
   TemplateInfo info;
   HUTCH_TRY(with_pull_progress([&](PullOptions options) -> Result<void> {
     options.access.mirror = arguments.text("--mirror");
+    options.start = start;
     options.max_bytes = max_bytes.value_or(options.max_bytes);
     HUTCH_LET(pulled,
               Templates{}.pull(arguments.text("REFERENCE"), arguments.text("NAME"), options));
@@ -24,20 +26,22 @@ Result<int> pull_template(const Arguments& arguments) {
 }
 
 Subcommand describe_template_pull() {
-  return {
-      .name = "template pull",
-      .summary = "Make a template from an image in a registry",
-      .details =
-          "It replaces any template of that name, and downloads only the layers that no "
-          "template has. It needs skopeo, and uses the logins of 'docker login'.",
-      .examples = {{"hutch template pull python python:3.12-slim", "Pull from Docker Hub"},
-                   {"hutch run --image python:3.12-slim -- python3 --version",
-                    "Or pull it on first use"}},
-      .positionals = {{"NAME", "The template's name"},
-                      {"REFERENCE", "The image: [HOST[:PORT]/]PATH[:TAG][@DIGEST]"}},
-      .options = {{"--mirror", "HOST[:PORT]", "Try this registry before Docker Hub"},
+  return {.name = "template pull",
+          .summary = "Make a template from an image in a registry",
+          .details =
+              "It replaces any template of that name, and downloads only the layers that no "
+              "template has. It needs skopeo, and uses the logins of 'docker login'.",
+          .examples = {{"hutch template pull python python:3.12-slim", "Pull from Docker Hub"},
+                       {"hutch run --image python:3.12-slim -- python3 --version",
+                        "Or pull it on first use"}},
+          .positionals = {{"NAME", "The template's name"},
+                          {"REFERENCE", "The image: [HOST[:PORT]/]PATH[:TAG][@DIGEST]"}},
+          .options =
+              start_command_options() +
+              std::vector<Option>{
+                  {"--mirror", "HOST[:PORT]", "Try this registry before Docker Hub"},
                   {"--max-size", "SIZE", "Refuse an image that expands past this; 64G by default"}},
-      .run = pull_template};
+          .run = pull_template};
 }
 
 const Registration template_pull_command{[] { return std::vector{describe_template_pull()}; }};

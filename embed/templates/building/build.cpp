@@ -1,0 +1,123 @@
+#include <fmt/format.h>
+
+#include <hutch/embed/templates/building/builder.hpp>
+#include <hutch/embed/templates/building/dockerfile.hpp>
+#include <hutch/embed/templates/templates.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/every_owner.hpp>
+#include <hutch/storage/path_text.hpp>
+
+namespace hutch {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<fs::path> find_dockerfile(const fs::path& context, const fs::path& given) {
+  if (!given.empty()) {
+    return given;
+  }
+  for (const char* name : {"Dockerfile", "Containerfile", "dockerfile"}) {
+    if (auto file = storage::LayeredRoot{{context}}.find_file(name)) {
+      return *file;
+    }
+  }
+  return fail(Errc::not_found, "It has no Dockerfile");
+}
+
+/// A file that is named after the Dockerfile goes before the context's own.
+Result<storage::IgnoreRules> read_ignore_rules(const fs::path& context,
+                                               const fs::path& dockerfile) {
+  std::error_code absent;
+  const fs::path own = dockerfile.native() + ".dockerignore";
+  const auto file = fs::is_regular_file(fs::symlink_status(own, absent))
+                        ? own
+                        : storage::LayeredRoot{{context}}.find_file(".dockerignore");
+  HUTCH_LET(text, file ? storage::read_small_file(*file) : "");
+  return storage::IgnoreRules{text};
+}
+
+Result<building::BuildInputs> read_inputs(const fs::path& directory, const BuildOptions& options) {
+  HUTCH_LET(context, storage::resolve_directory(directory));
+  if (std::error_code ignored; !fs::is_directory(context, ignored)) {
+    return fail(Errc::invalid_argument, "It is not a directory");
+  }
+  HUTCH_LET(dockerfile, find_dockerfile(context, options.dockerfile));
+  HUTCH_LET(text, storage::read_small_file(dockerfile));
+  HUTCH_LET(recipe, building::parse_dockerfile(text));
+  HUTCH_LET(ignored, read_ignore_rules(context, dockerfile));
+  return building::BuildInputs{.recipe = std::move(recipe),
+                               .context = {.directory = context, .ignored = std::move(ignored)}};
+}
+
+Result<bool> has_files_in_tmp(const std::vector<fs::path>& layers) {
+  HUTCH_LET(way, storage::LayeredRoot{layers}.resolve("/tmp"));
+  if (way.empty() || !S_ISDIR(way.back().mode)) {
+    return false;
+  }
+  HUTCH_LET(files, storage::LayeredRoot::children(way.back()));
+  return !files.empty();
+}
+
+Result<TemplateInfo> build_template(const storage::TemplateChange& change, const std::string& name,
+                                    const building::BuildInputs& inputs,
+                                    const BuildOptions& options) {
+  building::Builder builder{change, inputs, options};
+  HUTCH_LET(stage, builder.build());
+  HUTCH_LET(shows_tmp, storage::as_every_owner([&] { return has_files_in_tmp(stage.layers); }));
+  HUTCH_LET(info, storage::complete_template(
+                      change, name, inputs.context.directory,
+                      {.layers = stage.layers,
+                       .env = stage.env,
+                       .working_directory = stage.workdir,
+                       .user = stage.user},
+                      {.start = options.start.empty() ? stage.start : options.start,
+                       .on_progress = options.on_progress,
+                       .stop = options.stop}));
+  info.shows_tmp = shows_tmp;
+  std::string notice = info.notice;
+  if (const auto unknown = builder.unknown_args(); !unknown.empty()) {
+    notice += fmt::format("{}The Dockerfile has no ARG {}", notice.empty() ? "" : ". ",
+                          fmt::join(unknown, " or "));
+  }
+  const auto present = hold_template(change.layout().root(), name);
+  const bool is_unchanged = present && (*present)->layers == info.layers &&
+                            (*present)->version == storage::version_of(info);
+  HUTCH_LET(result, is_unchanged ? Result<TemplateInfo>{**present}
+                                 : change.publish(info, {.replace = true, .stop = options.stop}));
+  result.notice = notice;
+  return result;
+}
+
+}  // namespace
+
+Result<TemplateInfo> Templates::build(const fs::path& context, const std::string& name,
+                                      const BuildOptions& options) const {
+  const auto find_base = [&](const std::string& base) -> Result<TemplateInfo> {
+    auto own = base.size() <= max_template_name_bytes ? info(base) : fail(Errc::not_found, "");
+    if (own || own.error().code != Errc::not_found) {
+      return own;
+    }
+    return find_or_pull(base, {.access = options.access,
+                               .on_progress = options.on_progress,
+                               .stop = options.stop,
+                               .max_bytes = options.max_bytes});
+  };
+  auto built = guarded("The build", [&]() -> Result<TemplateInfo> {
+    HUTCH_LET(layout, storage::TemplateLayout::at(directory_));
+    HUTCH_TRY(layout.manifest(name));
+    HUTCH_TRY(validate(options.args));
+    HUTCH_TRY(validate(options.start));
+    HUTCH_LET(inputs, read_inputs(context, options));
+    inputs.find_base = find_base;
+    HUTCH_LET(change, storage::TemplateChange::begin(layout.root()));
+    return build_template(*change, name, inputs, options);
+  });
+  if (!built) {
+    std::string& message = built.error().message;
+    message = fmt::format("Cannot build {}: {}", storage::quoted_path(context.native()), message);
+  }
+  return built;
+}
+
+}  // namespace hutch
