@@ -3,9 +3,8 @@ add_compile_options(-O0)
 
 # The tests run each example, and check its exit code or what it prints.
 function(hutch_example name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARGUMENTS")
-  hutch_program(example_${name} SOURCES ${name}.cpp LINK ${arg_UNPARSED_ARGUMENTS})
-  add_test(NAME example_${name} COMMAND example_${name} ${arg_ARGUMENTS})
+  hutch_program(example_${name} SOURCES ${name}.cpp LINK ${ARGN})
+  add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
@@ -14,7 +13,6 @@ hutch_example(embedding hutch::hutch)
 hutch_example(own_provider hutch::hutch)
 hutch_example(own_actor_system hutch::supervisor hutch::local)
 hutch_example(workspace hutch::hutch)
-hutch_example(evaluation hutch::hutch hutch::templates ARGUMENTS 40 3)
 
 set_tests_properties(example_agent_tools PROPERTIES PASS_REGULAR_EXPRESSION
   "^execute_command: .*\nThere is no argument 'cmd'.*\n42\n.exited with code 0.\n$")
@@ -24,8 +22,9 @@ set_tests_properties(example_own_provider PROPERTIES PASS_REGULAR_EXPRESSION
   "^HELLO\nSandbox does not support processes\n$")
 set_tests_properties(example_own_actor_system PROPERTIES PASS_REGULAR_EXPRESSION
   "^42\ndestroyed: Cannot start a destroyed sandbox\n$")
-set_tests_properties(example_evaluation PROPERTIES PASS_REGULAR_EXPRESSION
-  "^10 of 40 episodes passed\n.* per second\n.* at most [1-9].*\nThe disk stayed flat\n$")
+
+# Its tasks need Debian, so tests/machine runs it.
+hutch_program(example_evaluation SOURCES evaluation.cpp LINK hutch::hutch hutch::templates)
 
 # These need a cluster, so tests/embed/cluster runs them.
 if(TARGET hutch::cluster)

@@ -1,21 +1,20 @@
-// An evaluation harness. Each episode is a new sandbox from a template, a patch, a test run and a
-// destroy. The template is made of BusyBox, which must be static: apt-get install busybox-static.
+// A harness for a folder of tasks, such as examples/tasks. It builds each task's Dockerfile, and
+// checks that its test fails in a new sandbox and passes in one where its solution has run.
 //
-//     example_evaluation [EPISODES [CONCURRENCY]]
-
-#include <sys/stat.h>
-#include <unistd.h>
+//     example_evaluation TASKS [--allow HOST]... [--repeat N]
+//
+// A task is a folder with a Dockerfile, solution.sh and test.sh. If it has start.sh and ready.sh,
+// they become its template's start command and ready check. Only builds reach the allowed hosts.
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <future>
 #include <iostream>
-#include <mutex>
+#include <iterator>
+#include <span>
 #include <stdexcept>
 #include <thread>
 
@@ -40,178 +39,134 @@ T need(hutch::Result<T> result) {
   }
 }
 
-/// A directory for all that the harness puts on disk.
-struct Scratch {
-  fs::path path = fs::temp_directory_path() / ("hutch-evaluation-" + hutch::make_uid());
-
-  Scratch() { fs::create_directory(path); }
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  std::uint64_t kibibytes() const {
-    std::uint64_t blocks = 0;
-    std::error_code error;
-    for (fs::recursive_directory_iterator
-             entry{path, fs::directory_options::skip_permission_denied, error},
-         end;
-         !error && entry != end; entry.increment(error)) {
-      struct stat status {};
-      blocks += ::lstat(entry->path().c_str(), &status) == 0 ? status.st_blocks : 0;
-    }
-    // Something went while it was being counted.
-    return error == std::errc::no_such_file_or_directory ? kibibytes() : blocks / 2;
-  }
+struct Settings {
+  fs::path tasks{};
+  hutch::HostRules allow{};
+  /// How often each task is tried with its solution, and how often without.
+  std::size_t repeat = 1;
 };
 
-/// The task: `add` subtracts, and its test fails.
-void import_task(const fs::path& source, const fs::path& templates) {
-  fs::create_directories(source / "bin");
-  fs::create_directories(source / "task");
-  fs::copy_file("/bin/busybox", source / "bin/busybox");
-  for (const auto* applet : {"sh", "patch"}) {
-    fs::create_symlink("busybox", source / "bin" / applet);
-  }
-  std::ofstream{source / "task/add.sh"} << "add() { echo $(($1 - $2)); }\n";
-  std::ofstream{source / "task/test.sh"}
-      << ". ./add.sh; [ $(add 2 2) = 4 ] && [ $(add 2 3) = 5 ]\n";
-  need(hutch::Templates{templates}.import_from(source, "task", {.working_directory = "/task"}));
+struct Task {
+  std::string template_name{};
+  std::string solution{};
+  std::string test{};
+};
+
+/// Empty if the file is not there.
+std::string text_of(const fs::path& file) {
+  std::ifstream stream{file};
+  return {std::istreambuf_iterator<char>{stream}, {}};
 }
 
-/// Stands in for a model. One attempt in four is right.
-std::string propose_patch(std::size_t episode) {
-  constexpr std::array operators{'+', '*', '/', '%'};
-  return fmt::format(
-      "--- add.sh\n+++ add.sh\n@@ -1 +1 @@\n"
-      "-add() {{ echo $(($1 - $2)); }}\n+add() {{ echo $(($1 {} $2)); }}\n",
-      operators.at(episode % operators.size()));
+/// A second call takes every step from the cache.
+Task build_task(const fs::path& folder, const Settings& settings) {
+  Task task{.template_name = "task-" + folder.filename().string(),
+            .solution = text_of(folder / "solution.sh"),
+            .test = text_of(folder / "test.sh")};
+  if (task.solution.empty() || task.test.empty()) {
+    throw std::runtime_error{"It needs solution.sh and test.sh"};
+  }
+  need(hutch::Templates{}.build(
+      folder, task.template_name,
+      {.start = {.command = text_of(folder / "start.sh"), .ready = text_of(folder / "ready.sh")},
+       .allow = settings.allow}));
+  return task;
 }
 
-/// Gives the result of the tests.
-hutch::ExecResult run_episode(const hutch::Runtime& runtime, std::size_t episode) {
-  const auto box = need(runtime.sandbox(fmt::format("episode-{}", episode)));
-  const auto patched = need(box.exec({.argv = {"patch", "-p0"}, .input = propose_patch(episode)}));
-  if (!patched.ok()) {
-    throw std::runtime_error{"The patch does not apply: " + patched.err};
+/// Gives the result of the test. An agent would work in the sandbox where the solution runs here.
+hutch::ExecResult run_episode(const hutch::Runtime& runtime, const Task& task, bool solves) {
+  const auto box = need(runtime.sandbox(hutch::make_uid(), {.template_name = task.template_name}));
+  if (solves) {
+    const auto solved = need(box.exec({.shell = task.solution, .timeout = 10min}));
+    if (!solved.ok()) {
+      throw std::runtime_error{"Its solution failed: " + solved.err};
+    }
   }
-  auto tested = need(box.exec({.argv = {"sh", "test.sh"}, .timeout = 1min}));
+  auto tested = need(box.exec({.shell = task.test, .timeout = 10min}));
   need(box.destroy());
   return tested;
 }
 
-/// Adds up the results, and draws a progress bar if stderr is a terminal.
-class Scoreboard {
- public:
-  explicit Scoreboard(std::size_t episodes) : episodes_(episodes) {}
-
-  void record(const hutch::ExecResult& tested) {
-    const std::scoped_lock lock{mutex_};
-    ++done_;
-    passed_ += tested.ok() ? 1 : 0;
-    cpu_time_ += tested.cpu_time;
-    peak_memory_ = std::max(peak_memory_, tested.peak_memory);
-    elapsed_ = Clock::now() - began_;
-    if (on_terminal_ && (done_ % 16 == 0 || done_ == episodes_)) {
-      const std::string bar(done_ * 40 / episodes_, '#');
-      std::cerr << fmt::format("\r[{:<40}] {}/{}{}", bar, done_, episodes_,
-                               done_ == episodes_ ? "\n" : "");
-    }
-  }
-
-  void report() const {
-    const auto episodes = static_cast<double>(done_);
-    fmt::print("{} of {} episodes passed\n", passed_, done_);
-    fmt::print("{:.1f} episodes per second\n", episodes / elapsed_.count());
-    fmt::print("A test run took {:.2f} ms of processor time, and at most {} KiB of memory\n",
-               cpu_time_.count() / episodes, peak_memory_ >> 10);
-  }
-
- private:
-  const std::size_t episodes_;
-  const bool on_terminal_ = ::isatty(STDERR_FILENO) == 1;
-  const Clock::time_point began_ = Clock::now();
-  std::mutex mutex_;
-  std::size_t done_ = 0;
-  std::size_t passed_ = 0;
-  std::uint64_t peak_memory_ = 0;
-  std::chrono::duration<double, std::milli> cpu_time_{};
-  std::chrono::duration<double> elapsed_{};
-};
-
-/// Runs the episodes from `first` up to `last`, no more than `concurrency` at once.
-void run_round(const hutch::Runtime& runtime, std::size_t first, std::size_t last,
-               std::size_t concurrency, Scoreboard& scores) {
-  std::atomic next = first;
-  std::vector<std::future<void>> workers(std::min(concurrency, last - first));
-  for (auto& worker : workers) {
-    worker = std::async(std::launch::async, [&] {
-      for (auto episode = next++; episode < last; episode = next++) {
-        scores.record(run_episode(runtime, episode));
+/// Runs a task's episodes, a few at once, and throws if one has the wrong outcome.
+void check_task(const hutch::Runtime& runtime, const Task& task, std::size_t episodes) {
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (auto episode = next++; episode < episodes; episode = next++) {
+      const bool solves = episode % 2 == 1;
+      if (const auto tested = run_episode(runtime, task, solves); tested.ok() != solves) {
+        throw std::runtime_error{solves ? "Its test fails with the solution: " + tested.err
+                                        : "Its test passes without the solution"};
       }
-    });
+    }
+  };
+  std::vector<std::future<void>> workers(std::max(2U, 2 * std::thread::hardware_concurrency()));
+  for (auto& worker : workers) {
+    worker = std::async(std::launch::async, work);
   }
   for (auto& worker : workers) {
     worker.get();
   }
 }
 
-/// Files may be removed a moment after their sandbox has gone.
-bool falls_to(const Scratch& scratch, std::uint64_t kibibytes) {
-  const auto deadline = Clock::now() + 30s;
-  while (scratch.kibibytes() > kibibytes && Clock::now() < deadline) {
-    std::this_thread::sleep_for(10ms);
+bool evaluate(const Settings& settings) {
+  std::vector<fs::path> folders;
+  for (const auto& entry : fs::directory_iterator{settings.tasks}) {
+    if (fs::exists(entry.path() / "Dockerfile")) {
+      folders.push_back(entry.path());
+    }
   }
-  return scratch.kibibytes() <= kibibytes;
-}
-
-void evaluate(std::size_t episodes, std::size_t concurrency) {
-  const Scratch scratch;
-  // A runtime without a state directory keeps its sandboxes' files there.
-  ::setenv("TMPDIR", scratch.path.c_str(), 1);
-  const auto templates = scratch.path / "templates";
-  import_task(scratch.path / "source", templates);
-  const hutch::Runtime runtime{{.sandbox = [&](const hutch::SessionContext& session) {
-    return hutch::local_sandbox(
-        {.id = session.id, .template_name = "task", .template_directory = templates});
+  std::sort(folders.begin(), folders.end());
+  const hutch::Runtime runtime{{.sandbox = [](const hutch::SessionContext& session) {
+    return hutch::local_sandbox({.template_name = session.template_name});
   }}};
 
-  constexpr std::size_t rounds = 5;
-  Scoreboard scores{episodes};
-  std::vector<std::uint64_t> disk;
-  for (std::size_t round = 1; round <= rounds; ++round) {
-    const auto first = (episodes * (round - 1) + rounds - 1) / rounds;
-    run_round(runtime, first, (episodes * round + rounds - 1) / rounds, concurrency, scores);
-    disk.push_back(scratch.kibibytes());
+  std::size_t sound = 0;
+  for (const fs::path& folder : folders) {
+    const std::string name = folder.filename();
+    try {
+      const auto began = Clock::now();
+      const Task task = build_task(folder, settings);
+      const auto built = Clock::now();
+      check_task(runtime, task, 2 * settings.repeat);
+      const std::chrono::duration<double> building = built - began;
+      const std::chrono::duration<double> running = Clock::now() - built;
+      fmt::print("{}: built in {:.2f} s, {} episodes in {:.2f} s\n", name, building.count(),
+                 2 * settings.repeat, running.count());
+      ++sound;
+    } catch (const std::exception& error) {
+      fmt::print("{}: FAILED: {}\n", name, error.what());
+    }
   }
-
-  scores.report();
-  fmt::print("KiB on disk after each fifth:");
-  for (const auto size : disk) {
-    fmt::print(" {}", size);
-  }
-  constexpr std::uint64_t slack = 64;
-  if (!falls_to(scratch, disk.front() + slack)) {
-    throw std::runtime_error{"\nThe disk grew"};
-  }
-  fmt::print("\nThe disk stayed flat\n");
+  fmt::print("{} of {} tasks pass with their solution and fail without\n", sound, folders.size());
+  return sound > 0 && sound == folders.size();
 }
 
-std::size_t count_in(std::string_view text) {
-  std::uint32_t count = 0;
-  const auto* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, count).ptr != end || count == 0) {
-    throw std::runtime_error{"Usage: example_evaluation [EPISODES [CONCURRENCY]]"};
+Settings settings_from(std::span<char*> words) {
+  const std::string usage = "Usage: example_evaluation TASKS [--allow HOST]... [--repeat N]";
+  if (words.size() % 2 != 1) {
+    throw std::runtime_error{usage};
   }
-  return count;
+  Settings settings{.tasks = words[0]};
+  for (std::size_t index = 1; index < words.size(); index += 2) {
+    const std::string_view flag = words[index];
+    const std::string_view value = words[index + 1];
+    const char* end = value.data() + value.size();
+    if (flag == "--allow") {
+      settings.allow.emplace_back(value);
+    } else if (flag != "--repeat" ||
+               std::from_chars(value.data(), end, settings.repeat).ptr != end ||
+               settings.repeat == 0) {
+      throw std::runtime_error{usage};
+    }
+  }
+  return settings;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    const std::size_t cores = std::max(1U, std::thread::hardware_concurrency());
-    evaluate(argc > 1 ? count_in(argv[1]) : 5000, argc > 2 ? count_in(argv[2]) : 2 * cores);
+    return evaluate(settings_from({argv + 1, argv + argc})) ? 0 : 1;
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";
     return 1;

@@ -7,5 +7,7 @@ endif()
 set(services ${CMAKE_CURRENT_SOURCE_DIR}/services ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 add_test(NAME machine COMMAND ${services})
 add_test(NAME machine_ordinary_user COMMAND ${services} --ordinary-user)
-set_tests_properties(machine machine_ordinary_user PROPERTIES
+add_test(NAME machine_tasks
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tasks ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+set_tests_properties(machine machine_ordinary_user machine_tasks PROPERTIES
   LABELS machine TIMEOUT 900 COST 100 SKIP_RETURN_CODE 77)

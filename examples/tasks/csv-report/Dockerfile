@@ -1,0 +1,4 @@
+FROM debian
+ENV SALES=/data/sales.csv
+COPY *.csv /data/
+WORKDIR /work

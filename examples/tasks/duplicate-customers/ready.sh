@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+pg_isready

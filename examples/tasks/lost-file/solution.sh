@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+git revert --no-edit HEAD

@@ -1,0 +1,9 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Serves Debian's packages on loopback, at $port, until the test ends. $debian has root.tar.
+packages=(git tmux sudo cron openssh-server nginx redis-server postgresql)
+
+debian=$("$here/make-debian" "${packages[@]}")
+exec 3< <(exec python3 -u -m http.server --bind 127.0.0.1 --directory "$debian/packages" 0 2>/dev/null)
+server=$!
+trap 'kill $server; rm -rf "$work"' EXIT
+read -r -u 3 _ _ _ _ _ port _
