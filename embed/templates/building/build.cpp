@@ -38,8 +38,12 @@ Result<storage::IgnoreRules> read_ignore_rules(const fs::path& context,
 }
 
 Result<building::BuildInputs> read_inputs(const fs::path& directory, const BuildOptions& options) {
-  HUTCH_LET(context, storage::resolve_directory(directory));
-  if (std::error_code ignored; !fs::is_directory(context, ignored)) {
+  std::error_code error;
+  const fs::path context = fs::canonical(directory, error);
+  if (error) {
+    return system_failure(error.value(), "Cannot reach it");
+  }
+  if (!fs::is_directory(context, error)) {
     return fail(Errc::invalid_argument, "It is not a directory");
   }
   HUTCH_LET(dockerfile, find_dockerfile(context, options.dockerfile));

@@ -18,12 +18,15 @@ WORKDIR /a
 WORKDIR $GIVEN
 SHELL ["/bin/sh", "-c", "echo shell: $0 > here"]
 RUN words
+SHELL ["/bin/sh", "-c"]
 USER app
+RUN id -un > /tmp/user
 CMD ["ignored"])",
                                {.args = {{"GIVEN", "b"}, {"TYPO", "c"}}}));
   CHECK_THAT(info.notice, Contains("no ARG TYPO"));
-  CHECK(output("cat /seen here; echo $PWD $(id -un) $SHADOWED ${GIVEN:-gone} ${PATH%%:*}") ==
-        "top b env unset /\nshell: words\n/a/b app env gone /own\n");
+  CHECK(output(
+            "cat /seen here /tmp/user; echo $PWD $(id -un) $SHADOWED ${GIVEN:-gone} ${PATH%%:*}") ==
+        "top b env unset /\nshell: words\napp\n/a/b app env gone /own\n");
 }
 
 TEST_CASE_METHOD(Workshop, "a step is cached until it, its sources or a step before it change") {

@@ -28,6 +28,21 @@ TEST_CASE("template build shows its steps, and its template starts a server") {
                           Contains("[line 3, cached] RUN"));
 }
 
+TEST_CASE("a build that is killed leaves nothing that the next one keeps") {
+  const auto run = sh(base_template + R"(
+      printf 'FROM base\nRUN : > /first\nRUN echo begun; sleep 600\n' > app/Dockerfile
+      hutch template build app app 2> log &
+      until grep -qx begun log; do sleep 0.01; done
+      kill -KILL $!; wait
+      printf 'FROM base\nRUN : > /first\n' > app/Dockerfile
+      hutch template build app app >&2
+      hutch run --template app -- ls /first
+      hutch template rm app; hutch template rm base; hutch template prune
+      find "$HOME" -name first)");
+  INFO(run.err);
+  CHECK(run.out == "/first\n");
+}
+
 TEST_CASE("template build takes a Dockerfile on stdin, and prints an error as JSON") {
   const auto run = sh(base_template + R"(printf 'FROM base\nRUN echo $((6 * 7)); false' |
       hutch template build app -f - --json --quiet app)");

@@ -1,7 +1,7 @@
 # The rules of COPY, ADD and variables, in the forms that Docker 20.10 knows too.
 ARG BASE=debian
 FROM ${BASE} AS first
-RUN useradd --uid 1500 app && mkdir -p /made/sub && echo made >/made/sub/file && \
+RUN useradd -m -u 1500 app && mkdir -p /made/sub && echo made >/made/sub/file && \
     chown -R app /made/sub && ln -s sub/file /made/link && ln -s /usr/share /shared
 
 FROM first

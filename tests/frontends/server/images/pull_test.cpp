@@ -84,6 +84,21 @@ TEST_CASE("a template is pulled by tag or digest, run, and replaced by another p
   CHECK(run.out == "Pulled t\none yes\ntwo\n");
 }
 
+TEST_CASE("a build pulls the images that no template holds, and a pull takes a start command") {
+  const Registry registry;
+  const auto run = registry.sh(R"(set -e; mkdir app
+      printf 'FROM %s\nCOPY --from=%s /name /other\n' $R/one $R/two >app/Dockerfile
+      hutch template build app app >&2
+      hutch run --template app -- /bin/sh -c 'read a </name; read b </other; echo $a $b'
+      hutch template pull t $R/one --start 'echo started >/mark' --ready 'test -s /mark' >&2
+      hutch run --template t -- /bin/sh -c 'read mark </mark; echo $mark'
+      : >$D/log
+      hutch template build app app >&2)");
+  INFO(run.err);
+  CHECK(run.out == "one two\nstarted\n");
+  CHECK(registry.requests("") == 0);
+}
+
 TEST_CASE("--image and the profile's key pull only if no template holds the image") {
   const Registry registry;
   const auto run =
