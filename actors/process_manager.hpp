@@ -73,8 +73,9 @@ struct Quit {
 
 using ProcessManagerRequests =
     Joined<ProcessRequests,
-           TypeList<process_control::Attach, process_control::RunAtStart, process_control::Hold, process_control::KillAll,
-                    process_control::Detach, process_control::LastActive, process_control::Quit>>;
+           TypeList<process_control::Attach, process_control::RunAtStart, process_control::Hold,
+                    process_control::KillAll, process_control::Detach, process_control::LastActive,
+                    process_control::Quit>>;
 
 /// Spawns and kills one sandbox's commands, and keeps their output and deadlines.
 using ProcessManagerActor = Interface<ProcessManagerRequests>;
