@@ -4,6 +4,7 @@
 
 #include <harness/bench.hpp>
 #include <harness/peer.hpp>
+#include <hutch/embed/templates/templates.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/state_directory.hpp>
 
@@ -54,7 +55,15 @@ Result<void> build_beside_docker(Report& report) {
                             .rounds = 10},
                            peer.sampler(with(ours, {"--no-cache"})),
                            peer.sampler(with(theirs, {"--no-cache"}))));
-  return report.compare({.measure = "the same, unchanged",
+  const Templates templates{place->path() / "templates"};
+  HUTCH_TRY(
+      report.compare({.measure = "the same, unchanged, from C++",
+                      .baseline = "docker build from its cache",
+                      .rate_at_least = 5,
+                      .rounds = 40},
+                     timed([&] { return templates.build(context, "built").map([](auto&&) {}); }),
+                     peer.sampler(theirs)));
+  return report.compare({.measure = "the same, unchanged, by the command",
                          .baseline = "docker build from its cache",
                          .rate_at_least = 5,
                          .rounds = 40},
