@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/messages/utf8.hpp>
