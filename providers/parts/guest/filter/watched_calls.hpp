@@ -12,7 +12,9 @@ struct WatchedCalls {
   /// With `mounts`, where the mounts' owner is not root.
   static constexpr unsigned chown_to_root = 2;
   static constexpr unsigned cpu_count = 4;
-  static constexpr unsigned all = 7;
+  /// Where there is an overlay, which cannot itself rename a directory from one of its layers.
+  static constexpr unsigned renames = 8;
+  static constexpr unsigned all = 15;
 };
 
 }  // namespace hutch::guest
