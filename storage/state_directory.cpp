@@ -270,8 +270,6 @@ Result<std::unique_ptr<StateDirectory>> open_durable(const fs::path& given) {
   HUTCH_LET(lock, lock_durable(path));
   HUTCH_LET(identity, load_identity(path));
   remove_noted_cgroups(path);
-  // What cannot be removed now is in nobody's way, and is tried again next time.
-  std::ignore = remove_tree(path / scratch_name);
   return std::make_unique<StateDirectory>(path, true, identity, std::move(lock));
 }
 
@@ -296,9 +294,11 @@ StateDirectory::StateDirectory(fs::path path, bool durable, std::string identity
     : path_(std::move(path)),
       durable_(durable),
       identity_(std::move(identity)),
-      lock_(std::move(lock)) {}
+      lock_(std::move(lock)),
+      trash_(path_ / scratch_name) {}
 
 StateDirectory::~StateDirectory() {
+  trash_.drain();
   if (!cgroup_parents_.empty()) {
     remove_noted_cgroups(path_);
   }

@@ -8,6 +8,7 @@
 
 #include <hutch/messages/error.hpp>
 #include <hutch/storage/disk.hpp>
+#include <hutch/storage/trash.hpp>
 
 namespace hutch {
 
@@ -33,7 +34,7 @@ class ScratchDirectory {
 class StateDirectory {
  public:
   /// Opens and locks `path`. If that is empty, makes a temporary directory under `$TMPDIR` or
-  /// /var/tmp. Either way, it first clears away what a crashed runtime left.
+  /// /var/tmp. Either way, it clears away what a crashed runtime left.
   static Result<std::unique_ptr<StateDirectory>> open(const std::filesystem::path& path);
 
   StateDirectory(std::filesystem::path path, bool durable, std::string identity,
@@ -57,6 +58,9 @@ class StateDirectory {
   /// A new empty directory on the same file system.
   Result<std::shared_ptr<ScratchDirectory>> scratch();
 
+  /// Deletes trees of this directory in the background. Destruction waits for that.
+  storage::Trash& trash() { return trash_; }
+
   /// Call it before making a cgroup beneath `parent`. Those whose names begin with
   /// `hutch-IDENTITY` are then removed when the runtime ends, or by the next one after a crash.
   Result<void> note_cgroup_parent(const std::filesystem::path& parent);
@@ -66,6 +70,7 @@ class StateDirectory {
   bool durable_;
   std::string identity_;
   storage::FileLock lock_;
+  storage::Trash trash_;
   std::mutex mutex_;
   /// Keeps the temporary parent in place for a durable runtime.
   std::unique_ptr<StateDirectory> anchor_;

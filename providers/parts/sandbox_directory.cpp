@@ -121,16 +121,12 @@ Result<void> SandboxDirectory::destroy() const {
     remove_bare_label();
     return {};
   }
-  const auto scratch = step_.services.state().scratch();
-  if (!scratch) {
-    // A full disk has no room for a scratch directory, and destroying is how to make some.
-    HUTCH_TRY(remove_tree(tree(), step_.stop));
-    return remove_tree(path_, step_.stop);
+  if (step_.services.state().trash().discard(path_)) {
+    return {};
   }
-  if (std::rename(path_.c_str(), (*scratch)->path().c_str()) != 0) {
-    return system_failure(errno, "Cannot remove " + path_.string());
-  }
-  return remove_tree((*scratch)->path(), step_.stop);
+  // A full disk may have no room for another name, and destroying is how to make some.
+  HUTCH_TRY(remove_tree(tree(), step_.stop));
+  return remove_tree(path_, step_.stop);
 }
 
 Result<void> SandboxDirectory::save(const std::filesystem::path& directory) const {

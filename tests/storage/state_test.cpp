@@ -83,8 +83,21 @@ TEST_CASE("a crash leaves neither a lock nor scratch files behind") {
   const TemporaryDirectory base;
   crash_with(base.path(), leave_scratch);
   REQUIRE(host_shell(base.path(), "find . -name half | wc -l") == "1\n");
-  const auto state = must(StateDirectory::open(base.path()));
+  must(StateDirectory::open(base.path()));
   CHECK(host_shell(base.path(), "find . -name half").empty());
+}
+
+TEST_CASE("discarded trees leave their place at once, and the disk before the runtime ends") {
+  const TemporaryDirectory base;
+  auto state = must(StateDirectory::open(base.path()));
+  for (int round = 0; round < 200; ++round) {
+    base.write("tree/folder/file", "content");
+    must(state->trash().discard(base / "tree"));
+    REQUIRE_FALSE(std::filesystem::exists(base / "tree"));
+  }
+  CHECK(error_of(state->trash().discard(base / "tree")).code == Errc::not_found);
+  state.reset();
+  CHECK(std::filesystem::is_empty(base / "scratch"));
 }
 
 TEST_CASE("a newer or damaged state file is refused and left untouched") {

@@ -211,7 +211,7 @@ struct Crashes {
   }
 
   void check_nothing_is_left(const World& world) const {
-    REQUIRE(count_in("scratch") == 0);
+    REQUIRE(eventually([&] { return count_in("scratch") == 0; }));
     REQUIRE(count_in("local") == world.sessions.size());
     REQUIRE(count_in("checkpoints") == world.checkpoints.size());
     REQUIRE(cgroups_of(identity()).empty());

@@ -134,7 +134,7 @@ TEST_CASE("a runtime clears away every owner's files that a crash left", "[owner
   fs::create_directories(base / "scratch/left");
   make_owned_tree(base / "scratch/left");
   must(StateDirectory::open(base.path()));
-  CHECK_FALSE(fs::exists(base / "scratch"));
+  CHECK_FALSE(fs::exists(base / "scratch/left"));
 }
 
 struct OwnedCheckpoints {
