@@ -9,6 +9,7 @@
 
 #include <hutch/platform/posix/signal_block.hpp>
 #include <hutch/providers/parts/file_service/server/changing.hpp>
+#include <hutch/providers/parts/file_service/server/inherited.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
@@ -17,17 +18,6 @@ namespace hutch::file_server {
 namespace {
 
 constexpr int directory_flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-
-Outcome<struct statx> status_of(const Fd& directory, const char* name) {
-  struct statx status {};
-  HUTCH_PASS(checked(::statx(directory.get(), name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
-                             STATX_BASIC_STATS, &status)));
-  return status;
-}
-
-bool is_mount(const struct statx& status) {
-  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-}
 
 // Removes all but a directory that has entries, for which it says false.
 Outcome<bool> remove_leaf(const Fd& directory, const char* name) {
@@ -147,8 +137,8 @@ class Copier {
       return fault(depth == max_depth ? ENAMETOOLONG : not_regular);
     }
     HUTCH_PASS(checked(::mkdirat(to.get(), new_name, S_IRWXU)));
-    const Fd source{::openat(from.get(), name, directory_flags)};
-    const Fd target{source ? ::openat(to.get(), new_name, directory_flags) : -1};
+    const Fd source = open_directory(from, name);
+    const Fd target = source ? open_directory(to, new_name) : Fd{};
     HUTCH_PASS(checked(target.get()));
     HUTCH_PASS(for_each_name(
         source, [&](const char* entry) { return copy(source, entry, target, entry, depth + 1); }));
@@ -313,8 +303,7 @@ Outcome<void> move(const Root& root, const std::string& from, const std::string&
   HUTCH_PASS(status);
   auto target = root.locate(to, Parents::make);
   HUTCH_PASS(target);
-  const auto renamed = checked(::renameat(source->directory.get(), source->name.c_str(),
-                                          target->directory.get(), target->name.c_str()));
+  const auto renamed = rename_inherited(*source, *target, 0, keep_going);
   if (renamed || renamed.error() != EXDEV) {
     return !renamed && renamed.error() == EBUSY ? fault(holds_mount) : renamed;
   }

@@ -26,9 +26,8 @@ Outcome<std::string> follow(const std::string& path, const Place& place) {
   return path.substr(0, path.rfind('/') + 1) + *target;
 }
 
-using Attributes = std::map<std::string, std::string>;
+}  // namespace
 
-// A file's extended attributes, or nothing if one of them cannot be read.
 std::optional<Attributes> attributes_of(const Fd& file) {
   std::string names(XATTR_LIST_MAX, '\0');
   const auto size = ::flistxattr(file.get(), names.data(), names.size());
@@ -46,8 +45,6 @@ std::optional<Attributes> attributes_of(const Fd& file) {
   }
   return attributes;
 }
-
-}  // namespace
 
 std::string temporary_name() {
   std::uint64_t number = 0;

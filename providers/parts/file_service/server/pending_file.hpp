@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,11 @@ namespace hutch::file_server {
 inline constexpr std::string_view temporary_prefix = ".hutch-write-";
 
 std::string temporary_name();
+
+using Attributes = std::map<std::string, std::string>;
+
+/// A file's extended attributes, or nothing if one of them cannot be read.
+std::optional<Attributes> attributes_of(const Fd& file);
 
 /// Gives a new file, directory or symlink the owner and group of the one that it stands for, as far
 /// as this user may. An empty name means `at` itself.

@@ -111,6 +111,21 @@ std::string path_of(const Fd& file) {
   return "/proc/self/fd/" + std::to_string(file.get());
 }
 
+Outcome<struct statx> status_of(const Fd& directory, const char* name) {
+  struct statx status {};
+  HUTCH_PASS(checked(::statx(directory.get(), name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
+                             STATX_BASIC_STATS | STATX_MNT_ID, &status)));
+  return status;
+}
+
+bool is_mount(const struct statx& status) {
+  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+Fd open_directory(const Fd& parent, const char* name) {
+  return Fd{::openat(parent.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+}
+
 Outcome<std::string> read_link(int directory, const char* name) {
   std::array<char, max_path_bytes> target;
   const auto size = ::readlinkat(directory, name, target.data(), target.size());

@@ -57,6 +57,14 @@ std::string join(std::string_view directory, std::string_view name);
 /// A path to the very file that is open, for calls that take no descriptor.
 std::string path_of(const Fd& file);
 
+/// Describes a symlink itself. An empty name means `directory`.
+Outcome<struct statx> status_of(const Fd& directory, const char* name);
+
+bool is_mount(const struct statx& status);
+
+/// Opens it for reading, and refuses a symlink. Sets errno on failure.
+Fd open_directory(const Fd& parent, const char* name);
+
 Outcome<std::string> read_link(int directory, const char* name);
 
 /// Calls `visit` with each name in a directory that is open for reading, until one fails.

@@ -202,6 +202,11 @@ void write_watching_filters(std::FILE* text) {
     if ((watched & WatchedCalls::cpu_count) != 0) {
       filter.add(ask_the_guest, "sched_getaffinity");
     }
+    if ((watched & WatchedCalls::renames) != 0) {
+      for (const char* name : {"rename", "renameat", "renameat2"}) {
+        filter.add(ask_the_guest, name);
+      }
+    }
     const auto name = "watching_filter_" + std::to_string(watched);
     filter.write(text, name);
     table += name + ", ";

@@ -11,11 +11,20 @@
 
 #include <hutch/providers/parts/guest/packets.hpp>
 #include <hutch/providers/parts/guest/program/call_watch.hpp>
+#include <hutch/providers/parts/guest/program/caller.hpp>
 #include <hutch/providers/parts/guest/program/filters.hpp>
 #include <hutch/providers/parts/guest/program/mount_guard.hpp>
+#include <hutch/providers/parts/guest/program/renames.hpp>
 
 namespace hutch::guest {
 namespace {
+
+/// Has the caller and the guest hand a CPU to each other, which makes a call three times as fast.
+/// Linux knows SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP from 6.6 on.
+void wake_on_the_same_cpu(int listener) {
+  constexpr unsigned long set_flags = SECCOMP_IOW(4, __u64);
+  ::ioctl(listener, set_flags, 1UL);
+}
 
 bool wait_on(const Fd& ready, const Fd& source) {
   epoll_event event{.events = EPOLLIN, .data = {.fd = source.get()}};
@@ -50,7 +59,8 @@ long tell_fewer_cpus(const seccomp_notif& call, unsigned cpus) {
 
 }  // namespace
 
-CallWatch::CallWatch(const Confinement& confinement) : confinement_(confinement) {
+CallWatch::CallWatch(const Confinement& confinement, HeldGroups& groups)
+    : confinement_(confinement), groups_(groups) {
   std::array<int, 2> ends{};
   if (confinement_.watched == 0 ||
       ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -89,6 +99,7 @@ void CallWatch::serve() {
   } else if ((event.events & EPOLLHUP) != 0) {
     // No process has that filter any more.
     ::epoll_ctl(ready_.get(), EPOLL_CTL_DEL, event.data.fd, nullptr);
+    std::erase_if(renames_, [&](const auto& rename) { return rename.listener == event.data.fd; });
     listeners_.erase(event.data.fd);
   }
 }
@@ -101,6 +112,7 @@ void CallWatch::add_listener() {
     ::_exit(1);
   }
   const int number = received.attached.front().get();
+  wake_on_the_same_cpu(number);
   listeners_.emplace(number, std::move(received.attached.front()));
 }
 
@@ -111,6 +123,15 @@ void CallWatch::answer(int listener) {
   }
   if (call.data.nr == SYS_sched_getaffinity) {
     finish_call(listener, call.id, tell_fewer_cpus(call, confinement_.cpus));
+    return;
+  }
+  if (is_rename(call)) {
+    if (may_rename_inherited(listener, call, started_)) {
+      renames_.push_back({listener, call});
+      start_renamer();
+    } else {
+      continue_call(listener, call.id);
+    }
     return;
   }
   const pid_t pid = ::fork();
@@ -131,6 +152,38 @@ void CallWatch::on_worker_ended() {
   // This reaches the caller only if a command killed the worker before it had answered.
   finish_call(workers_listener_, workers_call_, -EINTR);
   worker_ = 0;
+}
+
+void CallWatch::start_renamer() {
+  while (renamer_ == 0 && !renames_.empty()) {
+    renamers_call_ = renames_.front();
+    renames_.pop_front();
+    const auto& [listener, call] = renamers_call_;
+    if (!Caller{listener, call}.waits()) {
+      continue;
+    }
+    const pid_t pid = groups_.fork_subreaper();
+    if (pid == 0) {
+      int error = 0;
+      if (join_groups(groups_.settle_subreaper(error)) && error == 0) {
+        carry_out_rename(listener, call);
+      } else {
+        continue_call(listener, call.id);
+      }
+      ::_exit(0);
+    }
+    if (pid < 0) {
+      continue_call(listener, call.id);
+    }
+    renamer_ = std::max(pid, 0);
+  }
+}
+
+void CallWatch::on_renamer_ended() {
+  // This reaches the caller only if the renamer was killed before it had answered.
+  finish_call(renamers_call_.listener, renamers_call_.call.id, -EIO);
+  renamer_ = 0;
+  start_renamer();
 }
 
 void CallWatch::close() {

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <linux/seccomp.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <map>
 
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/parts/guest/program/confinement.hpp>
+#include <hutch/providers/parts/guest/program/held_groups.hpp>
 
 namespace hutch::guest {
 
@@ -15,7 +19,7 @@ namespace hutch::guest {
 /// that watches none, this costs nothing.
 class CallWatch {
  public:
-  explicit CallWatch(const Confinement& confinement);
+  CallWatch(const Confinement& confinement, HeldGroups& groups);
 
   /// For a new subreaper: puts it and its descendants under watch. Sets errno on failure.
   bool watch_this_process();
@@ -32,14 +36,29 @@ class CallWatch {
   /// Comes when that child has been reaped.
   void on_worker_ended();
 
+  /// The child that is renaming an inherited directory, or zero. That can take long, so other calls
+  /// do not wait for it. It counts as a command: it is under their limits, and a pause halts it.
+  pid_t renamer() const { return renamer_; }
+
+  /// Comes when that child has been reaped.
+  void on_renamer_ended();
+
   /// For a child of the guest, which must not hold other subreapers' listeners.
   void close();
 
  private:
   void add_listener();
   void answer(int listener);
+  void start_renamer();
+
+  struct WaitingCall {
+    int listener = -1;
+    seccomp_notif call{};
+  };
 
   const Confinement& confinement_;
+  HeldGroups& groups_;
+  const std::chrono::system_clock::time_point started_ = std::chrono::system_clock::now();
   Fd ready_;
   Fd inbox_;
   Fd outbox_;
@@ -47,6 +66,10 @@ class CallWatch {
   pid_t worker_ = 0;
   int workers_listener_ = -1;
   std::uint64_t workers_call_ = 0;
+  pid_t renamer_ = 0;
+  WaitingCall renamers_call_;
+  /// They go one at a time, as two could be about the same files.
+  std::deque<WaitingCall> renames_;
 };
 
 }  // namespace hutch::guest

@@ -1,23 +1,16 @@
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
-#include <algorithm>
-#include <array>
-#include <climits>
-#include <cstdlib>
-#include <cstring>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include <hutch/platform/posix/fd.hpp>
 #include <hutch/providers/parts/guest/filter/watched_calls.hpp>
+#include <hutch/providers/parts/guest/program/caller.hpp>
 #include <hutch/providers/parts/guest/program/mount_guard.hpp>
 #include <hutch/providers/parts/guest/program/users.hpp>
 
@@ -41,15 +34,6 @@ struct FileCall {
   uid_t user = 0;
   gid_t group = 0;
 };
-
-/// Returns how many bytes it could read.
-std::size_t read_memory(pid_t process, std::uint64_t address, void* buffer, std::size_t size) {
-  const iovec to{.iov_base = buffer, .iov_len = size};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the caller
-  const iovec from{.iov_base = reinterpret_cast<void*>(address), .iov_len = size};
-  const auto count = ::process_vm_readv(process, &to, 1, &from, 1, 0);
-  return count > 0 ? static_cast<std::size_t>(count) : 0;
-}
 
 FileCall chown_call(int directory, std::optional<std::uint64_t> path, const __u64* ids,
                     std::uint64_t flags) {
@@ -119,133 +103,36 @@ tl::expected<FileCall, int> decode_call(const seccomp_notif& call) {
   }
 }
 
-/// The numbers on a line of /proc/PID/status.
-std::vector<std::uint64_t> status_numbers(const std::string& status, const std::string& name,
-                                          int base = 10) {
-  std::vector<std::uint64_t> numbers;
-  const auto start = status.find("\n" + name + ":");
-  if (start == std::string::npos) {
-    return numbers;
-  }
-  const auto first = start + name.size() + 2;
-  const std::string line = status.substr(first, status.find('\n', first) - first);
-  char* end = nullptr;
-  for (const char* next = line.c_str();; next = end) {
-    const auto number = std::strtoull(next, &end, base);
-    if (end == next) {
-      return numbers;
-    }
-    numbers.push_back(number);
-  }
-}
-
 /// Does one call as its caller would. Members that return a number or a descriptor set errno.
 class StandIn {
  public:
   StandIn(int listener, const seccomp_notif& call, const Confinement& confinement)
-      : listener_(listener),
-        id_(call.id),
-        caller_(static_cast<pid_t>(call.pid)),
-        process_("/proc/" + std::to_string(call.pid)),
-        confinement_(confinement) {}
+      : listener_(listener), id_(call.id), caller_(listener, call), confinement_(confinement) {}
 
   int run(const FileCall& call) {
     call_ = call;
-    if (!read_path() || !find_start() || !become_caller()) {
+    own_descriptors_.reset(::open("/proc/self/fd", O_PATH | O_CLOEXEC));
+    if (!find_file() || !caller_.become()) {
       return -1;
     }
     return call_.kind == FileCall::Kind::open ? open() : change();
   }
 
  private:
-  static bool refuse(int error) {
-    errno = error;
-    return false;
-  }
-
-  bool read_path() {
-    if (!call_.path) {
-      return call_.directory >= 0 || refuse(EBADF);
+  bool find_file() {
+    auto path = call_.path ? caller_.read_path(*call_.path) : std::string{};
+    if (!path) {
+      return false;
     }
-    std::array<char, PATH_MAX> text{};
-    const auto size = read_memory(caller_, *call_.path, text.data(), text.size());
-    if (std::memchr(text.data(), 0, size) == nullptr) {
-      return refuse(size == text.size() ? ENAMETOOLONG : EFAULT);
-    }
-    path_ = text.data();
     const bool may_be_empty =
         call_.kind != FileCall::Kind::open && (call_.flags & AT_EMPTY_PATH) != 0;
-    return !path_.empty() || may_be_empty || refuse(ENOENT);
-  }
-
-  // /proc/self would be this process. The C library names descriptors through it.
-  void redirect_own_process() {
-    constexpr std::array streams{"/dev/stdin", "/dev/stdout", "/dev/stderr"};
-    if (const auto* stream = std::ranges::find(streams, path_); stream != streams.end()) {
-      path_ = "/dev/fd/" + std::to_string(stream - streams.begin());
+    if (call_.path ? path->empty() && !may_be_empty : call_.directory < 0) {
+      errno = call_.path ? ENOENT : EBADF;
+      return false;
     }
-    for (const std::string_view prefix : {"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"}) {
-      char* end = nullptr;
-      const char* digits = path_.starts_with(prefix) ? path_.c_str() + prefix.size() : "";
-      const auto number = std::strtol(digits, &end, 10);
-      if (end != digits && number >= 0 && (*end == '\0' || *end == '/')) {
-        call_.directory = static_cast<int>(number);
-        path_ = std::string{end + std::strspn(end, "/")};
-        return;
-      }
-    }
-    if (constexpr std::string_view self = "/proc/self"; path_.starts_with("/proc/self/")) {
-      path_.replace(0, self.size(), process_);
-    }
-  }
-
-  bool find_start() {
-    if (call_.resolve == 0) {
-      redirect_own_process();
-    }
-    const bool ignored = path_.starts_with('/') && (call_.resolve & RESOLVE_IN_ROOT) == 0;
-    const auto link = ignored || call_.directory == AT_FDCWD
-                          ? process_ + "/cwd"
-                          : process_ + "/fd/" + std::to_string(call_.directory);
-    start_.reset(::open(link.c_str(), O_PATH | O_CLOEXEC));
-    if (!start_ && errno == EACCES) {
-      // A process that is not dumpable has its descriptors listed for the host's root alone.
-      const Fd process{static_cast<int>(::syscall(SYS_pidfd_open, caller_, 0))};
-      start_.reset(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), call_.directory, 0)));
-    }
-    return start_ || refuse(EBADF);
-  }
-
-  bool become_caller() {
-    own_descriptors_.reset(::open("/proc/self/fd", O_PATH | O_CLOEXEC));
-    const Fd root{::open((process_ + "/root").c_str(), O_PATH | O_CLOEXEC)};
-    const auto status = read_text((process_ + "/status").c_str());
-    const auto users = status_numbers(status, "Uid");
-    const auto groups = status_numbers(status, "Gid");
-    const auto mask = status_numbers(status, "Umask", 8);
-    const auto effective = status_numbers(status, "CapEff", 16);
-    const auto others = status_numbers(status, "Groups");
-    // If the call still waits, its process id has not passed to another since it was made.
-    if (users.size() != 4 || groups.size() != 4 || mask.empty() || effective.empty() ||
-        ::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &id_) != 0) {
-      return refuse(EINTR);
-    }
-    ::umask(static_cast<mode_t>(mask[0]));
-    capabilities_ = effective[0];
-    // The groups of the person who runs Hutch have no number here, and so cannot be set again.
-    const bool same_groups = others == status_numbers(read_text("/proc/self/status"), "Groups");
-    const std::vector<gid_t> list{others.begin(), others.end()};
-    // The last of the four ids is the one that counts for files.
-    const auto user = static_cast<uid_t>(users[3]);
-    const auto group = static_cast<gid_t>(groups[3]);
-    ::syscall(SYS_setfsgid, group);
-    ::syscall(SYS_setfsuid, user);
-    return (::syscall(SYS_setfsuid, -1) == user || refuse(EPERM)) &&
-           (::syscall(SYS_setfsgid, -1) == group || refuse(EPERM)) &&
-           set_capabilities(guests_capabilities, guests_capabilities) &&
-           (same_groups || ::setgroups(list.size(), list.data()) == 0) &&
-           ::fchdir(root.get()) == 0 && ::chroot(".") == 0 &&
-           set_capabilities(helpers_capabilities, capabilities_);
+    path_ = std::move(*path);
+    start_ = caller_.open_start(call_.directory, path_, call_.resolve);
+    return static_cast<bool>(start_);
   }
 
   /// The name of one of this process's descriptors in `own_descriptors_`.
@@ -270,7 +157,7 @@ class StandIn {
   int chown_on_host(const Fd& file, const struct statx& status) const {
     // A file can go to the mount's owner, whose ids this process has, and to nobody else. Root's
     // `tar -x` and `cp -a` would fail on a refusal, so any other id is passed over.
-    if ((capabilities_ & capability(CAP_CHOWN)) != 0) {
+    if ((caller_.capabilities() & capability(CAP_CHOWN)) != 0) {
       const uid_t user = call_.user == ::getuid() ? call_.user : -1;
       const gid_t group = call_.group == ::getgid() ? call_.group : -1;
       const bool changes = call_.user == ::getuid() || call_.group == ::getgid();
@@ -346,15 +233,13 @@ class StandIn {
 
   int listener_;
   std::uint64_t id_;
-  pid_t caller_;
-  std::string process_;
+  Caller caller_;
   const Confinement& confinement_;
   FileCall call_;
   std::string path_;
   /// What a relative `path_` starts from, and what an empty one means.
   Fd start_;
   Fd own_descriptors_;
-  Capabilities capabilities_ = 0;
 };
 
 }  // namespace
@@ -368,14 +253,6 @@ void carry_out(int listener, const seccomp_notif& call, const Confinement& confi
   const int result = StandIn{listener, call, confinement}.run(*decoded);
   // Handing a descriptor over has ended that call already, and the kernel ignores this then.
   finish_call(listener, call.id, result < 0 ? -errno : result);
-}
-
-void finish_call(int listener, std::uint64_t id, long result) {
-  const seccomp_notif_resp response{.id = id,
-                                    .val = result < 0 ? 0 : result,
-                                    .error = result < 0 ? static_cast<std::int32_t>(result) : 0,
-                                    .flags = 0};
-  ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 }  // namespace hutch::guest

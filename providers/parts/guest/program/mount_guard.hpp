@@ -2,8 +2,6 @@
 
 #include <linux/seccomp.h>
 
-#include <cstdint>
-
 #include <hutch/providers/parts/guest/program/confinement.hpp>
 
 namespace hutch::guest {
@@ -13,8 +11,5 @@ namespace hutch::guest {
 /// command can change what its arguments mean in between. This takes the caller's root and
 /// identity, so it needs a process of its own.
 void carry_out(int listener, const seccomp_notif& call, const Confinement& confinement);
-
-/// Ends a call with `result`, which is a negated errno if it is below zero.
-void finish_call(int listener, std::uint64_t id, long result);
 
 }  // namespace hutch::guest

@@ -44,7 +44,7 @@ class Overseer {
         signals_(std::move(signals)),
         oom_rank_(std::move(oom_rank)),
         confinement_(confinement),
-        calls_(confinement) {}
+        calls_(confinement, groups_) {}
 
   void run() {
     while (true) {
@@ -100,7 +100,9 @@ class Overseer {
     }
   }
 
-  bool is_helper(pid_t pid) const { return subreapers_.contains(pid) || services_.contains(pid); }
+  bool is_helper(pid_t pid) const {
+    return subreapers_.contains(pid) || services_.contains(pid) || pid == calls_.renamer();
+  }
 
   void work() {
     auto processes = list_descendants();
@@ -165,6 +167,9 @@ class Overseer {
     if (pid == calls_.worker()) {
       calls_.on_worker_ended();
       pacer_.end();
+    }
+    if (pid == calls_.renamer()) {
+      calls_.on_renamer_ended();
     }
     services_.erase(pid);
     killing_.erase(pid);
@@ -361,9 +366,9 @@ class Overseer {
   Fd signals_;
   OomRank oom_rank_;
   const Confinement& confinement_;
-  CallWatch calls_;
   HeldGroups groups_;
   Pacer pacer_{confinement_.cpu_share};
+  CallWatch calls_;
   CommandSettings settings_;
   /// The runtime's number for each living subreaper.
   std::map<pid_t, std::uint64_t> subreapers_;

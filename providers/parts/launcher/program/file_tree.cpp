@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include <hutch/providers/parts/guest/filter/watched_calls.hpp>
 #include <hutch/providers/parts/launcher/layout.hpp>
 #include <hutch/providers/parts/launcher/program/file_tree.hpp>
 #include <hutch/providers/parts/launcher/program/mount_calls.hpp>
@@ -171,6 +172,7 @@ bool mount_template(NewSandbox& sandbox) {
   if (!sandbox.has_template()) {
     return true;
   }
+  sandbox.confinement.watched |= WatchedCalls::renames;
   std::string options = "userxattr,lowerdir=";
   for (auto layer = sandbox.layers.rbegin(); layer != sandbox.layers.rend(); ++layer) {
     options += path_to(*layer) + ':';
