@@ -333,7 +333,11 @@ class LocalProvider final : public Provider {
     HUTCH_TRY(machine_->limiter()->govern(
         connection, {.proc = machine_->take_proc(),
                      .tree = directory(step).tree(),
-                     .kill_processes = [link = guest.link()] { link->kill_all(); }}));
+                     .kill_processes = [link = guest.link()] { link->kill_all(); },
+                     .set_paused =
+                         [link = guest.link()](bool paused, const std::stop_token& stop) {
+                           return paused ? link->pause(stop) : link->resume(stop);
+                         }}));
     return connection;
   }
 

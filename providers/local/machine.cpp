@@ -83,11 +83,11 @@ bool Machine::has_died() {
 }
 
 Result<void> Machine::pause(const std::stop_token& stop) {
-  return limiter_->can_freeze() ? limiter_->freeze(stop) : guest_->link()->pause(stop);
+  return limiter_->set_paused(true, stop);
 }
 
 Result<void> Machine::resume(const std::stop_token& stop) {
-  return limiter_->can_freeze() ? limiter_->thaw() : guest_->link()->resume(stop);
+  return limiter_->set_paused(false, stop);
 }
 
 Result<void> Machine::stop(const std::stop_token& stop) {

@@ -19,6 +19,10 @@ class DiskGuard {
     /// Whether there are any that could be writing.
     std::function<bool()> exist{};
     std::function<void()> kill{};
+    /// A number that stays the same only while none of them runs. Without it, they may always have.
+    std::function<std::uint64_t()> activity{};
+    /// Calls its argument, with the processes halted if that can be done.
+    std::function<void(const std::function<void()>&)> hold{};
   };
 
   /// Says, without blocking, whether a stream that has `written` bytes may write `more`.

@@ -132,12 +132,18 @@ Result<void> Limiter::govern(Connection& connection, LimitedGuest guest) {
       limited_commands(std::move(connection.commands),
                        oom_kills ? oom_kills : services_.shared<HostMemory>().oom_kills);
 
-  const DiskGuard::Processes processes{.exist =
-                                           [proc, group = group_] {
-                                             return !group->is_frozen() &&
-                                                    measure_processes(*proc).pids > 0U;
-                                           },
-                                       .kill = std::move(guest.kill_processes)};
+  set_guest_paused_ = std::move(guest.set_paused);
+  const DiskGuard::Processes processes{
+      .exist = [proc,
+                group =
+                    group_] { return !group->is_frozen() && measure_processes(*proc).pids > 0U; },
+      .kill = std::move(guest.kill_processes),
+      .activity = [proc] { return fingerprint_activity(*proc); },
+      .hold =
+          [weak = weak_from_this()](const std::function<void()>& work) {
+            const auto self = weak.lock();
+            self ? self->hold(work) : work();
+          }};
   if (limits_.disk) {
     const auto watch = std::make_shared<DiskWatch>(services_, guest.tree, *limits_.disk);
     HUTCH_TRY(watch->measure());
@@ -164,6 +170,34 @@ Result<void> Limiter::freeze(const std::stop_token& stop) {
     wake_disk_guards();
   }
   return frozen;
+}
+
+Result<void> Limiter::halt(bool halted, const std::stop_token& stop) {
+  if (can_freeze()) {
+    return halted ? freeze(stop) : thaw();
+  }
+  return set_guest_paused_ ? set_guest_paused_(halted, stop) : unsupported("pausing");
+}
+
+Result<void> Limiter::set_paused(bool paused, const std::stop_token& stop) {
+  const std::scoped_lock lock{pausing_};
+  HUTCH_TRY(halt(paused, stop));
+  paused_ = paused;
+  return {};
+}
+
+void Limiter::hold(const std::function<void()>& work) {
+  const std::scoped_lock lock{pausing_};
+  if (paused_) {
+    return work();
+  }
+  // Processes that will not halt must not put the measurement off.
+  std::stop_source patience;
+  auto timer = services_.reactor().after(std::chrono::milliseconds{250},
+                                         [patience]() mutable { patience.request_stop(); });
+  std::ignore = halt(true, patience.get_token());
+  work();
+  std::ignore = halt(false, {});
 }
 
 Result<void> Limiter::thaw() {

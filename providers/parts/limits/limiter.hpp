@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <vector>
@@ -31,10 +32,12 @@ struct LimitedGuest {
   std::filesystem::path tree{};
   /// Kills every process that commands have started. It is called on a pool thread.
   std::function<void()> kill_processes{};
+  /// Halts them, or lets them go on, where there is no freezer.
+  std::function<Result<void>(bool paused, const std::stop_token&)> set_paused{};
 };
 
 /// Holds one run of a sandbox to its limits, keeps it from harming its neighbours, and measures it.
-class Limiter {
+class Limiter : public std::enable_shared_from_this<Limiter> {
  public:
   /// Comes before the guest starts, which may be well ahead of its sandbox. Fails with
   /// `invalid_argument` or `isolation_unavailable`.
@@ -58,6 +61,9 @@ class Limiter {
   /// Returns once every process in the groups is frozen. After a failure, none is.
   Result<void> freeze(const std::stop_token& stop);
 
+  /// Halts the processes or lets them go on, with the freezer or else by `LimitedGuest`.
+  Result<void> set_paused(bool paused, const std::stop_token& stop);
+
   /// Does nothing unless the sandbox is frozen.
   Result<void> thaw();
 
@@ -68,10 +74,19 @@ class Limiter {
   /// The guards stop watching a frozen sandbox.
   void wake_disk_guards() const;
 
+  /// Needs `pausing_`.
+  Result<void> halt(bool halted, const std::stop_token& stop);
+
+  /// Halts the processes for as long as `work` takes, unless they are paused anyway.
+  void hold(const std::function<void()>& work);
+
   Services& services_;
   Limits limits_;
   std::shared_ptr<Cgroup> group_;
   std::vector<std::shared_ptr<DiskGuard>> disk_guards_;
+  decltype(LimitedGuest::set_paused) set_guest_paused_;
+  std::mutex pausing_;
+  bool paused_ = false;
 };
 
 }  // namespace hutch

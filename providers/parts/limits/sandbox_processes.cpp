@@ -78,6 +78,19 @@ Usage measure_processes(const Fd& directory) {
           .cpu_time = tick * static_cast<std::int64_t>(sum.ticks)};
 }
 
+// A thread that has run has more processor time, or is gone, or has woken its parent by ending.
+std::uint64_t fingerprint_activity(const Fd& directory) {
+  std::string seen;
+  for (const auto& process : numbered_entries(storage::descriptor_path(directory.get()))) {
+    for (const auto& thread : numbered_entries(process / "task")) {
+      // The first file counts in nanoseconds, but not every kernel has it.
+      const auto exact = read_kernel_file(thread / "schedstat");
+      seen += thread.native() + (exact ? *exact : read_kernel_file(thread / "stat").value_or(""));
+    }
+  }
+  return std::hash<std::string>{}(seen);
+}
+
 std::uint64_t measure_deleted_files(const Fd& directory, const fs::path& tree) {
   struct statfs disk {};
   if (::statfs(tree.c_str(), &disk) != 0) {

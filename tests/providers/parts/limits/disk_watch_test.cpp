@@ -77,6 +77,22 @@ TEST_CASE_METHOD(Watched, "measuring goes on for a command that has no process y
   watch->command_ended();
 }
 
+TEST_CASE_METHOD(Watched, "a tree is not measured while its processes sleep") {
+  std::atomic<std::uint64_t> activity = 0;
+  watch->start({.exist = [this] { return ++asked > 0; },
+                .kill = [this] { ++kills; },
+                .activity = [&] { return activity.load(); }});
+  watch->wake();
+  REQUIRE(eventually([&] { return asked >= 4; }));
+  write("a", 2 * limit);
+  const int before = asked;
+  REQUIRE(eventually([&] { return asked >= before + 2; }));
+  CHECK(kills == 0);
+  ++activity;
+  CHECK(eventually([&] { return kills > 0; }));
+  watch->stop();
+}
+
 TEST_CASE_METHOD(Watched, "nothing is killed after the watch has stopped") {
   watch->stop();
   write("a", 2 * limit);
