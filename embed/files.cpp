@@ -84,6 +84,16 @@ Pending<Stream> Files::open_write_async(std::string path, std::optional<std::uin
                              options_);
 }
 
+Pending<Stream> Files::open_read_tree_async(std::string path) const {
+  return open_stream<Stream>(
+      target_, with_user(request::OpenRead{.path = std::move(path), .tree = true}), options_);
+}
+
+Pending<Stream> Files::open_write_tree_async(std::string path) const {
+  return open_stream<Stream>(
+      target_, with_user(request::OpenWrite{.path = std::move(path), .tree = true}), options_);
+}
+
 Pending<Watch> Files::watch_async(std::string path, bool recursive) const {
   return open_stream<Watch>(target_, with_user(request::OpenWatch{std::move(path), recursive}),
                             options_);

@@ -85,6 +85,18 @@ class Files {
   }
   Pending<Stream> open_write_async(std::string path, std::optional<std::uint32_t> mode = {}) const;
 
+  /// A directory and all in it as one stream, whose bytes are for `open_write_tree`.
+  Result<Stream> open_read_tree(std::string path) const {
+    return open_read_tree_async(std::move(path)).get();
+  }
+  Pending<Stream> open_read_tree_async(std::string path) const;
+
+  /// Unpacks such a stream in a directory, which is made if missing. Each file appears when whole.
+  Result<Stream> open_write_tree(std::string path) const {
+    return open_write_tree_async(std::move(path)).get();
+  }
+  Pending<Stream> open_write_tree_async(std::string path) const;
+
   Result<Watch> watch(std::string path, bool recursive = false) const {
     return watch_async(std::move(path), recursive).get();
   }

@@ -300,6 +300,8 @@ struct OpenRead {
   std::uint64_t offset = 0;
   Terms terms{};
   std::string user{};
+  /// Asks for a whole directory, as a tree stream.
+  bool tree = false;
 };
 
 struct OpenWrite {
@@ -308,6 +310,8 @@ struct OpenWrite {
   std::optional<std::uint32_t> mode{};
   Terms terms{};
   std::string user{};
+  /// Says that a tree stream follows, to be unpacked in the directory at `path`.
+  bool tree = false;
 };
 
 struct OpenWatch {

@@ -46,6 +46,14 @@ Result<std::shared_ptr<Channel>> FileSystem::open_write(Path /*path*/,
   return unsupported("files.open_write");
 }
 
+Result<std::shared_ptr<Channel>> FileSystem::open_read_tree(Path /*path*/, Stop /*stop*/) {
+  return unsupported("files.open_read_tree");
+}
+
+Result<std::shared_ptr<Channel>> FileSystem::open_write_tree(Path /*path*/, Stop /*stop*/) {
+  return unsupported("files.open_write_tree");
+}
+
 Result<std::shared_ptr<FileWatcher>> FileSystem::watch(Path /*path*/, bool /*recursive*/,
                                                        Stop /*stop*/) {
   return unsupported("files.watch");

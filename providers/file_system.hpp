@@ -67,6 +67,11 @@ class FileSystem {
   virtual Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
                                                       Stop stop);
 
+  /// A directory and all in it, in the form of parts/file_service/server/tree_stream.hpp. Without
+  /// these two, `hutch cp` makes a call for each entry.
+  virtual Result<std::shared_ptr<Channel>> open_read_tree(Path path, Stop stop);
+  virtual Result<std::shared_ptr<Channel>> open_write_tree(Path path, Stop stop);
+
   /// Returns once every later change will be seen.
   virtual Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop);
 };

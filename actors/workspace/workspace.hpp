@@ -73,11 +73,17 @@ struct Workspace {
 
   Result<OpenedStream> perform(const request::OpenRead& request, Stop stop) const {
     HUTCH_LET(path, resolve(request.path));
+    if (request.tree) {
+      return files->open_read_tree(path, stop).map(as_stream);
+    }
     return files->open_read(path, request.offset, stop).map(as_stream);
   }
 
   Result<OpenedStream> perform(const request::OpenWrite& request, Stop stop) const {
     HUTCH_LET(path, resolve(request.path));
+    if (request.tree) {
+      return files->open_write_tree(path, stop).map(as_stream);
+    }
     return files->open_write(path, request.mode, stop).map(as_stream);
   }
 

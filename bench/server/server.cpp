@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include <harness/bench.hpp>
@@ -38,9 +39,8 @@ class Server {
   Result<client::ServerAddress> start() {
     HUTCH_LET(temporary, StateDirectory::open({}));
     temporary_ = std::move(temporary);
-    const auto state = temporary_->path() / "served";
     std::vector<std::string> words{built_program("hutch"), "serve",       "--listen=127.0.0.1:0",
-                                   "--log-level=error",    "--state-dir", state};
+                                   "--log-level=error",    "--state-dir", state()};
     std::vector<char*> argv(words.size() + 1);
     std::transform(words.begin(), words.end(), argv.begin(),
                    [](auto& word) { return word.data(); });
@@ -52,14 +52,15 @@ class Server {
     if (error != 0) {
       return system_failure(error, "Cannot run hutch serve");
     }
-    auto address = client::locate_server(state);
+    auto address = client::locate_server(state());
     for (const Stopwatch watch; !address && watch.elapsed() < Seconds{30};) {
       std::this_thread::sleep_for(std::chrono::milliseconds{5});
-      address = client::locate_server(state);
+      address = client::locate_server(state());
     }
     return address;
   }
 
+  std::filesystem::path state() const { return temporary_->path() / "served"; }
   std::string process() const { return std::to_string(pid_); }
 
  private:
@@ -206,6 +207,41 @@ Result<void> large_file(Report& report) {
   return {};
 }
 
+// Nothing is removed between samples: ext4 is slow to reuse the inodes that it has just freed.
+Result<void> copy_trees(Report& report) {
+  const Peer peer;
+  Server server;
+  HUTCH_LET(address, server.start());
+  HUTCH_LET(host, StateDirectory::open({}));
+  const auto files = report.scaled(50'000);
+  for (std::size_t index = 0; index < files; ++index) {
+    const auto folder = host->path() / "tree" / std::to_string(index / 50);
+    std::filesystem::create_directories(folder);
+    std::ofstream{folder / std::to_string(index)} << std::string(4096, 'x');
+  }
+  std::size_t round = 0;
+  // In each command, $0 is the program and $1 a new name.
+  const auto sampler = [&](std::string shell) -> Sampler {
+    return [&, shell = std::move(shell)] {
+      return peer.run({"env", "-C", host->path(), "HUTCH_STATE_DIR=" + server.state().string(),
+                       "sh", "-c", shell, built_program("hutch"), std::to_string(++round)});
+    };
+  };
+  HUTCH_TRY(sampler("$0 cp tree bench:")());
+  const auto compare = [&](const char* way, const char* own, const char* pipe) {
+    return report.compare({.measure = fmt::format("hutch cp of {} files, {}", files, way),
+                           .baseline = "a tar pipe through hutch exec",
+                           .time_at_most = 1.5,
+                           .rounds = 3},
+                          sampler(own), sampler(pipe));
+  };
+  HUTCH_TRY(compare("in", "$0 cp tree bench:$1",
+                    R"(tar -c tree | $0 exec bench -- sh -c "mkdir $1 && tar -x -C $1")"));
+  return compare("out", "$0 cp bench:tree $1",
+                 "mkdir $1 && $0 exec bench -- tar -c tree </dev/null | tar -x -C $1");
+}
+
+const Benchmark copies{"cp", copy_trees};
 const Benchmark one_client{"http", next_command};
 const Benchmark crowded{"clients", many_clients};
 const Benchmark transfers{"http-files", large_file};

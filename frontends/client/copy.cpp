@@ -11,6 +11,8 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/session.hpp>
 #include <hutch/platform/text/strings.hpp>
+#include <hutch/providers/parts/file_service/answers.hpp>
+#include <hutch/providers/parts/file_service/server/tree_stream.hpp>
 
 namespace hutch::client {
 namespace {
@@ -36,13 +38,16 @@ Result<std::size_t> fill(int fd, std::string& piece, const fs::path& file) {
   return filled;
 }
 
-Result<void> save(Copy& copy, Transfer& transfer, int fd, const fs::path& file) {
+/// Gives a file's next bytes, which last until the next call. They are empty at its end.
+using Content = std::function<Result<std::string_view>()>;
+
+Result<void> save(Copy& copy, const Content& content, int fd, const fs::path& file) {
   while (true) {
-    HUTCH_LET(bytes, transfer.read());
+    HUTCH_LET(bytes, content());
     if (bytes.empty()) {
       return {};
     }
-    for (auto rest = bytes.view(); !rest.empty();) {
+    for (auto rest = bytes; !rest.empty();) {
       const auto count = retry_interrupted([&] { return ::write(fd, rest.data(), rest.size()); });
       if (count < 0) {
         return system_failure(errno, "Cannot write " + file.string());
@@ -51,6 +56,32 @@ Result<void> save(Copy& copy, Transfer& transfer, int fd, const fs::path& file) 
     }
     copy.advance(bytes.size());
   }
+}
+
+Result<void> save_file(Copy& copy, const Content& content, const fs::path& file,
+                       std::uint32_t mode) {
+  // Renaming over a device or a FIFO, such as /dev/null, would replace it. Only the system's own
+  // symlinks, such as /dev/stdout, are followed: any other may have come from a sandbox.
+  std::error_code ignored;
+  const auto status = fs::symlink_status(file, ignored);
+  const bool system_link =
+      is_symlink(status) && (file.parent_path() == "/dev" || file.parent_path() == "/dev/fd");
+  const bool in_place = system_link || is_other(status);
+  const auto draft = in_place ? file : file.parent_path() / (".hutch-" + make_uid());
+  const int how = system_link ? O_APPEND : in_place ? O_NOFOLLOW : O_CREAT | O_EXCL;
+  const Fd fd{::open(draft.c_str(), O_WRONLY | O_CLOEXEC | how, mode & 0777)};
+  if (!fd) {
+    return system_failure(errno, "Cannot write " + file.string());
+  }
+  auto saved = save(copy, content, fd.get(), file);
+  if (saved && !in_place && ::rename(draft.c_str(), file.c_str()) != 0) {
+    saved = system_failure(errno, "Cannot write " + file.string());
+  }
+  if (!saved && !in_place) {
+    ::unlink(draft.c_str());
+  }
+  copy.done.files += saved ? 1 : 0;
+  return saved;
 }
 
 struct LocalEntry {
@@ -115,6 +146,44 @@ Result<void> send(Copy& copy, const LocalEntry& entry, bool named) {
     copy.on_skipped(entry.from.string());
   }
   return {};
+}
+
+Result<void> send_tree(Copy& copy, const fs::path& from, const fs::path& to) {
+  using namespace file_server;
+  const auto unreadable = [](const fs::path& path, Fault fault) {
+    return file_failure({.verb = Verb::read, .path = path}, fault);
+  };
+  auto packer = TreePacker::open(Root{}, fs::absolute(from));
+  if (!packer) {
+    return unreadable(from, packer.error());
+  }
+  std::vector<FileInfo> packed;
+  packer->on_entry = [&](const FileInfo& entry) { packed.push_back(entry); };
+  auto transfer = copy.client.begin(
+      {.method = "PUT", .path = copy.route("/files/tree", to.string()), .streams_body = true});
+  const std::stop_callback on_stop{copy.stop, [&] { transfer.close(); }};
+  for (auto part = packer->next(); !part.empty(); part = packer->next()) {
+    if (const auto fault = packer->failure()) {
+      transfer.close();
+      return unreadable(from / packer->current(), *fault);
+    }
+    HUTCH_TRY(transfer.write(std::move(part)));
+    std::uint64_t bytes = 0;
+    for (const auto& entry : std::exchange(packed, {})) {
+      bytes += entry.type == FileType::file ? entry.size : 0;
+      copy.done.files += entry.type == FileType::file || entry.type == FileType::symlink ? 1 : 0;
+      if (entry.type == FileType::other && copy.on_skipped) {
+        copy.on_skipped((from / entry.path).string());
+      }
+    }
+    copy.advance(bytes);
+  }
+  return transfer.await_reply();
+}
+
+/// Whether the sandbox's provider has no tree streams, so that each entry needs a call.
+bool lacks_tree_streams(const Result<void>& copied) {
+  return !copied && copied.error().code == Errc::feature_not_supported;
 }
 
 /// How many symlinks are followed from the path that was asked for.
@@ -189,15 +258,15 @@ Result<void> make_symlink(const fs::path& path, const std::string& target) {
   return {};
 }
 
-Result<void> fetch(Copy& copy, const RemoteEntry& entry) {
+/// Makes anything but a regular file.
+Result<void> make_entry(Copy& copy, const RemoteEntry& entry) {
   switch (entry.from.type) {
-    case FileType::file:
-      return get_file(copy, copy.route("/files", entry.from.path), entry.to, entry.from.mode);
     case FileType::directory:
       return make_directory(entry.to);
     case FileType::symlink:
       ++copy.done.files;
       return make_symlink(entry.to, entry.from.symlink_target);
+    case FileType::file:
     case FileType::other:
       break;
   }
@@ -206,6 +275,110 @@ Result<void> fetch(Copy& copy, const RemoteEntry& entry) {
   }
   return {};
 }
+
+Result<void> fetch(Copy& copy, const RemoteEntry& entry) {
+  return entry.from.type == FileType::file
+             ? get_file(copy, copy.route("/files", entry.from.path), entry.to, entry.from.mode)
+             : make_entry(copy, entry);
+}
+
+/// Unpacks a tree stream that a sandbox may have written itself.
+class TreeFetcher {
+ public:
+  TreeFetcher(Copy& copy, RemoteEntry top)
+      : copy_(copy),
+        top_(std::move(top)),
+        transfer_(copy.client.begin({.path = copy.route("/files/tree", top_.from.path)})) {}
+
+  Result<void> run() {
+    const std::stop_callback on_stop{copy_.stop, [this] { transfer_.close(); }};
+    HUTCH_TRY(transfer_.await_reply());
+    HUTCH_TRY(make_directory(top_.to));
+    while (true) {
+      HUTCH_LET(frame, next_frame());
+      if (frame.kind == Kind::done) {
+        return {};
+      }
+      auto entry = file_server::parse_entry(frame.payload);
+      if (frame.kind != Kind::entry || !entry || !lies_in_own_directory(entry->path)) {
+        return damaged();
+      }
+      HUTCH_TRY(unpack(std::move(*entry)));
+    }
+  }
+
+ private:
+  using Kind = file_server::Kind;
+
+  Failure failure(const std::string& name, file_server::Fault fault) const {
+    return file_failure(
+        {.verb = file_server::Verb::read, .path = file_server::join(top_.from.path, name)}, fault);
+  }
+
+  Failure damaged() const { return failure("", file_server::damaged_tree); }
+
+  Result<file_server::Frame> next_frame() {
+    std::string blamed;
+    while (true) {
+      const auto frame = frames_.next();
+      if (!frame) {
+        return damaged();
+      }
+      if (!*frame) {
+        HUTCH_LET(bytes, transfer_.read());
+        if (bytes.empty()) {
+          return damaged();
+        }
+        frames_.feed(bytes.view());
+      } else if ((*frame)->kind == Kind::event) {
+        blamed = file_server::parse_event((*frame)->payload).value_or(FileEvent{}).name;
+      } else if ((*frame)->kind == Kind::failed) {
+        return failure(blamed, file_server::parse_failed((*frame)->payload).fault);
+      } else {
+        return **frame;
+      }
+    }
+  }
+
+  /// Whether an entry's parent is a directory that this copy has made or checked. No later entry
+  /// can replace one of those, so no path leads through a symlink.
+  bool lies_in_own_directory(std::string_view path) {
+    const auto slash = path.rfind('/');
+    const auto parent = path.substr(0, slash == std::string_view::npos ? 0 : slash);
+    while (!directories_.empty() && directories_.back() != parent) {
+      directories_.pop_back();
+    }
+    return !path.empty() && !directories_.empty();
+  }
+
+  Result<void> unpack(FileInfo entry) {
+    auto to = top_.to / entry.path;
+    if (entry.type == FileType::file) {
+      return save_file(
+          copy_, [this] { return next_content(); }, to, entry.mode);
+    }
+    if (entry.type == FileType::directory) {
+      directories_.push_back(entry.path);
+    }
+    entry.path = file_server::join(top_.from.path, entry.path);
+    return make_entry(copy_, {std::move(entry), std::move(to)});
+  }
+
+  Result<std::string_view> next_content() {
+    HUTCH_LET(frame, next_frame());
+    if (frame.kind != (frame.payload.empty() ? Kind::end : Kind::data)) {
+      return damaged();
+    }
+    return frame.payload;
+  }
+
+  Copy& copy_;
+  RemoteEntry top_;
+  Transfer transfer_;
+  file_server::FrameReader frames_;
+  /// The way from the top to the latest directory.
+  std::vector<std::string> directories_{""};
+};
 
 }  // namespace
 
@@ -257,28 +430,13 @@ Result<void> get_file(Copy& copy, std::string route, const fs::path& file, std::
   auto transfer = copy.client.begin({.path = std::move(route)});
   const std::stop_callback on_stop{copy.stop, [&] { transfer.close(); }};
   HUTCH_TRY(transfer.await_reply());
-  // Renaming over a device or a FIFO, such as /dev/null, would replace it. Only the system's own
-  // symlinks, such as /dev/stdout, are followed: any other may have come from a sandbox.
-  std::error_code ignored;
-  const auto status = fs::symlink_status(file, ignored);
-  const bool system_link =
-      is_symlink(status) && (file.parent_path() == "/dev" || file.parent_path() == "/dev/fd");
-  const bool in_place = system_link || is_other(status);
-  const auto draft = in_place ? file : file.parent_path() / (".hutch-" + make_uid());
-  const int how = system_link ? O_APPEND : in_place ? O_NOFOLLOW : O_CREAT | O_EXCL;
-  const Fd fd{::open(draft.c_str(), O_WRONLY | O_CLOEXEC | how, mode & 0777)};
-  if (!fd) {
-    return system_failure(errno, "Cannot write " + file.string());
-  }
-  auto saved = save(copy, transfer, fd.get(), file);
-  if (saved && !in_place && ::rename(draft.c_str(), file.c_str()) != 0) {
-    saved = system_failure(errno, "Cannot write " + file.string());
-  }
-  if (!saved && !in_place) {
-    ::unlink(draft.c_str());
-  }
-  copy.done.files += saved ? 1 : 0;
-  return saved;
+  Bytes piece;
+  const auto content = [&]() -> Result<std::string_view> {
+    HUTCH_LET(bytes, transfer.read());
+    piece = std::move(bytes);
+    return piece.view();
+  };
+  return save_file(copy, content, file, mode);
 }
 
 Result<void> copy_in(Copy& copy, const fs::path& from, const std::string& to) try {
@@ -287,6 +445,13 @@ Result<void> copy_in(Copy& copy, const fs::path& from, const std::string& to) tr
   }
   HUTCH_TRY(copy.client.call({"PUT", sandbox_path(copy.name)}, copy.stop));
   HUTCH_LET(target, destination(copy, from, to));
+  if (fs::is_directory(from)) {
+    const auto before = copy.done;
+    if (auto sent = send_tree(copy, from, target); !lacks_tree_streams(sent)) {
+      return sent;
+    }
+    copy.done = before;
+  }
   for (const auto& entry : survey(copy, from, target)) {
     HUTCH_TRY(send(copy, entry, entry.from == from));
   }
@@ -305,6 +470,11 @@ Result<void> copy_out(Copy& copy, const std::string& from, const fs::path& to) t
   auto target = to;
   if (fs::is_directory(to)) {
     target /= is_plain_name(name) ? name : ".";
+  }
+  if (source.type == FileType::directory) {
+    if (auto fetched = TreeFetcher{copy, {source, target}}.run(); !lacks_tree_streams(fetched)) {
+      return fetched;
+    }
   }
   HUTCH_LET(entries, survey(copy, {source, target}));
   for (const auto& entry : entries) {

@@ -13,6 +13,7 @@
 #include <hutch/providers/parts/file_service/server/changing.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
+#include <hutch/providers/parts/file_service/server/tree_stream.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 #include <hutch/providers/services.hpp>
@@ -92,51 +93,59 @@ class PooledFile : public std::enable_shared_from_this<PooledFile<File>> {
   bool busy_ = false;
 };
 
+Outcome<Bytes> next_bytes(SourceFile& file) {
+  std::string buffer(file.size < 4096 ? 4096 : max_payload_bytes, '\0');
+  const auto bytes = file.read(buffer);
+  HUTCH_PASS(bytes);
+  buffer.resize(bytes->size());
+  return Bytes{std::move(buffer)};
+}
+
+Outcome<Bytes> next_bytes(TreePacker& packer) {
+  return Bytes{packer.next()};
+}
+
+template <class Source>
 class Reader final : public ReadingChannel {
  public:
-  Reader(Opened opened, SourceFile file)
-      : file_(std::make_shared<PooledFile<SourceFile>>(std::move(opened), std::move(file))) {}
+  Reader(Opened opened, Source file)
+      : file_(std::make_shared<PooledFile<Source>>(std::move(opened), std::move(file))) {}
   ~Reader() override { close(); }
 
-  void read(Done<Bytes> done) override { file_->run<Bytes>(next_bytes, std::move(done)); }
+  void read(Done<Bytes> done) override {
+    file_->template run<Bytes>([](Source& source) { return next_bytes(source); }, std::move(done));
+  }
   void close() override { file_->close(); }
 
  private:
-  static Outcome<Bytes> next_bytes(SourceFile& file) {
-    std::string buffer(file.size < 4096 ? 4096 : max_payload_bytes, '\0');
-    const auto bytes = file.read(buffer);
-    HUTCH_PASS(bytes);
-    buffer.resize(bytes->size());
-    return Bytes{std::move(buffer)};
-  }
-
-  std::shared_ptr<PooledFile<SourceFile>> file_;
+  std::shared_ptr<PooledFile<Source>> file_;
 };
 
+template <class Destination>
 class Writer final : public WritingChannel {
  public:
-  Writer(Opened opened, PendingFile file)
-      : file_(std::make_shared<PooledFile<PendingFile>>(std::move(opened), std::move(file))) {}
+  Writer(Opened opened, Destination file)
+      : file_(std::make_shared<PooledFile<Destination>>(std::move(opened), std::move(file))) {}
   ~Writer() override { close(); }
 
   void write(Bytes data, Done<void> done) override {
-    file_->run<void>(
-        [data = std::move(data)](PendingFile& file) { return file.append(data.view()); },
+    file_->template run<void>(
+        [data = std::move(data)](Destination& file) { return file.append(data.view()); },
         std::move(done));
   }
 
   void finish(Done<void> done) override {
-    const auto commit = [held = file_](PendingFile& file) {
+    const auto commit = [held = file_](Destination& file) {
       held->close();
       return file.commit();
     };
-    file_->run<void>(commit, std::move(done));
+    file_->template run<void>(commit, std::move(done));
   }
 
   void close() override { file_->close(); }
 
  private:
-  std::shared_ptr<PooledFile<PendingFile>> file_;
+  std::shared_ptr<PooledFile<Destination>> file_;
 };
 
 // A new subdirectory has to be read, so changes are taken on the pool once the reactor sees some.
@@ -304,7 +313,7 @@ class DirectoryFiles final : public ClosableFileSystem {
     const auto work = [&](const KeepGoing&) { return open_source(root_, path, offset); };
     HUTCH_LET(file, perform<SourceFile>(request, stop, work));
     return streams_.add<Channel>(
-        std::make_shared<Reader>(Opened{directory_, request}, std::move(file)));
+        std::make_shared<Reader<SourceFile>>(Opened{directory_, request}, std::move(file)));
   }
 
   Result<std::shared_ptr<Channel>> open_write(Path path, std::optional<std::uint32_t> mode,
@@ -313,7 +322,23 @@ class DirectoryFiles final : public ClosableFileSystem {
     const auto work = [&](const KeepGoing&) { return PendingFile::open(root_, path, mode); };
     HUTCH_LET(file, perform<PendingFile>(request, stop, work));
     return streams_.add<Channel>(
-        std::make_shared<Writer>(Opened{directory_, request}, std::move(file)));
+        std::make_shared<Writer<PendingFile>>(Opened{directory_, request}, std::move(file)));
+  }
+
+  Result<std::shared_ptr<Channel>> open_read_tree(Path path, Stop stop) override {
+    const Request request{.verb = Verb::read_tree, .path = path};
+    const auto work = [&](const KeepGoing&) { return TreePacker::open(root_, path); };
+    HUTCH_LET(tree, perform<TreePacker>(request, stop, work));
+    return streams_.add<Channel>(
+        std::make_shared<Reader<TreePacker>>(Opened{directory_, request}, std::move(tree)));
+  }
+
+  Result<std::shared_ptr<Channel>> open_write_tree(Path path, Stop stop) override {
+    const Request request{.verb = Verb::write_tree, .path = path};
+    const auto work = [&](const KeepGoing&) { return TreeUnpacker::open(root_, path); };
+    HUTCH_LET(tree, perform<TreeUnpacker>(request, stop, work));
+    return streams_.add<Channel>(
+        std::make_shared<Writer<TreeUnpacker>>(Opened{directory_, request}, std::move(tree)));
   }
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {

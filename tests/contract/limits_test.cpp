@@ -166,6 +166,36 @@ TEST_CASE_METHOD(Limited, "a command that fills the disk with many files is kill
   output_of(limited, fill("again", 1));
 }
 
+TEST_CASE_METHOD(Limited, "the smallest disk limit leaves room to write",
+                 "[limits][disk][commands][unix]") {
+  output_of(with({.disk = 64 << 10}), "head -c 40K /dev/zero >file; sleep 0.2; echo more >more");
+}
+
+TEST_CASE_METHOD(Limited, "the disk limit holds on a tree that takes long to measure",
+                 "[limits][disk][commands][unix]") {
+  const auto limited = with({.disk = 64 * mebibyte});
+  output_of(limited, "mkdir many; cd many; seq 30000 | xargs touch");
+  must(limited.stop());
+  const auto run = must(limited.exec(
+      {.shell = fmt::format("for i in $(seq 100); do {}; sleep 0.01; done", fill("$i", 4))}));
+  CHECK(run.ending == Ending::killed);
+  CHECK(must(limited.info()).usage.disk < 128 * mebibyte);
+}
+
+TEST_CASE_METHOD(Limited, "a tree stream stops at the disk limit", "[limits][disk][files]") {
+  const auto files = with({.disk = 4 * mebibyte}).files();
+  for (const char* name : {"tree/a", "tree/b", "tree/c"}) {
+    must(files.write(name, std::string(mebibyte, 'x')));
+  }
+  const auto from = must(files.open_read_tree("tree"));
+  const auto to = must(files.open_write_tree("copy"));
+  Result<void> written;
+  for (auto part = must(from.read()); written && !part.empty(); part = must(from.read())) {
+    written = to.write(std::string{part.view()});
+  }
+  CHECK(error_of(written).code == Errc::resource_exhausted);
+}
+
 TEST_CASE_METHOD(Limited, "a write past the disk limit keeps the old content",
                  "[limits][disk][files]") {
   const auto files = with({.disk = mebibyte}).files();

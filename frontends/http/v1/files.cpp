@@ -37,11 +37,7 @@ Answer<Files> open_files(Call call) {
   co_return files_of(sandbox, call);
 }
 
-Reply download(Call call) {
-  HUTCH_CO_LET(path, call.required(path_parameter));
-  HUTCH_CO_LET(offset, call.number(offset_parameter));
-  HUTCH_AWAIT_LET(files, find_files(call));
-  HUTCH_AWAIT_LET(file, files.open_read_async(path, offset.value_or(0)));
+Reply send_stream(Call call, Stream file) {
   HUTCH_AWAIT_LET(bytes, file.read_async());
   // A sandbox's file must never run as a page of the API's origin.
   call.exchange.begin(
@@ -53,6 +49,23 @@ Reply download(Call call) {
     bytes = std::move(next);
   }
   co_return streamed();
+}
+
+Reply download(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_CO_LET(offset, call.number(offset_parameter));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(file, files.open_read_async(path, offset.value_or(0)));
+  auto sent = send_stream(call, std::move(file));
+  co_return co_await sent;
+}
+
+Reply download_tree(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(tree, files.open_read_tree_async(path));
+  auto sent = send_stream(call, std::move(tree));
+  co_return co_await sent;
 }
 
 /// Reads the query's `mode`, which is octal, as chmod takes it.
@@ -69,11 +82,7 @@ Result<std::optional<std::uint32_t>> mode_of(const Call& call) {
   return mode;
 }
 
-Reply upload(Call call) {
-  HUTCH_CO_LET(path, call.required(path_parameter));
-  HUTCH_CO_LET(mode, mode_of(call));
-  HUTCH_AWAIT_LET(files, open_files(call));
-  HUTCH_AWAIT_LET(file, files.open_write_async(path, mode));
+Reply receive_stream(Call call, Stream file) {
   while (true) {
     HUTCH_AWAIT_LET(piece, call.exchange.read());
     if (piece.empty()) {
@@ -83,6 +92,23 @@ Reply upload(Call call) {
   }
   HUTCH_AWAIT(file.finish_async());
   co_return no_content();
+}
+
+Reply upload(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_CO_LET(mode, mode_of(call));
+  HUTCH_AWAIT_LET(files, open_files(call));
+  HUTCH_AWAIT_LET(file, files.open_write_async(path, mode));
+  auto received = receive_stream(call, std::move(file));
+  co_return co_await received;
+}
+
+Reply upload_tree(Call call) {
+  HUTCH_CO_LET(path, call.required(path_parameter));
+  HUTCH_AWAIT_LET(files, open_files(call));
+  HUTCH_AWAIT_LET(tree, files.open_write_tree_async(path));
+  auto received = receive_stream(call, std::move(tree));
+  co_return co_await received;
 }
 
 FileWrite read_write(const BodyReader& fields) {
@@ -204,6 +230,16 @@ std::vector<Operation> file_operations() {
        .summary = "Make a directory and its parents",
        .query = {path_parameter, user_parameter, wake_parameter},
        .reply_field = "created"},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/tree", token, download_tree},
+       .id = "readTree",
+       .summary = "Download a directory and all in it, as a tree stream",
+       .query = {path_parameter, user_parameter, wake_parameter},
+       .raw_reply = "application/octet-stream"},
+      {.route = {"PUT", "/v1/sandboxes/{name}/files/tree", token, upload_tree},
+       .id = "writeTree",
+       .summary = "Unpack a tree stream in a directory",
+       .query = {path_parameter, user_parameter, wake_parameter},
+       .raw_body = "application/octet-stream"},
       {.route = {"POST", "/v1/sandboxes/{name}/files/move", token, move},
        .id = "moveFile",
        .summary = "Move a file or a directory",

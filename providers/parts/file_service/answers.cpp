@@ -11,8 +11,8 @@ namespace {
 using namespace file_server;
 
 std::string action_of(const Request& request) {
-  constexpr std::array verbs{"read", "write",  "stat",  "list", "make the directory",
-                             "move", "remove", "watch", "write"};
+  constexpr std::array verbs{"read",   "write", "stat",  "list", "make the directory", "move",
+                             "remove", "watch", "write", "read", "write into"};
   constexpr std::size_t shown = 512;
   const auto quoted = [&](std::string_view path) {
     const auto part = path.substr(0, std::min(path.find('\0'), shown));
@@ -58,6 +58,8 @@ Failure file_failure(const Request& request, Fault fault) {
                   action);
     case malformed:
       return fail(Errc::internal, "{}: the file server broke its protocol", action);
+    case damaged_tree:
+      return fail(Errc::invalid_argument, "{}: the tree stream is damaged or cut short", action);
     case fenced:
       return fail(Errc::node_unavailable, "{}: the sandbox's node has lost touch with its cluster",
                   action);

@@ -47,7 +47,7 @@ class Exchange {
   /// Sends a request and waits for its `done`. Any entries before that go to `entries`.
   Outcome<std::uint64_t> ask(const Request& request, std::vector<FileInfo>* entries = nullptr) {
     put_request(out_, request);
-    if (request.verb == Verb::write) {
+    if (sends_content(request.verb)) {
       put_frame(out_, Kind::ping);
     }
     HUTCH_PASS(flush());
@@ -363,6 +363,16 @@ class FileClient final : public ClosableFileSystem {
     return servers_->streams.add(writing_channel(std::move(accepted)));
   }
 
+  Result<std::shared_ptr<Channel>> open_read_tree(Path path, Stop stop) override {
+    HUTCH_LET(accepted, open({.verb = Verb::read_tree, .path = path}, stop));
+    return servers_->streams.add(reading_channel(std::move(accepted)));
+  }
+
+  Result<std::shared_ptr<Channel>> open_write_tree(Path path, Stop stop) override {
+    HUTCH_LET(accepted, open({.verb = Verb::write_tree, .path = path}, stop));
+    return servers_->streams.add(writing_channel(std::move(accepted)));
+  }
+
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(accepted, open({.verb = Verb::watch, .path = path, .number = recursive}, stop));
     return servers_->streams.add(watcher_of(std::move(accepted)));
@@ -390,7 +400,7 @@ class FileClient final : public ClosableFileSystem {
       const auto outcome = talk(*exchange);
       // A command may have killed the idle server just now.
       const bool stale = !outcome && outcome.error() == EPIPE && reused && !exchange->heard();
-      const bool in_step = exchange->refused() && request.verb != Verb::write;
+      const bool in_step = exchange->refused() && !sends_content(request.verb);
       exchange.reset();
       if (outcome) {
         return connection;

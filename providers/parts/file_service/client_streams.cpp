@@ -80,14 +80,14 @@ class Feed : public std::enable_shared_from_this<Feed> {
 
   Outcome<void> add(const Frame& frame, Batch& batch) {
     const auto verb = accepted_.request.verb;
-    if (frame.kind == Kind::data && verb == Verb::read) {
+    if (frame.kind == Kind::data && receives_content(verb)) {
       batch.data.append(frame.payload);
     } else if (frame.kind == Kind::event && verb == Verb::watch) {
       auto event = parse_event(frame.payload);
       HUTCH_PASS(event);
       batch.events.push_back(std::move(*event));
-    } else if ((frame.kind == Kind::end && verb == Verb::read) ||
-               (frame.kind == Kind::done && verb == Verb::write)) {
+    } else if ((frame.kind == Kind::end && receives_content(verb)) ||
+               (frame.kind == Kind::done && sends_content(verb))) {
       ending_.emplace();
     } else {
       return fault(frame.kind == Kind::failed ? parse_failed(frame.payload).fault : malformed);

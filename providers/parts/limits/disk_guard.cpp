@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <filesystem>
+#include <mutex>
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/file_system.hpp>
+#include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/limits/disk_guard.hpp>
 #include <hutch/providers/parts/limits/limited_commands.hpp>
 
@@ -118,6 +120,75 @@ Result<void> naming(const std::string& path, Result<void> verdict) {
   return verdict;
 }
 
+/// A tree being written. Each of its files counts as a single one does, and each entry as a block.
+class GuardedTree final : public Channel, public std::enable_shared_from_this<GuardedTree> {
+ public:
+  GuardedTree(std::shared_ptr<Channel> tree, std::shared_ptr<DiskGuard> guard,
+              DiskGuard::Allowance allowance)
+      : tree_(std::move(tree)), guard_(std::move(guard)), allowance_(std::move(allowance)) {}
+
+  void read(Done<Bytes> done) override { tree_->read(std::move(done)); }
+
+  void write(Bytes data, Done<void> done) override {
+    std::unique_lock lock{mutex_};
+    const auto more = count(data.view());
+    const auto unnamed = unnamed_;
+    lock.unlock();
+    if (allowance_(0, more + unnamed)) {
+      return pass_on(std::move(data), more, std::move(done));
+    }
+    // The figures may hold files that have been replaced. A tree that seems full is measured.
+    guard_->charge(more + unnamed);
+    guard_->settle([self = shared_from_this(), data, more, unnamed, done = std::move(done)] {
+      if (const auto allowed = self->allowance_(0, more + unnamed); !allowed) {
+        self->close();
+        return done(allowed);
+      }
+      self->pass_on(data, more, done);
+    });
+  }
+
+  void finish(Done<void> done) override {
+    tree_->finish([guard = guard_, done = std::move(done)](Result<void> finished) {
+      guard->wake();
+      done(std::move(finished));
+    });
+  }
+
+  void close() override { tree_->close(); }
+
+ private:
+  /// The room that the entries which end in `data` take. The file server refuses a damaged stream.
+  std::uint64_t count(std::string_view data) {
+    constexpr std::uint64_t block = 4096;
+    std::uint64_t bytes = 0;
+    frames_.feed(data);
+    for (auto frame = frames_.next(); frame && *frame; frame = frames_.next()) {
+      const auto [kind, payload] = **frame;
+      unnamed_ += kind == file_server::Kind::data ? payload.size() : 0;
+      bytes += kind == file_server::Kind::entry ? block : std::uint64_t{0};
+      if (kind == file_server::Kind::end) {
+        bytes += std::exchange(unnamed_, 0) / block * block;
+      }
+    }
+    return bytes;
+  }
+
+  void pass_on(Bytes data, std::uint64_t bytes, Done<void> done) {
+    guard_->charge(bytes);
+    guard_->wake();
+    tree_->write(std::move(data), std::move(done));
+  }
+
+  std::shared_ptr<Channel> tree_;
+  std::shared_ptr<DiskGuard> guard_;
+  DiskGuard::Allowance allowance_;
+  std::mutex mutex_;
+  file_server::FrameReader frames_;
+  /// What has come of the file under way, which no walk sees yet.
+  std::uint64_t unnamed_ = 0;
+};
+
 class GuardedFiles final : public FileSystem {
  public:
   GuardedFiles(std::shared_ptr<FileSystem> files, std::shared_ptr<DiskGuard> guard,
@@ -155,6 +226,19 @@ class GuardedFiles final : public FileSystem {
         [path, allowance = std::move(allowance)](std::uint64_t written, std::uint64_t more) {
           return naming(path, allowance(written, more));
         });
+  }
+
+  Result<std::shared_ptr<Channel>> open_write_tree(Path path, Stop stop) override {
+    if (!counts(path)) {
+      return files_->open_write_tree(path, stop);
+    }
+    HUTCH_LET(allowance, guard_->admit_stream());
+    HUTCH_LET(tree, files_->open_write_tree(path, stop));
+    return std::make_shared<GuardedTree>(std::move(tree), guard_, std::move(allowance));
+  }
+
+  Result<std::shared_ptr<Channel>> open_read_tree(Path path, Stop stop) override {
+    return files_->open_read_tree(path, stop);
   }
 
   Result<bool> remove(Path path, Stop stop) override {

@@ -294,6 +294,27 @@ TEST_CASE("cp writes through no symlink that a sandbox left") {
   CHECK_THAT(run.err, Contains("over the symlink"));
 }
 
+TEST_CASE("cp names the file in a tree that it cannot read") {
+  const Served served;
+  const auto run = served.sh(R"sh(hutch exec s -- sh -c 'mkdir -p d/e; : >d/e/f; chmod 0 d/e/f'
+    hutch cp s:d .)sh");
+  CHECK_THAT(run.err, Contains("d/e/f") && Contains("Permission denied"));
+}
+
+TEST_CASE("a forged tree stream gets no file past cp's destination, and no setuid bit in it") {
+  const Served served;
+  const auto copy = [&](const std::string& entries) {
+    return served.sh("umask 022; mkdir outside; python3 " HUTCH_TEST_DIR "/hostile_tree.py '" +
+                     entries + "' hutch cp s:d .; echo $?; find outside d -type f -printf '%p %m'");
+  };
+  CHECK(copy("1:a: 0:a/f:").out == "0\nd/a/f 755");
+  for (const char* entries :
+       {"0:../outside/f:", "2:a:../outside 0:a/f:", "2:a:../outside 1:a: 0:a/f:",
+        "1:a: 2:a:../outside 0:a/f:", "2::outside 0:f:"}) {
+    CHECK_THAT(copy(entries).out, !Contains("f ") && !Catch::StartsWith("0"));
+  }
+}
+
 TEST_CASE("checkpoints are made, moved and used from the command line") {
   const Served served;
   const auto run = served.sh(R"sh(set -e

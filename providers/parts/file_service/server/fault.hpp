@@ -29,6 +29,7 @@ inline constexpr Fault wrong_version = 1007;
 inline constexpr Fault malformed = 1008;
 inline constexpr Fault fenced = 1009;
 inline constexpr Fault read_only = 1010;
+inline constexpr Fault damaged_tree = 1011;
 
 template <class T>
 using Outcome = tl::expected<T, Fault>;

@@ -54,19 +54,6 @@ class Accounts {
   std::map<std::uint32_t, std::string> names_;
 };
 
-FileType type_of(mode_t mode) {
-  switch (mode & S_IFMT) {
-    case S_IFREG:
-      return FileType::file;
-    case S_IFDIR:
-      return FileType::directory;
-    case S_IFLNK:
-      return FileType::symlink;
-    default:
-      return FileType::other;
-  }
-}
-
 Time time_of(const timespec& time) {
   constexpr std::int64_t limit = std::numeric_limits<std::int64_t>::max() / 1'000'000'000 - 1;
   return Time{std::chrono::seconds{std::clamp<std::int64_t>(time.tv_sec, -limit, limit)} +
@@ -151,6 +138,19 @@ bool is_out_of_reach(Fault fault) {
 }
 
 }  // namespace
+
+FileType type_of(mode_t mode) {
+  switch (mode & S_IFMT) {
+    case S_IFREG:
+      return FileType::file;
+    case S_IFDIR:
+      return FileType::directory;
+    case S_IFLNK:
+      return FileType::symlink;
+    default:
+      return FileType::other;
+  }
+}
 
 Outcome<std::string_view> SourceFile::read(std::span<char> buffer) {
   const auto count = retry_interrupted([&] {

@@ -10,6 +10,8 @@
 
 namespace hutch::file_server {
 
+FileType type_of(mode_t mode);
+
 /// A regular file that is open for reading.
 struct SourceFile {
   Fd file{};

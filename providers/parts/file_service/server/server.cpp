@@ -10,6 +10,7 @@
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
+#include <hutch/providers/parts/file_service/server/tree_stream.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 
 namespace hutch::file_server {
@@ -29,7 +30,7 @@ class Server {
       const auto answered = request ? answer(*request) : fault(request.error());
       if (!answered && connected_) {
         put_failed(out_, {.fault = answered.error(), .written = written_});
-        if (!request || request->verb == Verb::write || request->verb == Verb::rewrite) {
+        if (!request || sends_content(request->verb)) {
           discard_input();
           return 1;
         }
@@ -50,7 +51,12 @@ class Server {
         return send_file(path, request.number.value_or(0));
       case Verb::write:
         HUTCH_PASS(check_fence());
-        return receive_file(path, request.number);
+        return receive_into(PendingFile::open(root_, path, request.number));
+      case Verb::read_tree:
+        return send_tree(path);
+      case Verb::write_tree:
+        HUTCH_PASS(check_fence());
+        return receive_into(TreeUnpacker::open(root_, path));
       case Verb::rewrite:
         return receive_content(path, request.number);
       case Verb::stat: {
@@ -108,11 +114,29 @@ class Server {
     return {};
   }
 
-  Outcome<void> receive_file(const std::string& path, std::optional<std::uint32_t> mode) {
-    auto pending = PendingFile::open(root_, path, mode);
+  Outcome<void> send_tree(const std::string& path) {
+    auto packer = TreePacker::open(root_, path);
+    HUTCH_PASS(packer);
+    put_done(out_, 0);
+    for (auto part = packer->next(); connected_ && !part.empty(); part = packer->next()) {
+      for (std::size_t start = 0; start < part.size(); start += max_payload_bytes) {
+        put_frame(out_, Kind::data, std::string_view{part}.substr(start, max_payload_bytes));
+      }
+      flush();
+    }
+    put_frame(out_, Kind::end);
+    return {};
+  }
+
+  template <class Destination>
+  Outcome<void> receive_into(Outcome<Destination> pending) {
     HUTCH_PASS(pending);
     auto frame = receive();
     for (; frame && frame->kind == Kind::data; frame = receive()) {
+      // A tree's files appear as they arrive, where a single one waits for the end.
+      if constexpr (std::is_same_v<Destination, TreeUnpacker>) {
+        HUTCH_PASS(check_fence());
+      }
       HUTCH_PASS(pending->append(frame->payload));
     }
     HUTCH_PASS(frame);

@@ -16,6 +16,7 @@
 //   read             <- done(size) data* end
 //   write            -> data* end        No answer, so that many files cost one round trip.
 //   rewrite          -> data* end        A write with `FileWrite::preserve`.
+//   read_tree, write_tree                As read and write. The content is a tree_stream.hpp.
 //   stat, list       <- entry* done
 //   watch            <- done event*
 //   any other        <- done(whether it changed anything)
@@ -45,8 +46,19 @@ enum class Verb : std::uint8_t {
   move,
   remove,
   watch,
-  rewrite
+  rewrite,
+  read_tree,
+  write_tree
 };
+
+/// Whether content follows the request, or the answer.
+constexpr bool sends_content(Verb verb) {
+  return verb == Verb::write || verb == Verb::rewrite || verb == Verb::write_tree;
+}
+
+constexpr bool receives_content(Verb verb) {
+  return verb == Verb::read || verb == Verb::read_tree;
+}
 
 struct Frame {
   Kind kind = Kind::end;
