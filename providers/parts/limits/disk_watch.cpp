@@ -5,6 +5,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/parts/limits/disk_watch.hpp>
+#include <hutch/providers/parts/open_streams.hpp>
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/tree.hpp>
 
@@ -93,14 +94,14 @@ std::uint64_t DiskWatch::room() const {
 
 Result<void> DiskWatch::measure() {
   const std::scoped_lock lock{measuring_};
-  return measure_now();
+  return measure_now(stop_.get_token());
 }
 
-Result<void> DiskWatch::measure_now() {
+Result<void> DiskWatch::measure_now(const std::stop_token& stop) {
   const auto reading = gauge_.read();
   const auto began = Deadline::clock::now();
   const auto spent_before = thread_cpu_time();
-  HUTCH_LET(size, measure_tree(tree_, stop_.get_token()));
+  HUTCH_LET(size, measure_tree(tree_, stop));
   measured_at_ = Deadline::clock::now();
   took_ = std::chrono::duration_cast<Duration>(measured_at_ - began);
   // A child does the walk for an ordinary user's other ids, and its time is not this thread's.
@@ -197,6 +198,7 @@ void DiskWatch::set_alarm() {
     if (const auto self = weak.lock()) {
       const std::scoped_lock lock{self->scheduling_};
       self->alarmed_ = true;
+      self->alarm_rang_.request_stop();
       if (self->due_) {
         self->schedule(Duration::zero());
       }
@@ -216,7 +218,7 @@ bool DiskWatch::has_run() {
 void DiskWatch::measure_held() {
   const std::uint64_t used = used_;
   const auto fall = gauge_.read() - reading_;
-  const auto measure = [this] { std::ignore = measure_now(); };
+  const auto measure = [this] { std::ignore = measure_now(stop_.get_token()); };
   if (cheap_ || !processes_.hold) {
     measure();
   } else {
@@ -237,6 +239,8 @@ void DiskWatch::tick(std::uint64_t turn) {
   due_.reset();
   const bool woken = std::exchange(woken_, false);
   const bool alarmed = std::exchange(alarmed_, false);
+  alarm_rang_ = {};
+  const auto alarm_rang = alarm_rang_.get_token();
   scheduling.unlock();
 
   const std::scoped_lock measuring{measuring_};
@@ -247,15 +251,19 @@ void DiskWatch::tick(std::uint64_t turn) {
   stale_ = stale_ || ran;
 
   const auto now = Deadline::clock::now();
-  const bool put_off = stale_ && alarmed && now < rested_at_;
+  bool put_off = stale_ && alarmed && now < rested_at_;
   if (!stale_) {
     reading_ = reading;
   } else if (alarmed && !put_off) {
     stale_ = false;
     measure_held();
   } else if (!busy || now >= measured_at_ + took_ * pause_factor) {
-    stale_ = false;
-    if (!measure_now() && !stop_.stop_requested()) {
+    // The processes run during this walk, so it gives way to an alarm, which will hold them.
+    const bool gives_way = busy && !cheap_ && now >= rested_at_;
+    const EitherStop stop{stop_.get_token(), gives_way ? alarm_rang : std::stop_token{}};
+    const bool measured = measure_now(stop.token()).has_value();
+    stale_ = put_off = !measured && stop.token().stop_requested();
+    if (!measured && !put_off) {
       services_.log(LogLevel::warning, "Cannot measure a sandbox's files for its disk limit");
     }
   }
@@ -267,9 +275,10 @@ void DiskWatch::tick(std::uint64_t turn) {
   ticking_ = false;
   if (!busy && !woken_) {
     gauge_.clear_alarm(this);
-  } else if (put_off && stale_) {
+  } else if (put_off) {
     alarmed_ = true;
-    schedule(std::min(shortest_interval, std::chrono::ceil<Duration>(rested_at_ - now)));
+    schedule(
+        std::min(std::chrono::ceil<Duration>(std::max(rested_at_, now) - now), shortest_interval));
   } else {
     alarmed_ = false;
     set_alarm();

@@ -52,7 +52,7 @@ class DiskWatch final : public DiskGuard, public std::enable_shared_from_this<Di
   bool worth_measuring() const { return room() == 0 || cheap_; }
 
   // These three need `measuring_`.
-  Result<void> measure_now();
+  Result<void> measure_now(const std::stop_token& stop);
   bool has_run();
   void measure_held();
 
@@ -96,6 +96,7 @@ class DiskWatch final : public DiskGuard, public std::enable_shared_from_this<Di
   bool ticking_ = false;
   bool woken_ = false;
   bool alarmed_ = false;
+  std::stop_source alarm_rang_;
   /// When the timer is due, and its number. There is none while a tick is under way.
   std::optional<Deadline> due_;
   std::uint64_t turn_ = 0;
