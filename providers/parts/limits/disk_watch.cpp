@@ -108,6 +108,7 @@ Result<void> DiskWatch::measure_now(const std::stop_token& stop) {
   cheap_ =
       thread_cpu_time() - spent_before < cheap_measurement && size.entries < most_cheap_entries;
   size.bytes -= std::min(size.bytes, skeleton_);
+  size.bytes += other_bytes_ ? other_bytes_() : 0;
   used_ = size.bytes;
   reading_ = reading;
 

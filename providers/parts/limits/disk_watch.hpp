@@ -26,6 +26,9 @@ class DiskWatch final : public DiskGuard, public std::enable_shared_from_this<Di
  public:
   DiskWatch(Services& services, std::filesystem::path tree, std::uint64_t limit);
 
+  /// Adds what `bytes` tells to each measurement. It comes before the first.
+  void count_too(std::function<std::uint64_t()> bytes) { other_bytes_ = std::move(bytes); }
+
   /// Comes once, before any command.
   void start(Processes processes);
 
@@ -71,6 +74,7 @@ class DiskWatch final : public DiskGuard, public std::enable_shared_from_this<Di
   DiskGauge gauge_;
   /// The gauge's reading when `used_` was last known to be right.
   std::atomic<std::uint64_t> reading_ = 0;
+  std::function<std::uint64_t()> other_bytes_;
   std::stop_source stop_;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<std::uint64_t> kills_ = 0;

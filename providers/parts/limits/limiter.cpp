@@ -146,6 +146,7 @@ Result<void> Limiter::govern(Connection& connection, LimitedGuest guest) {
           }};
   if (limits_.disk) {
     const auto watch = std::make_shared<DiskWatch>(services_, guest.tree, *limits_.disk);
+    watch->count_too(std::move(guest.saved_bytes));
     HUTCH_TRY(watch->measure());
     watch->start(processes);
     disk_guards_.push_back(watch);

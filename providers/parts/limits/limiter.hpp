@@ -34,6 +34,8 @@ struct LimitedGuest {
   std::function<void()> kill_processes{};
   /// Halts them, or lets them go on, where there is no freezer.
   std::function<Result<void>(bool paused, const std::stop_token&)> set_paused{};
+  /// What counts towards the disk limit besides the tree, if anything. It may block.
+  std::function<std::uint64_t()> saved_bytes{};
 };
 
 /// Holds one run of a sandbox to its limits, keeps it from harming its neighbours, and measures it.
