@@ -25,7 +25,7 @@ struct CloneRequest {
   SessionRecord record{};
   SandboxDefinition definition{};
   /// A fork's files.
-  std::shared_ptr<ScratchDirectory> tree{};
+  std::shared_ptr<const SavedTree> tree{};
 };
 
 /// What sandboxes tell their supervisor, from their own threads. The base class itself serves an
@@ -53,7 +53,7 @@ namespace sandbox_control {
 struct Prepare {
   using Reply = Ok;
   static constexpr bool local_only = true;
-  std::shared_ptr<ScratchDirectory> tree{};
+  std::shared_ptr<const SavedTree> tree{};
   Done<void> done{};
   EnvOverlay overlay{};
 };

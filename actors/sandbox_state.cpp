@@ -213,24 +213,13 @@ void SandboxState::handle(request::Restore request, const Reply<Ok>& reply) {
           });
 }
 
-void SandboxState::handle(request::Fork request, const Reply<SandboxRef>& reply) {
-  auto made =
-      can().checkpoints ? clone_request(std::move(request.session)) : unsupported("checkpoints");
-  if (!made) {
-    return reply(Failure{std::move(made.error())});
+void SandboxState::handle(request::Diff request, const Reply<Changes>& reply) {
+  if (!can().checkpoints) {
+    return reply(unsupported("checkpoints"));
   }
-  in_turn(Intent::save, request.terms, reply,
-          [this, reply, clone = std::move(*made)] { tasks_.add(fork(clone), reply); });
-}
-
-Task<Result<SandboxRef>> SandboxState::fork(CloneRequest clone) {
-  Later<Result<Lifecycle::Scratch>> saved;
-  lifecycle_.run(saved.setter(), &Lifecycle::save_for_fork);
-  HUTCH_CO_LET(tree, co_await saved);
-  clone.tree = std::move(tree);
-  auto adopted = inbox_.wait_for<SandboxRef>(
-      [&](Done<SandboxRef> done) { owner_->adopt(std::move(clone), std::move(done)); });
-  co_return co_await adopted;
+  in_turn(Intent::save, request.terms, reply, [this, reply, name = std::move(request.checkpoint)] {
+    lifecycle_.run(reply, &Lifecycle::diff, name);
+  });
 }
 
 void SandboxState::handle(request::NarrowNetwork request, const Reply<Ok>& reply) {

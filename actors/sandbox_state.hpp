@@ -38,6 +38,8 @@ class SandboxState final : LifecycleListener {
   void handle(request::Snapshot request, const Reply<SnapshotResult>& reply);
   void handle(request::Restore request, const Reply<Ok>& reply);
   void handle(request::Fork request, const Reply<SandboxRef>& reply);
+  void handle(const request::ForkMany& request, const Reply<SandboxRefs>& reply);
+  void handle(request::Diff request, const Reply<Changes>& reply);
   void handle(request::NarrowNetwork request, const Reply<Ok>& reply);
   void handle(request::Cancel request, const Reply<Ok>& reply);
   void handle(sandbox_control::Prepare request, const Reply<Ok>& reply);
@@ -198,7 +200,8 @@ class SandboxState final : LifecycleListener {
   Result<CloneRequest> clone_request(std::string session) const;
   Done<void> on_mounts_changed(const Reply<MountChange>& reply) const;
   Task<> force_destroy(Reply<Ok> reply);
-  Task<Result<SandboxRef>> fork(CloneRequest clone);
+  Result<std::vector<CloneRequest>> plan_forks(const std::vector<std::string>& sessions) const;
+  Task<Result<SandboxRefs>> fork(std::vector<CloneRequest> clones);
   void on_recorded(Session::Record record);
   void before_reporting_loss();
   void drop_hooks();

@@ -12,10 +12,13 @@ using detail::call;
 using detail::mapping;
 using detail::queued_call;
 
+Sandbox sandbox_of(const std::shared_ptr<detail::RuntimeLink>& link, SandboxRef ref) {
+  return Sandbox{std::make_shared<const detail::Target>(detail::Target{link, std::move(ref)})};
+}
+
 auto as_sandbox(const detail::TargetPtr& source) {
-  return mapping([link = source->link](SandboxRef ref) {
-    return Sandbox{std::make_shared<const detail::Target>(detail::Target{link, std::move(ref)})};
-  });
+  return mapping(
+      [link = source->link](SandboxRef ref) { return sandbox_of(link, std::move(ref)); });
 }
 
 /// Runs the application's `edit` on this thread, and repeats it if another update got in between.
@@ -114,6 +117,24 @@ Pending<Sandbox> Sandbox::clone_async(std::string session) const {
 Pending<Sandbox> Sandbox::fork_async(std::string session, const CallOptions& options) const {
   return call<Sandbox>(target_, request::Fork{std::move(session)}, queued_call(options),
                        as_sandbox(target_));
+}
+
+Pending<std::vector<Sandbox>> Sandbox::fork_many_async(std::uint32_t count, std::string prefix,
+                                                       const CallOptions& options) const {
+  const auto as_sandboxes = mapping([link = target_->link](SandboxRefs forks) {
+    std::vector<Sandbox> sandboxes;
+    sandboxes.reserve(forks.all.size());
+    for (SandboxRef& ref : forks.all) {
+      sandboxes.push_back(sandbox_of(link, std::move(ref)));
+    }
+    return sandboxes;
+  });
+  return call<std::vector<Sandbox>>(target_, request::ForkMany{count, std::move(prefix)},
+                                    queued_call(options), as_sandboxes);
+}
+
+Pending<Changes> Sandbox::diff_async(std::string checkpoint, const CallOptions& options) const {
+  return call(target_, request::Diff{std::move(checkpoint)}, queued_call(options));
 }
 
 Pending<std::string> Sandbox::port_url_async(std::uint16_t port, const CallOptions& options) const {

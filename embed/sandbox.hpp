@@ -16,6 +16,7 @@
 #include <hutch/embed/pending.hpp>
 #include <hutch/embed/process.hpp>
 #include <hutch/embed/stream.hpp>
+#include <hutch/messages/changes.hpp>
 #include <hutch/messages/sandbox.hpp>
 
 namespace hutch {
@@ -149,6 +150,22 @@ class Sandbox {
     return fork_async(std::move(session), options).get();
   }
   Pending<Sandbox> fork_async(std::string session = {}, const CallOptions& options = {}) const;
+
+  /// Opens `count` forks, up to 1,000, of the files at one moment. Their ids are `PREFIX-1` and so
+  /// on, or made up if `prefix` is empty. If one cannot be opened, none is left.
+  Result<std::vector<Sandbox>> fork_many(std::uint32_t count, std::string prefix = {},
+                                         const CallOptions& options = {}) const {
+    return fork_many_async(count, std::move(prefix), options).get();
+  }
+  Pending<std::vector<Sandbox>> fork_many_async(std::uint32_t count, std::string prefix = {},
+                                                const CallOptions& options = {}) const;
+
+  /// What was added, changed and removed since a checkpoint. Without one, since the sandbox was
+  /// made, forked or last restored.
+  Result<Changes> diff(std::string checkpoint = {}, const CallOptions& options = {}) const {
+    return diff_async(std::move(checkpoint), options).get();
+  }
+  Pending<Changes> diff_async(std::string checkpoint = {}, const CallOptions& options = {}) const;
 
   // Network
 

@@ -42,6 +42,13 @@ class NeedingAllMounts final : public Provider {
     return inner_->restore(step, tree);
   }
 
+  bool keeps_layers(const Step& step) override { return inner_->keeps_layers(step); }
+  Result<SavedLayers> save_layers(const Step& step) override { return inner_->save_layers(step); }
+
+  Result<Changes> diff(const Step& step, const SavedTree* since) override {
+    return inner_->diff(step, since);
+  }
+
  private:
   Result<Connection> checked(Result<Connection> connection, const Step& step,
                              Result<void> (Provider::*undo)(const Step&)) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <hutch/messages/changes.hpp>
 #include <hutch/messages/command.hpp>
 #include <hutch/messages/computer.hpp>
 #include <hutch/messages/files.hpp>
@@ -14,6 +15,10 @@ namespace hutch {
 
 /// This is defined beside the actors' interfaces, since it holds an actor.
 struct SandboxRef;
+struct SandboxRefs;
+
+/// The most sessions that one `fork_many` opens.
+inline constexpr std::uint32_t max_forks = 1000;
 
 /// The reply of a request that has nothing to return.
 struct Ok {};
@@ -416,6 +421,20 @@ struct Clone {
 struct Fork {
   using Reply = SandboxRef;
   std::string session{};
+  Terms terms{};
+};
+
+struct ForkMany {
+  using Reply = SandboxRefs;
+  std::uint32_t count = 0;
+  std::string prefix{};
+  Terms terms{};
+};
+
+struct Diff {
+  using Reply = Changes;
+  /// If empty, the files that the sandbox began with.
+  std::string checkpoint{};
   Terms terms{};
 };
 

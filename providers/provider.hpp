@@ -9,12 +9,14 @@
 #include <string>
 #include <vector>
 
+#include <hutch/messages/changes.hpp>
 #include <hutch/messages/sandbox.hpp>
 #include <hutch/messages/start_command.hpp>
 #include <hutch/providers/commands.hpp>
 #include <hutch/providers/desktop.hpp>
 #include <hutch/providers/file_system.hpp>
 #include <hutch/providers/network.hpp>
+#include <hutch/storage/saved_layer.hpp>
 
 namespace hutch {
 
@@ -57,6 +59,8 @@ struct Step {
   /// For `connect` and `create`: keep it, and call it from any thread if the sandbox dies by
   /// itself, before failing its commands. `stop` or `destroy` still follows.
   std::function<void(std::string reason)> report_lost{};
+  /// The uid of the session, by which its checkpoints are known.
+  std::string uid{};
 };
 
 /// The capabilities of one run of a sandbox, from a start to the next stop. Calls may still
@@ -85,6 +89,9 @@ struct SavedTree {
   std::filesystem::path directory{};
   /// Whether its contents may be moved away instead of copied.
   bool disposable = false;
+  /// The same files, for a provider that keeps layers. If `save_layers` made them, `directory` is
+  /// only the top one.
+  SavedLayers layers{};
 };
 
 /// Makes and ends one sandbox's environment. Steps run on pool threads and may block; the runtime
@@ -126,6 +133,19 @@ class Provider {
   /// there is none. `find` finds it afterwards.
   virtual Result<void> restore(const Step& /*step*/, const SavedTree& /*tree*/) {
     return unsupported("checkpoints");
+  }
+
+  /// Whether checkpoints and forks are to come from `save_layers`, and not from `save`.
+  virtual bool keeps_layers(const Step& /*step*/) { return false; }
+
+  /// As `save`, but stores only the sandbox's own changes, as a layer of `CheckpointStore::layers`.
+  /// Returns those that the sandbox stands on, and then the new one.
+  virtual Result<SavedLayers> save_layers(const Step& /*step*/) { return unsupported("layers"); }
+
+  /// How the files of an environment, which may be running, differ from a saved tree. If `since` is
+  /// null, from those that it began with.
+  virtual Result<Changes> diff(const Step& /*step*/, const SavedTree* /*since*/) {
+    return unsupported("diff");
   }
 
   /// A provider with the same options and no environment, or none if it cannot be cloned. It may

@@ -36,7 +36,8 @@ CheckpointStore& Services::checkpoints() {
   struct Shared {
     explicit Shared(Services& services)
         : store{services.state(), services.checkpoint_directory(),
-                [&services](std::string_view text) { services.log(LogLevel::warning, text); }} {}
+                [&services](std::string_view text) { services.log(LogLevel::warning, text); },
+                [&services](std::function<void()> job) { services.pool().post(std::move(job)); }} {}
     CheckpointStore store;
   };
   return shared<Shared>().store;

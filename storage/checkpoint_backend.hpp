@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <hutch/messages/workspace.hpp>
+#include <hutch/storage/saved_layer.hpp>
 
 namespace hutch {
 
@@ -19,8 +20,10 @@ inline constexpr std::size_t max_checkpoints = 100000;
 /// The last holder of a removed one deletes its files, which blocks.
 struct HeldCheckpoint {
   CheckpointInfo info{};
-  /// What the provider's `save` wrote.
+  /// What the provider's `save` wrote, or else the topmost layer.
   std::filesystem::path directory{};
+  /// Its files as layers. A copy that was fetched from another node has none.
+  SavedLayers layers{};
 };
 
 /// Is told of damage that is passed over, such as a checkpoint that cannot be read.
@@ -31,6 +34,9 @@ class CheckpointBackend {
  public:
   using Held = std::shared_ptr<const HeldCheckpoint>;
   using Fill = std::function<Result<void>(const std::filesystem::path& empty_directory)>;
+  /// Writes a checkpoint into its empty folder, and returns the description with its size.
+  using FillFolder =
+      std::function<Result<CheckpointInfo>(const std::filesystem::path& folder, CheckpointInfo)>;
 
   virtual ~CheckpointBackend() = default;
 

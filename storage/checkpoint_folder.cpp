@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/checkpoint_folder.hpp>
 #include <hutch/storage/checkpoint_record.hpp>
@@ -5,6 +7,30 @@
 #include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
+
+std::filesystem::path layer_entry(const std::filesystem::path& folder, std::size_t index,
+                                  const std::string& id) {
+  return folder / layer_list_name / fmt::format("{:03}-{}", index, id);
+}
+
+Result<std::vector<std::string>> read_layer_ids(const std::filesystem::path& folder) {
+  HUTCH_LET(names, list_directory(folder / layer_list_name));
+  std::ranges::sort(names);
+  for (std::string& name : names) {
+    name.erase(0, name.find('-') + 1);
+  }
+  return names;
+}
+
+void locate_files(HeldCheckpoint& checkpoint, const std::filesystem::path& folder,
+                  SavedLayers layers) {
+  if (layers.empty()) {
+    layers.push_back(
+        {.id = folder.filename(), .tree = folder / checkpoint_tree_name, .whole = true});
+  }
+  checkpoint.directory = layers.back().tree;
+  checkpoint.layers = std::move(layers);
+}
 
 Result<CheckpointInfo> fill_checkpoint_folder(const std::filesystem::path& folder,
                                               CheckpointInfo info,
@@ -22,7 +48,7 @@ Result<CheckpointInfo> fill_checkpoint_folder(const std::filesystem::path& folde
 
 Result<CheckpointInfo> read_checkpoint_folder(const std::filesystem::path& folder) {
   HUTCH_LET(bytes, read_small_file(folder / checkpoint_info_name));
-  return decode_checkpoint(bytes, fmt::format("The checkpoint in {}", folder.native()));
+  return decode_stored_checkpoint(bytes, fmt::format("The checkpoint in {}", folder.native()));
 }
 
 }  // namespace hutch::storage

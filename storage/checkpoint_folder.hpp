@@ -1,15 +1,31 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include <hutch/storage/checkpoint_backend.hpp>
 
-// A stored checkpoint is a folder that holds its description and its tree.
+// A stored checkpoint is a folder that holds its description, and either its tree or a list of
+// layers. Such a list, which a sandbox's directory may have too, is a folder of files `INDEX-ID`.
 
 namespace hutch::storage {
 
 inline constexpr const char* checkpoint_info_name = "info";
 inline constexpr const char* checkpoint_tree_name = "tree";
+inline constexpr const char* layer_list_name = "layers";
+
+/// The file that says that a folder's layer at `index` is `id`.
+std::filesystem::path layer_entry(const std::filesystem::path& folder, std::size_t index,
+                                  const std::string& id);
+
+/// Lowest first, and none if the folder has no list.
+Result<std::vector<std::string>> read_layer_ids(const std::filesystem::path& folder);
+
+/// Sets where a checkpoint's files are. If its folder lists no `layers`, its tree is its one layer.
+void locate_files(HeldCheckpoint& checkpoint, const std::filesystem::path& folder,
+                  SavedLayers layers);
 
 /// Has `fill` write the tree, and then writes the description, which it returns with its size.
 Result<CheckpointInfo> fill_checkpoint_folder(const std::filesystem::path& folder,

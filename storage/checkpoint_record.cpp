@@ -5,16 +5,11 @@
 namespace hutch::storage {
 namespace {
 
-constexpr RecordFormat checkpoint_format{.kind = "checkpoint", .version = 2};
+constexpr RecordFormat layered_checkpoint_format{.kind = "checkpoint", .version = 3};
+constexpr RecordFormat whole_checkpoint_format{.kind = "checkpoint", .version = 2};
 constexpr RecordFormat ownerless_checkpoint_format{.kind = "checkpoint", .version = 1};
 
-}  // namespace
-
-std::string encode_checkpoint(const CheckpointInfo& info) {
-  return encode_checkpoint_of_tree(info, false);
-}
-
-std::string encode_checkpoint_of_tree(const CheckpointInfo& info, bool has_owners) {
+Record record_of(const CheckpointInfo& info) {
   Record record;
   record.add("name", info.name);
   record.add("provider", info.provider);
@@ -30,19 +25,10 @@ std::string encode_checkpoint_of_tree(const CheckpointInfo& info, bool has_owner
   if (info.superseded) {
     record.add("superseded", {});
   }
-  if (has_owners) {
-    record.add("owners", {});
-  }
-  return record.encode(has_owners ? checkpoint_format : ownerless_checkpoint_format);
+  return record;
 }
 
-bool tells_of_owners(std::string_view bytes) {
-  const auto record = Record::decode(bytes, checkpoint_format, {});
-  return record && record->has("owners");
-}
-
-Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_view what) {
-  HUTCH_LET(record, Record::decode(bytes, checkpoint_format, what));
+CheckpointInfo checkpoint_in(const Record& record) {
   return CheckpointInfo{.name = record.text("name"),
                         .provider = record.text("provider"),
                         .template_name = record.text("template"),
@@ -53,6 +39,37 @@ Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_vie
                         .size = static_cast<std::uint64_t>(record.number("size").value_or(0)),
                         .epoch = static_cast<std::uint64_t>(record.number("epoch").value_or(0)),
                         .superseded = record.has("superseded")};
+}
+
+}  // namespace
+
+std::string encode_checkpoint(const CheckpointInfo& info) {
+  return encode_checkpoint_of_tree(info, false);
+}
+
+std::string encode_checkpoint_of_layers(const CheckpointInfo& info) {
+  return record_of(info).encode(layered_checkpoint_format);
+}
+
+std::string encode_checkpoint_of_tree(const CheckpointInfo& info, bool has_owners) {
+  Record record = record_of(info);
+  if (has_owners) {
+    record.add("owners", {});
+  }
+  return record.encode(has_owners ? whole_checkpoint_format : ownerless_checkpoint_format);
+}
+
+bool tells_of_owners(std::string_view bytes) {
+  const auto record = Record::decode(bytes, whole_checkpoint_format, {});
+  return record && record->has("owners");
+}
+
+Result<CheckpointInfo> decode_checkpoint(std::string_view bytes, std::string_view what) {
+  return Record::decode(bytes, whole_checkpoint_format, what).map(checkpoint_in);
+}
+
+Result<CheckpointInfo> decode_stored_checkpoint(std::string_view bytes, std::string_view what) {
+  return Record::decode(bytes, layered_checkpoint_format, what).map(checkpoint_in);
 }
 
 }  // namespace hutch::storage

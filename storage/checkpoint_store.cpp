@@ -9,8 +9,11 @@
 #include <hutch/messages/session.hpp>
 #include <hutch/storage/checkpoint_backend.hpp>
 #include <hutch/storage/checkpoint_folder.hpp>
+#include <hutch/storage/checkpoint_layers.hpp>
+#include <hutch/storage/checkpoint_record.hpp>
 #include <hutch/storage/checkpoint_store.hpp>
 #include <hutch/storage/shared_checkpoints.hpp>
+#include <hutch/storage/shared_layers.hpp>
 #include <hutch/storage/state_directory.hpp>
 #include <hutch/storage/tree.hpp>
 
@@ -23,31 +26,33 @@ namespace fs = std::filesystem;
 // Each checkpoint's folder has a made-up name. It exists from the rename that brings the folder
 // until `info` is unlinked.
 
-/// A crash came between unlinking `info` and removing the rest. Only the tree goes, because the
+/// A crash came between unlinking `info` and removing the rest. Only the files go, because the
 /// state directory may have had a `checkpoints` folder of its own.
-void finish_removal(const fs::path& folder) {
+void finish_removal(const fs::path& folder, CheckpointLayers& layers) {
   if (folder.filename().native().size() == make_uid().size()) {
+    layers.release(folder);
     std::ignore = remove_tree(folder / checkpoint_tree_name);
     ::rmdir(folder.c_str());
   }
 }
 
 /// A checkpoint in the state directory. Once it is unpublished, its last holder deletes its files.
-class OwnCheckpoint : public HeldCheckpoint {
+class OwnCheckpoint {
  public:
-  OwnCheckpoint(CheckpointInfo description, const fs::path& folder)
-      : HeldCheckpoint{.info = std::move(description), .directory = folder / checkpoint_tree_name} {
-  }
+  OwnCheckpoint(CheckpointInfo description, fs::path folder,
+                std::shared_ptr<CheckpointLayers> layers)
+      : info(std::move(description)), folder_(std::move(folder)), layers_(std::move(layers)) {}
   OwnCheckpoint(const OwnCheckpoint&) = delete;
   OwnCheckpoint& operator=(const OwnCheckpoint&) = delete;
 
   ~OwnCheckpoint() {
     if (removed_) {
-      std::ignore = remove_tree(folder());
+      layers_->release(folder_);
+      std::ignore = remove_tree(folder_);
     }
   }
 
-  fs::path folder() const { return directory.parent_path(); }
+  const fs::path& folder() const { return folder_; }
 
   Result<void> unpublish() {
     if (::unlink((folder() / checkpoint_info_name).c_str()) != 0 && errno != ENOENT) {
@@ -57,17 +62,28 @@ class OwnCheckpoint : public HeldCheckpoint {
     return {};
   }
 
+  const CheckpointInfo info;
+
  private:
+  const fs::path folder_;
+  const std::shared_ptr<CheckpointLayers> layers_;
   std::atomic<bool> removed_ = false;
+};
+
+struct HeldOwnCheckpoint : HeldCheckpoint {
+  std::shared_ptr<OwnCheckpoint> stored{};
 };
 
 /// The checkpoints in the state directory, which no other runtime touches.
 class OwnCheckpoints final : public CheckpointBackend {
  public:
-  OwnCheckpoints(StateDirectory& state, Warn warn)
-      : state_(state), warn_(std::move(warn)), root_(state.path() / "checkpoints") {}
+  OwnCheckpoints(StateDirectory& state, std::shared_ptr<CheckpointLayers> layers, Warn warn)
+      : state_(state),
+        layers_(std::move(layers)),
+        warn_(std::move(warn)),
+        root_(state.path() / "checkpoints") {}
 
-  Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill) {
+  Result<CheckpointInfo> create(CheckpointInfo info, const FillFolder& fill) {
     const std::string name = info.name;
     HUTCH_TRY(reserve(info));
     const auto stored =
@@ -77,8 +93,15 @@ class OwnCheckpoints final : public CheckpointBackend {
       by_name_.erase(name);
       return Failure{stored.error()};
     }
-    by_name_[name] = *stored;
+    add(*stored);
     return (*stored)->info;
+  }
+
+  Result<std::uint64_t> bytes_of(const std::string& uid) {
+    const std::scoped_lock lock{mutex_};
+    HUTCH_TRY(load());
+    const auto found = bytes_by_uid_.find(uid);
+    return found == bytes_by_uid_.end() ? 0 : found->second;
   }
 
   Result<CheckpointInfo> info(const std::string& name) override {
@@ -88,9 +111,15 @@ class OwnCheckpoints final : public CheckpointBackend {
   }
 
   Result<Held> hold(const std::string& name) override {
-    const std::scoped_lock lock{mutex_};
+    std::unique_lock lock{mutex_};
     HUTCH_LET(stored, find(name));
-    return Held{std::move(stored)};
+    lock.unlock();
+    HUTCH_LET(layers, layers_->named_by(stored->folder()));
+    const auto held = std::make_shared<HeldOwnCheckpoint>();
+    held->info = stored->info;
+    locate_files(*held, stored->folder(), std::move(layers));
+    held->stored = std::move(stored);
+    return Held{held};
   }
 
   Result<std::vector<CheckpointInfo>> list() override {
@@ -110,12 +139,21 @@ class OwnCheckpoints final : public CheckpointBackend {
     HUTCH_LET(stored, find(name));
     HUTCH_TRY(stored->unpublish());
     by_name_.erase(name);
+    if ((bytes_by_uid_[stored->info.uid] -= stored->info.size) == 0) {
+      bytes_by_uid_.erase(stored->info.uid);
+    }
     lock.unlock();
     return state_.durable() ? sync_directory(stored->folder()) : Result<void>{};
   }
 
  private:
   using Stored = std::shared_ptr<OwnCheckpoint>;
+
+  void add(const Stored& stored) {
+    if (!std::exchange(by_name_[stored->info.name], stored)) {
+      bytes_by_uid_[stored->info.uid] += stored->info.size;
+    }
+  }
 
   Result<Stored> find(const std::string& name) {
     HUTCH_TRY(load());
@@ -138,13 +176,22 @@ class OwnCheckpoints final : public CheckpointBackend {
     return {};
   }
 
-  Result<Stored> write(CheckpointInfo info, const Fill& fill) {
+  Result<Stored> write(CheckpointInfo info, const FillFolder& fill) {
     HUTCH_LET(scratch, state_.scratch());
-    HUTCH_LET(filled, fill_checkpoint_folder(scratch->path(), std::move(info), fill));
+    auto stored = fill(scratch->path(), std::move(info)).and_then([&](CheckpointInfo filled) {
+      return move_in(scratch->path(), std::move(filled));
+    });
+    if (!stored) {
+      layers_->release(scratch->path());
+    }
+    return stored;
+  }
+
+  Result<Stored> move_in(const fs::path& draft, CheckpointInfo filled) {
     const fs::path folder = root_ / make_uid();
     HUTCH_TRY(make_directory(root_));
-    auto stored = std::make_shared<OwnCheckpoint>(std::move(filled), folder);
-    if (auto published = swap_tree(scratch->path(), folder, state_.durable()); !published) {
+    auto stored = std::make_shared<OwnCheckpoint>(std::move(filled), folder, layers_);
+    if (auto published = swap_tree(draft, folder, state_.durable()); !published) {
       std::ignore = stored->unpublish();
       return Failure{std::move(published.error())};
     }
@@ -166,11 +213,11 @@ class OwnCheckpoints final : public CheckpointBackend {
   Result<void> load_one(const fs::path& folder) {
     const auto found = read_checkpoint_folder(folder);
     if (found) {
-      by_name_[found->name] = std::make_shared<OwnCheckpoint>(*found, folder);
+      add(std::make_shared<OwnCheckpoint>(*found, folder, layers_));
     } else if (found.error().code == Errc::resource_exhausted) {
       return Failure{found.error()};
     } else if (found.error().code == Errc::not_found) {
-      finish_removal(folder);
+      finish_removal(folder, *layers_);
     } else {
       warn_(found.error().message);
     }
@@ -178,20 +225,24 @@ class OwnCheckpoints final : public CheckpointBackend {
   }
 
   StateDirectory& state_;
+  const std::shared_ptr<CheckpointLayers> layers_;
   const Warn warn_;
   const fs::path root_;
   std::mutex mutex_;
   bool loaded_ = false;
   /// A null entry reserves the name of a checkpoint that is being written.
   std::map<std::string, Stored> by_name_;
+  std::map<std::string, std::uint64_t> bytes_by_uid_;
 };
 
 }  // namespace
 
 class CheckpointStore::Backends {
  public:
-  Backends(StateDirectory& state, const std::filesystem::path& shared_directory, const Warn& warn)
-      : own(std::make_shared<OwnCheckpoints>(state, warn)),
+  Backends(StateDirectory& state, const std::filesystem::path& shared_directory, const Warn& warn,
+           Background background)
+      : layers(CheckpointLayers::open(state, std::move(background), warn)),
+        own(std::make_shared<OwnCheckpoints>(state, layers, warn)),
         shared(shared_directory.empty()
                    ? nullptr
                    : std::make_shared<SharedCheckpoints>(shared_directory, warn)) {}
@@ -220,6 +271,7 @@ class CheckpointStore::Backends {
     return no_such_checkpoint(name);
   }
 
+  const std::shared_ptr<CheckpointLayers> layers;
   const std::shared_ptr<OwnCheckpoints> own;
   const std::shared_ptr<SharedCheckpoints> shared;
 
@@ -229,12 +281,47 @@ class CheckpointStore::Backends {
 };
 
 CheckpointStore::CheckpointStore(StateDirectory& state,
-                                 const std::filesystem::path& shared_directory, const Warn& warn)
-    : backends_(std::make_unique<Backends>(state, shared_directory, warn)) {}
+                                 const std::filesystem::path& shared_directory, const Warn& warn,
+                                 Background background)
+    : backends_(std::make_unique<Backends>(state, shared_directory, warn, std::move(background))) {}
 
 CheckpointStore::~CheckpointStore() = default;
 
 Result<CheckpointInfo> CheckpointStore::create(CheckpointInfo info, const Fill& fill) {
+  return publish(std::move(info), [&](const fs::path& folder, CheckpointInfo described) {
+    return fill_checkpoint_folder(folder, std::move(described), fill);
+  });
+}
+
+Result<CheckpointInfo> CheckpointStore::create_of_layers(
+    CheckpointInfo info, const std::stop_token& stop,
+    const std::function<Result<SavedLayers>()>& save) {
+  const auto fill = [&](const fs::path& folder,
+                        CheckpointInfo described) -> Result<CheckpointInfo> {
+    HUTCH_LET(saved, guarded("Saving a checkpoint", save));
+    HUTCH_LET(size, CheckpointLayers::size_of(saved.back()));
+    described.size = size;
+    HUTCH_TRY(backends_->shared ? share_layers(backends_->shared->root(), folder, saved, stop)
+                                : layers().name_in(folder, saved));
+    HUTCH_TRY(write_small_file(folder / checkpoint_info_name,
+                               encode_checkpoint_of_layers(described), false));
+    return described;
+  };
+  return publish(std::move(info), fill);
+}
+
+CheckpointLayers& CheckpointStore::layers() {
+  return *backends_->layers;
+}
+
+Result<std::uint64_t> CheckpointStore::bytes_of(const std::string& uid) {
+  HUTCH_LET(own, backends_->own->bytes_of(uid));
+  HUTCH_LET(shared, backends_->shared ? backends_->shared->bytes_of(uid) : 0);
+  return own + shared;
+}
+
+Result<CheckpointInfo> CheckpointStore::publish(CheckpointInfo info,
+                                                const CheckpointBackend::FillFolder& fill) {
   HUTCH_TRY(validate_id("checkpoint name", info.name));
   // A node that gives a sandbox up may be cut off from the others, and must not wait for them.
   if (!info.superseded && this->info(info.name)) {
@@ -268,7 +355,9 @@ Result<std::vector<CheckpointInfo>> CheckpointStore::list() {
 }
 
 Result<void> CheckpointStore::remove(const std::string& name) {
-  return backends_->ask(&CheckpointBackend::remove, name);
+  HUTCH_TRY(backends_->ask(&CheckpointBackend::remove, name));
+  layers().forget_copies();
+  return {};
 }
 
 Result<std::optional<CheckpointInfo>> CheckpointStore::newest_for_takeover(const std::string& uid,

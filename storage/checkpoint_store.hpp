@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,7 @@
 
 namespace hutch {
 
+class CheckpointLayers;
 class StateDirectory;
 
 /// A runtime's checkpoints: those in its state directory,
@@ -19,14 +22,23 @@ class CheckpointStore {
  public:
   using Fill = CheckpointBackend::Fill;
 
-  /// `shared_directory` may be empty.
+  /// `shared_directory` may be empty. `background` runs a job on another thread.
   CheckpointStore(StateDirectory& state, const std::filesystem::path& shared_directory,
-                  const Warn& warn);
+                  const Warn& warn, std::function<void(std::function<void()>)> background);
   ~CheckpointStore();
 
   /// Has `fill` write the tree, and publishes it atomically under `info.name`, which is any text
   /// up to 256 bytes and must be free. Sets `info.size`, and `info.created_at` if it is unset.
   Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill);
+
+  /// The same, for the layers of `layers()` that `save` returns. Its size is the topmost one's.
+  Result<CheckpointInfo> create_of_layers(CheckpointInfo info, const std::stop_token& stop,
+                                          const std::function<Result<SavedLayers>()>& save);
+
+  CheckpointLayers& layers();
+
+  /// The sizes of the checkpoints of the session `uid` together, without those on other nodes.
+  Result<std::uint64_t> bytes_of(const std::string& uid);
 
   Result<CheckpointInfo> info(const std::string& name);
 
@@ -50,6 +62,8 @@ class CheckpointStore {
   void set_remote(std::shared_ptr<CheckpointBackend> remote);
 
  private:
+  Result<CheckpointInfo> publish(CheckpointInfo info, const CheckpointBackend::FillFolder& fill);
+
   class Backends;
   std::unique_ptr<Backends> backends_;
 };

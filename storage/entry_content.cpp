@@ -66,7 +66,9 @@ Result<std::string> read_link(const TreeEntry& link) {
   return std::string(target.data(), static_cast<std::size_t>(size));
 }
 
-Result<Attributes> read_attributes(const TreeEntry& entry) {
+namespace {
+
+Result<Attributes> stored_attributes(const TreeEntry& entry) {
   Attributes attributes;
   const ssize_t needed = ::flistxattr(entry.fd, nullptr, 0);
   if (needed == 0 || (needed < 0 && errno == ENOTSUP)) {
@@ -90,6 +92,16 @@ Result<Attributes> read_attributes(const TreeEntry& entry) {
     } else if (errno != ENODATA) {
       return entry_failure("read the attributes of", entry);
     }
+  }
+  return attributes;
+}
+
+}  // namespace
+
+Result<Attributes> read_attributes(const TreeEntry& entry) {
+  HUTCH_LET(attributes, stored_attributes(entry));
+  if (entry.adjust_attributes) {
+    entry.adjust_attributes(attributes);
   }
   std::sort(attributes.begin(), attributes.end());
   return attributes;

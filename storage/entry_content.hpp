@@ -43,9 +43,6 @@ Result<void> read_extent(const TreeEntry& file, Extent extent,
 
 Result<std::string> read_link(const TreeEntry& link);
 
-/// Extended attributes, as names and values.
-using Attributes = std::vector<std::pair<std::string, std::string>>;
-
 /// The `user.*` attributes of an open entry, by name.
 Result<Attributes> read_attributes(const TreeEntry& entry);
 

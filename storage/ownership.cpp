@@ -23,6 +23,11 @@ Result<Owner> stored_slots(const HostIds& ids, const TreeEntry& entry) {
   return slots;
 }
 
+Result<Ownership> keep_slots(const HostIds& ids, const TreeEntry& entry) {
+  HUTCH_LET(slots, stored_slots(ids, entry));
+  return given_to(ids.on_host(slots), entry.status);
+}
+
 OwnerLosses& OwnerLosses::operator+=(const OwnerLosses& more) {
   owners += more.owners;
   setuid_programs += more.setuid_programs;

@@ -30,6 +30,9 @@ Ownership given_to(Owner owner, const struct stat& status);
 /// other subordinate ids, whose owner would be lost.
 Result<Owner> stored_slots(const HostIds& ids, const TreeEntry& entry);
 
+/// For `CopyOptions::ownership`: a copy of such an entry has the same slots.
+Result<Ownership> keep_slots(const HostIds& ids, const TreeEntry& entry);
+
 /// What could not be kept of a tree that was imported.
 struct OwnerLosses {
   std::uint64_t owners = 0;

@@ -16,6 +16,7 @@
 #include <hutch/storage/name_hash.hpp>
 #include <hutch/storage/record.hpp>
 #include <hutch/storage/shared_checkpoints.hpp>
+#include <hutch/storage/shared_layers.hpp>
 #include <hutch/storage/tree.hpp>
 
 // A checkpoint's folder is `by-sandbox/HASH OF UID/ID`, and the checkpoint exists for as long as
@@ -157,6 +158,7 @@ void collect(const fs::path& folder) {
       return;
     }
     ::unlink((folder / checkpoint_info_name).c_str());
+    leave_shared_layers(root_of(folder), folder);
     std::ignore = remove_tree(folder / checkpoint_tree_name);
   }
   std::ignore = remove_tree(folder);
@@ -166,24 +168,24 @@ void collect(const fs::path& folder) {
 /// Holds a shared lock on a checkpoint's folder, which keeps the folder from being deleted.
 class OpenCheckpoint : public HeldCheckpoint {
  public:
-  explicit OpenCheckpoint(const fs::path& folder)
-      : HeldCheckpoint{.directory = folder / checkpoint_tree_name}, lock_(open_lock(folder)) {}
+  explicit OpenCheckpoint(const fs::path& folder) : folder_(folder), lock_(open_lock(folder)) {}
   OpenCheckpoint(const OpenCheckpoint&) = delete;
   OpenCheckpoint& operator=(const OpenCheckpoint&) = delete;
 
   ~OpenCheckpoint() {
     lock_.reset();
-    collect(directory.parent_path());
+    collect(folder_);
   }
 
   Result<void> enter() const {
     if (!lock_ || !lock_->acquire(LOCK_SH | LOCK_NB)) {
-      return path_failure("lock the checkpoint in", directory.parent_path());
+      return path_failure("lock the checkpoint in", folder_);
     }
     return {};
   }
 
  private:
+  fs::path folder_;
   std::optional<FileLock> lock_;
 };
 
@@ -286,7 +288,7 @@ Result<fs::path> SharedCheckpoints::prepare(const fs::path& directory) {
 SharedCheckpoints::SharedCheckpoints(std::filesystem::path directory, Warn warn)
     : warn_(std::move(warn)), root_(std::move(directory)) {}
 
-Result<CheckpointInfo> SharedCheckpoints::create(CheckpointInfo info, const Fill& fill) {
+Result<CheckpointInfo> SharedCheckpoints::create(CheckpointInfo info, const FillFolder& fill) {
   std::call_once(swept_, [this] { sweep(); });
   HUTCH_LET(names, list_directory(root_ / names_folder));
   if (names.size() >= max_checkpoints && !info.superseded) {
@@ -302,7 +304,7 @@ Result<CheckpointInfo> SharedCheckpoints::create(CheckpointInfo info, const Fill
   HUTCH_LET(folder, make_folder(group));
   const OpenCheckpoint checkpoint{folder};
   HUTCH_TRY(checkpoint.enter());
-  HUTCH_LET(filled, fill_checkpoint_folder(folder, std::move(info), fill));
+  HUTCH_LET(filled, fill(folder, std::move(info)));
   HUTCH_TRY(give_name(folder, filled.name));
   return filled;
 }
@@ -338,6 +340,16 @@ Result<std::optional<CheckpointInfo>> SharedCheckpoints::newest_for_takeover(con
   return candidates.empty() ? std::nullopt : std::optional{candidates.front().info};
 }
 
+Result<std::uint64_t> SharedCheckpoints::bytes_of(const std::string& uid) const {
+  HUTCH_LET(folders, folders_in(group_of(root_, uid)));
+  std::uint64_t bytes = 0;
+  for (const fs::path& folder : folders) {
+    const auto info = read_checkpoint_folder(folder);
+    bytes += info && info->uid == uid ? info->size : 0;
+  }
+  return bytes;
+}
+
 Result<CheckpointInfo> SharedCheckpoints::info(const std::string& name) {
   HUTCH_LET(found, find(root_, name));
   return std::move(found.info);
@@ -352,6 +364,8 @@ Result<CheckpointBackend::Held> SharedCheckpoints::hold(const std::string& name)
     return no_such_checkpoint(name);
   }
   HUTCH_TRY(entered);
+  HUTCH_LET(layers, find_shared_layers(root_, found.folder));
+  locate_files(*checkpoint, found.folder, std::move(layers));
   checkpoint->info = std::move(found.info);
   return Held{checkpoint};
 }

@@ -18,7 +18,12 @@ class SharedCheckpoints final : public CheckpointBackend {
 
   SharedCheckpoints(std::filesystem::path directory, Warn warn);
 
-  Result<CheckpointInfo> create(CheckpointInfo info, const Fill& fill);
+  Result<CheckpointInfo> create(CheckpointInfo info, const FillFolder& fill);
+
+  const std::filesystem::path& root() const { return root_; }
+
+  /// As in `CheckpointStore`.
+  Result<std::uint64_t> bytes_of(const std::string& uid) const;
 
   /// As in `CheckpointStore`.
   Result<std::optional<CheckpointInfo>> newest_for_takeover(const std::string& uid,

@@ -16,7 +16,15 @@ namespace hutch {
 
 namespace storage {
 struct TreeEntry;
-}
+struct WalkOptions;
+class TreeVisitor;
+
+/// Shows a visitor a tree as `walk_tree` does, although it may lie in several places.
+using TreeSource = std::function<Result<void>(TreeVisitor&, const WalkOptions&)>;
+
+/// The source for a tree that lies in one.
+TreeSource tree_at(std::filesystem::path root);
+}  // namespace storage
 
 struct TreeSize {
   /// What the tree takes on disk. Holes count as nothing, and hard links once.
@@ -50,6 +58,10 @@ Result<void> remove_tree(const std::filesystem::path& path, const std::stop_toke
 /// and uses reflinks where it can. Devices are left out. The caller removes a failed copy.
 Result<void> copy_tree(const std::filesystem::path& from, const std::filesystem::path& to,
                        const CopyOptions& options = {});
+
+/// The same, from any source.
+Result<void> copy_walked(const storage::TreeSource& from, const std::filesystem::path& to,
+                         const CopyOptions& options);
 
 Result<TreeSize> measure_tree(const std::filesystem::path& path, const std::stop_token& stop = {});
 

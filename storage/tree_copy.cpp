@@ -267,10 +267,21 @@ class Copier final : public storage::TreeVisitor {
 
 Result<void> copy_tree(const std::filesystem::path& from, const std::filesystem::path& to,
                        const CopyOptions& options) {
+  return copy_walked(storage::tree_at(from), to, options);
+}
+
+storage::TreeSource storage::tree_at(std::filesystem::path root) {
+  return [root = std::move(root)](TreeVisitor& visitor, const WalkOptions& options) {
+    return walk_tree(root, visitor, options);
+  };
+}
+
+Result<void> copy_walked(const storage::TreeSource& from, const std::filesystem::path& to,
+                         const CopyOptions& options) {
   return storage::as_every_owner([&]() -> Result<void> {
     Copier copier{to, options};
     HUTCH_TRY(copier.open_root());
-    return walk_tree(from, copier, {.stop = options.stop, .open_files = true});
+    return from(copier, {.stop = options.stop, .open_files = true});
   });
 }
 

@@ -50,42 +50,11 @@ Fd pin(int parent, const char* name, const EntryStatus& expected) {
   return pinned;
 }
 
-/// A change of mode by someone outside an entry's group clears its setgid bit for good.
-bool needs_widening(const EntryStatus& status, mode_t access) {
-  return is_locked(status, access) &&
-         ((status.st_mode & S_ISGID) == 0 || status.st_gid == ::getegid() ||
-          ::group_member(status.st_gid) != 0);
-}
-
-/// Names, each after the number that it is sorted by first.
-using Listing = std::vector<std::pair<ino_t, std::string>>;
-
-/// Whether errno says that the entry is gone, or is no longer what it was.
-bool vanished() {
-  return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO;
-}
-
-/// Lists a directory so that the entry to visit first comes last.
-Result<Listing> list(const TreeEntry& directory, bool by_name) {
-  Listing listing;
-  alignas(dirent64) std::array<char, 16384> buffer;
-  while (const ssize_t size = ::getdents64(directory.fd, buffer.data(), buffer.size())) {
-    if (size < 0 && errno == ENOENT) {
-      break;
-    }
-    if (size < 0) {
-      return entry_failure("list", directory);
-    }
-    for (ssize_t offset = 0; offset < size;) {
-      const auto* found = reinterpret_cast<const dirent64*>(buffer.data() + offset);
-      offset += found->d_reclen;
-      if (const std::string_view name = found->d_name; name != "." && name != "..") {
-        listing.emplace_back(by_name ? 0 : found->d_ino, name);
-      }
-    }
+Result<void> pass_over(const TreeEntry& entry) {
+  if (has_vanished() && !entry.is_root()) {
+    return {};
   }
-  std::sort(listing.rbegin(), listing.rend());
-  return listing;
+  return entry_failure("read", entry);
 }
 
 class Walk {
@@ -148,35 +117,9 @@ class Walk {
       return enter(entry);
     }
     if (S_ISREG(entry.status.st_mode) && options_.open_files) {
-      return visit_file(entry);
+      return with_open_file(entry, [this](const TreeEntry& file) { return visitor_.visit(file); });
     }
     return visitor_.visit(entry);
-  }
-
-  static Result<void> pass_over(const TreeEntry& entry) {
-    if (vanished() && !entry.is_root()) {
-      return {};
-    }
-    return entry_failure("read", entry);
-  }
-
-  Result<void> visit_file(TreeEntry& entry) {
-    const bool widened = needs_widening(entry.status, S_IRUSR);
-    // O_NONBLOCK, because a FIFO may have taken the file's place.
-    constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    const Fd file = widened ? open_widened(entry.parent, entry.name, entry.status, S_IRUSR)
-                            : Fd{::openat(entry.parent, entry.name, flags)};
-    if (!file) {
-      return pass_over(entry);
-    }
-    entry.fd = file.get();
-    struct stat opened {};
-    const bool regular = ::fstat(entry.fd, &opened) == 0 && S_ISREG(opened.st_mode);
-    auto visited = regular ? visitor_.visit(entry) : Result<void>{};
-    if (widened) {
-      restore_mode(entry.fd, entry.status);
-    }
-    return visited;
   }
 
   Result<void> enter(TreeEntry& entry) {
@@ -197,7 +140,7 @@ class Walk {
                        .path_size = path_.size(),
                        .status = entry.status,
                        .widened = widened});
-    HUTCH_LET(listing, list(entry, options_.by_name));
+    HUTCH_LET(listing, list_entries(entry, options_.by_name));
     frames_.back().remaining = std::move(listing);
     return visitor_.enter(entry);
   }
@@ -298,6 +241,59 @@ void restore_mode(int fd, const EntryStatus& status) {
     ::fchmod(fd, mode->second.original & ALLPERMS);
   }
   widened_modes().by_file.erase(mode);
+}
+
+// A change of mode by someone outside an entry's group clears its setgid bit for good.
+bool needs_widening(const EntryStatus& status, mode_t access) {
+  return is_locked(status, access) &&
+         ((status.st_mode & S_ISGID) == 0 || status.st_gid == ::getegid() ||
+          ::group_member(status.st_gid) != 0);
+}
+
+bool has_vanished() {
+  return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO;
+}
+
+Result<Listing> list_entries(const TreeEntry& directory, bool by_name) {
+  Listing listing;
+  alignas(dirent64) std::array<char, 16384> buffer;
+  while (const ssize_t size = ::getdents64(directory.fd, buffer.data(), buffer.size())) {
+    if (size < 0 && errno == ENOENT) {
+      break;
+    }
+    if (size < 0) {
+      return entry_failure("list", directory);
+    }
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* found = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      offset += found->d_reclen;
+      if (const std::string_view name = found->d_name; name != "." && name != "..") {
+        listing.emplace_back(by_name ? 0 : found->d_ino, name);
+      }
+    }
+  }
+  std::sort(listing.rbegin(), listing.rend());
+  return listing;
+}
+
+Result<void> with_open_file(TreeEntry file,
+                            const std::function<Result<void>(const TreeEntry&)>& use) {
+  const bool widened = needs_widening(file.status, S_IRUSR);
+  // O_NONBLOCK, because a FIFO may have taken the file's place.
+  constexpr int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+  const Fd opened = widened ? open_widened(file.parent, file.name, file.status, S_IRUSR)
+                            : Fd{::openat(file.parent, file.name, flags)};
+  if (!opened) {
+    return pass_over(file);
+  }
+  file.fd = opened.get();
+  struct stat status {};
+  const bool regular = ::fstat(file.fd, &status) == 0 && S_ISREG(status.st_mode);
+  auto used = regular ? use(file) : Result<void>{};
+  if (widened) {
+    restore_mode(file.fd, file.status);
+  }
+  return used;
 }
 
 Result<void> walk_tree(const std::filesystem::path& root, TreeVisitor& visitor,

@@ -3,9 +3,12 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include <hutch/messages/error.hpp>
 #include <hutch/platform/posix/fd.hpp>
@@ -26,6 +29,12 @@ bool read_status(int parent, const char* name, EntryStatus& status);
 /// Whether the entry is the caller's own, and yet its mode denies them some of `access`.
 bool is_locked(const EntryStatus& status, mode_t access);
 
+/// Whether it is locked, and a change of its mode can be undone.
+bool needs_widening(const EntryStatus& status, mode_t access);
+
+/// Whether errno says that the entry is gone, or is no longer what it was.
+bool has_vanished();
+
 /// Adds `access` to the entry's mode for good.
 bool unlock(int parent, const char* name, const EntryStatus& status, mode_t access);
 
@@ -34,6 +43,9 @@ Fd open_widened(int parent, const char* name, const EntryStatus& status, mode_t 
 
 /// Undoes one `open_widened`. The last call restores the mode, if `fd` is still open.
 void restore_mode(int fd, const EntryStatus& status);
+
+/// Extended attributes, as names and values.
+using Attributes = std::vector<std::pair<std::string, std::string>>;
 
 /// What a walk has come to. It lasts for the visitor's call.
 struct TreeEntry {
@@ -45,9 +57,21 @@ struct TreeEntry {
   EntryStatus status{};
   /// Open for reading: a directory, and a regular file under `WalkOptions::open_files`.
   int fd = -1;
+  /// If it is set, it changes what `read_attributes` gives.
+  std::function<void(Attributes&)> adjust_attributes{};
 
   bool is_root() const { return path.empty(); }
 };
+
+/// Names, each after the number that it is sorted by first.
+using Listing = std::vector<std::pair<ino_t, std::string>>;
+
+/// Lists a directory that has just been opened, so that the entry to visit first comes last.
+Result<Listing> list_entries(const TreeEntry& directory, bool by_name);
+
+/// Calls `use` with a regular file open, unless it has vanished.
+Result<void> with_open_file(TreeEntry file,
+                            const std::function<Result<void>(const TreeEntry&)>& use);
 
 class TreeVisitor {
  public:

@@ -1,3 +1,4 @@
+#include <hutch/actors/saved_in.hpp>
 #include <hutch/actors/session.hpp>
 #include <hutch/messages/timestamp.hpp>
 #include <hutch/supervisor/factory.hpp>
@@ -147,7 +148,7 @@ Result<Blueprint> plan_incoming(const SandboxFactory& factory, IncomingSession i
   // A session whose lifetime has ended while nobody served it is only built to be destroyed.
   blueprint.is_new =
       !built_before || incoming.arrival == Arrival::moved || !is_due_for_destruction(record);
-  blueprint.tree = std::move(tree);
+  blueprint.tree = tree ? saved_in(std::move(tree), /*disposable=*/true) : nullptr;
   blueprint.overlay = std::move(overlay);
   return std::move(blueprint);
 }

@@ -17,7 +17,7 @@ struct Blueprint {
   ProviderInfo provider{};
   /// Whether the record has yet to be stored, and the files that it is seeded with, if any.
   bool is_new = true;
-  std::shared_ptr<ScratchDirectory> tree{};
+  std::shared_ptr<const SavedTree> tree{};
   EnvOverlay overlay{};
   /// Whether the session has yet to be claimed in a cluster's etcd.
   bool unclaimed = false;

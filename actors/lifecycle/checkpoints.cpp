@@ -2,7 +2,10 @@
 
 #include <hutch/actors/drop_on_pool.hpp>
 #include <hutch/actors/lifecycle/lifecycle.hpp>
+#include <hutch/actors/saved_in.hpp>
+#include <hutch/messages/units.hpp>
 #include <hutch/storage/checkpoint_store.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch {
 namespace {
@@ -19,6 +22,28 @@ Result<void> check_fits(const CheckpointInfo& checkpoint, const ProviderInfo& pr
                 checkpoint.name, checkpoint.template_name, provider.template_name);
   }
   return {};
+}
+
+SavedTree tree_of(const HeldCheckpoint& checkpoint) {
+  return {.directory = checkpoint.directory, .layers = checkpoint.layers};
+}
+
+/// Refuses a new checkpoint, whose own files are `copy`, if the session has no room for it.
+Result<void> check_room(const Step& step, const std::filesystem::path& copy,
+                        std::optional<std::uint64_t> limit) {
+  if (!limit) {
+    return {};
+  }
+  HUTCH_LET(size, measure_tree(copy, step.stop));
+  HUTCH_LET(earlier, step.services.checkpoints().bytes_of(step.uid));
+  // The sandbox's own files take as much as their copy.
+  if (earlier + 2 * size.bytes <= *limit) {
+    return {};
+  }
+  return fail(Errc::resource_exhausted,
+              "A checkpoint of {0} would pass the disk limit of {1}, of which the sandbox's files "
+              "take {0} and its checkpoints {2}. Remove some of either",
+              format_size(size.bytes), format_size(*limit), format_size(earlier));
 }
 
 Failure seeding_cut_short() {
@@ -57,19 +82,57 @@ CheckpointInfo Lifecycle::describe_checkpoint(std::string name) const {
 
 Task<Result<CheckpointInfo>> Lifecycle::snapshot(std::string name) {
   const auto info = describe_checkpoint(name.empty() ? make_uid() : std::move(name));
-  return save<CheckpointInfo>([info](ProviderDriver& driver, const Step& step, bool pause) {
-    return step.services.checkpoints().create(
-        info, [&](const auto& directory) { return driver.save(step, directory, pause); });
+  return save<CheckpointInfo>([info, limit = session_.provider().limits.disk](
+                                  ProviderDriver& driver, const Step& step, bool pause) {
+    CheckpointStore& store = step.services.checkpoints();
+    if (driver.provider().keeps_layers(step)) {
+      return store.create_of_layers(info, step.stop, [&]() -> Result<SavedLayers> {
+        HUTCH_LET(layers, driver.save_layers(step, pause));
+        HUTCH_TRY(check_room(step, layers.back().tree, limit));
+        return layers;
+      });
+    }
+    return store.create(info, [&](const std::filesystem::path& directory) -> Result<void> {
+      HUTCH_TRY(driver.save(step, directory, pause));
+      return check_room(step, directory, limit);
+    });
   });
 }
 
-Task<Result<Lifecycle::Scratch>> Lifecycle::save_for_fork() {
-  return save<Scratch>([services = context_.services](ProviderDriver& driver, const Step& step,
-                                                      bool pause) -> Result<Scratch> {
+Task<Result<Lifecycle::Saved>> Lifecycle::save_for_forks(std::size_t count) {
+  return save<Saved>([services = context_.services, count](ProviderDriver& driver, const Step& step,
+                                                           bool pause) -> Result<Saved> {
+    if (driver.provider().keeps_layers(step)) {
+      HUTCH_LET(layers, driver.save_layers(step, pause));
+      return drop_on_pool(services, std::make_shared<const SavedTree>(SavedTree{
+                                        .directory = layers.back().tree, .layers = layers}));
+    }
     HUTCH_LET(scratch, step.services.state().scratch());
     HUTCH_TRY(driver.save(step, scratch->path(), pause));
-    return drop_on_pool(services, std::move(scratch));
+    return drop_on_pool(services, saved_in(std::move(scratch), /*disposable=*/count == 1));
   });
+}
+
+Task<Result<Changes>> Lifecycle::diff(std::string checkpoint) {
+  HUTCH_AWAIT(wait_for_file_operations());
+  StepJob<Held> hold;
+  if (!checkpoint.empty()) {
+    hold = hold_checkpoint(std::move(checkpoint));
+  }
+  const auto compare = [hold](ProviderDriver& driver, const Step& step) -> Result<Changes> {
+    HUTCH_LET(found, driver.exists(step));
+    if (!found) {
+      return fail(Errc::files_lost,
+                  "The sandbox's files were lost, so there is nothing to compare");
+    }
+    if (!hold) {
+      return driver.provider().diff(step, nullptr);
+    }
+    HUTCH_LET(held, hold(driver, step));
+    const SavedTree since = tree_of(*held);
+    return driver.provider().diff(step, &since);
+  };
+  co_return co_await step<Changes>(compare);
 }
 
 Lifecycle::StepJob<Lifecycle::Held> Lifecycle::hold_checkpoint(std::string name) const {
@@ -92,7 +155,7 @@ Task<Result<void>> Lifecycle::restore(std::string checkpoint) {
     co_return {};
   }
   HUTCH_AWAIT(step<void>([source = std::move(held)](ProviderDriver& driver, const Step& step) {
-    return driver.restore(step, {.directory = source->directory});
+    return driver.restore(step, tree_of(*source));
   }));
   // The sandbox now holds what the caller asked for, whatever was lost before.
   session_.clear_loss();
@@ -108,7 +171,7 @@ Task<Result<void>> Lifecycle::note_restored() {
   co_return co_await stored;
 }
 
-Task<Result<void>> Lifecycle::prepare(Scratch tree) {
+Task<Result<void>> Lifecycle::prepare(Saved tree) {
   Result<void> prepared;
   if (tree || !session_.record().options.checkpoint.empty()) {
     prepared = co_await seed(std::move(tree));
@@ -126,7 +189,7 @@ Task<Result<void>> Lifecycle::prepare(Scratch tree) {
 }
 
 // Gives a new sandbox the files of `tree`, or without one those of its record's checkpoint.
-Task<Result<void>> Lifecycle::seed(Scratch tree) {
+Task<Result<void>> Lifecycle::seed(Saved tree) {
   StepJob<Held> hold;
   if (!tree) {
     hold = hold_checkpoint(session_.record().options.checkpoint);
@@ -151,8 +214,7 @@ Task<Result<void>> Lifecycle::seed(Scratch tree) {
   std::ignore = co_await write_journal(&Session::store_as_due);
   auto copy = [files = std::move(tree), checkpoint = std::move(*held)](ProviderDriver& driver,
                                                                        const Step& step) {
-    return driver.restore(step, {.directory = files ? files->path() : checkpoint->directory,
-                                 .disposable = files != nullptr});
+    return driver.restore(step, files ? *files : tree_of(*checkpoint));
   };
   auto seeded = co_await step<void>(std::move(copy));
   if (runner_.was_cut()) {

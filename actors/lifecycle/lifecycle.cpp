@@ -97,9 +97,11 @@ Step Lifecycle::make_step() {
           .id = session_.record().provider_id,
           .mounts = session_.mounts(),
           .allow = session_.record().options.allow,
-          .report_lost = [mailbox = inbox_.mailbox(), this, run = run_](std::string reason) {
-            mailbox->post([this, run, reason = std::move(reason)] { on_lost(run, reason); });
-          }};
+          .report_lost =
+              [mailbox = inbox_.mailbox(), this, run = run_](std::string reason) {
+                mailbox->post([this, run, reason = std::move(reason)] { on_lost(run, reason); });
+              },
+          .uid = session_.record().uid};
 }
 
 bool Lifecycle::end_operation() {

@@ -67,6 +67,7 @@ class LifecycleListener {
 class Lifecycle {
  public:
   using Scratch = std::shared_ptr<ScratchDirectory>;
+  using Saved = std::shared_ptr<const SavedTree>;
 
   /// With no provider, the sandbox is destroyed from the outset.
   Lifecycle(Inbox& inbox, ActorContext& context, Session& session, LifecycleListener& listener,
@@ -121,11 +122,12 @@ class Lifecycle {
 
   // checkpoints.cpp
   Task<Result<CheckpointInfo>> snapshot(std::string name);
-  Task<Result<Scratch>> save_for_fork();
+  Task<Result<Saved>> save_for_forks(std::size_t count);
+  Task<Result<Changes>> diff(std::string checkpoint);
   Task<Result<void>> restore(std::string checkpoint);
   /// A new session's first operation: seeds it from `tree` or from the checkpoint that its record
   /// names, if either, and stores the record. A failure destroys the sandbox.
-  Task<Result<void>> prepare(Scratch tree);
+  Task<Result<void>> prepare(Saved tree);
 
   // departure.cpp
   /// Lets commands finish for up to `grace`, stops, and saves the files if there are any.
@@ -202,7 +204,7 @@ class Lifecycle {
   Task<Result<T>> save(std::function<Result<T>(ProviderDriver&, const Step&, bool pause)> job);
   CheckpointInfo describe_checkpoint(std::string name) const;
   StepJob<Held> hold_checkpoint(std::string name) const;
-  Task<Result<void>> seed(Scratch tree);
+  Task<Result<void>> seed(Saved tree);
   Task<Result<void>> note_restored();
 
   Inbox& inbox_;

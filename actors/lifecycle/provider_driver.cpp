@@ -93,6 +93,19 @@ Result<void> ProviderDriver::destroy(const Step& step) {
 
 Result<void> ProviderDriver::save(const Step& step, const std::filesystem::path& directory,
                                   bool pause) {
+  return at_one_moment(step, pause, [&] { return provider_->save(step, directory); });
+}
+
+Result<SavedLayers> ProviderDriver::save_layers(const Step& step, bool pause) {
+  SavedLayers layers;
+  HUTCH_TRY(at_one_moment(step, pause, [&] {
+    return provider_->save_layers(step).map([&](SavedLayers saved) { layers = std::move(saved); });
+  }));
+  return layers;
+}
+
+Result<void> ProviderDriver::at_one_moment(const Step& step, bool pause,
+                                           const std::function<Result<void>()>& save) {
   HUTCH_LET(found, exists(step));
   if (!found) {
     return fail(Errc::files_lost,
@@ -103,7 +116,7 @@ Result<void> ProviderDriver::save(const Step& step, const std::filesystem::path&
     if (pause) {
       HUTCH_TRY(provider_->pause(step));
     }
-    return provider_->save(step, directory);
+    return save();
   });
   if (pause) {
     // The sandbox must run again even if the save was called off.

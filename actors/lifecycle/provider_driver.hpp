@@ -52,9 +52,14 @@ class ProviderDriver {
   /// Saves the writable tree, pausing meanwhile if `pause` is set.
   Result<void> save(const Step& step, const std::filesystem::path& directory, bool pause);
 
+  /// The same, for a provider that keeps layers.
+  Result<SavedLayers> save_layers(const Step& step, bool pause);
+
   Result<void> restore(const Step& step, const SavedTree& tree);
 
  private:
+  Result<void> at_one_moment(const Step& step, bool pause,
+                             const std::function<Result<void>()>& save);
   Result<Acquired> note_connected(Result<Connection> connection, StartOutcome outcome);
 
   // It comes first so that it outlives the provider even in a step that outlives the runtime.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include <caf/actor.hpp>
 #include <caf/replies_to.hpp>
@@ -36,9 +37,9 @@ using ProcessRequests =
              request::Signal, request::WriteStdin, request::CloseStdin, request::Resize,
              request::ReadOutput, request::Subscribe, request::Cancel>;
 
-using LifecycleRequests =
-    TypeList<request::Start, request::Pause, request::Stop, request::Destroy, request::SetLifetime,
-             request::Snapshot, request::Restore, request::Clone, request::Fork>;
+using LifecycleRequests = TypeList<request::Start, request::Pause, request::Stop, request::Destroy,
+                                   request::SetLifetime, request::Snapshot, request::Restore,
+                                   request::Clone, request::Fork, request::ForkMany, request::Diff>;
 
 using SettingRequests = TypeList<request::GetStatus, request::GetInfo, request::GetInstructions,
                                  request::GetRawConfig, request::GetEnv, request::SetEnv,
@@ -70,6 +71,10 @@ struct SandboxRef {
   std::string session{};
   std::string uid{};
   Capabilities capabilities{};
+};
+
+struct SandboxRefs {
+  std::vector<SandboxRef> all{};
 };
 
 }  // namespace hutch

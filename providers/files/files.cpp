@@ -2,6 +2,7 @@
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/files/files.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
+#include <hutch/storage/stack_diff.hpp>
 
 namespace hutch {
 namespace {
@@ -65,6 +66,16 @@ class FilesProvider final : public Provider {
 
   Result<void> restore(const Step& step, const SavedTree& tree) override {
     return directory(step).restore(tree);
+  }
+
+  Result<Changes> diff(const Step& step, const SavedTree* since) override {
+    // Every start makes these two.
+    storage::ComparedFolder root{.now = {{directory(step).tree(), storage::TreeForm::plain}},
+                                 .hidden = {std::string{home} + "/", "/tmp/"}};
+    if (since != nullptr) {
+      root.before = {{since->directory, storage::TreeForm::plain}};
+    }
+    return storage::find_changes({root}, step.stop);
   }
 
   std::shared_ptr<Provider> clone() const override { return files_sandbox(options_); }

@@ -7,6 +7,7 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/providers/local/bound_template.hpp>
 #include <hutch/providers/local/instructions.hpp>
+#include <hutch/providers/local/layered_files.hpp>
 #include <hutch/providers/local/local.hpp>
 #include <hutch/providers/local/machine.hpp>
 #include <hutch/providers/local/plain_sandbox.hpp>
@@ -97,6 +98,10 @@ class LocalProvider final : public Provider {
   Result<Connection> connect(const Step& step) override {
     HUTCH_TRY(stop(step));
     HUTCH_LET(shape, choose_shape(step));
+    HUTCH_LET(inherited, files(step).beneath());
+    for (const SavedLayer& layer : inherited) {
+      shape.inherited.push_back(layer.tree);
+    }
     auto connection = start_machine(step, shape).and_then([&] { return bring_up(step, shape); });
     if (!connection) {
       (void)stop(step);
@@ -141,7 +146,7 @@ class LocalProvider final : public Provider {
   Result<void> destroy(const Step& step) override {
     HUTCH_TRY(stop(step));
     const auto version = storage::bound_version(directory(step).tree());
-    HUTCH_TRY(directory(step).destroy());
+    HUTCH_TRY(files(step).destroy());
     image_.reset();
     release_version(step, options_, version.value_or(""));
     return {};
@@ -156,12 +161,27 @@ class LocalProvider final : public Provider {
   }
 
   Result<void> save(const Step& step, const std::filesystem::path& target) override {
-    return directory(step).save(target);
+    return files(step).save(target);
+  }
+
+  bool keeps_layers(const Step& step) override { return state_carries_overlays(step); }
+
+  Result<SavedLayers> save_layers(const Step& step) override { return files(step).save_layers(); }
+
+  Result<Changes> diff(const Step& step, const SavedTree* since) override {
+    HUTCH_TRY(hold_image(step, directory(step).tree()));
+    if (!image_) {
+      return files(step).diff(since, {}, {});
+    }
+    // A checkpoint may lie over another version of the template.
+    HUTCH_LET(version, since != nullptr ? storage::bound_version(since->directory) : std::string{});
+    HUTCH_LET(former, version.empty() ? image_ : hold_version(step, options_, version));
+    return files(step).diff(since, former->layers, image_->layers);
   }
 
   Result<void> restore(const Step& step, const SavedTree& tree) override {
     HUTCH_TRY(hold_image(step, tree.directory));
-    return directory(step).restore(tree);
+    return files(step).restore(tree);
   }
 
   std::shared_ptr<Provider> clone() const override { return local_sandbox(options_); }
@@ -170,6 +190,8 @@ class LocalProvider final : public Provider {
   static SandboxDirectory directory(const Step& step) {
     return {step, provider_name, sandbox_owner()};
   }
+
+  static LayeredFiles files(const Step& step) { return {step, directory(step)}; }
 
   std::string working_directory(const TemplateInfo* image) const {
     return guest::resolve_directory(image != nullptr ? image->working_directory : plain_user().home,
@@ -330,6 +352,7 @@ class LocalProvider final : public Provider {
       HUTCH_LET(desktop, open_desktop(step, connection));
       connection.desktop = desktop;
     }
+    HUTCH_LET(saved_bytes, options_.limits.disk ? files(step).saved_bytes() : nullptr);
     HUTCH_TRY(machine_->limiter()->govern(
         connection, {.proc = machine_->take_proc(),
                      .tree = directory(step).tree(),
@@ -337,7 +360,8 @@ class LocalProvider final : public Provider {
                      .set_paused =
                          [link = guest.link()](bool paused, const std::stop_token& stop) {
                            return paused ? link->pause(stop) : link->resume(stop);
-                         }}));
+                         },
+                     .saved_bytes = std::move(saved_bytes)}));
     return connection;
   }
 

@@ -38,6 +38,7 @@ Result<std::unique_ptr<Machine>> Machine::start(Services& services, const Shape&
   }
   const LaunchPlan plan{.tree = tree,
                         .layers = shape.layers,
+                        .inherited = shape.inherited,
                         .etc = shape.etc,
                         .machine_id = machine_id_of(tree, services.state().identity()),
                         .shared_memory = shape.shared_memory,

@@ -19,6 +19,8 @@ struct Shape {
   /// A template's layers, and when it was made, since a layer can be removed and added again.
   std::vector<std::filesystem::path> layers{};
   Time template_made_at{};
+  /// The layers of checkpoints that it stands on.
+  std::vector<std::filesystem::path> inherited{};
   /// For a sandbox without a template.
   std::filesystem::path etc{};
   Limits limits{};

@@ -7,6 +7,7 @@
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/storage/checkpoint_folder.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/name_hash.hpp>
 #include <hutch/storage/ownership.hpp>
@@ -16,11 +17,8 @@ namespace hutch {
 namespace {
 
 constexpr std::string_view format_prefix = "hutch-sandbox-1-";
-
-// It is kept as the text of a symlink, which unlike a file is never seen without its content.
-std::string label_of(std::string_view id) {
-  return std::string{format_prefix} + to_hex(id);
-}
+/// For one that stands on layers, without which its tree would pass for all its files.
+constexpr std::string_view layered_prefix = "hutch-sandbox-2-";
 
 Result<void> hand_over(const std::filesystem::path& directory, std::optional<Owner> owner,
                        mode_t mode) {
@@ -54,11 +52,11 @@ Result<bool> SandboxDirectory::exists() const {
                            : system_failure(errno, "Cannot read the label in " + path_.string());
   }
   const std::string_view label{text.data(), static_cast<std::size_t>(size)};
-  if (!label.starts_with(format_prefix)) {
+  if (!label.starts_with(format_prefix) && !label.starts_with(layered_prefix)) {
     return fail(Errc::invalid_config, "{} was made by another version of Hutch; use that version",
                 path_.string());
   }
-  if (label != label_of(step_.id)) {
+  if (label.substr(format_prefix.size()) != to_hex(step_.id)) {
     return fail(Errc::already_exists, "{} holds a sandbox whose id has the same hash; pick another",
                 path_.string());
   }
@@ -134,7 +132,6 @@ Result<void> SandboxDirectory::save(const std::filesystem::path& directory) cons
 }
 
 Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
-  HUTCH_LET(found, exists());
   HUTCH_LET(scratch, step_.services.state().scratch());
   const auto fresh = scratch->path() / "tree";
   // A tree that this provider saved has the right owners throughout. One from an archive without
@@ -145,16 +142,37 @@ Result<void> SandboxDirectory::restore(const SavedTree& saved) const {
   if (!movable || std::rename(saved.directory.c_str(), fresh.c_str()) != 0) {
     HUTCH_TRY(copy(saved.directory, fresh));
   }
-  HUTCH_TRY(hand_over(fresh, owner_, 0755));
+  return replace(scratch->path());
+}
 
+Result<void> SandboxDirectory::replace(const std::filesystem::path& built) const {
+  HUTCH_TRY(hand_over(built / "tree", owner_, 0755));
+  HUTCH_LET(found, exists());
   const bool durable = step_.services.state().durable();
-  if (found) {
-    return swap_tree(fresh, tree(), durable);
+  if (!found) {
+    HUTCH_TRY(durable ? storage::sync_file_system(built) : Result<void>{});
+    return publish(built);
   }
-  if (durable) {
-    HUTCH_TRY(storage::sync_file_system(scratch->path()));
+  HUTCH_TRY(write_label(built));
+  // The provider's own files beside the tree stay with the sandbox.
+  HUTCH_LET(names, storage::list_directory(path_));
+  for (const std::string& name : names) {
+    if (std::error_code ignored; is_regular_file(symlink_status(path_ / name, ignored)) &&
+                                 ::link((path_ / name).c_str(), (built / name).c_str()) != 0) {
+      return storage::path_failure("keep", path_ / name);
+    }
   }
-  return publish(scratch->path());
+  return swap_tree(built, path_, durable);
+}
+
+// It is kept as the text of a symlink, which unlike a file is never seen without its content.
+Result<void> SandboxDirectory::write_label(const std::filesystem::path& built) const {
+  const bool layered = ::access((built / storage::layer_list_name).c_str(), F_OK) == 0;
+  const auto label = std::string{layered ? layered_prefix : format_prefix} + to_hex(step_.id);
+  if (::symlink(label.c_str(), (built / "label").c_str()) != 0) {
+    return system_failure(errno, "Cannot make " + path_.string());
+  }
+  return {};
 }
 
 Result<void> SandboxDirectory::copy(const std::filesystem::path& from,
@@ -164,11 +182,9 @@ Result<void> SandboxDirectory::copy(const std::filesystem::path& from,
     return copy_tree(from, to, {.stop = step_.stop});
   }
   HUTCH_LET(ids, host_ids());
-  const auto keep_slots = [&](const storage::TreeEntry& entry) -> Result<Ownership> {
-    HUTCH_LET(slots, storage::stored_slots(*ids, entry));
-    return storage::given_to(ids->on_host(slots), entry.status);
-  };
-  return copy_tree(from, to, {.ownership = keep_slots, .stop = step_.stop});
+  return copy_tree(
+      from, to,
+      {.ownership = std::bind_front(storage::keep_slots, std::cref(*ids)), .stop = step_.stop});
 }
 
 Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const {
@@ -176,8 +192,8 @@ Result<void> SandboxDirectory::publish(const std::filesystem::path& built) const
   if (!found) {
     remove_bare_label();
   }
-  if (::symlink(label_of(step_.id).c_str(), (built / "label").c_str()) != 0 ||
-      (::mkdir(path_.parent_path().c_str(), 0700) != 0 && errno != EEXIST) ||
+  HUTCH_TRY(write_label(built));
+  if ((::mkdir(path_.parent_path().c_str(), 0700) != 0 && errno != EEXIST) ||
       std::rename(built.c_str(), path_.c_str()) != 0) {
     return system_failure(errno, "Cannot make " + path_.string());
   }

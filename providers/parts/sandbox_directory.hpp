@@ -19,6 +19,8 @@ class SandboxDirectory {
   /// For `step.id`, and for as long as `step` lives. What it makes belongs to `owner`, if given.
   SandboxDirectory(const Step& step, std::string_view provider, std::optional<Owner> owner = {});
 
+  const std::filesystem::path& path() const { return path_; }
+
   /// The writable tree, which is what a checkpoint holds.
   std::filesystem::path tree() const { return path_ / "tree"; }
 
@@ -33,6 +35,10 @@ class SandboxDirectory {
 
   /// Makes it by renaming a draft.
   Result<void> publish(const std::filesystem::path& built) const;
+
+  /// Makes or replaces it, with a directory that holds a `tree` and may name layers. What was there
+  /// is then at `built`.
+  Result<void> replace(const std::filesystem::path& built) const;
 
   /// As `Provider::create`: makes it and has `provider` connect, or else destroy it again.
   Result<Connection> create_for(Provider& provider) const;
@@ -50,6 +56,7 @@ class SandboxDirectory {
 
  private:
   Result<void> copy(const std::filesystem::path& from, const std::filesystem::path& to) const;
+  Result<void> write_label(const std::filesystem::path& built) const;
   void remove_bare_label() const;
 
   const Step& step_;

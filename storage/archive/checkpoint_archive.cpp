@@ -12,6 +12,7 @@
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/every_owner.hpp>
 #include <hutch/storage/path_text.hpp>
+#include <hutch/storage/stack_walk.hpp>
 
 namespace hutch::storage {
 namespace {
@@ -81,25 +82,32 @@ Result<void> write_record(TarWriter& writer, const CheckpointInfo& info, bool ha
   return writer.write(record);
 }
 
-/// Null for a checkpoint that has neither owners nor setuid programs.
-Result<std::shared_ptr<const HostIds>> ids_for(const HeldCheckpoint& checkpoint,
-                                               const std::stop_token& stop) {
-  if (!can_have_owners(checkpoint.info)) {
-    return nullptr;
+/// The size of the trees of a checkpoint, some of whose files may hide others.
+Result<TreeSize> measure_stack(const Stack& stack, const std::stop_token& stop) {
+  TreeSize total;
+  for (const StackedTree& tree : stack) {
+    HUTCH_LET(size, measure_tree(tree.path, stop));
+    total.bytes += size.bytes;
+    total.has_owners = total.has_owners || size.has_owners;
   }
-  HUTCH_LET(size, measure_tree(checkpoint.directory, stop));
-  return size.has_owners ? host_ids() : nullptr;
+  return total;
 }
 
 }  // namespace
 
 Result<void> write_checkpoint(const HeldCheckpoint& checkpoint, int file, const Watch& watch) {
-  HUTCH_LET(ids, ids_for(checkpoint, watch.stop));
+  const bool whole = checkpoint.layers.empty() || checkpoint.layers.back().whole;
+  const Stack stack = whole ? Stack{{checkpoint.directory}} : stack_of(checkpoint.layers);
+  TreeSize size{.bytes = checkpoint.info.size};
+  if (can_have_owners(checkpoint.info)) {
+    HUTCH_LET(measured, measure_stack(stack, watch.stop));
+    size = measured;
+  }
+  HUTCH_LET(ids, size.has_owners ? host_ids() : nullptr);
   TarWriter writer{file};
   HUTCH_TRY(write_record(writer, checkpoint.info, ids != nullptr));
-  HUTCH_TRY(pack_tree(writer, checkpoint.directory,
-                      {.folder = tree_name, .ids = ids.get(), .size = checkpoint.info.size},
-                      watch));
+  HUTCH_TRY(pack_walked(writer, whole ? tree_at(checkpoint.directory) : flattened(stack, {}),
+                        {.folder = tree_name, .ids = ids.get(), .size = size.bytes}, watch));
   return writer.finish();
 }
 

@@ -303,10 +303,14 @@ Result<void> TarWriter::finish() {
 
 Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
                        const PackOptions& options, const Watch& watch) {
+  return pack_walked(writer, tree_at(tree), options, watch);
+}
+
+Result<void> pack_walked(TarWriter& writer, const TreeSource& tree, const PackOptions& options,
+                         const Watch& watch) {
   Packer packer{writer, options, watch};
-  HUTCH_TRY(as_every_owner([&] {
-    return walk_tree(tree, packer, {.stop = watch.stop, .open_files = true, .by_name = true});
-  }));
+  HUTCH_TRY(as_every_owner(
+      [&] { return tree(packer, {.stop = watch.stop, .open_files = true, .by_name = true}); }));
   return watch.report(options.size, options.size);
 }
 

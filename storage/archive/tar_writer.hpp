@@ -11,6 +11,7 @@
 #include <hutch/storage/archive/byte_source.hpp>
 #include <hutch/storage/archive/tar_entry.hpp>
 #include <hutch/storage/host_ids.hpp>
+#include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
 
@@ -49,5 +50,9 @@ struct PackOptions {
 /// Adds a hostile tree to an archive. It keeps what `copy_tree` does, but for sockets.
 Result<void> pack_tree(TarWriter& writer, const std::filesystem::path& tree,
                        const PackOptions& options, const Watch& watch);
+
+/// The same, from any source.
+Result<void> pack_walked(TarWriter& writer, const TreeSource& tree, const PackOptions& options,
+                         const Watch& watch);
 
 }  // namespace hutch::storage

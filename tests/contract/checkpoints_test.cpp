@@ -7,9 +7,11 @@ namespace {
 
 using Catch::Contains;
 
-/// Lists what `make_tree` makes, with modes, times and link targets.
+/// Lists what `make_tree` makes, with modes, times and links. Not every file system counts the
+/// links of a directory.
 constexpr const char* list_tree =
-    "cd tree; find . | sort | while read -r p; do stat -c '%N %F %a %h %Y' \"$p\"; done; cat file";
+    "cd tree; find . | sort | while read -r p; do stat -c '%N %F %a %Y' \"$p\";"
+    "[ -d \"$p\" ] || stat -c %h \"$p\"; done; cat file";
 
 constexpr const char* make_tree =
     "mkdir -p tree/empty tree/shut; cd tree; echo text > file; chmod 640 file; ln file second;"
@@ -96,6 +98,26 @@ TEST_CASE_METHOD(Contract, "a fork and its source never see each other's writes"
   must(box.destroy());
   CHECK(content_of(must(fork.fork()), "added") == "fork");
   CHECK(must(runtime.checkpoints().list()).empty());
+}
+
+TEST_CASE_METHOD(Contract, "each of many forks has files of its own", "[checkpoints][files]") {
+  must(box.files().write("file", "shared"));
+  for (const Sandbox& fork : must(box.fork_many(2))) {
+    CHECK(content_of(fork) == "shared");
+    must(fork.files().write("file", "own"));
+  }
+}
+
+TEST_CASE_METHOD(Contract, "a diff tells what has changed since a checkpoint, or is refused",
+                 "[checkpoints][files]") {
+  must(box.files().write("file", "saved"));
+  must(box.snapshot("before"));
+  must(box.files().write("file", "later"));
+  if (const auto changes = box.diff("before")) {
+    CHECK(changes->entries == std::vector<Change>{{.path = must(box.files().stat("file")).path}});
+  } else {
+    CHECK(changes.error().feature == "diff");
+  }
 }
 
 TEST_CASE_METHOD(Contract, "a fork keeps modes, links and times", "[checkpoints][unix]") {

@@ -9,6 +9,7 @@
 #include <hutch/frontends/cli/output.hpp>
 #include <hutch/frontends/client/copy.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/requests.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/text/strings.hpp>
 
@@ -95,10 +96,42 @@ Result<int> restore(const Remote& remote) {
                                           plain(body.at("checkpoint"))));
 }
 
+Result<int> fork_many(const Remote& remote) {
+  HUTCH_LET(count, remote.arguments.integer("--count", 1, max_forks));
+  const Json body{{"count", count.value_or(1)}, {"prefix", remote.arguments.text("NEW")}};
+  HUTCH_LET(reply, remote.client.call({"POST", remote.sandbox("/forks"), json_text(body)}));
+  std::string sessions;
+  for (const auto& sandbox : reply.at("sandboxes")) {
+    sessions += (sessions.empty() ? "" : "\n") + plain(sandbox.at("session"));
+  }
+  return remote.show(reply.at("sandboxes"), sessions);
+}
+
 Result<int> fork(const Remote& remote) {
+  if (remote.arguments.has("--count")) {
+    return fork_many(remote);
+  }
   const Json body{{"session", remote.arguments.text("NEW")}};
   HUTCH_LET(sandbox, remote.client.call({"POST", remote.sandbox("/fork"), json_text(body)}));
   return remote.show(sandbox, plain(sandbox.at("session")));
+}
+
+Result<int> diff(const Remote& remote) {
+  const auto route = "/diff?checkpoint=" + percent_encode(remote.arguments.text("CHECKPOINT"));
+  HUTCH_LET(reply, remote.client.call({.path = remote.sandbox(route)}));
+  if (remote.arguments.json()) {
+    return remote.show(reply, "");
+  }
+  std::string lines;
+  for (const auto& change : reply.at("changes")) {
+    lines += fmt::format("{:<8}{}{}\n", plain(change.at("kind")), plain(change.at("path")),
+                         change.at("type") == "directory" ? "/" : "");
+  }
+  HUTCH_TRY(print(lines));
+  if (reply.at("truncated") == true) {
+    notice("There are more changes than these");
+  }
+  return 0;
 }
 
 std::string checkpoint_path(const Remote& remote, std::string_view rest = {}) {
@@ -198,9 +231,19 @@ std::vector<Subcommand> transfer_commands() {
                 restore),
       on_server({.name = "fork",
                  .summary = "Open a new session with a copy of a sandbox's files",
-                 .examples = {{"hutch fork chat-42 chat-43"}},
-                 .positionals = {name_positional(), {"NEW", "The new session's id", false}}},
+                 .examples = {{"hutch fork chat-42 chat-43"}, {"hutch fork chat-42 try --count 8"}},
+                 .positionals = {name_positional(), {"NEW", "The new session's id", false}},
+                 .options = {{"--count", "N",
+                              "Open N from one moment, named NEW-1 and so on if NEW is given"}}},
                 fork),
+      on_server(
+          {.name = "diff",
+           .summary = "List the files that were added, changed and removed",
+           .examples = {{"hutch diff chat-42"}, {"hutch diff chat-42 deps"}},
+           .positionals = {name_positional(),
+                           {"CHECKPOINT",
+                            "Since when. The default is the start, fork or last restore", false}}},
+          diff),
       on_server({.name = "checkpoint ls",
                  .summary = "List the checkpoints",
                  .examples = {{"hutch checkpoint ls"}}},

@@ -4,6 +4,7 @@
 
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/requests.hpp>
 #include <hutch/storage/path_text.hpp>
 
 namespace hutch::http::v1 {
@@ -84,6 +85,16 @@ std::string read_new_session(const BodyReader& fields) {
   return fields.text("session").value_or("");
 }
 
+request::ForkMany read_forks(const BodyReader& fields) {
+  return {
+      .count = static_cast<std::uint32_t>(
+          fields.integer("count", 1, max_forks, {"How many. The default is 1"}).value_or(1)),
+      .prefix = fields.text("prefix", {"The new sessions are PREFIX-1 and so on"}).value_or("")};
+}
+
+constexpr Parameter since_parameter{
+    "checkpoint", "string", "What to compare with. Without it, the files that it began with"};
+
 Answer<SnapshotResult> snapshot(Call call) {
   HUTCH_AWAIT_LET(name, call.body(read_checkpoint_name));
   HUTCH_AWAIT_LET(sandbox, call.find());
@@ -103,6 +114,25 @@ Answer<SandboxInfo> fork(Call call) {
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(copy, sandbox.fork_async(session, call.until_left()));
   co_return co_await copy.info_async();
+}
+
+Answer<std::vector<SandboxInfo>> fork_many(Call call) {
+  HUTCH_AWAIT_LET(wanted, call.body(read_forks));
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(forks, sandbox.fork_many_async(wanted.count, wanted.prefix, call.until_left()));
+  std::vector<SandboxInfo> infos;
+  for (const Sandbox& copy : forks) {
+    HUTCH_AWAIT_LET(info, copy.info_async());
+    infos.push_back(std::move(info));
+  }
+  co_return infos;
+}
+
+Answer<Changes> diff(Call call) {
+  const auto checkpoint = call.exchange.request.query(since_parameter.name).value_or("");
+  HUTCH_AWAIT_LET(sandbox, call.find());
+  HUTCH_AWAIT_LET(changes, sandbox.diff_async(checkpoint, call.until_left()));
+  co_return std::move(changes);
 }
 
 Answer<SandboxInfo> clone(Call call) {
@@ -198,6 +228,16 @@ std::vector<Operation> checkpoint_operations() {
        .summary = "A new session with a copy of the files",
        .query = {wake_parameter},
        .body = body_schema<read_new_session>()},
+      {.route = {"POST", "/v1/sandboxes/{name}/forks", key, fork_many},
+       .id = "forkMany",
+       .summary = "Several new sessions with the files of one moment",
+       .query = {wake_parameter},
+       .body = body_schema<read_forks>(),
+       .reply_field = "sandboxes"},
+      {.route = {"GET", "/v1/sandboxes/{name}/diff", key, diff},
+       .id = "diff",
+       .summary = "What was added, changed and removed since a checkpoint or the start",
+       .query = {since_parameter, wake_parameter}},
       {.route = {"POST", "/v1/sandboxes/{name}/clone", key, clone},
        .id = "clone",
        .summary = "A new session with the same configuration and no files",

@@ -24,7 +24,7 @@ inline constexpr std::size_t max_bare_packet = 64;
 inline constexpr std::size_t max_packet = max_bare_packet + max_inline_text;
 
 /// The most descriptors that come with a packet.
-inline constexpr std::size_t max_attachments = 40;
+inline constexpr std::size_t max_attachments = 64;
 
 inline constexpr std::uint64_t no_limit = ~std::uint64_t{0};
 
@@ -58,8 +58,9 @@ struct Forked {
 
 /// Comes after the `Forked`, and gets a `Ready` with the sandbox's /proc attached, or a `Refused`.
 /// Attached, as detached mounts: the writable tree, and the layers, lowest first, or else /etc.
-/// Then the cgroups' entrances. Text, in words: the machine id, and the controllers of each cgroup
-/// hierarchy to show, after `+` if the sandbox has a group in it and otherwise `-`.
+/// Then the inherited layers, and the cgroups' entrances. Text, in words: the machine id, and the
+/// controllers of each cgroup hierarchy to show, after `+` if the sandbox has a group in it and
+/// otherwise `-`.
 struct Build {
   /// The writable tree need not outlive a power cut.
   static constexpr std::uint32_t temporary = 1;
@@ -72,6 +73,8 @@ struct Build {
   std::uint64_t cpu_share = 0;
   std::uint32_t layers = 0;
   std::uint32_t entrances = 0;
+  /// How many layers of checkpoints the writable tree stands on.
+  std::uint64_t inherited = 0;
   /// How many CPUs to show, or zero for all.
   std::uint32_t cpus = 0;
   std::uint32_t flags = 0;

@@ -78,6 +78,7 @@ Result<void> send_plan(const Fd& control, const LaunchPlan& plan, const std::vec
   Build build{.shared_memory = plan.shared_memory,
               .cpu_share = static_cast<std::uint64_t>(plan.cpus.value_or(0) * 1000),
               .layers = static_cast<std::uint32_t>(plan.layers.size()),
+              .inherited = plan.inherited.size(),
               .cpus = cpus_to_show(plan.cpus),
               .flags = durable ? 0 : Build::temporary};
   build.flags |= plan.shows_tmp ? Build::layered_tmp : 0;
@@ -176,6 +177,7 @@ Result<LaunchedSandbox> Launcher::launch(GuestProcess forked, const LaunchPlan& 
   if (plan.layers.empty()) {
     paths.push_back(plan.etc);
   }
+  paths.insert(paths.end(), plan.inherited.begin(), plan.inherited.end());
   HUTCH_LET(mounts, copy_from_host(paths, stop));
   HUTCH_TRY(send_plan(forked.control, plan, mounts, services_.state().durable()));
   LaunchedSandbox sandbox{.process = std::move(forked)};

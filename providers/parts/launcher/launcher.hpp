@@ -21,6 +21,8 @@ struct LaunchPlan {
   /// A template's layers, lowest first. Without any, it gets the host's system directories and
   /// `etc`.
   std::vector<std::filesystem::path> layers{};
+  /// The layers of checkpoints that the tree stands on, lowest first.
+  std::vector<std::filesystem::path> inherited{};
   std::filesystem::path etc{};
   std::string machine_id{};
   /// The size of /dev/shm in bytes.

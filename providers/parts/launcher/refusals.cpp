@@ -47,11 +47,10 @@ Failure explain(const guest::Refused& refused, std::string_view action, bool app
                 why);
   }
   if (suspect == overlays) {
-    return fail(
-        Errc::isolation_unavailable,
-        "The kernel refused the template's overlay ({}); templates need the overlay module, "
-        "and a state directory on a file system such as ext4, XFS or Btrfs",
-        why);
+    return fail(Errc::isolation_unavailable,
+                "The kernel refused an overlay ({}); templates and layers need the overlay module, "
+                "and a state directory on a file system such as ext4, XFS or Btrfs",
+                why);
   }
   if (suspect == damaged_files && error == ENOTDIR) {
     return fail(Errc::invalid_argument,

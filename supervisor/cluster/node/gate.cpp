@@ -153,6 +153,10 @@ caf::message Gate::stamp(const OwnedSession& owned, caf::message reply) const {
   } else if (peek<SandboxRef>(reply) != nullptr) {
     // A clone's own actor would be a way round the gate.
     reply.get_mutable_as<SandboxRef>(0).actor = nullptr;
+  } else if (peek<SandboxRefs>(reply) != nullptr) {
+    for (SandboxRef& fork : reply.get_mutable_as<SandboxRefs>(0).all) {
+      fork.actor = nullptr;
+    }
   }
   return reply;
 }

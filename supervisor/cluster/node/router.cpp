@@ -208,6 +208,13 @@ void Router::send(const NamePtr& name, const Place& place, Call call) {
       return reply.error() == moved_away() ? on_referred(name, epoch, call)
                                            : call.promise->refuse(std::move(reply.error()));
     }
+    if (const auto* forks = peek<SandboxRefs>(*reply)) {
+      SandboxRefs routed;
+      for (const SandboxRef& fork : forks->all) {
+        routed.all.push_back(with_stand_in(fork));
+      }
+      return call.promise->deliver(pack(std::move(routed)));
+    }
     const auto* clone = peek<SandboxRef>(*reply);
     call.promise->deliver(clone != nullptr ? pack(with_stand_in(*clone)) : std::move(*reply));
   };

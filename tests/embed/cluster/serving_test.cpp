@@ -49,6 +49,11 @@ TEST_CASE_METHOD(Joinable, "a session is served alike by its owner, another node
   CHECK(must(fork.files().read("note")) == "hello");
   CHECK(must(outsider->find("f")).uid() == fork.uid());
   const auto elsewhere = must(outsider->sandbox("t"));
+  for (const Sandbox& copy : must(away.fork_many(2))) {
+    must(copy.files().remove("note"));
+    CHECK(must(copy.diff()).entries.at(0).kind == ChangeKind::removed);
+    must(copy.destroy());
+  }
   REQUIRE(must(elsewhere.info()).node == other.id());
   CHECK(error_of(away.clone("t")).code == Errc::already_exists);
 

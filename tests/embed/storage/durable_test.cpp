@@ -148,7 +148,7 @@ TEST_CASE("a runtime with a damaged database refuses every call, until that is m
   CHECK(must(must(runtime_in(state.path()).sandbox("s")).files().read("file")) == "kept");
 }
 
-TEST_CASE("a full disk fails a checkpoint, a fork or a restore, and keeps what was there") {
+TEST_CASE("a full disk fails a checkpoint or a fork, and keeps what was there") {
   if (!can_act_as_root()) {
     return;
   }
@@ -159,8 +159,7 @@ TEST_CASE("a full disk fails a checkpoint, a fork or a restore, and keeps what w
   must(box.files().write("file", large));
   must(box.snapshot("fits"));
   must(box.files().write("note", "newer"));
-  for (const Error& error : {error_of(box.snapshot("overflows")), error_of(box.fork("fork")),
-                             error_of(box.restore("fits"))}) {
+  for (const Error& error : {error_of(box.snapshot("overflows")), error_of(box.fork("fork"))}) {
     CHECK(error.code == Errc::resource_exhausted);
     CHECK_THAT(error.message, Contains("No space left"));
   }

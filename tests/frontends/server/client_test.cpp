@@ -327,6 +327,14 @@ TEST_CASE("checkpoints are made, moved and used from the command line") {
   CHECK(run.out == "first\ncopy\none\ntwo\none\nCHECKPOINT\nagain\n");
 }
 
+TEST_CASE("the command line opens several forks, and lists what each has changed") {
+  const Served served;
+  const auto run = served.sh(R"sh(set -e
+    hutch exec s -- touch old; hutch snapshot s 'a&b' >&2; hutch fork s try --count 2
+    hutch exec try-2 -- sh -c 'rm old; mkdir new'; hutch diff try-1 'a&b'; hutch diff try-2)sh");
+  CHECK(run.out == "try-1\ntry-2\nadded   /home/user/new/\nremoved /home/user/old\n");
+}
+
 TEST_CASE("a checkpoint moves through a pipe, and its import names no path of the server's") {
   const Served served;
   const auto run = served.sh(R"sh(set -e -o pipefail

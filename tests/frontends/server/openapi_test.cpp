@@ -288,9 +288,16 @@ void tour_checkpoints(Tour& tour) {
   tour("importCheckpoint", "", archive);
   CHECK(tour("checkpointInfo")["session"] == "s");
   tour("removeFile", "path=d");
+  CHECK(tour("diff", "checkpoint=c")["changes"][0]["kind"] == "removed");
   tour("restore", "", R"({"checkpoint":"c"})");
+  CHECK(tour("forkMany", "", R"({"count":2,"prefix":"p"})")["sandboxes"][1]["session"] == "p-2");
   CHECK(tour("clone", "", R"({"session":"blank"})")["session"] == "blank");
-  tour.names["name"] = tour("fork")["uid"];
+  const auto fork = tour("fork")["uid"];
+  for (const char* name : {"p-1", "p-2"}) {
+    tour.names["name"] = name;
+    tour("destroy");
+  }
+  tour.names["name"] = fork;
   CHECK(tour("readFile", "path=d/z") == "hi");
   CHECK(tour("destroy", "force=true")["status"] == "destroyed");
 }

@@ -62,21 +62,22 @@ TEST_CASE("messages keep the ids that they were released with") {
                  std::vector<SandboxInfo>, RawConfig, EnvOverlay, ExecResult, Spawned, Subscribed,
                  OutputBatch, ProcessInfo, std::vector<ProcessInfo>, ProcessOutput, Opened,
                  FileInfo, std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange,
-                 SnapshotResult, ScreenSize, Screenshot>(1000);
-  check_ids_from<
-      request::Open, request::Find, request::List, request::Shutdown, request::Exec, request::Spawn,
-      request::NextOutput, request::Unsubscribe, request::ListProcesses, request::GetProcess,
-      request::Wait, request::Kill, request::Signal, request::WriteStdin, request::CloseStdin,
-      request::Resize, request::ReadOutput, request::Subscribe, request::Cancel, request::Start,
-      request::Pause, request::Stop, request::Destroy, request::SetLifetime, request::Snapshot,
-      request::Restore, request::Clone, request::Fork, request::GetStatus, request::GetInfo,
-      request::GetInstructions, request::GetRawConfig, request::GetEnv, request::SetEnv,
-      request::AddMount, request::RemoveMount, request::NarrowNetwork, request::ReadFile,
-      request::WriteFiles, request::StatFile, request::ListFiles, request::MakeDirectory,
-      request::MoveFile, request::RemoveFile, request::OpenRead, request::OpenWrite,
-      request::OpenWatch, request::OpenPort, request::GetPortUrl, request::GetScreenSize,
-      request::TakeScreenshot, request::SendInput, request::ReadStream, request::WriteStream,
-      request::FinishStream, request::NextFileEvents, request::CloseStream>(2000);
+                 SnapshotResult, ScreenSize, Screenshot, SandboxRefs, Changes>(1000);
+  check_ids_from<request::Open, request::Find, request::List, request::Shutdown, request::Exec,
+                 request::Spawn, request::NextOutput, request::Unsubscribe, request::ListProcesses,
+                 request::GetProcess, request::Wait, request::Kill, request::Signal,
+                 request::WriteStdin, request::CloseStdin, request::Resize, request::ReadOutput,
+                 request::Subscribe, request::Cancel, request::Start, request::Pause, request::Stop,
+                 request::Destroy, request::SetLifetime, request::Snapshot, request::Restore,
+                 request::Clone, request::Fork, request::GetStatus, request::GetInfo,
+                 request::GetInstructions, request::GetRawConfig, request::GetEnv, request::SetEnv,
+                 request::AddMount, request::RemoveMount, request::NarrowNetwork, request::ReadFile,
+                 request::WriteFiles, request::StatFile, request::ListFiles, request::MakeDirectory,
+                 request::MoveFile, request::RemoveFile, request::OpenRead, request::OpenWrite,
+                 request::OpenWatch, request::OpenPort, request::GetPortUrl, request::GetScreenSize,
+                 request::TakeScreenshot, request::SendInput, request::ReadStream,
+                 request::WriteStream, request::FinishStream, request::NextFileEvents,
+                 request::CloseStream, request::ForkMany, request::Diff>(2000);
 }
 
 TEST_CASE("no two messages share an id") {

@@ -47,7 +47,7 @@ bool receive_the_plan(NewSandbox& sandbox) {
   sandbox.build = *build;
   auto& attached = received.attached;
   const std::uint32_t lower = sandbox.has_template() ? build->layers : 1;
-  if (attached.size() != 1 + lower + build->entrances) {
+  if (attached.size() != 1 + lower + build->inherited + build->entrances) {
     errno = EMFILE;
     return false;
   }
@@ -58,6 +58,7 @@ bool receive_the_plan(NewSandbox& sandbox) {
     return last;
   };
   sandbox.entrances = take(build->entrances);
+  sandbox.inherited = take(build->inherited);
   sandbox.layers = take(build->layers);
   sandbox.tree = std::move(attached.front());
   sandbox.etc = std::move(attached.back());
@@ -115,7 +116,7 @@ constexpr auto confinement_steps = std::to_array<SetUpStep<NewSandbox>>({
     {"receive the sandbox's directories", receive_the_plan},
     {"become the sandbox's user", become_the_main_user, namespaces},
     {"make the folders of the writable tree", prepare_tree, damaged_files},
-    {"mount the template's overlay", mount_template, overlays},
+    {"mount the overlays", mount_overlays, overlays},
     {"mount the system's directories", mount_system},
     {"mount /tmp", mount_tmp},
     {"mount /dev", mount_dev},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -94,12 +95,52 @@ bool make_mount_point(const char* path) {
 
 bool bind_folder(const NewSandbox& sandbox, const char* folder, const char* path) {
   const auto attributes = sandbox.may_change_user() ? MOUNT_ATTR_NODEV : harmless;
+  if (const auto overlay = sandbox.overlays.find(folder); overlay != sandbox.overlays.end()) {
+    return attach_mounts(overlay->second, AT_FDCWD, path, attributes);
+  }
   return attach_mounts(copy_mounts(sandbox.tree.get(), folder), AT_FDCWD, path, attributes);
 }
 
 bool mount_new(const char* type, const char* path, unsigned long flags,
                const std::string& options) {
   return ::mount(type, path, type, flags, options.c_str()) == 0;
+}
+
+/// Mounts a folder of the writable tree at `path`, over the same folder of each inherited layer
+/// and, for the private layer, over the template.
+bool mount_overlay(const NewSandbox& sandbox, const std::string& folder, const char* path) {
+  const bool is_root = folder == "upper";
+  std::string lower;
+  for (const Fd& layer : std::span{sandbox.layers}.first(is_root ? sandbox.layers.size() : 0)) {
+    lower.insert(0, ':' + path_to(layer));
+  }
+  for (const Fd& layer : sandbox.inherited) {
+    // A layer from an archive may lack the folder, or have a symlink in its place.
+    if (struct stat status{}; is_directory_at(layer.get(), folder.c_str(), status)) {
+      lower.insert(0, ':' + path_to(layer) + '/' + folder);
+    }
+  }
+  const Fd& tree = sandbox.tree;
+  if (lower.empty()) {
+    return attach_mounts(copy_mounts(tree.get(), folder.c_str()), AT_FDCWD, path, 0);
+  }
+  const std::string work = is_root ? "work" : "work-" + folder;
+  if (!make_folder(tree, work.c_str(), sandbox.main, 0755)) {
+    return false;
+  }
+  std::string options = "userxattr,lowerdir=" + lower.substr(1) + ",upperdir=" + path_to(tree) +
+                        '/' + folder + ",workdir=" + path_to(tree) + '/' + work;
+  // Unmounting an overlay writes out the whole disk's changes, which a temporary one can spare.
+  const std::string mark = work + "/work/incompat/volatile";
+  if (const Fd left{::openat(tree.get(), mark.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)}) {
+    ::unlinkat(left.get(), "dirty", 0);
+    ::unlinkat(tree.get(), mark.c_str(), AT_REMOVEDIR);
+  }
+  options += (sandbox.build.flags & Build::temporary) != 0 ? ",volatile" : "";
+  const unsigned long flags = MS_NODEV | (sandbox.may_change_user() ? 0 : MS_NOSUID);
+  // The kernel falls back to a read-only overlay where it cannot use the work folder.
+  return mount_new("overlay", path, flags, options) &&
+         (::access(path, W_OK) == 0 || errno != EROFS);
 }
 
 /// Empty files take the kernel's memory too, about a kibibyte each.
@@ -151,7 +192,8 @@ bool prepare_tree(NewSandbox& sandbox) {
     return attach_mounts(mount, AT_FDCWD, stage, 0);
   };
   const Fd& tree = sandbox.tree;
-  if (!std::ranges::all_of(sandbox.layers, put_on_stage) || !put_on_stage(tree)) {
+  if (!std::ranges::all_of(sandbox.layers, put_on_stage) ||
+      !std::ranges::all_of(sandbox.inherited, put_on_stage) || !put_on_stage(tree)) {
     return false;
   }
   if (!sandbox.has_template()) {
@@ -168,27 +210,21 @@ bool prepare_tree(NewSandbox& sandbox) {
          make_folder(tree, "tmp", owner, 01777);
 }
 
-bool mount_template(NewSandbox& sandbox) {
-  if (!sandbox.has_template()) {
-    return true;
+bool mount_overlays(NewSandbox& sandbox) {
+  const auto put_on_stage = [&](const char* folder) {
+    return mount_overlay(sandbox, folder, stage) &&
+           (sandbox.overlays[folder] = copy_mounts(AT_FDCWD, stage));
+  };
+  if (!sandbox.inherited.empty() &&
+      !(put_on_stage("tmp") &&
+        (sandbox.has_template() || (put_on_stage("root") && put_on_stage("home"))))) {
+    return false;
   }
-  sandbox.confinement.watched |= WatchedCalls::renames;
-  std::string options = "userxattr,lowerdir=";
-  for (auto layer = sandbox.layers.rbegin(); layer != sandbox.layers.rend(); ++layer) {
-    options += path_to(*layer) + ':';
+  if (sandbox.has_template() || !sandbox.inherited.empty()) {
+    sandbox.confinement.watched |= WatchedCalls::renames;
   }
-  options.back() = ',';
-  const auto tree = path_to(sandbox.tree);
-  options += "upperdir=" + tree + "/upper,workdir=" + tree + "/work";
-  // Unmounting an overlay writes out the whole disk's changes, which a temporary one can spare.
-  constexpr const char* mark = "work/work/incompat/volatile";
-  if (const Fd left{::openat(sandbox.tree.get(), mark, O_PATH | O_NOFOLLOW | O_CLOEXEC)}) {
-    ::unlinkat(left.get(), "dirty", 0);
-    ::unlinkat(sandbox.tree.get(), mark, AT_REMOVEDIR);
-  }
-  options += (sandbox.build.flags & Build::temporary) != 0 ? ",volatile" : "";
-  const unsigned long flags = MS_NODEV | (sandbox.may_change_user() ? 0 : MS_NOSUID);
-  return mount_new("overlay", new_root, flags, options) && ::chdir(new_root) == 0;
+  return !sandbox.has_template() ||
+         (mount_overlay(sandbox, "upper", new_root) && ::chdir(new_root) == 0);
 }
 
 bool mount_system(NewSandbox& sandbox) {
@@ -235,6 +271,8 @@ bool enter_root(NewSandbox& sandbox) {
   sandbox.tree.reset();
   sandbox.etc.reset();
   sandbox.layers.clear();
+  sandbox.inherited.clear();
+  sandbox.overlays.clear();
   return pivot_here();
 }
 

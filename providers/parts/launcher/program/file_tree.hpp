@@ -12,8 +12,9 @@ bool build_common_root();
 
 bool prepare_tree(NewSandbox& sandbox);
 
-/// Whichever of these two applies mounts the new root, and leaves it as the current directory.
-bool mount_template(NewSandbox& sandbox);
+/// The first mounts the new root of a sandbox with a template, and the second of one without. They
+/// leave it as the current directory. The first also prepares the overlays of inherited layers.
+bool mount_overlays(NewSandbox& sandbox);
 bool mount_system(NewSandbox& sandbox);
 
 bool mount_tmp(NewSandbox& sandbox);

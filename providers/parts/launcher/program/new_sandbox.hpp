@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,13 @@ struct NewSandbox {
   Fd tree{};
   Fd etc{};
   std::vector<Fd> layers{};
+  std::vector<Fd> inherited{};
   std::vector<Fd> entrances{};
   std::string machine_id{};
   std::vector<std::string> hierarchies{};
+
+  /// For a sandbox with inherited layers, a detached overlay of each folder of its tree, by name.
+  std::map<std::string, Fd> overlays{};
 
   Confinement confinement{};
 
