@@ -90,9 +90,12 @@ Stack with_tree(const SavedLayers& beneath, const fs::path& tree) {
 }
 
 /// What the launcher puts in a sandbox's root.
-std::vector<std::string> made_in_root(bool has_template) {
-  std::vector<std::string> paths{"/tmp", "/dev", "/proc", "/sys"};
-  if (!has_template) {
+std::vector<std::string> made_in_root(const TemplateInfo* image) {
+  std::vector<std::string> paths{"/dev", "/proc", "/sys"};
+  if (image == nullptr || !image->shows_tmp) {
+    paths.emplace_back("/tmp");
+  }
+  if (image == nullptr) {
     paths.insert(paths.end(), {"/etc", "/run", "/var/tmp", std::string{home_directory}});
     paths.insert(paths.end(), system_directories.begin(), system_directories.end());
   }
@@ -171,9 +174,8 @@ Result<void> LayeredFiles::releasing_layers(const std::function<Result<void>()>&
   return {};
 }
 
-Result<Changes> LayeredFiles::diff(const SavedTree* since,
-                                   const std::vector<fs::path>& former_template,
-                                   const std::vector<fs::path>& template_layers) const {
+Result<Changes> LayeredFiles::diff(const SavedTree* since, const TemplateInfo* former_image,
+                                   const TemplateInfo* image) const {
   HUTCH_LET(layers, beneath());
   const SavedLayers& former = since != nullptr ? since->layers : layers;
   const Stack before = since != nullptr && former.empty()
@@ -186,15 +188,17 @@ Result<Changes> LayeredFiles::diff(const SavedTree* since,
 
   const auto compare = [&](std::string_view folder, std::string_view path) {
     storage::ComparedFolder compared{.path = std::string{path}, .shared = shared};
-    if (path.empty()) {
-      for (const fs::path& layer : former_template) {
+    if (folder == private_layer_name) {
+      for (const fs::path& layer : former_image->layers) {
         compared.before.push_back({layer});
       }
-      for (const fs::path& layer : template_layers) {
+      for (const fs::path& layer : image->layers) {
         compared.now.push_back({layer});
       }
-      compared.shared = former_template == template_layers ? template_layers.size() + shared : 0;
-      compared.hidden = made_in_root(!template_layers.empty());
+      compared.shared = former_image->layers == image->layers ? image->layers.size() + shared : 0;
+    }
+    if (path.empty()) {
+      compared.hidden = made_in_root(image);
     }
     add_folders(compared.before, before, folder);
     add_folders(compared.now, now, folder);
@@ -203,9 +207,12 @@ Result<Changes> LayeredFiles::diff(const SavedTree* since,
     }
     return compared;
   };
-  if (template_layers.empty()) {
+  if (image == nullptr) {
     return storage::find_changes(
         {compare("home", home_directory), compare("root", ""), compare("tmp", "/tmp")}, step_.stop);
+  }
+  if (image->shows_tmp) {
+    return storage::find_changes({compare(private_layer_name, "")}, step_.stop);
   }
   return storage::find_changes({compare(private_layer_name, ""), compare("tmp", "/tmp")},
                                step_.stop);

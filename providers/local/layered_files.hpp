@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <vector>
 
 #include <hutch/providers/parts/sandbox_directory.hpp>
 #include <hutch/storage/checkpoint_layers.hpp>
+#include <hutch/storage/template.hpp>
 
 namespace hutch::local {
 
@@ -29,10 +29,9 @@ class LayeredFiles {
   Result<void> restore(const SavedTree& saved) const;
   Result<void> destroy() const;
 
-  /// The last two are the layers of the template, as it was and as it is, if there is one.
-  Result<Changes> diff(const SavedTree* since,
-                       const std::vector<std::filesystem::path>& former_template,
-                       const std::vector<std::filesystem::path>& template_layers) const;
+  /// The last two are the template, as it was and as it is. Without one, both are null.
+  Result<Changes> diff(const SavedTree* since, const TemplateInfo* former_image,
+                       const TemplateInfo* image) const;
 
   /// Tells what counts towards the session's disk limit besides its writable tree. It blocks, and
   /// lasts as long as the runtime.

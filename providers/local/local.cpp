@@ -171,12 +171,12 @@ class LocalProvider final : public Provider {
   Result<Changes> diff(const Step& step, const SavedTree* since) override {
     HUTCH_TRY(hold_image(step, directory(step).tree()));
     if (!image_) {
-      return files(step).diff(since, {}, {});
+      return files(step).diff(since, nullptr, nullptr);
     }
     // A checkpoint may lie over another version of the template.
     HUTCH_LET(version, since != nullptr ? storage::bound_version(since->directory) : std::string{});
     HUTCH_LET(former, version.empty() ? image_ : hold_version(step, options_, version));
-    return files(step).diff(since, former->layers, image_->layers);
+    return files(step).diff(since, former.get(), image_.get());
   }
 
   Result<void> restore(const Step& step, const SavedTree& tree) override {
