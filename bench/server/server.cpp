@@ -211,7 +211,7 @@ Result<void> large_file(Report& report) {
 Result<void> copy_trees(Report& report) {
   const Peer peer;
   Server server;
-  HUTCH_LET(address, server.start());
+  HUTCH_TRY(server.start());
   HUTCH_LET(host, StateDirectory::open({}));
   const auto files = report.scaled(50'000);
   for (std::size_t index = 0; index < files; ++index) {
