@@ -220,6 +220,9 @@ Result<void> Limiter::release() {
   for (const auto& guard : disk_guards_) {
     guard->stop();
   }
+  // The guest's link can hold commands, which hold this limiter.
+  const std::scoped_lock lock{pausing_};
+  set_guest_paused_ = nullptr;
   return group_->remove();
 }
 
