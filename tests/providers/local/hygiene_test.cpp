@@ -48,10 +48,16 @@ std::ptrdiff_t count_mounts() {
   return std::count(std::istreambuf_iterator<char>{table}, {}, '\n');
 }
 
+/// It enters nothing in a scratch folder, where trees are deleted in the background.
 std::ptrdiff_t count_directories(const std::filesystem::path& tree) {
-  return std::count_if(
-      std::filesystem::recursive_directory_iterator{tree}, {},
-      [](const auto& entry) { return !entry.is_symlink() && entry.is_directory(); });
+  std::ptrdiff_t count = 0;
+  for (std::filesystem::recursive_directory_iterator entry{tree}, end; entry != end; ++entry) {
+    count += !entry->is_symlink() && entry->is_directory() ? 1 : 0;
+    if (entry->path().parent_path().filename() == "scratch") {
+      entry.disable_recursion_pending();
+    }
+  }
+  return count;
 }
 
 TEST_CASE("sandboxes work with SIGCHLD ignored, and commands do not inherit that") {
@@ -181,7 +187,7 @@ TEST_CASE("10,000 commands and 1,000 sandboxes leave nothing behind", "[leaks]")
   }
   REQUIRE(eventually(has_only_spares));
   CHECK(count_mounts() == mounts);
-  CHECK(count_directories(state.path()) == directories);
+  CHECK(eventually([&] { return count_directories(state.path()) <= directories; }));
   CHECK(eventually([&] { return count_entries("/proc/self/fd") <= descriptors; }));
   CHECK(eventually([&] { return count_entries("/proc/self/task") <= idle_threads; }));
 }
