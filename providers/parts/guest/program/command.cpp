@@ -143,15 +143,22 @@ bool open_terminal_for(const Plan& plan, const Run& run, Fd& master, Fd& slave) 
   return opened;
 }
 
-bool become(const Account& account) {
-  if (!take_ids(account) || !set_capabilities(helpers_capabilities, capabilities_of(account.uid))) {
+// As under `sudo`, the command starts in its directory even if its user could not enter that.
+bool prepare_for(const Account& account) {
+  if (!set_capabilities(helpers_capabilities, roots_capabilities)) {
     return false;
   }
   // Root has no home yet in a sandbox without a template.
   if (account.uid == 0) {
+    ::setfsgid(0);
+    ::setfsuid(0);
     ::mkdir(account.home.c_str(), 0700);
   }
   return true;
+}
+
+bool become(const Account& account) {
+  return take_ids(account) && set_capabilities(helpers_capabilities, capabilities_of(account.uid));
 }
 
 std::optional<Failed> prepare_child(const Plan& plan, const CommandSettings& settings) {
@@ -164,8 +171,7 @@ std::optional<Failed> prepare_child(const Plan& plan, const CommandSettings& set
       return Failed{.step = Failed::Step::process, .error = errno};
     }
   }
-  // As under `sudo`, the command starts in its directory even if its user could not enter that.
-  if (plan.account && !set_capabilities(helpers_capabilities, roots_capabilities)) {
+  if (plan.account && !prepare_for(*plan.account)) {
     return Failed{.step = Failed::Step::process, .error = errno};
   }
   if (::chdir(plan.directory) != 0) {
