@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <set>
+#include <span>
 #include <tuple>
 
 #include <hutch/messages/fail.hpp>
@@ -349,8 +350,7 @@ SavedLayers CheckpointLayers::shorten(SavedLayers layers) {
       continue;
     }
     const auto first = end - std::ssize(found->second.ids);
-    if (std::ranges::equal(std::ranges::subrange{first, end}, found->second.ids, {},
-                           &SavedLayer::id)) {
+    if (std::ranges::equal(std::span{first, end}, found->second.ids, {}, &SavedLayer::id)) {
       replaced.insert(replaced.end(), first, end);
       end = layers.insert(layers.erase(first, end), found->second.layer);
     }

@@ -167,10 +167,11 @@ Result<Agents::Link> Agents::find_or_start(const std::string& user, const std::s
   }
   // A container's ids are the host's, so a caller could choose whose files to open in a mount.
   if (has_mounts_) {
-    return fail(Errc::permission_denied,
-                "A `docker` sandbox with mounts cannot act as '{}', who would have that id's rights "
-                "over the host's files; set the provider's `user` instead",
-                user);
+    return fail(
+        Errc::permission_denied,
+        "A `docker` sandbox with mounts cannot act as '{}', who would have that id's rights "
+        "over the host's files; set the provider's `user` instead",
+        user);
   }
   const auto key = user + '\0' + account;
   std::unique_lock lock{mutex_};
