@@ -58,8 +58,9 @@ Result<void> save(Copy& copy, const Content& content, int fd, const fs::path& fi
   }
 }
 
-Result<void> save_file(Copy& copy, const Content& content, const fs::path& file,
-                       std::uint32_t mode) {
+/// `named` says that the user chose this very path, and not the sandbox.
+Result<void> save_file(Copy& copy, const Content& content, const fs::path& file, std::uint32_t mode,
+                       bool named) {
   // Renaming over a device or a FIFO, such as /dev/null, would replace it. Only the system's own
   // symlinks, such as /dev/stdout, are followed: any other may have come from a sandbox.
   std::error_code ignored;
@@ -67,6 +68,10 @@ Result<void> save_file(Copy& copy, const Content& content, const fs::path& file,
   const bool system_link =
       is_symlink(status) && (file.parent_path() == "/dev" || file.parent_path() == "/dev/fd");
   const bool in_place = system_link || is_other(status);
+  if (in_place && !named) {
+    return fail(Errc::already_exists, "Cannot write {}: a FIFO, socket or device is in the way",
+                file.string());
+  }
   const auto draft = in_place ? file : file.parent_path() / (".hutch-" + make_uid());
   const int how = system_link ? O_APPEND : in_place ? O_NOFOLLOW : O_CREAT | O_EXCL;
   const Fd fd{::open(draft.c_str(), O_WRONLY | O_CLOEXEC | how, mode & 0777)};
@@ -355,7 +360,7 @@ class TreeFetcher {
     auto to = top_.to / entry.path;
     if (entry.type == FileType::file) {
       return save_file(
-          copy_, [this] { return next_content(); }, to, entry.mode);
+          copy_, [this] { return next_content(); }, to, entry.mode, false);
     }
     if (entry.type == FileType::directory) {
       directories_.push_back(entry.path);
@@ -436,7 +441,7 @@ Result<void> get_file(Copy& copy, std::string route, const fs::path& file, std::
     piece = std::move(bytes);
     return piece.view();
   };
-  return save_file(copy, content, file, mode);
+  return save_file(copy, content, file, mode, true);
 }
 
 Result<void> copy_in(Copy& copy, const fs::path& from, const std::string& to) try {

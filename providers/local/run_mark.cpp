@@ -18,12 +18,6 @@ std::filesystem::path mark_of(const std::filesystem::path& tree) {
   return tree.parent_path() / "running";
 }
 
-bool is_temporary(std::string_view name) {
-  const std::string_view prefix = file_server::temporary_prefix;
-  return name.starts_with(prefix) && name.size() > prefix.size() &&
-         name.find_first_not_of("0123456789", prefix.size()) == std::string_view::npos;
-}
-
 class Sweeper final : public storage::TreeVisitor {
  public:
   Result<void> enter(const TreeEntry& directory) override {
@@ -47,7 +41,9 @@ class Sweeper final : public storage::TreeVisitor {
   }
 
  private:
-  bool is_leftover(const TreeEntry& entry) const { return depth_ > 0 || is_temporary(entry.name); }
+  bool is_leftover(const TreeEntry& entry) const {
+    return depth_ > 0 || file_server::is_temporary(entry.name);
+  }
 
   /// How far the walk is within a temporary directory.
   std::size_t depth_ = 0;

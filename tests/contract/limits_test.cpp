@@ -196,6 +196,21 @@ TEST_CASE_METHOD(Limited, "a tree stream stops at the disk limit", "[limits][dis
   CHECK(error_of(written).code == Errc::resource_exhausted);
 }
 
+TEST_CASE_METHOD(Limited, "a tree stream of many small files is refused past the disk limit",
+                 "[limits][disk][files][commands][unix]") {
+  output_of("mkdir tree; cd tree; seq 1400 | split -l 1 -a 3");
+  const auto from = must(box.files().open_read_tree("tree"));
+  const auto to = must(with({.disk = 4 * mebibyte}).files().open_write_tree("copy"));
+  Result<void> written;
+  for (auto part = must(from.read()); written && !part.empty(); part = must(from.read())) {
+    // Small pieces let measurements fall between them.
+    for (std::size_t at = 0; written && at < part.size(); at += 4096) {
+      written = to.write(std::string{part.view().substr(at, 4096)});
+    }
+  }
+  CHECK(error_of(written ? to.finish() : written).code == Errc::resource_exhausted);
+}
+
 TEST_CASE_METHOD(Limited, "a write past the disk limit keeps the old content",
                  "[limits][disk][files]") {
   const auto files = with({.disk = mebibyte}).files();

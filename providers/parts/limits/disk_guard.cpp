@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 #include <mutex>
 
@@ -149,9 +150,15 @@ class GuardedTree final : public Channel, public std::enable_shared_from_this<Gu
   }
 
   void finish(Done<void> done) override {
-    tree_->finish([guard = guard_, done = std::move(done)](Result<void> finished) {
-      guard->wake();
-      done(std::move(finished));
+    tree_->finish([self = shared_from_this(), done = std::move(done)](Result<void> finished) {
+      self->guard_->wake();
+      const std::uint64_t total = self->total_;
+      if (!finished || self->allowance_(0, total)) {
+        return done(std::move(finished));
+      }
+      // Measurements on the way have missed the entries that were still in the socket.
+      self->guard_->charge(total);
+      self->guard_->settle([self, done] { done(self->allowance_(0, 1)); });
     });
   }
 
@@ -175,6 +182,7 @@ class GuardedTree final : public Channel, public std::enable_shared_from_this<Gu
   }
 
   void pass_on(Bytes data, std::uint64_t bytes, Done<void> done) {
+    total_ += bytes;
     guard_->charge(bytes);
     guard_->wake();
     tree_->write(std::move(data), std::move(done));
@@ -187,6 +195,7 @@ class GuardedTree final : public Channel, public std::enable_shared_from_this<Gu
   file_server::FrameReader frames_;
   /// What has come of the file under way, which no walk sees yet.
   std::uint64_t unnamed_ = 0;
+  std::atomic<std::uint64_t> total_ = 0;
 };
 
 class GuardedFiles final : public FileSystem {

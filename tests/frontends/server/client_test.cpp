@@ -294,6 +294,15 @@ TEST_CASE("cp writes through no symlink that a sandbox left") {
   CHECK_THAT(run.err, Contains("over the symlink"));
 }
 
+TEST_CASE("cp of a tree opens no FIFO, and keeps names that only resemble Hutch's own") {
+  const Served served;
+  const auto run = served.sh(R"sh(mkdir d; echo a >d/f; echo b >d/.hutch-write-notes
+    hutch cp d s:; hutch exec s -- cat d/.hutch-write-notes
+    rm d/f; mkfifo d/f; timeout -s KILL 20 hutch cp s:d .)sh");
+  CHECK(run.out == "b\n");
+  CHECK_THAT(run.err, Contains("d/f: a FIFO"));
+}
+
 TEST_CASE("cp names the file in a tree that it cannot read") {
   const Served served;
   const auto run = served.sh(R"sh(hutch exec s -- sh -c 'mkdir -p d/e; : >d/e/f; chmod 0 d/e/f'

@@ -90,7 +90,7 @@ Outcome<void> ChangeWatcher::add(const std::string& name, Entries entries,
     return {};
   }
   return for_each_name(*directory, [&](const char* entry) -> Outcome<void> {
-    if (std::string_view{entry}.starts_with(temporary_prefix)) {
+    if (is_temporary(entry)) {
       return {};
     }
     // A new directory may have been filled before it could be watched.
@@ -158,7 +158,7 @@ Outcome<void> ChangeWatcher::handle(const inotify_event& event) {
 bool ChangeWatcher::is_own_doing(const inotify_event& event, const std::string& name) {
   const std::string_view last = event.name;
   const bool directory = (event.mask & IN_ISDIR) != 0;
-  if (last.starts_with(temporary_prefix)) {
+  if (is_temporary(last)) {
     if ((event.mask & IN_MOVED_FROM) != 0 && !directory) {
       replacing_cookie_ = event.cookie;
     }

@@ -16,6 +16,12 @@ inline constexpr std::string_view temporary_prefix = ".hutch-write-";
 
 std::string temporary_name();
 
+/// Whether `temporary_name` could have given this.
+inline bool is_temporary(std::string_view name) {
+  return name.starts_with(temporary_prefix) && name.size() > temporary_prefix.size() &&
+         name.find_first_not_of("0123456789", temporary_prefix.size()) == std::string_view::npos;
+}
+
 using Attributes = std::map<std::string, std::string>;
 
 /// A file's extended attributes, or nothing if one of them cannot be read.

@@ -102,7 +102,7 @@ class Listing {
       return fault(ECANCELED);
     }
     auto info = describer_.describe(directory, name);
-    if (!info || std::string_view{name}.starts_with(temporary_prefix)) {
+    if (!info || is_temporary(name)) {
       return {};
     }
     info->path = join(prefix, name);

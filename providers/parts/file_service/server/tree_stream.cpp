@@ -48,7 +48,7 @@ Outcome<void> TreePacker::enter(Fd directory) {
   }
   Level level{.directory = std::move(directory), .path = current_};
   HUTCH_PASS(for_each_name(level.directory, [&](std::string_view name) -> Outcome<void> {
-    if (!name.starts_with(temporary_prefix)) {
+    if (!is_temporary(name)) {
       level.names.emplace_back(name);
     }
     return {};
