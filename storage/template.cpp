@@ -83,7 +83,7 @@ Result<Held> hold_template(const std::filesystem::path& directory, const std::st
     return current;
   }
   if (version.empty()) {
-    return layout.missing(name);
+    return storage::TemplateLayout::missing(name);
   }
   // A manifest is among the retired ones before it leaves its name, so it is never missed in both.
   HUTCH_LET(retired, layout.retired_manifests(name, version));
@@ -94,10 +94,11 @@ Result<Held> hold_template(const std::filesystem::path& directory, const std::st
     }
   }
   return fail(Errc::not_found,
-              "The sandbox's files need version {} of the template '{}', which is not in {}. "
-              "They are kept. Import the same source as before, with `hutch template import "
-              "--replace`, or pull the same image",
-              version, name, storage::quoted_path(layout.root().native()));
+              "The sandbox's files need version {0} of the template '{1}', which is not here. They "
+              "are kept. Where it is, run `hutch template export '{1}@{0}' FILE`, and here `hutch "
+              "template import '{1}' FILE --replace`. If it was neither built nor set up, the same "
+              "source or image gives it too",
+              version, name);
 }
 
 }  // namespace hutch

@@ -160,10 +160,11 @@ Result<Manifest> TemplateLayout::decode(std::string_view bytes,
   return manifest;
 }
 
-Failure TemplateLayout::missing(std::string_view name) const {
+Failure TemplateLayout::missing(std::string_view name) {
   return fail(Errc::not_found,
-              "There is no template named '{}' in {}; add one with `hutch template import`", name,
-              quoted_path(root_.native()));
+              "There is no template named '{}'; add one with `hutch template import`, `pull` or "
+              "`build`",
+              name);
 }
 
 }  // namespace hutch::storage

@@ -63,8 +63,9 @@ class TemplateLayout {
   static std::string encode(const Manifest& manifest);
   Result<Manifest> decode(std::string_view bytes, const std::filesystem::path& file) const;
 
-  /// The error for a template that is not there.
-  Failure missing(std::string_view name) const;
+  /// The error for a template that is not there. It may reach a server's clients, so it has no
+  /// path.
+  static Failure missing(std::string_view name);
 
  private:
   explicit TemplateLayout(std::filesystem::path root) : root_(std::move(root)) {}

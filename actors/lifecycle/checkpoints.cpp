@@ -17,9 +17,15 @@ Result<void> check_fits(const CheckpointInfo& checkpoint, const ProviderInfo& pr
                 checkpoint.name, checkpoint.provider, provider.name);
   }
   if (checkpoint.template_name != provider.template_name) {
+    const auto shown = [](const std::string& name) {
+      return name.empty() ? "no template" : fmt::format("the template '{}'", name);
+    };
     return fail(Errc::invalid_argument,
-                "The checkpoint '{}' needs the template '{}', and this sandbox's is '{}'",
-                checkpoint.name, checkpoint.template_name, provider.template_name);
+                "The checkpoint '{}' needs {}, and this sandbox has {}. Open a new session with {}",
+                checkpoint.name, shown(checkpoint.template_name), shown(provider.template_name),
+                checkpoint.template_name.empty()
+                    ? "none"
+                    : fmt::format("that one, as by --template '{}'", checkpoint.template_name));
   }
   return {};
 }

@@ -4,6 +4,7 @@
 #include <hutch/embed/templates/pull/pull.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/storage/templates/template_export.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch {
@@ -60,6 +61,15 @@ Result<TemplateInfo> Templates::import_from(const fs::path& source, const std::s
        .replace = options.replace});
 }
 
+Result<void> Templates::export_to(const std::string& name, const fs::path& file,
+                                  const TemplateExportOptions& options) const {
+  return guarded("The export", [&] {
+    return storage::export_template(
+        directory_, name, options.version, file,
+        {.activity = "Packing", .on_progress = options.on_progress, .stop = options.stop});
+  });
+}
+
 Result<std::vector<TemplateInfo>> Templates::list(TemplateListOptions options) const {
   return storage::list_templates(directory_, options.old_versions);
 }
@@ -95,6 +105,14 @@ Pending<TemplateInfo> Templates::import_from_async(std::filesystem::path source,
   return in_background<TemplateInfo>(
       [self = *this, source = std::move(source), name = std::move(name),
        options = std::move(options)] { return self.import_from(source, name, options); });
+}
+
+Pending<void> Templates::export_to_async(std::string name, std::filesystem::path file,
+                                         TemplateExportOptions options) const {
+  return in_background<void>(
+      [self = *this, name = std::move(name), file = std::move(file), options = std::move(options)] {
+        return self.export_to(name, file, options);
+      });
 }
 
 Pending<std::vector<TemplateInfo>> Templates::list_async(TemplateListOptions options) const {

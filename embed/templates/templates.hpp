@@ -44,6 +44,13 @@ struct TemplateOptions {
   bool replace = false;
 };
 
+struct TemplateExportOptions {
+  /// A stored version, or its beginning. The current one if empty.
+  std::string version{};
+  ProgressCallback on_progress{};
+  std::stop_token stop{};
+};
+
 struct TemplateListOptions {
   /// Whether each template is followed by its replaced and removed versions that are still stored.
   bool old_versions = false;
@@ -79,6 +86,13 @@ class Templates {
                                    const TemplateOptions& options = {}) const;
   Pending<TemplateInfo> import_from_async(std::filesystem::path source, std::string name,
                                           TemplateOptions options = {}) const;
+
+  /// Writes a file from which `import_from` restores the template with the same version, so that
+  /// its checkpoints start there.
+  Result<void> export_to(const std::string& name, const std::filesystem::path& file,
+                         const TemplateExportOptions& options = {}) const;
+  Pending<void> export_to_async(std::string name, std::filesystem::path file,
+                                TemplateExportOptions options = {}) const;
 
   /// Makes the template `name` from an image in a registry, such as "python:3.12-slim", in place of
   /// any that has the name. It needs skopeo. Show the result's `notice` to the user, if it has one.

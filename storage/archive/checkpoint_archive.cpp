@@ -1,10 +1,6 @@
-#include <fcntl.h>
-
-#include <cstdio>
-
 #include <hutch/messages/fail.hpp>
-#include <hutch/messages/session.hpp>
 #include <hutch/storage/archive/checkpoint_archive.hpp>
+#include <hutch/storage/archive/draft_file.hpp>
 #include <hutch/storage/archive/extract.hpp>
 #include <hutch/storage/archive/tar_writer.hpp>
 #include <hutch/storage/checkpoint_record.hpp>
@@ -22,55 +18,6 @@ namespace fs = std::filesystem;
 constexpr const char* record_name = "hutch-checkpoint";
 constexpr const char* tree_name = "tree";
 constexpr off_t max_record_bytes = 65536;
-
-/// A file that takes its name only once it is complete. Where the file system allows, it has no
-/// name at all until then, so that a crash leaves nothing.
-class DraftFile {
- public:
-  explicit DraftFile(const fs::path& target)
-      : target_(target),
-        directory_(target.has_parent_path() ? target.parent_path() : "."),
-        draft_(directory_ / (".hutch-" + make_uid())) {}
-  DraftFile(const DraftFile&) = delete;
-  DraftFile& operator=(const DraftFile&) = delete;
-  ~DraftFile() { ::unlink(draft_.c_str()); }
-
-  Result<int> open() {
-    // A rename would replace a device or a FIFO, where the caller means to write to it.
-    if (struct stat status{}; ::stat(target_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-      return fail(Errc::invalid_argument, "{} is no regular file", quoted_path(target_.native()));
-    }
-    file_.reset(::open(directory_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-    named_ = !file_;
-    if (named_) {
-      file_.reset(::open(draft_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600));
-    }
-    if (!file_) {
-      return path_failure("write", target_);
-    }
-    return file_.get();
-  }
-
-  Result<void> publish() const {
-    const auto give_name = [&] {
-      const std::string open_file = descriptor_path(file_.get());
-      return ::linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) ==
-             0;
-    };
-    if (::fsync(file_.get()) != 0 || !(named_ || give_name()) ||
-        ::rename(draft_.c_str(), target_.c_str()) != 0) {
-      return path_failure("write", target_);
-    }
-    return sync_directory(directory_);
-  }
-
- private:
-  fs::path target_;
-  fs::path directory_;
-  fs::path draft_;
-  Fd file_;
-  bool named_ = false;
-};
 
 Result<void> write_record(TarWriter& writer, const CheckpointInfo& info, bool has_owners) {
   const std::string record = encode_checkpoint_of_tree(info, has_owners);

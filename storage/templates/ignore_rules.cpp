@@ -48,7 +48,7 @@ bool matches_name(const std::string& pattern, const std::string& name) {
 }
 
 IgnoreRules::IgnoreRules(std::string_view text) {
-  for (std::string_view line : split_fields(without_byte_order_mark(text), "\n")) {
+  for (std::string_view line : split_fields(without_byte_order_mark(text), "\r\n")) {
     if (line.starts_with('#')) {
       continue;
     }

@@ -18,6 +18,7 @@
 #include <hutch/storage/templates/image.hpp>
 #include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
+#include <hutch/storage/templates/template_export.hpp>
 #include <hutch/storage/tree.hpp>
 
 namespace hutch::storage {
@@ -129,10 +130,15 @@ Result<Owner> owner_in_sandbox(const HostIds& ids, const TreeEntry& entry) {
 }
 
 /// A root file system may hold a Dockerfile too, but it has a shell or accounts.
-bool is_build_context(const fs::path& directory) {
+Result<void> refuse_build_context(const fs::path& directory) {
   const LayeredRoot root{{directory}};
   const auto has = [&](std::string_view path) { return root.find_file(path).has_value(); };
-  return (has("Dockerfile") || has("Containerfile")) && !has("bin/sh") && !has("etc/passwd");
+  if ((has("Dockerfile") || has("Containerfile")) && !has("bin/sh") && !has("etc/passwd")) {
+    return fail(Errc::invalid_argument,
+                "It has a Dockerfile and is no root file system; build its directory with `hutch "
+                "template build`");
+  }
+  return {};
 }
 
 class SourceReader {
@@ -149,7 +155,14 @@ class SourceReader {
     // The index of an image may come last, so every archive is unpacked before it is looked at.
     HUTCH_LET(draft, layer_store_.draft());
     HUTCH_LET(losses, unpack(source, draft->path()));
-    return is_image(draft->path()) ? add_image(draft->path()) : add_root(draft->path(), losses);
+    if (is_exported_template(draft->path())) {
+      return SourceContent{.exported = std::move(draft)};
+    }
+    if (is_image(draft->path())) {
+      return add_image(draft->path());
+    }
+    HUTCH_TRY(refuse_build_context(draft->path()));
+    return add_root(draft->path(), losses);
   }
 
  private:
@@ -169,11 +182,7 @@ class SourceReader {
   }
 
   Result<SourceContent> add_directory(const fs::path& directory) {
-    if (is_build_context(directory)) {
-      return fail(Errc::invalid_argument,
-                  "It has a Dockerfile and is no root file system; build it with `hutch template "
-                  "build`");
-    }
+    HUTCH_TRY(refuse_build_context(directory));
     HUTCH_LET(size, measure_tree(directory, options_.stop));
     HUTCH_TRY(limit_.count_stored(size.bytes));
     HUTCH_LET(draft, layer_store_.draft());

@@ -80,6 +80,8 @@ struct SourceContent {
   std::string working_directory{};
   std::string user{};
   OwnerLosses losses{};
+  /// If the source is an exported template, it lies unpacked here, and all else is empty.
+  std::shared_ptr<ScratchDirectory> exported{};
 };
 
 /// Tells the kind of a source by its content, and puts its layers in the layer store.

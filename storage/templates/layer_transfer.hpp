@@ -26,4 +26,10 @@ Result<void> unpack_layer(const TemplateChange& change, const TemplateInfo& info
                           const std::filesystem::path& layer, ByteSource source,
                           const std::stop_token& stop);
 
+/// The same for an archive that nobody vouches for. The layer gets an id that follows from its
+/// content, and that no layer of another origin has. Use it within `as_every_owner`.
+Result<std::filesystem::path> unpack_layer_apart(const TemplateChange& change,
+                                                 const TemplateInfo& info, ByteSource source,
+                                                 SizeLimit& limit, const std::stop_token& stop);
+
 }  // namespace hutch::storage

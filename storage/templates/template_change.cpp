@@ -76,7 +76,9 @@ TemplateChange::~TemplateChange() {
 Result<TemplateInfo> TemplateChange::publish(TemplateInfo info,
                                              const PublishOptions& options) const {
   HUTCH_LET(file, layout_.manifest(info.name));
-  info.version = version_of(info);
+  if (!options.keeps_version) {
+    info.version = version_of(info);
+  }
   info.current = true;
   info.size = 0;
   for (const fs::path& layer : info.layers) {
@@ -127,7 +129,7 @@ Result<void> TemplateChange::remove(const std::string& name, bool force) const {
   }
   HUTCH_LET(old_files, layout_.retired_manifests(name));
   if (!is_there(file) && (!force || old_files.empty())) {
-    return layout_.missing(name);
+    return TemplateLayout::missing(name);
   }
   std::vector<FileLock> locks;
   std::vector<fs::path> files{file};

@@ -26,6 +26,8 @@ namespace hutch::storage {
 struct PublishOptions {
   /// Whether the name may be taken already. Those who use its present version keep that.
   bool replace = false;
+  /// Whether the template has its version already, which its layers then do not vouch for.
+  bool keeps_version = false;
   std::stop_token stop{};
 };
 

@@ -17,6 +17,7 @@
 #include <hutch/storage/templates/layer_store.hpp>
 #include <hutch/storage/templates/layered_root.hpp>
 #include <hutch/storage/templates/template_change.hpp>
+#include <hutch/storage/templates/template_export.hpp>
 #include <hutch/storage/templates/template_store.hpp>
 
 namespace hutch::storage {
@@ -159,6 +160,9 @@ Result<TemplateInfo> import_template(const fs::path& directory, const std::strin
               as_every_owner([&] { return read_source(source, change->layers(), options); }));
     std::error_code ignored;
     const fs::path origin = fs::absolute(source, ignored).lexically_normal();
+    if (content.exported) {
+      return restore_template(*change, name, origin, content.exported->path(), options);
+    }
     HUTCH_LET(completed, complete_template(*change, name, origin, content, options));
     return change->publish(std::move(completed),
                            {.replace = options.replace, .stop = options.stop});
@@ -199,7 +203,7 @@ Result<void> remove_template(const fs::path& directory, const std::string& name,
   HUTCH_LET(layout, TemplateLayout::at(directory));
   HUTCH_TRY(layout.manifest(name));
   if (::access(layout.manifests().c_str(), F_OK) != 0 && errno == ENOENT) {
-    return layout.missing(name);
+    return TemplateLayout::missing(name);
   }
   HUTCH_LET(change, TemplateChange::begin(layout.root()));
   return change->remove(name, force);

@@ -4,7 +4,7 @@ import { copyFile, mkdir, symlink, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { test } from 'node:test'
 
-import { output, startServer } from './support/server.js'
+import { eventually, output, startServer } from './support/server.js'
 
 // Where E2B's API meets the rest of Hutch.
 
@@ -12,7 +12,7 @@ const { server, e2b } = await startServer()
 const { Sandbox } = e2b
 
 async function importBusyBox(name) {
-  const bin = join(server.directory, 'root', 'bin')
+  const bin = join(server.directory, `root-${name}`, 'bin')
   await mkdir(bin, { recursive: true })
   const busybox = execFileSync('sh', ['-c', 'command -v busybox'], { encoding: 'utf8' }).trim()
   await copyFile(busybox, join(bin, 'busybox'))
@@ -36,6 +36,16 @@ test("one of Hutch's templates is a template, with its own user and home", async
   await copy.commands.run('echo user:x:1000:1000::/tmp:/bin/sh >>/etc/passwd')
   const asUser = { user: 'user', cwd: '~' }
   assert.equal(await output(copy, 'busybox id -u; pwd', asUser), '1000\n/tmp\n')
+})
+
+test("a home is found after its template's name has been removed", async () => {
+  await importBusyBox('gone')
+  const first = await Sandbox.create('gone')
+  const { snapshotId } = await first.createSnapshot()
+  await first.kill()
+  await eventually(() => server.hutch('template', 'rm', 'gone').then(() => true, () => false))
+  const sandbox = await Sandbox.create(snapshotId)
+  assert.equal((await sandbox.files.write('~/note', 'kept')).path, '/root/note')
 })
 
 test("a session from Hutch's own API can be joined, and gets no timeout from that", async () => {

@@ -2,6 +2,7 @@
 
 #include <hutch/embed/templates/building/builder.hpp>
 #include <hutch/embed/templates/building/dockerfile.hpp>
+#include <hutch/embed/templates/pull/pull.hpp>
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/storage/disk.hpp>
@@ -99,7 +100,7 @@ Result<TemplateInfo> Templates::build(const fs::path& context, const std::string
                                       const BuildOptions& options) const {
   const auto find_base = [&](const std::string& base) -> Result<TemplateInfo> {
     auto own = base.size() <= max_template_name_bytes ? info(base) : fail(Errc::not_found, "");
-    if (own || own.error().code != Errc::not_found) {
+    if (own ? !pull::names_other_image(base, own->source) : own.error().code != Errc::not_found) {
       return own;
     }
     return find_or_pull(base, {.access = options.access,

@@ -4,6 +4,7 @@
 #include <hutch/embed/templates/building/builder.hpp>
 #include <hutch/embed/templates/building/words.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/units.hpp>
 #include <hutch/messages/utf8.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
@@ -75,6 +76,22 @@ std::string label_of(const BuildStep& step) {
   return fmt::format("Line {} ({}{})", step.line,
                      to_utf8(std::string_view{step.text}.substr(0, error_instruction_bytes)),
                      step.text.size() > error_instruction_bytes ? "..." : "");
+}
+
+/// What commonly fails a step that works under Docker, as sentences to follow its error.
+std::string likely_causes(Ending ending, const BuildOptions& options, const HostIds& ids) {
+  std::string causes;
+  if (options.limits.disk && ending != Ending::out_of_memory) {
+    causes += fmt::format(". It may have passed the disk limit of {}, which --disk sets",
+                          format_size(*options.limits.disk));
+  }
+  if (ending == Ending::exited && options.allow.empty()) {
+    causes += ". It had no network; if it needs a host, name that with --allow";
+  }
+  if (ending == Ending::exited && !ids.subordinate) {
+    causes += ". It had only one user, so apt, su and chown could not work: " + ids.shortfall;
+  }
+  return causes;
 }
 
 Result<TemplateUser> user_in(const Stage& stage, const std::string& user) {
@@ -234,6 +251,10 @@ Result<Stage> Builder::load(const std::string& name, bool by_number) {
   if (name.empty() || (by_number && parse_number<std::size_t>(name))) {
     return fail(Errc::invalid_argument, "'{}' names no earlier stage, template or image", name);
   }
+  if (by_number && std::ranges::count(stages_, to_lower(name), &StagePlan::name) > 0) {
+    return fail(Errc::invalid_argument,
+                "The stage '{}' must come before the one that copies from it", name);
+  }
   Stage stage;
   if (name != "scratch") {
     HUTCH_LET(base, inputs_.find_base(name));
@@ -290,6 +311,11 @@ Result<void> Builder::apply(const Run& run, Stage& stage) {
   if (shared_sandbox_) {
     return run_command(*shared_sandbox_, command);
   }
+  // An earlier step may have removed the directory. Its layer is no part of this step.
+  const BuildStep* const step = std::exchange(unannounced_, nullptr);
+  const auto made = make_workdir(stage);
+  unannounced_ = step;
+  HUTCH_TRY(made);
   TemplateInfo image{.layers = stage.layers,
                      .env = environment_of(stage),
                      .working_directory = absolute_in(stage, ""),
@@ -328,13 +354,23 @@ Result<void> Builder::apply(const Copy& copy, Stage& stage) {
     origin = std::move(*loaded);
   }
   CopyStep step{plain, stage.layers, change_.layers(), options_};
+  const auto explain = [&](Error error) {
+    if (origin && error.code == Errc::permission_denied && !change_.ids().subordinate) {
+      error.message +=
+          ". What is closed to its owner can be copied only with subordinate ids, so "
+          "open it with chmod in its stage, or get them: " +
+          change_.ids().shortfall;
+    }
+    return error;
+  };
   HUTCH_LET(digest, storage::as_every_owner([&] {
-              return origin ? step.read_stage(origin->layers) : step.read_context(inputs_.context);
-            }));
+                      return origin ? step.read_stage(origin->layers)
+                                    : step.read_context(inputs_.context);
+                    }).map_error(explain));
   storage::Record key;
   key.add("copy", digest);
   return add_layer(stage, key, [&](const fs::path& layer) {
-    return storage::as_every_owner([&] { return step.write(layer); });
+    return storage::as_every_owner([&] { return step.write(layer); }).map_error(explain);
   });
 }
 
@@ -366,7 +402,11 @@ Result<void> Builder::apply(const SetWorkdir& workdir, Stage& stage) {
   HUTCH_LET(path, expand(workdir.path, variables_of(stage)));
   const std::string absolute = absolute_in(stage, path);
   stage.workdir = absolute == "/" ? absolute : trim_end(absolute, "/");
-  HUTCH_LET(mode, mode_in(stage, stage.workdir));
+  return make_workdir(stage);
+}
+
+Result<void> Builder::make_workdir(Stage& stage) {
+  HUTCH_LET(mode, mode_in(stage, absolute_in(stage, "")));
   if (S_ISDIR(mode)) {
     return {};
   }
@@ -443,8 +483,8 @@ Result<void> Builder::run_command(const StepSandbox& sandbox, Command command) c
   const std::string how = by_itself ? fmt::format("exited with code {}", exit.exit_code)
                           : exit.ending == Ending::out_of_memory ? "ran out of memory"
                                                                  : "was killed";
-  return fail(Errc::hook_failed, "{}{}{}", how, last_output.empty() ? "" : ": ",
-              to_utf8(trim_end(last_output)));
+  return fail(Errc::hook_failed, "{}{}{}{}", how, last_output.empty() ? "" : ": ",
+              to_utf8(trim_end(last_output)), likely_causes(exit.ending, options_, change_.ids()));
 }
 
 Result<void> Builder::add_directory(Stage& stage, const std::string& path, Owner owner,

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include <hutch/embed/templates/building/copy_step.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/storage/archive/extract.hpp>
+#include <hutch/storage/directory_cursor.hpp>
 #include <hutch/storage/disk.hpp>
 #include <hutch/storage/path_text.hpp>
 #include <hutch/storage/record.hpp>
@@ -27,6 +29,22 @@ bool is_tar_archive(const fs::path& file, const BuildOptions& options) {
   storage::TarReader reader{storage::decompressed(std::move(*bytes), limit, options.stop)};
   const auto first = reader.next();
   return first && first->has_value();
+}
+
+/// Hashes which of the files are hard links to each other, since their copies will be too.
+void hash_links(const std::vector<storage::CopySource>& sources, storage::Sha256& hash) {
+  std::map<storage::FileId, std::size_t> first_names;
+  std::size_t number = 0;
+  for (const storage::CopySource& source : sources) {
+    for (const storage::SourceEntry& entry : source.entries) {
+      ++number;
+      if (!S_ISREG(entry.status.st_mode) || entry.status.st_nlink < 2) {
+        continue;
+      }
+      const auto [first, is_new] = first_names.emplace(storage::file_id(entry.status), number);
+      hash.add(is_new ? "" : fmt::format("link {} {} ", number, first->second));
+    }
+  }
 }
 
 }  // namespace
@@ -67,6 +85,7 @@ Result<std::string> CopyStep::read(const storage::LayeredRoot& root,
       content.add(entry.path + '\0' + entry.place.native() + '\0');
     }
   }
+  hash_links(sources_, content);
   target_.keeps_owners = from_stage;
   HUTCH_TRY(settle_target());
 

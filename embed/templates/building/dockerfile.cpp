@@ -326,10 +326,21 @@ class DockerfileParser {
         // It may be a shift, as in `$((1 << 4))`.
         parts.words.emplace_back(words[index]);
       } else {
-        return malformed("No line closes the heredoc {}", words[index]);
+        return malformed("No line closes the heredoc {}{}", words[index], near_miss(name));
       }
     }
     return parts;
+  }
+
+  /// Tells of a line that would close a heredoc but for its blanks.
+  std::string near_miss(std::string_view written_name) const {
+    const std::string_view name = trim_end(without_leading(written_name, "\"'\\"), "\"'");
+    for (std::size_t index = next_; index < lines_.size() && !name.empty(); ++index) {
+      if (trim(lines_[index]) == name) {
+        return fmt::format("; remove the blanks around {} in line {}", name, index + 1);
+      }
+    }
+    return "";
   }
 
   std::optional<Heredoc> read_heredoc(std::string_view written_name, bool strips_tabs) {

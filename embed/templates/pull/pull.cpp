@@ -26,6 +26,9 @@ using nlohmann::json;
 
 constexpr int download_attempts = 3;
 
+/// How the source of a pulled template begins.
+constexpr std::string_view pulled_prefix = "docker://";
+
 struct RemoteLayer {
   std::string digest{};
   std::uint64_t size = 0;
@@ -279,7 +282,8 @@ Result<TemplateInfo> find_or_pull_template(const fs::path& directory, const std:
                                            const PullOptions& options) {
   HUTCH_LET(reference, parse_reference(image));
   const std::string name = reference.template_name();
-  if (const auto named = hold_template(directory, name)) {
+  const auto named = hold_template(directory, name);
+  if (named && holds_image(**named, image)) {
     return **named;
   }
   HUTCH_LET(templates, storage::list_templates(directory));
@@ -288,12 +292,32 @@ Result<TemplateInfo> find_or_pull_template(const fs::path& directory, const std:
   if (!templates.empty()) {
     return *std::ranges::max_element(templates, {}, &TemplateInfo::created_at);
   }
+  if (named) {
+    return fail(Errc::already_exists,
+                "The template '{}' was pulled from another image, {}. Remove it, or use it as a "
+                "template",
+                name, (*named)->source);
+  }
   return pull_unless_fresh(directory, reference, name, options, Time::min());
+}
+
+bool names_other_image(const std::string& name, const std::string& source) {
+  if (!source.starts_with(pulled_prefix) || name.find_first_of(":/@~") == std::string::npos) {
+    return false;
+  }
+  if (const auto named = parse_reference(name)) {
+    return source != named->url();
+  }
+  // The name of a long reference is cut down, and cannot be read back.
+  const auto own = parse_reference(source.substr(pulled_prefix.size()));
+  return name.size() == max_template_name_bytes && own && own->template_name() != name;
 }
 
 bool holds_image(const TemplateInfo& info, const std::string& image) {
   const auto reference = parse_reference(image);
-  return reference && (info.name == reference->template_name() || info.source == reference->url());
+  return reference &&
+         (info.source.starts_with(pulled_prefix) ? info.source == reference->url()
+                                                 : info.name == reference->template_name());
 }
 
 }  // namespace hutch::pull

@@ -15,7 +15,11 @@ Result<TemplateInfo> pull_template(const std::filesystem::path& directory, const
 Result<TemplateInfo> find_or_pull_template(const std::filesystem::path& directory,
                                            const std::string& image, const PullOptions& options);
 
-/// Whether a template is named after an image, or was pulled from it.
+/// Whether `name` is written as an image's, with a tag, a digest or a `/`, while a template's
+/// `source` is a different image.
+bool names_other_image(const std::string& name, const std::string& source);
+
+/// Whether a template was pulled from an image, or is named after it and was pulled from no other.
 bool holds_image(const TemplateInfo& info, const std::string& image);
 
 }  // namespace hutch::pull

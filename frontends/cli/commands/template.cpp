@@ -76,6 +76,31 @@ Result<int> import_template(const Arguments& arguments) {
   return print_new_template("Imported", info, arguments);
 }
 
+Result<int> export_template(const Arguments& arguments) {
+  std::string name = arguments.text("NAME");
+  std::string version;
+  // A name may have an @ of its own, as that of an image with a digest does.
+  if (const auto at = name.find_last_not_of("0123456789abcdef");
+      at != std::string::npos && name[at] == '@' && !Templates{}.info(name)) {
+    version = name.substr(at + 1);
+    name.resize(at);
+  }
+  const std::string file = arguments.text("FILE");
+  if (file == "-") {
+    return fail(Errc::invalid_argument, "A template cannot be exported to stdout; name a file");
+  }
+  const Interrupts interrupts;
+  ProgressLine progress;
+  HUTCH_TRY(Templates{}.export_to(
+      name, file,
+      {.version = version, .on_progress = progress.callback(), .stop = interrupts.token()}));
+  progress.clear();
+  if (arguments.json()) {
+    HUTCH_TRY(print_line(json_text(Json{{"exported", name}, {"file", file}})));
+  }
+  return 0;
+}
+
 Result<int> list_templates(const Arguments& arguments) {
   HUTCH_LET(templates, Templates{}.list({.old_versions = arguments.has("--all")}));
   Json json = Json::array();
@@ -113,7 +138,8 @@ std::vector<Subcommand> template_commands() {
       Subcommand{
           .name = "template import",
           .summary = "Make a root file system that sandboxes can share",
-          .details = "The source is a directory, a tar file, or a 'docker save' or OCI archive, "
+          .details = "The source is a directory, a tar file, an exported template, or a 'docker "
+                     "save' or OCI archive, "
                      "whose ENV, WORKDIR and USER apply. Set-up commands run once, as the "
                      "template's root, and what they change becomes part of it. Templates are kept "
                      "in $HUTCH_TEMPLATE_DIR, or else in ~/.local/share/hutch/templates.",
@@ -139,6 +165,15 @@ std::vector<Subcommand> template_commands() {
                   {"--replace", "", "Take the name over; its sessions keep their version"}} +
               start_command_options(),
           .run = import_template},
+      Subcommand{
+          .name = "template export",
+          .summary = "Write a template to a file",
+          .details = "'hutch template import' restores it with the same version, so that "
+                     "its checkpoints start there. Give it the same name.",
+          .examples = {{"hutch template export app app.tar.zst", "Export the current version"}},
+          .positionals = {{"NAME", "The template's name, or NAME@VERSION for an old version"},
+                          {"FILE", "The archive to write"}},
+          .run = export_template},
       Subcommand{.name = "template ls",
                  .summary = "List the templates",
                  .details = "A layer that several templates share counts towards each one's size.",

@@ -1,6 +1,7 @@
 #include <hutch/frontends/e2b/envd/users.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/platform/text/accounts.hpp>
+#include <hutch/storage/template_layout.hpp>
 
 namespace hutch::e2b {
 namespace {
@@ -11,6 +12,22 @@ constexpr std::string_view default_home = "/home/user";
 /// How much of a sandbox's /etc/passwd is searched.
 constexpr std::size_t max_passwd_bytes = std::size_t{1} << 20;
 
+/// The home in the newest stored version of a template whose name is gone. Empty if there is none.
+std::string last_home(const std::string& name) {
+  const auto layout = storage::TemplateLayout::at({});
+  if (!layout) {
+    return "";
+  }
+  TemplateInfo newest{.user = {.home = ""}};
+  for (const auto& file :
+       layout->retired_manifests(name).value_or(std::vector<std::filesystem::path>{})) {
+    if (const auto old = layout->read(file); old && old->info.created_at > newest.created_at) {
+      newest = old->info;
+    }
+  }
+  return newest.user.home;
+}
+
 Task<Result<std::string>> own_home(SandboxAccess access) {
   HUTCH_AWAIT_LET(info, access.box.info_async());
   if (info.provider != "local") {
@@ -19,8 +36,18 @@ Task<Result<std::string>> own_home(SandboxAccess access) {
   if (info.template_name.empty()) {
     co_return std::string{default_home};
   }
-  HUTCH_AWAIT_LET(image, http::find_template(*access.context, info.template_name));
-  co_return image->user.home;
+  auto lookup = http::find_template(*access.context, info.template_name);
+  const auto image = co_await std::move(lookup);
+  if (image) {
+    co_return (*image)->user.home;
+  }
+  if (image.error().code != Errc::not_found) {
+    co_return Failure{image.error()};
+  }
+  auto search =
+      http::off_loop<std::string>([name = info.template_name] { return last_home(name); });
+  const auto home = co_await std::move(search);
+  co_return home.empty() ? info.working_directory : home;
 }
 
 Task<Result<std::string>> read_passwd(Files files) {

@@ -48,9 +48,17 @@ Answer<Sandbox> Call::open(SessionRequest request) const {
     HUTCH_AWAIT_LET(pulled, template_for(request.image, *profile));
     session.template_name = pulled;
   }
-  // A session keeps its template, so with an unknown one it could never start.
-  if (!session.template_name.empty() && profile != nullptr && profile->provider == "local" &&
-      profile->template_name.empty()) {
+  const bool may_choose =
+      profile != nullptr && profile->provider == "local" && profile->template_name.empty();
+  if (may_choose && session.template_name.empty() && !session.checkpoint.empty()) {
+    // One that cannot be found is left for the opening to report.
+    auto lookup = context.runtime.checkpoints().info_async(session.checkpoint);
+    const auto checkpoint = co_await std::move(lookup);
+    session.template_name = checkpoint ? checkpoint->template_name : "";
+  }
+  // A session keeps its template, so with an unknown one it could never start. A checkpoint needs
+  // only its own version, which outlives the name.
+  if (may_choose && !session.template_name.empty() && session.checkpoint.empty()) {
     HUTCH_AWAIT(find_template(context, session.template_name));
   }
   HUTCH_AWAIT_LET(sandbox, context.runtime.sandbox_async(name, std::move(session)));

@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <hutch/embed/templates/pull/pull.hpp>
+#include <hutch/embed/templates/pull/reference.hpp>
 #include <hutch/embed/templates/templates.hpp>
+#include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/v1/call.hpp>
 #include <hutch/messages/fail.hpp>
 
@@ -137,6 +139,12 @@ std::shared_ptr<PullNews> begin_pull(const Call& call, const PullRequest& reques
 // A pull that is refused makes no progress, and so gets the status of its error.
 Reply pull_image(Call call) {
   HUTCH_AWAIT_LET(request, call.body(read_pull));
+  HUTCH_CO_LET(image, pull::parse_reference(request.image));
+  if (request.name && pull::names_other_image(*request.name, image.url())) {
+    co_return fail(Errc::invalid_argument,
+                   "'{}' is the name of another image; choose a name without ':', '/' and '@'",
+                   *request.name);
+  }
   const PullStop stop{call};
   const auto news = begin_pull(call, request, stop);
   while (!news->outcome || !news->progress_line.empty()) {
@@ -172,8 +180,8 @@ Answer<std::vector<TemplateReply>> list_templates(Call call) {
 }
 
 Answer<TemplateReply> template_info(Call call) {
-  HUTCH_AWAIT_LET(info, templates_of(call).info_async(call.exchange.request.parameter("template")));
-  co_return reply_for(info);
+  HUTCH_AWAIT_LET(info, find_template(call.context, call.exchange.request.parameter("template")));
+  co_return reply_for(*info);
 }
 
 Reply remove_template(Call call) {
@@ -190,18 +198,24 @@ Answer<std::string> Call::template_for(std::string image, const Profile& profile
                    profile.provider);
   }
   if (profile.template_name.empty()) {
+    HUTCH_CO_LET(reference, pull::parse_reference(image));
+    auto lookup = find_template(context, reference.template_name());
+    const auto known = co_await std::move(lookup);
+    if (known && pull::holds_image(**known, image)) {
+      co_return (*known)->name;
+    }
     const PullStop stop{*this};
     const PullOptions pull_options = pull_options_of(*this, stop);
     HUTCH_AWAIT_LET(pulled, templates_of(*this).find_or_pull_async(image, pull_options));
     co_return pulled.name;
   }
-  HUTCH_AWAIT_LET(fixed, templates_of(*this).info_async(profile.template_name));
-  if (!pull::holds_image(fixed, image)) {
+  HUTCH_AWAIT_LET(fixed, find_template(context, profile.template_name));
+  if (!pull::holds_image(*fixed, image)) {
     co_return fail(Errc::permission_denied,
                    "The session asks for an image, and its profile fixes the template '{}'",
-                   fixed.name);
+                   fixed->name);
   }
-  co_return fixed.name;
+  co_return fixed->name;
 }
 
 std::vector<Operation> template_operations() {

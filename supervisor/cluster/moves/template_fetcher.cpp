@@ -53,8 +53,8 @@ Result<TemplateInfo> TemplateFetcher::find(const std::string& name) {
     return std::move(own->info);
   }
   const bool is_missing = own || own.error().code == Errc::not_found;
-  return not_found_anywhere(is_missing ? layout_.missing(name).value() : own.error(),
-                            found.silence);
+  return not_found_anywhere(
+      is_missing ? storage::TemplateLayout::missing(name).value() : own.error(), found.silence);
 }
 
 std::vector<Peer> TemplateFetcher::live_peers() const {

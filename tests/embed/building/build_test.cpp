@@ -67,6 +67,57 @@ TEST_CASE_METHOD(Workshop, "a failed step shows its output, and the steps before
   CHECK(cached == Lines{2});
 }
 
+TEST_CASE_METHOD(Workshop, "a failed step names what it lacked", "[owners]") {
+  const std::string plain = error_of(build("FROM base\nRUN false")).message;
+  CHECK_THAT(plain, Contains("--allow") && !Contains("--disk"));
+  CHECK((plain.find("only one user") == std::string::npos) == has_subordinate_ids());
+  CHECK_THAT(error_of(build("FROM base\nRUN false", {.allow = {"localhost"}})).message,
+             !Contains("--allow"));
+  CHECK_THAT(error_of(templates.import_from(top / "root", "t", {.setup = {.commands = {"false"}}}))
+                 .message,
+             Contains("--allow"));
+}
+
+TEST_CASE_METHOD(Workshop, "a RUN gets back the WORKDIR that an earlier step removed") {
+  const std::string dockerfile = "FROM base\nWORKDIR /a/b\nRUN rm -r /a\nRUN pwd > /seen";
+  must(build(dockerfile));
+  CHECK(output("cat /seen") == "/a/b\n");
+  must(build(dockerfile + "; true"));
+  CHECK(cached == Lines{2, 3});
+}
+
+TEST_CASE_METHOD(Workshop, "a COPY is done again when equal files become hard links") {
+  in_context("mkdir src; echo same > src/a; cp src/a src/b");
+  must(build("FROM base\nCOPY src /src"));
+  in_context("ln -f src/a src/b");
+  must(build("FROM base\nCOPY src /src"));
+  CHECK(output("stat -c %h /src/a") == "2\n");
+}
+
+TEST_CASE_METHOD(Workshop, "COPY from a later stage is refused") {
+  // The stage has a template's name, so nothing would be pulled even if it were not refused.
+  const Error error =
+      error_of(build("FROM scratch AS a\nCOPY --from=base /bin /bin\nFROM a AS base"));
+  CHECK_THAT(error.message, Contains("Line 2") && Contains("must come before"));
+}
+
+TEST_CASE_METHOD(Workshop, "COPY of a closed directory works, or says what it needs", "[owners]") {
+  const auto built =
+      build("FROM base AS a\nRUN mkdir /d; : > /d/f; chmod 0 /d\nFROM base\nCOPY --from=a /d /e");
+  if (built) {
+    CHECK(output("ls /e") == "f\n");
+  } else {
+    CHECK_FALSE(has_subordinate_ids());
+    CHECK_THAT(built.error().message, Contains("open it with chmod"));
+  }
+}
+
+TEST_CASE_METHOD(Workshop, "an archive of a build context is not imported") {
+  in_context("echo FROM base > Dockerfile; tar -cf ../context.tar .");
+  CHECK_THAT(error_of(templates.import_from(top / "context.tar", "t")).message,
+             Contains("hutch template build"));
+}
+
 TEST_CASE_METHOD(Workshop, "a build is cancelled in the middle of a step") {
   std::stop_source stop;
   const auto cancel = [&](std::string_view) { stop.request_stop(); };
@@ -81,7 +132,7 @@ TEST_CASE_METHOD(Workshop, "a step has no network, and keeps to its limits") {
   CHECK_THAT(error_of(build("FROM base\nRUN head -c 20000000 /dev/zero > /big",
                             {.limits = {.disk = 1 << 20}}))
                  .message,
-             Contains("Line 2"));
+             Contains("Line 2") && Contains("--disk"));
 }
 
 TEST_CASE_METHOD(Workshop, "what steps leave in /tmp is there for later steps and sandboxes") {

@@ -59,6 +59,15 @@ TEST_CASE("what is not supported or malformed is refused with its line") {
   CHECK_THAT(error.message, Catch::StartsWith("Line 3: "));
 }
 
+TEST_CASE("a blank after the end of a heredoc is named") {
+  CHECK_THAT(error_of(parse_dockerfile("FROM a\nRUN <<'EOF'\ntrue\nEOF \n")).message,
+             Catch::Contains("blanks around EOF in line 4"));
+}
+
+TEST_CASE("the lines of .dockerignore may end in CR alone") {
+  CHECK(storage::IgnoreRules{"# a\rone\rtwo\r"}.ignores("two"));
+}
+
 TEST_CASE("a Dockerfile begins with FROM") {
   CHECK_THAT(error_of(parse_dockerfile("ENV A=1\nFROM a")).message, Catch::StartsWith("Line 1: "));
   CHECK(error_of(parse_dockerfile("# nothing")).message == "It has no FROM");

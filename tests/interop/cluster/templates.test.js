@@ -32,6 +32,7 @@ test('a template that one node imports serves all, until it is removed', async (
   }
 
   await publish(a, 'one')
+  assert.equal((await b.must('GET', '/v1/templates/box')).env.EDITION, 'one')
   const { Sandbox } = (await loadClients(c)).e2b
   assert.equal(await output(await Sandbox.create('box'), 'printf $EDITION'), 'one')
   assert.equal(await editionOn(b), 'one')
@@ -48,4 +49,24 @@ test('a template that one node imports serves all, until it is removed', async (
     await eventually(async () => (await node.hutch('template', 'ls', '--json')).trim() === '[]')
   }
   assert.equal((await c.ask('PUT', 'late', { template: 'box' })).body.error.code, 'not_found')
+})
+
+test('an image that one node holds, even from an exported file, serves all', async (t) => {
+  const cluster = await startCluster(t)
+  const [a, b] = cluster.nodes
+  const [root, file] = ['root', 'file'].map((name) => join(cluster.directory, name))
+  const script = 'mkdir -p $0/bin; cp "$(command -v busybox)" $0/bin; $0/bin/busybox --install $0/bin'
+  await promisify(execFile)('sh', ['-c', script, root])
+  // The nodes allow no registry, so none could pull this.
+  const image = '127.0.0.1:1/app:latest'
+  await a.hutch('template', 'import', 'first', root, '--env', 'EDITION=held')
+  await a.hutch('template', 'export', 'first', file)
+  await a.hutch('template', 'import', image, file)
+
+  let sessions = 0
+  await eventually(async () => {
+    const session = `session-${++sessions}`
+    await b.must('PUT', session, { image })
+    return (await b.sh(session, 'printf "$NODE $EDITION"')) === `${b.name} held`
+  })
 })

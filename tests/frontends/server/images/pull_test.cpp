@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <hutch/embed/templates/templates.hpp>
+#include <support/images.hpp>
 
 namespace hutch::test {
 namespace {
@@ -302,6 +303,39 @@ TEST_CASE("a client pulls, lists and removes templates, and opens a session on a
   CHECK(templates[0]["image"] == registry.host + "/two:latest");
   CHECK(error_of(served.call("PUT", "bad", R"({"image": "dir:/etc"})")).code ==
         Errc::invalid_argument);
+}
+
+TEST_CASE("a template that was pulled from one image does not pass for another") {
+  const Registry registry;
+  const Served served{"--allow-registry " + registry.host};
+  const std::string cut_down = std::string(87, 'a') + '~' + std::string(32, '0');
+  for (const auto& name : {registry.host + "/one", registry.host + "/one:latest", cut_down}) {
+    const Json body{{"image", registry.host + "/two"}, {"name", name}};
+    CHECK(error_of(served.call("POST", "/v1/templates", body.dump())).code ==
+          Errc::invalid_argument);
+  }
+  const auto run = registry.sh(R"(hutch template pull $R/one:latest $R/two >&2
+      hutch run --image $R/one -- /bin/sh -c : 2>&1
+      hutch template rm $R/one:latest; hutch template pull $R/one $R/two >&2
+      mkdir c; echo FROM $R/one >c/Dockerfile; hutch template build b c >&2
+      hutch run --template b -- /bin/sh -c 'read n </name; echo built on $n')");
+  CHECK_THAT(run.out, Contains("pulled from another image") && Contains("built on one"));
+}
+
+TEST_CASE("a server starts a checkpoint on its own template, even once the name is removed") {
+  const Served served;
+  const auto run = served.sh(image_tools + R"(
+      set -e; busybox_root root; hutch template import t root >&2
+      hutch start a --template t >&2; hutch exec a -- sh -c 'echo kept >/f'
+      hutch snapshot a saved >&2; hutch destroy a >&2
+      hutch template export t file; hutch template rm t >&2
+      hutch start b --checkpoint saved --template t >&2; hutch start c --checkpoint saved >&2
+      hutch exec b -- cat /f; hutch exec c -- cat /f
+      hutch template import t file >&2)");
+  INFO(run.err);
+  CHECK(run.out == "kept\nkept\n");
+  CHECK(run.status == 0);
+  CHECK_THAT(error_of(served.call("GET", "/v1/templates/absent")).message, !Contains("/"));
 }
 
 TEST_CASE("a client's pull follows a redirect or a token realm only to an allowed host") {
