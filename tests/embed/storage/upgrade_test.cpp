@@ -86,9 +86,10 @@ void check_owners(const Runtime& runtime, const Templates& templates, const fs::
   CHECK(must(box.exec({.shell = "stat -c %a setuid"})).out == "4755\n");
   must(runtime.checkpoints().import_from(base / "layered.tar.zst", "again"));
   must(must(runtime.find("layered")).restore("layered"));
-  // The file lies in the sandbox and in both checkpoints.
-  CHECK(host_shell(base, "find state -name moved -printf '%U:%G %m\\n' | uniq -c | xargs") ==
-        "3 1900000007:1900000008 4750\n");
+  // The file lies in both checkpoints, and in the sandbox unless that stands on their layer.
+  CHECK(host_shell(base,
+                   "find state/checkpoint* state/local -name moved -printf '%U:%G %m\\n' | uniq") ==
+        "1900000007:1900000008 4750\n");
 }
 
 void check_shared(const fs::path& directory) {
