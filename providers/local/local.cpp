@@ -251,7 +251,11 @@ class LocalProvider final : public Provider {
         .why_one_user = ids->subordinate ? "its template's user has an id above 65,535"
                                          : "it has one user: " + ids->shortfall,
         .has_other_ids = sandbox_owner() || ids->subordinate,
-        .max_file_size = std::bind_front(&Limiter::file_size_limit, machine_->limiter())};
+        // The limiter holds the link that gets these, which must not hold it in turn.
+        .max_file_size = [weak = std::weak_ptr{machine_->limiter()}] {
+          const auto limiter = weak.lock();
+          return limiter ? limiter->file_size_limit() : std::nullopt;
+        }};
     if (!image_) {
       // The system's directories are read-only, so each user installs under its own home.
       defaults.own_users_env["NPM_CONFIG_PREFIX"] = user.home + "/.local";
