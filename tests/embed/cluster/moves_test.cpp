@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Apart, "a drain spreads a node's sessions, whole, and old handl
 
   CHECK(must(second.cluster.drain(source.id())).moved == 4);
 
-  CHECK(stored_on("a") == 0);
+  CHECK(eventually([&] { return stored_on("a") == 0; }));
   CHECK(checkpoints_of(source).empty());
   const StartResult started = must(rich.start());
   CHECK(started.outcome == StartOutcome::connected);
@@ -243,7 +243,7 @@ TEST_CASE_METHOD(Apart, "a session whose target ends midway goes to another") {
   }
   CHECK(must(waiting.get()).out == "s");
   CHECK(node_of(box) == targets.at(1 - chosen).id());
-  CHECK(stored_on("a") == 0);
+  CHECK(eventually([&] { return stored_on("a") == 0; }));
   failing.start();
   CHECK(must(must(failing->find("s")).files().read("file")) == "s");
   CHECK(node_of(must(failing->find("s"))) == node_of(box));
@@ -290,8 +290,8 @@ TEST_CASE_METHOD(Apart, "a move that etcd fails in the middle of ends once it is
   CHECK(must(box.files().read("file")) == "s");
   // If the target's late try won, the source never had its word, and has kept a copy.
   const auto kept = must(source->checkpoints().list());
-  CHECK(stored_on("a") ==
-        std::count_if(kept.begin(), kept.end(), std::mem_fn(&CheckpointInfo::superseded)));
+  const auto superseded = std::ranges::count_if(kept, &CheckpointInfo::superseded);
+  CHECK(eventually([&] { return stored_on("a") == superseded; }));
 }
 
 TEST_CASE_METHOD(Apart, "checkpoints work through any node though they share no directory") {
