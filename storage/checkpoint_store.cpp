@@ -139,7 +139,9 @@ class OwnCheckpoints final : public CheckpointBackend {
     HUTCH_LET(stored, find(name));
     HUTCH_TRY(stored->unpublish());
     by_name_.erase(name);
-    if ((bytes_by_uid_[stored->info.uid] -= stored->info.size) == 0) {
+    auto& bytes = bytes_by_uid_[stored->info.uid];
+    bytes -= stored->info.size;
+    if (bytes == 0) {
       bytes_by_uid_.erase(stored->info.uid);
     }
     lock.unlock();

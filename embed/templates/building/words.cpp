@@ -90,7 +90,7 @@ class Expander {
     const bool has_braces = take('{');
     const std::string name = take_text(std::ranges::find_if_not(rest_, is_in_name) - rest_.begin());
     const auto found = variables_.find(name);
-    const std::string value = found == variables_.end() ? "" : found->second;
+    std::string value = found == variables_.end() ? "" : found->second;
     if (!has_braces) {
       return name.empty() ? "$" : value;
     }

@@ -105,7 +105,7 @@ std::string resolve_directory(const std::string& base, const std::string& path) 
   return path.starts_with('/') ? path : base + (base.ends_with('/') ? "" : "/") + path;
 }
 
-const std::string& user_to_send(const std::string& user, const CommandDefaults& defaults) {
+std::string user_to_send(const std::string& user, const CommandDefaults& defaults) {
   return means_own_user(user, defaults) ? defaults.own_user : user;
 }
 

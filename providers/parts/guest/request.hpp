@@ -49,7 +49,7 @@ struct Request {
 std::string resolve_directory(const std::string& base, const std::string& path);
 
 /// What to tell the guest for a call that names `user`, which may be empty.
-const std::string& user_to_send(const std::string& user, const CommandDefaults& defaults);
+std::string user_to_send(const std::string& user, const CommandDefaults& defaults);
 
 /// The error for what the guest answered to that.
 Failure user_failure(int error, const std::string& user, const CommandDefaults& defaults);

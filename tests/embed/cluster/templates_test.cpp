@@ -118,7 +118,7 @@ TEST_CASE_METHOD(OwnTemplates, "a removed name does not come back from a node th
   publish("a", "one");
   const Sandbox old = open_on(b);
   CHECK(edition_of(old) == "one");
-  const std::string session = old.session();
+  const std::string& session = old.session();
   b.stop();
   must(templates_of("a").remove("box"));
   b.start();
@@ -157,7 +157,7 @@ TEST_CASE_METHOD(OwnTemplates,
   const Sandbox box = open_on(a);
   must(box.files().write("kept", "kept"));
   must(box.snapshot());
-  const std::string session = box.session();
+  const std::string& session = box.session();
   REQUIRE(eventually([&] { return !must(templates_of("b").list()).empty(); }));
   lose(a);
   publish("b", "two");

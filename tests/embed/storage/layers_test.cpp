@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/hutch.hpp>
 #include <hutch/storage/checkpoint_layers.hpp>
@@ -114,8 +116,10 @@ TEST_CASE_METHOD(Layered, "a long chain of checkpoints is merged, and keeps ever
     must(box.restore(name));
     must(runtime.checkpoints().remove(name));
     CHECK(count_entries(directory_of("s") / "layers") <= CheckpointLayers::max_depth);
-    printed_by(box, "rm -r d/[0-9]* renewed; mkdir renewed; echo >> one; touch d/" + name +
-                        " renewed/" + name);
+    printed_by(
+        box,
+        fmt::format("rm -r d/[0-9]* renewed; mkdir renewed; echo >> one; touch d/{0} renewed/{0}",
+                    name));
   }
   const std::string look = "ls d renewed; wc -l < d/two; ls /data/old 2> /dev/null || true";
   const std::string expected = "d:\n32\ntwo\n\nrenewed:\n32\n33\n";

@@ -1,5 +1,7 @@
 #include <optional>
 
+#include <fmt/core.h>
+
 #include <hutch/embed/templates/templates.hpp>
 #include <hutch/hutch.hpp>
 #include <support/checks.hpp>

@@ -69,7 +69,7 @@ bool receive_the_plan(NewSandbox& sandbox) {
 }
 
 bool become_the_main_user(NewSandbox& sandbox) {
-  const auto [user, group] = sandbox.main;
+  const auto [user, group] = sandbox.main_user;
   // Leaving the id that made the namespace may be leaving root, which clears capabilities.
   const Capabilities all = guests_capabilities | capability(CAP_NET_ADMIN) |
                            capability(CAP_SYS_RESOURCE) | capability(CAP_DAC_READ_SEARCH);
@@ -135,8 +135,8 @@ constexpr auto confinement_steps = std::to_array<SetUpStep<NewSandbox>>({
 
 }  // namespace
 
-Confinement confine(Owner main, bool several_users) {
-  NewSandbox sandbox{.main = main,
+Confinement confine(Owner main_user, bool several_users) {
+  NewSandbox sandbox{.main_user = main_user,
                      .confinement = {.privileged = true, .several_users = several_users}};
   take_steps<NewSandbox>(confinement_steps, sandbox);
   return std::move(sandbox.confinement);

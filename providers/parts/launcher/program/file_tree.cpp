@@ -125,7 +125,7 @@ bool mount_overlay(const NewSandbox& sandbox, const std::string& folder, const c
     return attach_mounts(copy_mounts(tree.get(), folder.c_str()), AT_FDCWD, path, 0);
   }
   const std::string work = is_root ? "work" : "work-" + folder;
-  if (!make_folder(tree, work.c_str(), sandbox.main, 0755)) {
+  if (!make_folder(tree, work.c_str(), sandbox.main_user, 0755)) {
     return false;
   }
   std::string options = "userxattr,lowerdir=" + lower.substr(1) + ",upperdir=" + path_to(tree) +
@@ -197,16 +197,17 @@ bool prepare_tree(NewSandbox& sandbox) {
     return false;
   }
   if (!sandbox.has_template()) {
-    return make_folder(tree, "root", sandbox.main, 0755) &&
-           make_folder(tree, "home", sandbox.main, 0755) &&
-           make_folder(tree, "tmp", sandbox.main, 01777);
+    return make_folder(tree, "root", sandbox.main_user, 0755) &&
+           make_folder(tree, "home", sandbox.main_user, 0755) &&
+           make_folder(tree, "tmp", sandbox.main_user, 01777);
   }
   struct stat top {};
   if (::fstat(sandbox.layers.back().get(), &top) != 0) {
     return false;
   }
   const Owner owner{top.st_uid, top.st_gid};
-  return make_folder(tree, "upper", owner, 0755) && make_folder(tree, "work", sandbox.main, 0755) &&
+  return make_folder(tree, "upper", owner, 0755) &&
+         make_folder(tree, "work", sandbox.main_user, 0755) &&
          make_folder(tree, "tmp", owner, 01777);
 }
 

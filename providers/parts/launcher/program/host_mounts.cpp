@@ -232,7 +232,7 @@ bool serve_mount_requests(NewSandbox& sandbox) {
   // Through a socket in a read-only mount, another sandbox could pass in a file that is writable.
   if (!confinement.own_mounts.empty()) {
     confinement.watched |= WatchedCalls::mounts;
-    confinement.watched |= sandbox.main == Owner{} ? 0 : WatchedCalls::chown_to_root;
+    confinement.watched |= sandbox.main_user == Owner{} ? 0 : WatchedCalls::chown_to_root;
   }
   return true;
 }

@@ -13,7 +13,7 @@ namespace hutch::guest {
 
 /// What the steps that confine a sandbox work from, and what they have found so far.
 struct NewSandbox {
-  Owner main{};
+  Owner main_user{};
   /// What came with the runtime's `Build`.
   Build build{};
   Fd tree{};
