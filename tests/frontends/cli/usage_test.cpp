@@ -159,6 +159,27 @@ TEST_CASE("without subordinate ids, doctor passes and names the cure") {
              Contains("one user") && Contains("usermod --add-subuids"));
 }
 
+TEST_CASE("the installed guest is run only if no sandbox could change it") {
+  if (::geteuid() != 0) {
+    WARN("Only root can own it");
+    return;
+  }
+  const auto run = sh(R"sh(mkdir -p bin libexec/hutch; cp "$(command -v hutch)" bin
+    guest=libexec/hutch/hutch-guest
+    source_of_launcher() {
+      bin/hutch run -- sleep 100 & runtime=$!
+      until launcher=$(pgrep -P $runtime -x hutch-launcher); do sleep 0.01; done
+      [ -e $guest ] || install -m 755 /proc/$launcher/exe $guest
+      [ /proc/$launcher/exe -ef $guest ] && echo installed || echo other
+      kill $runtime; wait $runtime
+    }
+    source_of_launcher
+    source_of_launcher
+    chown 65533 $guest; source_of_launcher
+    chown 0 $guest; chmod 777 $guest; source_of_launcher)sh");
+  CHECK(run.out == "other\ninstalled\nother\nother\n");
+}
+
 TEST_CASE("under a masked /proc, or with no namespaces left, a start names the setting") {
   const auto error_after = [](const std::string& spoil) {
     return sh("unshare --map-user 1000 --map-group 1000 --keep-caps --mount sh -c '" + spoil +
