@@ -208,8 +208,8 @@ Failure refuse_unknown_key(const Value& value, std::string_view provider) {
   for (const auto& [other, ours] : other_names) {
     guess = same_word(value.key, other) ? ours : guess;
   }
-  return refuse(value, "unknown key '{}'. Did you mean '{}'? A profile of '{}' takes: {}",
-                value.key, guess, provider, join(fitting));
+  return refuse(value, "{} A profile of '{}' takes: {}",
+                unknown_with_guess("key", value.key, guess), provider, join(fitting));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <numeric>
-#include <utility>
 
 #include <fmt/core.h>
 
@@ -21,19 +22,71 @@ std::string letters_of(std::string_view word) {
   return letters;
 }
 
-// The distance counts only insertions and deletions, so that a swap of neighbouring letters costs
-// no more than one wrong letter.
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    auto diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const auto cost = letter == to[at - 1] ? diagonal : std::min(row[at], row[at - 1]) + 1;
-      diagonal = std::exchange(row[at], cost);
+/// Turns full-width letters, digits and signs into ASCII, and leaves out spaces that are not ASCII
+/// and characters that have no width.
+std::string as_it_looks(std::string_view word) {
+  constexpr std::array<std::string_view, 8> blanks{"\u00a0", "\u00ad", "\u200b", "\u200c",
+                                                   "\u200d", "\u2060", "\u3000", "\ufeff"};
+  std::string plain;
+  while (!word.empty()) {
+    const auto* blank =
+        std::ranges::find_if(blanks, [&](auto mark) { return word.starts_with(mark); });
+    const auto three = word.substr(0, 3);
+    if (blank != blanks.end()) {
+      word.remove_prefix(blank->size());
+    } else if (three.size() == 3 && three >= "\uff01" && three <= "\uff5e") {
+      // U+FF01 to U+FF5E are in the order of '!' to '~'.
+      plain += static_cast<char>(' ' + ((three[1] & 1) << 6) + (three[2] & 0x3f));
+      word.remove_prefix(3);
+    } else {
+      plain += word.front();
+      word.remove_prefix(1);
     }
   }
-  return row.back();
+  return plain;
+}
+
+using Letters = std::vector<std::string>;
+
+/// The characters of a name, so that one of several bytes counts as one.
+Letters characters_of(std::string_view word) {
+  Letters characters;
+  for (const char byte : letters_of(as_it_looks(utf8_head(word, max_word_bytes)))) {
+    if (characters.empty() || (byte & 0xc0) != 0x80) {
+      characters.emplace_back();
+    }
+    characters.back() += byte;
+  }
+  return characters;
+}
+
+/// How many slips turn one into the other. A slip is a letter that is missing, extra or wrong, or
+/// a swap of two neighbours.
+std::size_t count_slips(const Letters& from, const Letters& to) {
+  std::vector slips(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
+  std::iota(slips[0].begin(), slips[0].end(), 0);
+  for (std::size_t i = 1; i <= from.size(); ++i) {
+    slips[i][0] = i;
+    for (std::size_t j = 1; j <= to.size(); ++j) {
+      slips[i][j] = std::min({slips[i - 1][j] + 1, slips[i][j - 1] + 1,
+                              slips[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        slips[i][j] = std::min(slips[i][j], slips[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return slips.back().back();
+}
+
+/// Whether one begins or ends with the other, as `memory` with `mem` and `max_memory` with
+/// `memory`.
+bool one_is_part(const Letters& left, const Letters& right) {
+  constexpr std::size_t min_start = 3;
+  constexpr std::size_t min_end = 4;
+  const auto size = std::min(left.size(), right.size());
+  const auto count = static_cast<std::ptrdiff_t>(size);
+  return (size >= min_start && std::equal(left.begin(), left.begin() + count, right.begin())) ||
+         (size >= min_end && std::equal(left.rbegin(), left.rbegin() + count, right.rbegin()));
 }
 
 }  // namespace
@@ -47,16 +100,21 @@ bool same_word(std::string_view left, std::string_view right) {
 }
 
 std::string nearest(std::string_view word, const std::vector<std::string>& names) {
-  const auto letters = letters_of(word.substr(0, max_word_bytes));
-  // The distance is taken relative to the lengths, or a short name would be near to everything.
-  const auto distance = [&](const std::string& name) {
-    const auto other = letters_of(name);
-    return static_cast<double>(edit_distance(letters, other)) /
-           static_cast<double>(letters.size() + other.size() + 1);
-  };
-  return *std::min_element(names.begin(), names.end(), [&](const auto& left, const auto& right) {
-    return distance(left) < distance(right);
-  });
+  constexpr std::size_t letters_per_slip = 3;
+  const auto typed = characters_of(word);
+  std::string best;
+  auto fewest = std::numeric_limits<std::size_t>::max();
+  for (const auto& name : names) {
+    const auto meant = characters_of(name);
+    const auto slips = count_slips(typed, meant);
+    const bool close = slips * letters_per_slip <= std::max(typed.size(), meant.size()) ||
+                       one_is_part(typed, meant);
+    if (close && slips < fewest) {
+      best = name;
+      fewest = slips;
+    }
+  }
+  return best;
 }
 
 std::string join(const std::vector<std::string>& parts) {
@@ -67,19 +125,24 @@ std::string join(const std::vector<std::string>& parts) {
   return text;
 }
 
-std::string unknown(std::string_view what, std::string_view word,
-                    const std::vector<std::string>& names) {
+std::string unknown_with_guess(std::string_view what, std::string_view word,
+                               std::string_view guess) {
   const auto is_ascii = [](unsigned char letter) { return letter < 0x80; };
   // Full-width letters and no-break spaces look just like the name that was meant.
-  auto text = fmt::format("unknown {} '{}'{}", what, utf8_head(word, max_word_bytes),
-                          std::all_of(word.begin(), word.end(), is_ascii)
-                              ? ""
-                              : ", with characters that are not ASCII");
+  return fmt::format(
+      "unknown {} '{}'{}.{}", what, utf8_head(word, max_word_bytes),
+      std::ranges::all_of(word, is_ascii) ? "" : ", with characters that are not ASCII",
+      guess.empty() ? "" : fmt::format(" Did you mean '{}'?", guess));
+}
+
+std::string unknown(std::string_view what, std::string_view word,
+                    const std::vector<std::string>& names) {
+  auto text = unknown_with_guess(what, word, nearest(word, names));
   if (names.empty()) {
+    text.pop_back();
     return text;
   }
-  return fmt::format("{}. Did you mean '{}'? The choices are: {}", text, nearest(word, names),
-                     join(names));
+  return fmt::format("{} The choices are: {}", text, join(names));
 }
 
 }  // namespace hutch::config

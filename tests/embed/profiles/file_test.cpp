@@ -150,6 +150,23 @@ TEST_CASE("an unknown name gets the nearest valid one") {
              Contains("mean 'python'"));
 }
 
+TEST_CASE("a name that only looks like a valid one gets that one, and the cause") {
+  const std::string typed = GENERATE("ｂｕｉｌｄ", "ＢＵＩＬＤ", "ｂｉｕｌｄ",
+                                     "build\u00a0\u200b\u3000", "bu\u0456ld", "büild");
+  CHECK_THAT(complaint("sandbox = '" + typed + "'\n[profiles.build]"),
+             Contains("not ASCII. Did you mean 'build'?"));
+  CHECK_THAT(complaint_in_profile("'ｍｅｍｏｒｙ' = '1G'"),
+             Contains("not ASCII. Did you mean 'memory'?"));
+}
+
+TEST_CASE("a name that is like no valid one gets the choices and no guess") {
+  const std::string typed = GENERATE("web", "x", "production", "ビルド", "firecracker");
+  CHECK_THAT(complaint("sandbox = '" + typed + "'\n[profiles.build]"),
+             Contains(". The choices are: ") && Contains("build") && !Contains("Did you mean"));
+  CHECK_THAT(complaint_in_profile("'" + typed + "' = 1"),
+             Contains(". A profile of 'local' takes: ") && !Contains("Did you mean"));
+}
+
 TEST_CASE("a bad or misplaced value is refused at its line, with the way to write it") {
   const auto [line, advice] = GENERATE(table<std::string, std::string>({
       {"memory = 512M", "memory = \"512M\""},
