@@ -1,149 +1,304 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <cstring>
-#include <fstream>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <hutch/frontends/cli/lean/sandbox_options.hpp>
+#include <hutch/frontends/cli/lean/version_managers.hpp>
+#include <hutch/frontends/cli/output.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
+#include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/local/plain_sandbox.hpp>
+#include <hutch/storage/disk.hpp>
+#include <hutch/storage/name_hash.hpp>
 
 namespace hutch::cli {
+namespace host_tools {
 namespace {
 
-namespace fs = std::filesystem;
+/// Where the sandbox has symlinks to programs whose own directory on PATH is not shown.
+constexpr const char* links_directory = "/opt/host-tools";
 
-/// Where package managers keep tokens and passwords.
-constexpr std::array credential_names{"pip.conf", ".pypirc",     ".condarc",
-                                      "condarc",  "npmrc",       ".npmrc",
-                                      ".netrc",   "credentials", "credentials.toml"};
+/// These name a toolchain's directory, and are passed on if the sandbox has its programs.
+constexpr std::array directory_variables{"VIRTUAL_ENV", "CONDA_PREFIX", "GOROOT", "JAVA_HOME"};
 
-/// These hold installed packages, in which such names are code or samples.
-constexpr std::array package_directories{"bin", "include", "lib", "lib64", "pkgs", "share"};
+/// These choose among a manager's versions.
+constexpr std::array version_variables{"PYENV_VERSION", "RUSTUP_TOOLCHAIN"};
 
-/// As deep as pyenv's versions/NAME/envs/NAME/pip.conf.
-constexpr int search_depth = 4;
+/// Programs by their names.
+using Programs = std::map<std::string, Path>;
 
-constexpr int max_aliases = 8;
-
-bool is_one_of(const fs::path& path, const auto& names) {
-  return std::find(names.begin(), names.end(), path.filename()) != names.end();
+bool is_on_system_path(const Path& directory) {
+  return std::ranges::count(split_fields(local::system_path, ":"), directory.native()) > 0;
 }
 
-bool is_present(const fs::path& path) {
+bool is_system_program(const std::string& name) {
+  return std::ranges::any_of(split_fields(local::system_path, ":"),
+                             [&](const Path& directory) { return is_program(directory / name); });
+}
+
+/// The user's PATH, with shims replaced by the programs that they stand for.
+std::vector<Path> search_path(const std::vector<Manager>& managers) {
+  std::vector<Path> path;
+  const auto text = environment_variable("PATH");
+  for (const Path entry : split_fields(text, ":")) {
+    // Under WSL, PATH has dozens of Windows' directories, which are slow to read.
+    if (!lies_within(entry, "/mnt/c")) {
+      path.push_back(entry.is_absolute() ? normal_path(entry) : entry);
+    }
+  }
+  for (const auto& manager : managers) {
+    const auto is_its = [&](const Path& directory) { return lies_within(directory, manager.root); };
+    auto place = std::ranges::find(path, manager.shims);
+    if (place != path.end()) {
+      place = path.erase(place);
+    } else if (std::ranges::any_of(path, is_its)) {
+      continue;
+    } else if (!manager.turned_off) {
+      // A desktop starts an MCP client without the shell's start-up files, which add the manager.
+      place = std::ranges::find_if(path, is_on_system_path);
+    }
+    path.insert(place, manager.programs.begin(), manager.programs.end());
+    std::erase(path, manager.shims);
+  }
+  return path;
+}
+
+/// Most symlinks in /usr/bin are relative, and are dismissed without being resolved.
+bool leads_to_installation(const Path& link, const HostView& view) {
   std::error_code ignored;
-  return fs::is_directory(path, ignored) || fs::is_regular_file(path, ignored);
+  return std::filesystem::read_symlink(link, ignored).is_absolute() && view.is_installed(link);
 }
 
-std::vector<fs::path> entries_of(const fs::path& directory) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry{directory, error}, end; !error && entry != end;
-       entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
-
-bool holds_credentials(const fs::path& path, int depth) {
-  if (is_one_of(path, credential_names)) {
-    return true;
-  }
-  return depth > 0 && !is_one_of(path, package_directories) &&
-         std::ranges::any_of(entries_of(path), [&](const fs::path& entry) {
-           return holds_credentials(entry, depth - 1);
-         });
-}
-
-/// What the variable names, or else `usual` in the home directory. Empty if that is not there.
-fs::path root_of(const char* variable, const char* usual) {
-  const char* named = std::getenv(variable);
-  const char* home = std::getenv("HOME");
-  const auto root = named != nullptr && *named == '/' ? fs::path{named}
-                    : home != nullptr && *home == '/' ? fs::path{home} / usual
-                                                      : fs::path{};
-  return is_present(root) ? normal_path(root) : fs::path{};
-}
-
-/// The programs of the Node.js that the shell has chosen, or else of the default or the newest.
-fs::path node_programs(const fs::path& nvm) {
-  if (const char* chosen = std::getenv("NVM_BIN");
-      chosen != nullptr && lies_within(chosen, nvm / "versions") && is_present(chosen)) {
-    return chosen;
-  }
-  std::string wanted = "default";
-  for (int step = 0; step < max_aliases && is_present(nvm / "alias" / wanted); ++step) {
-    std::ifstream{nvm / "alias" / wanted} >> wanted;
-  }
-  const auto prefix = (wanted.starts_with('v') ? "" : "v") + wanted + ".";
-  const auto fits = [&](const fs::path& version) {
-    return (version.filename().string() + ".").starts_with(prefix);
-  };
-  const auto versions = entries_of(nvm / "versions/node");
-  const auto best = std::ranges::max_element(versions, [&](const auto& left, const auto& right) {
-    return fits(left) != fits(right) ? fits(right) : ::strverscmp(left.c_str(), right.c_str()) < 0;
-  });
-  return best == versions.end() ? fs::path{} : *best / "bin";
-}
-
-struct Toolchains {
-  std::vector<Mount> mounts{};
-  Env env{};
-  /// Each directory is followed by a colon.
-  std::string path{};
-
-  /// Mounts `place`, or if there are credentials in it, each of its other parts.
-  void show(const fs::path& place, int depth = search_depth) {
-    if (!is_present(place) || is_one_of(place, credential_names)) {
-      return;
+/// What the shell finds on `path`, apart from what lies in the system's own directories.
+std::vector<Path> programs_on(const std::vector<Path>& path, const HostView& view) {
+  std::vector<Path> programs;
+  std::set<Path> visited;
+  std::set<std::string> taken;
+  for (const auto& directory : path) {
+    std::error_code error;
+    const auto real = std::filesystem::canonical(directory, error);
+    if (!directory.is_absolute() || error || !visited.insert(real).second) {
+      continue;
     }
-    if (!holds_credentials(place, depth)) {
-      mounts.push_back({.host = place, .guest = place, .read_only = true});
-      return;
-    }
-    for (const auto& entry : entries_of(place)) {
-      show(entry, depth - 1);
+    const bool of_packages = real == "/usr/bin" || real == "/usr/sbin";
+    const bool in_system = is_in_system(real) && is_in_system(directory);
+    for (std::filesystem::directory_iterator entry{directory, error}, end; !error && entry != end;
+         entry.increment(error)) {
+      // Most of the thousands of entries here need no system call to be dismissed.
+      std::error_code ignored;
+      const auto& file = entry->path();
+      const bool stays = in_system && (!entry->is_symlink(ignored) ||
+                                       (of_packages && !leads_to_installation(file, view)));
+      if ((stays || is_program(file)) && taken.insert(file.filename()).second && !stays) {
+        programs.push_back(file);
+      }
     }
   }
+  return programs;
+}
 
-  void add_to_path(const fs::path& directory) {
-    if (is_present(directory)) {
-      path += directory.string() + ':';
+/// Makes a directory of these symlinks in the user's cache. Its name comes from its content, so it
+/// never changes under a running sandbox.
+Result<Path> make_links(const Programs& targets) {
+  std::string content;
+  for (const auto& [name, target] : targets) {
+    content += name + '\0' + target.native() + '\0';
+  }
+  const storage::UserDirectory place{
+      .xdg_variable = "XDG_CACHE_HOME", .xdg_default = ".cache", .folder = "hutch/host-tools"};
+  HUTCH_LET(cache, storage::user_directory(place));
+  const auto directory = cache / storage::name_hash(content);
+  HUTCH_TRY(storage::make_directory(directory));
+  for (const auto& [name, target] : targets) {
+    if (::symlink(target.c_str(), (directory / name).c_str()) != 0 && errno != EEXIST) {
+      return storage::path_failure("make", directory / name);
     }
   }
+  return directory;
+}
+
+/// The tools that the sandbox lacks, grouped by where they are and why.
+class Omissions {
+ public:
+  void add(const std::string& tool, const std::string& place, const std::string& reason) {
+    groups_[fmt::format("in {} ({})", place, reason)].insert(tool);
+  }
+
+  void add(const Path& program, const std::string& reason) {
+    add(program.filename(), program.parent_path(), reason);
+  }
+
+  /// A line for each group. Tools for which the system's will run instead are always named.
+  std::vector<std::string> describe() const {
+    constexpr std::size_t max_names = 12;
+    std::vector<std::string> lines;
+    for (const auto& [group, tools] : groups_) {
+      std::vector<std::string> names{tools.begin(), tools.end()};
+      const auto others = std::ranges::stable_partition(names, is_system_program);
+      const auto replaced = names.size() - others.size();
+      const auto instead = replaced == 0
+                               ? ""
+                               : fmt::format(". The system's {} may run instead",
+                                             fmt::join(names.begin(), others.begin(), ", "));
+      const auto named = std::min(std::max(max_names, replaced), names.size());
+      const auto more =
+          named < names.size() ? fmt::format(" and {} more", names.size() - named) : "";
+      names.resize(named);
+      lines.push_back(printable(fmt::format("--host-tools cannot show {}{} {}{}",
+                                            fmt::join(names, ", "), more, group, instead)));
+    }
+    return lines;
+  }
+
+ private:
+  std::map<std::string, std::set<std::string>> groups_;
 };
 
-// Only the parts that run programs are shown. The rest holds logins, caches and Git remotes.
-Toolchains find_toolchains() {
-  Toolchains found;
-  if (const auto pyenv = root_of("PYENV_ROOT", ".pyenv"); !pyenv.empty()) {
-    for (const auto* part : {"bin", "libexec", "pyenv.d", "shims", "version", "versions"}) {
-      found.show(pyenv / part);
+/// Decides what a sandbox gets of the user's tools.
+class Plan {
+ public:
+  explicit Plan(const Profile& profile) : view_(profile.mounts) {
+    std::error_code ignored;
+    const Path project = profile.working_directory;
+    const auto managers =
+        find_managers(view_.reaches(project) ? project : std::filesystem::current_path(ignored));
+    for (const auto& manager : managers) {
+      add_manager(manager);
     }
-    found.add_to_path(pyenv / "shims");
-    found.add_to_path(pyenv / "bin");
-    found.env["PYENV_ROOT"] = pyenv;
+    path_ = search_path(managers);
+    add_programs(programs_on(path_, view_));
+    add_variables();
   }
-  if (const auto nvm = root_of("NVM_DIR", ".nvm"); !nvm.empty()) {
-    found.show(nvm / "versions");
-    found.add_to_path(node_programs(nvm));
-  }
-  if (const auto rustup = root_of("RUSTUP_HOME", ".rustup"); !rustup.empty()) {
-    // Without update-hashes, each of rustup's proxies tries to make it, and gives up.
-    for (const auto* part : {"toolchains", "settings.toml", "update-hashes"}) {
-      found.show(rustup / part);
+
+  void apply_to(Profile& profile) {
+    auto directories = shown_path();
+    if (const auto links = links_.empty() ? Result<Path>{} : make_links(links_); !links) {
+      for (const auto& [name, target] : links_) {
+        omissions_.add(name, target.parent_path(), links.error().message);
+      }
+    } else if (!links_.empty()) {
+      profile.mounts.push_back({.host = *links, .guest = links_directory, .read_only = true});
+      directories.insert(directories.begin(), links_directory);
     }
-    found.env["RUSTUP_HOME"] = rustup;
+    profile.mounts.insert(profile.mounts.end(), view_.mounts().begin(), view_.mounts().end());
+    profile.env.merge(env_);
+    profile.env["PATH"] = joined_with_defaults(std::move(directories), profile.env);
+    for (const auto& line : omissions_.describe()) {
+      notice(line);
+      profile.instructions += fmt::format("{}{}.", profile.instructions.empty() ? "" : "\n", line);
+    }
   }
-  if (const auto cargo = root_of("CARGO_HOME", ".cargo"); !cargo.empty()) {
-    found.show(cargo / "bin");
-    found.add_to_path(cargo / "bin");
+
+ private:
+  void add_manager(const Manager& manager) {
+    for (const auto& part : manager.parts) {
+      if (const auto shown = view_.show(part); !shown) {
+        omissions_.add(manager.name, part, shown.error().message);
+      }
+    }
+    for (const auto& tool : manager.unresolved) {
+      omissions_.add(tool, manager.root, "the version that its settings ask for was not found");
+    }
+    // A shim may take its version from a setting that Hutch does not read. That would go unnoticed
+    // only where the system has a program of the same name.
+    for (const auto& shim : entries_of(manager.shims)) {
+      const auto has_it = [&](const Path& place) { return is_program(place / shim.filename()); };
+      if (is_system_program(shim.filename()) && std::ranges::none_of(manager.programs, has_it)) {
+        omissions_.add(shim, "no setting that Hutch reads gives it a version here");
+      }
+    }
+    env_.insert(manager.env.begin(), manager.env.end());
   }
-  return found;
-}
+
+  void add_programs(const std::vector<Path>& programs) {
+    // What is shown for a later program may complete an earlier one, so each is judged afterwards.
+    std::vector<std::pair<Path, Error>> refused;
+    for (const auto& program : programs) {
+      if (auto shown = view_.show_program(program); !shown) {
+        refused.emplace_back(program, std::move(shown.error()));
+      } else if (!view_.reaches(program)) {
+        link_to(program);
+      }
+    }
+    for (const auto& [program, error] : refused) {
+      if (error.code == Errc::feature_not_supported || !view_.reaches(program)) {
+        omissions_.add(program, error.message);
+      }
+    }
+  }
+
+  void link_to(const Path& program) {
+    std::error_code ignored;
+    // An environment's Python knows its environment only when it is called by its own path.
+    if (is_present(program.parent_path() / "../pyvenv.cfg")) {
+      omissions_.add(program, "it leads through a symlink that is not shown");
+    } else {
+      links_.emplace(program.filename(), std::filesystem::canonical(program, ignored));
+    }
+  }
+
+  void add_variables() {
+    for (const auto* name : directory_variables) {
+      if (const Path value = environment_variable(name);
+          value.is_absolute() && view_.reaches(value / "bin")) {
+        env_[name] = value;
+      }
+    }
+    for (const auto* name : version_variables) {
+      if (auto value = environment_variable(name); !value.empty()) {
+        env_[name] = std::move(value);
+      }
+    }
+  }
+
+  /// The directories of `path_` in which the sandbox finds anything.
+  std::vector<std::string> shown_path() const {
+    std::vector<std::string> shown;
+    for (const auto& directory : path_) {
+      const auto is_in_it = [&](const Mount& mount) { return lies_within(mount.guest, directory); };
+      if (directory.is_relative() || view_.reaches(directory) ||
+          std::ranges::any_of(view_.mounts(), is_in_it)) {
+        shown.push_back(directory);
+      }
+    }
+    return shown;
+  }
+
+  /// A PATH that the profile sets takes the place of the system's directories.
+  static std::string joined_with_defaults(std::vector<std::string> directories, const Env& env) {
+    const auto own = env.find("PATH");
+    if (own != env.end()) {
+      std::erase_if(directories, is_on_system_path);
+    }
+    const auto all =
+        own != env.end()
+            ? fmt::format("{}:{}", fmt::join(directories, ":"), own->second)
+            : fmt::format("{}/.local/bin:{}:{}:{}", local::home_directory,
+                          fmt::join(directories, ":"), local::system_path, local::added_programs);
+    std::vector<std::string_view> once;
+    for (const auto directory : split_fields(all, ":")) {
+      if (std::ranges::count(once, directory) == 0) {
+        once.push_back(directory);
+      }
+    }
+    return fmt::format("{}", fmt::join(once, ":"));
+  }
+
+  HostView view_;
+  std::vector<Path> path_;
+  Programs links_;
+  Env env_;
+  Omissions omissions_;
+};
 
 }  // namespace
+}  // namespace host_tools
 
 Result<void> add_host_tools(Profile& profile) {
   if (!profile.template_name.empty() || !profile.image.empty()) {
@@ -152,20 +307,7 @@ Result<void> add_host_tools(Profile& profile) {
                 "the tools in the template instead",
                 profile.image.empty() ? profile.template_name : profile.image);
   }
-  auto found = find_toolchains();
-  if (profile.mounts.size() + found.mounts.size() > max_mounts) {
-    return fail(Errc::resource_exhausted,
-                "--host-tools needs {} mounts to leave out the credential files, and a sandbox has "
-                "at most {}. Show the toolchain that you need with --mount",
-                found.mounts.size(), max_mounts);
-  }
-  profile.mounts.insert(profile.mounts.end(), found.mounts.begin(), found.mounts.end());
-  profile.env.merge(found.env);
-  const auto own = profile.env.find("PATH");
-  profile.env["PATH"] = own != profile.env.end()
-                            ? found.path + own->second
-                            : fmt::format("{}/.local/bin:{}{}:{}", local::home_directory,
-                                          found.path, local::system_path, local::added_programs);
+  host_tools::Plan{profile}.apply_to(profile);
   return {};
 }
 

@@ -80,7 +80,7 @@ std::vector<Option> sandbox_options() {
   }
   options.push_back(
       {"--project", "DIR", "Work in this directory, with Git's hooks and config read-only"});
-  options.push_back({"--host-tools", "", "Add your pyenv, nvm and rustup toolchains, read-only"});
+  options.push_back({"--host-tools", "", "Add the tools on your PATH, read-only"});
   return options;
 }
 

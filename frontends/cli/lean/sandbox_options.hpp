@@ -30,8 +30,8 @@ Result<void> pull_default_image(Profiles& profiles);
 /// Git to run programs is mounted read-only, and made first if it is missing.
 Result<void> add_project(Profile& profile, const std::filesystem::path& directory);
 
-/// Mounts the user's pyenv, nvm and rustup toolchains read-only at their own paths, without their
-/// credential files, and puts them on PATH.
+/// Mounts the tools on the user's PATH read-only at their own paths, without their credential
+/// files, and keeps their order. A notice names those that cannot be shown.
 Result<void> add_host_tools(Profile& profile);
 
 }  // namespace hutch::cli

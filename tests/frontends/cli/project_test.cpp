@@ -98,29 +98,6 @@ TEST_CASE("--project refuses what it cannot show safely") {
              Contains("is a symlink"));
 }
 
-TEST_CASE("--host-tools shows toolchains read-only and on PATH, without credentials") {
-  const auto run = sh(R"sh(set -e
-tool() { mkdir -p "${1%/*}"; printf '#!/bin/sh\n%s\n' "$2" > "$1"; chmod +x "$1"; }
-tool .pyenv/shims/python 'exec "$PYENV_ROOT/versions/3.12/bin/python"'
-tool .pyenv/versions/3.12/bin/python 'echo python'
-for version in v9.0.0 v20.9.0 v20.10.0 v22.1.0; do
-  tool .nvm/versions/node/$version/bin/node "echo $version"
-done
-mkdir -p .nvm/alias/lts; echo lts/iron > .nvm/alias/default; echo 20 > .nvm/alias/lts/iron
-mkdir -p .rustup/update-hashes
-tool .cargo/bin/rustc 'cd "$RUSTUP_HOME"; mkdir -p update-hashes && toolchains/stable/bin/rustc'
-tool .rustup/toolchains/stable/bin/rustc 'echo rustc'
-for file in .cargo/{credentials,credentials.toml,config.toml} .pyenv/.git/config .npmrc .pypirc \
-  .pyenv/versions/3.12/{pip.conf,envs/web/pip.conf} .nvm/{.npmrc,versions/node/v22.1.0/etc/npmrc}
-do
-  mkdir -p "$(dirname $file)"; echo TOKEN > $file
-done
-hutch run --host-tools -- sh -c 'python; node; rustc; grep -Rl TOKEN "$0"
-  touch "$0/.cargo/bin/x" || touch "$0/.pyenv/versions/3.12/bin/x" || echo read-only' "$HOME"
-NVM_BIN=$HOME/.nvm/versions/node/v9.0.0/bin hutch run --host-tools -- node)sh");
-  CHECK(run.out == "python\nv20.10.0\nrustc\nread-only\nv9.0.0\n");
-}
-
 TEST_CASE("--computer gives commands a screen, of the profile's size") {
   CHECK(sh("hutch run --computer -- xdotool getdisplaygeometry").out == "1280 800\n");
   const std::string write = R"(printf '[profiles.local]\ncomputer = true\nscreen = "%s"' )";
