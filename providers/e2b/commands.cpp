@@ -7,6 +7,7 @@
 #include <hutch/platform/awaited.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/providers/e2b/commands.hpp>
+#include <hutch/providers/e2b/message_stream.hpp>
 #include <hutch/providers/services.hpp>
 
 namespace hutch::e2b_client {
@@ -128,6 +129,7 @@ class RemoteCommand final : public RunningCommand,
     if (!events_) {
       return;
     }
+    kill_asked_ = kill_asked_ || number == SIGKILL;
     if (!pid_) {
       early_signal_ = early_signal_ == SIGKILL ? SIGKILL : number;
     } else if (number == SIGKILL && envd_->defer_kill(*pid_)) {
@@ -177,12 +179,19 @@ class RemoteCommand final : public RunningCommand,
   Result<void> take_event(const JsonReader& event) {
     if (event.has("start") && !pid_) {
       pid_ = event.object("start").integer("pid", 0, std::numeric_limits<RemotePid>::max());
+      stream_->continue_with(
+          envd_->stream_request("/process.Process/Connect", process_body(pid_.value_or(0)), {}));
       events_->started();
       send_calls();
       if (early_signal_ != 0) {
         send_signal(early_signal_);
       }
+    } else if (event.has("start")) {
+      envd_->services().log(LogLevel::warning,
+                            "A pause broke a command's stream, which has been reattached. The E2B "
+                            "server does not repeat what the command printed in between");
     } else if (event.has("end")) {
+      stream_->continue_with(std::nullopt);
       HUTCH_LET(exit, event.checked(exit_in(event.object("end"))));
       exit_ = exit;
       ignores_backpressure_ = true;
@@ -215,6 +224,12 @@ class RemoteCommand final : public RunningCommand,
       finish(Exit{.ending = Ending::timed_out});
     } else if (exit_) {
       finish(*exit_);
+    } else if (!stream && stream.error().code == Errc::not_found && pid_) {
+      // The command ended before its stream could be reattached.
+      finish(kill_asked_ ? Result<Exit>{Exit{.ending = Ending::killed}}
+                         : fail(Errc::internal,
+                                "The command ended as the sandbox paused or resumed, and the E2B "
+                                "server no longer has its exit status"));
     } else if (stream) {
       abandon({.code = Errc::internal, .message = "The E2B server sent no exit status"});
     } else {
@@ -254,6 +269,7 @@ class RemoteCommand final : public RunningCommand,
   std::optional<RemotePid> pid_;
   std::optional<Exit> exit_;
   int early_signal_ = 0;
+  bool kill_asked_ = false;
   std::size_t untaken_ = 0;
   bool reading_ = false;
   bool ignores_backpressure_ = false;

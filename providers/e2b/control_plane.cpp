@@ -74,6 +74,28 @@ std::string sandbox_path(const std::string& id, std::string_view action = {}) {
   return fmt::format("/sandboxes/{}{}", percent_encode(id), action);
 }
 
+Result<Reply> successful(Result<Reply> reply) {
+  if (reply && !reply->ok()) {
+    return Failure{error_in(*reply)};
+  }
+  return reply;
+}
+
+/// Whether the server does not know the route, as opposed to the template or sandbox named in it.
+bool lacks_route(const Result<Reply>& reply) {
+  if (!reply || reply->ok()) {
+    return false;
+  }
+  const auto says = [words = to_lower(reply->body)](std::string_view part) {
+    return words.find(part) != std::string::npos;
+  };
+  // E2B's servers check each request against their OpenAPI document, and some answer with 400.
+  const bool fails_that_check = says("no matching operation") || says("method not allowed");
+  const bool names_a_thing = (says("template") || says("sandbox")) && !says("/v2/");
+  return reply->status == 405 || (reply->status == 400 && fails_that_check) ||
+         (reply->status == 404 && (fails_that_check || !names_a_thing));
+}
+
 Failure malformed(std::string_view what) {
   return fail(Errc::internal, "The server did not answer with {}; is it E2B-compatible?", what);
 }
@@ -113,20 +135,22 @@ http_client::Request ControlPlane::request(std::string method, const std::string
           .body = std::move(body)};
 }
 
-Result<Reply> ControlPlane::call(const http_client::Request& request, Stop stop) const {
+Result<Reply> ControlPlane::fetch(const http_client::Request& request, Stop stop) const {
   auto reply = client_->fetch(request, stop);
   for (int attempt = 0; attempt < max_retries && is_worth_retrying(reply); ++attempt) {
     sleep_unless_stopped(backoff(reply, attempt), stop);
     reply = client_->fetch(request, stop);
   }
-  if (reply && !reply->ok()) {
-    return Failure{error_in(*reply)};
-  }
   return reply;
 }
 
-Result<SandboxAddress> ControlPlane::address_in(const Reply& reply) const {
-  const auto handle = JsonReader::parse(reply.body);
+Result<Reply> ControlPlane::call(const http_client::Request& request, Stop stop) const {
+  return successful(fetch(request, stop));
+}
+
+Result<SandboxAddress> ControlPlane::address_in(const Result<Reply>& reply) const {
+  HUTCH_TRY(successful(reply));
+  const auto handle = JsonReader::parse(reply->body);
   if (!handle || !is_host_text(handle->text("sandboxID"), "-_")) {
     return malformed("a sandbox");
   }
@@ -169,17 +193,36 @@ Result<std::optional<std::string>> ControlPlane::find(const Metadata& metadata, 
 
 Result<SandboxAddress> ControlPlane::create(const NewSandbox& sandbox, Stop stop) const {
   HUTCH_LET(body, create_body(sandbox));
-  auto create = request("POST", "/v2/sandboxes", std::move(body));
+  auto create = request("POST", "/v2/sandboxes", body);
   create.headers.emplace_back("Idempotency-Key", make_uid());
-  HUTCH_LET(reply, call(create, stop));
+  const auto reply = fetch(create, stop);
+  return lacks_route(reply) ? create_on_older_route(sandbox, body, stop) : address_in(reply);
+}
+
+// This route knows no idempotency key. So before each retry the sandbox is looked for, in case the
+// last attempt made it and only the reply was lost.
+Result<SandboxAddress> ControlPlane::create_on_older_route(const NewSandbox& sandbox,
+                                                           const std::string& body,
+                                                           Stop stop) const {
+  const auto create = request("POST", "/sandboxes", body);
+  auto reply = client_->fetch(create, stop);
+  for (int attempt = 0; attempt < max_retries && is_worth_retrying(reply); ++attempt) {
+    sleep_unless_stopped(backoff(reply, attempt), stop);
+    HUTCH_LET(made, find(sandbox.metadata, stop));
+    if (made) {
+      return connect(*made, sandbox.lease, stop);
+    }
+    reply = client_->fetch(create, stop);
+  }
   return address_in(reply);
 }
 
 Result<SandboxAddress> ControlPlane::connect(const std::string& id, std::chrono::seconds lease,
                                              Stop stop) const {
-  const auto target = "/v2" + sandbox_path(id, "/connect");
-  HUTCH_LET(reply, call(request("POST", target, lease_body(lease)), stop));
-  return address_in(reply);
+  const auto path = sandbox_path(id, "/connect");
+  const auto reply = fetch(request("POST", "/v2" + path, lease_body(lease)), stop);
+  return address_in(lacks_route(reply) ? fetch(request("POST", path, lease_body(lease)), stop)
+                                       : reply);
 }
 
 Result<bool> ControlPlane::pause(const std::string& id, bool keep_processes, Stop stop) const {
@@ -196,11 +239,21 @@ Result<void> ControlPlane::destroy(const std::string& id, Stop stop) const {
   return {};
 }
 
-Result<void> ControlPlane::set_network(const std::string& id, const HostRules& allow,
+Result<void> ControlPlane::set_network(const std::string& id, const Network& network,
                                        Stop stop) const {
-  HUTCH_LET(body, network_body(allow));
+  HUTCH_LET(body, network_body(network));
   HUTCH_TRY(call(request("PUT", sandbox_path(id, "/network"), std::move(body)), stop));
   return {};
+}
+
+Result<bool> ControlPlane::is_hutch(Stop stop) const {
+  const auto reply = fetch(request("GET", "/v1/openapi.json"), stop);
+  if (!reply || is_worth_retrying(reply)) {
+    // A server that did not answer may be Hutch's, where a name without its port opens every port.
+    return successful(reply).map([](const Reply&) { return false; });
+  }
+  const auto document = JsonReader::parse(reply->body);
+  return reply->ok() && document && document->object("info").text("title") == "Hutch";
 }
 
 void ControlPlane::renew(const std::string& id, std::chrono::seconds lease, Done<void> done) const {

@@ -39,7 +39,10 @@ class ControlPlane {
   Result<bool> pause(const std::string& id, bool keep_processes, Stop stop) const;
 
   Result<void> destroy(const std::string& id, Stop stop) const;
-  Result<void> set_network(const std::string& id, const HostRules& allow, Stop stop) const;
+  Result<void> set_network(const std::string& id, const Network& network, Stop stop) const;
+
+  /// Whether the server is `hutch serve`, which can do more than E2B's API describes.
+  Result<bool> is_hutch(Stop stop) const;
 
   /// Makes one attempt, without blocking.
   void renew(const std::string& id, std::chrono::seconds lease, Done<void> done) const;
@@ -50,7 +53,10 @@ class ControlPlane {
   http_client::Request request(std::string method, const std::string& target,
                                std::string body = {}) const;
   Result<http_client::Reply> call(const http_client::Request& request, Stop stop) const;
-  Result<SandboxAddress> address_in(const http_client::Reply& reply) const;
+  Result<http_client::Reply> fetch(const http_client::Request& request, Stop stop) const;
+  Result<SandboxAddress> create_on_older_route(const NewSandbox& sandbox, const std::string& body,
+                                               Stop stop) const;
+  Result<SandboxAddress> address_in(const Result<http_client::Reply>& reply) const;
 
   const http_client::Client* client_ = nullptr;
   std::string url_;

@@ -63,27 +63,43 @@ Metadata labels(const Step& step) {
           {"hutch-id", percent_encode(step.id)}};
 }
 
-HostRules narrowed(const HostRules& granted, const std::optional<HostRules>& wanted) {
-  return wanted ? common_rules(*wanted, granted) : granted;
-}
-
 Result<void> unless_gone(Result<void> outcome) {
   return !outcome && outcome.error().code == Errc::not_found ? Result<void>{} : outcome;
 }
 
+/// Puts into the server's terms the hosts that both the provider and the session allow.
+Result<Network> network_for(Services& services, const ControlPlane& plane, const HostRules& granted,
+                            const std::optional<HostRules>& wanted, const std::stop_token& stop) {
+  const auto allow = wanted ? common_rules(*wanted, granted) : granted;
+  HUTCH_LET(takes_ports, names_ports(allow) ? plane.is_hutch(stop) : Result<bool>{false});
+  HUTCH_LET(network, takes_ports ? network_with_ports(allow) : network_without_ports(allow));
+  if (!network.also_opened.empty()) {
+    services.log(
+        LogLevel::warning,
+        fmt::format("An E2B server opens a name's ports 80 and 443 together, so the sandbox "
+                    "can also reach {}. Allow that too, and this warning goes away",
+                    fmt::join(network.also_opened, ", ")));
+  }
+  return std::move(network);
+}
+
 class RemoteEgress final : public Egress {
  public:
-  RemoteEgress(ControlPlane plane, std::string id, HostRules granted, std::stop_token closed)
-      : plane_(std::move(plane)),
+  RemoteEgress(Services& services, ControlPlane plane, std::string id, HostRules granted,
+               std::stop_token closed)
+      : services_(services),
+        plane_(std::move(plane)),
         id_(std::move(id)),
         granted_(std::move(granted)),
         closed_(std::move(closed)) {}
 
   Result<void> narrow(const std::optional<HostRules>& allow) override {
-    return plane_.set_network(id_, narrowed(granted_, allow), closed_);
+    HUTCH_LET(network, network_for(services_, plane_, granted_, allow, closed_));
+    return plane_.set_network(id_, network, closed_);
   }
 
  private:
+  Services& services_;
   ControlPlane plane_;
   std::string id_;
   HostRules granted_;
@@ -126,20 +142,22 @@ class E2bProvider final : public Provider {
 
   Result<Connection> connect(const Step& step) override {
     stopped_ = false;
+    HUTCH_LET(network, network_for(step.services, *plane_, options_.allow, step.allow, step.stop));
     HUTCH_LET(address, plane_->connect(remote_id_, options_.lease, step.stop));
-    HUTCH_TRY(plane_->set_network(remote_id_, narrowed(options_.allow, step.allow), step.stop));
+    HUTCH_TRY(plane_->set_network(remote_id_, network, step.stop));
     return attach(step, std::move(address));
   }
 
   Result<Connection> create(const Step& step) override {
     HUTCH_TRY(configure(step));
     stopped_ = false;
+    HUTCH_LET(network, network_for(step.services, *plane_, options_.allow, step.allow, step.stop));
     const NewSandbox sandbox{
         .template_name = options_.template_name.empty() ? "base" : options_.template_name,
         .metadata = labels(step),
         .lease = options_.lease,
         .pause_at_expiry = step.services.state().durable(),
-        .allow = narrowed(options_.allow, step.allow)};
+        .network = network};
     HUTCH_LET(address, plane_->create(sandbox, step.stop));
     remote_id_ = address.id;
     return attach(step, std::move(address));
@@ -202,8 +220,8 @@ class E2bProvider final : public Provider {
     return Connection{.working_directory = directory,
                       .commands = commands,
                       .files = remote_files(envd_, commands),
-                      .egress = std::make_shared<RemoteEgress>(*plane_, remote_id_, options_.allow,
-                                                               envd_->closed()),
+                      .egress = std::make_shared<RemoteEgress>(step.services, *plane_, remote_id_,
+                                                               options_.allow, envd_->closed()),
                       .cpu_time = [commands](const std::stop_token& stop) {
                         return remote_cpu_time(*commands, stop);
                       }};

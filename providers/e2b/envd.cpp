@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include <hutch/messages/fail.hpp>
+#include <hutch/platform/posix/reactor.hpp>
 #include <hutch/platform/text/base64.hpp>
 #include <hutch/providers/e2b/envd.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
@@ -122,6 +123,7 @@ void Envd::report_lost(const std::string& reason) {
 void Envd::pausing() {
   const std::scoped_lock lock{mutex_};
   paused_ = true;
+  ++pause_count_;
 }
 
 bool Envd::defer_kill(RemotePid pid) {
@@ -137,8 +139,10 @@ Result<void> Envd::resumed(const std::stop_token& stop) {
   {
     const std::scoped_lock lock{mutex_};
     paused_ = false;
+    ++pause_count_;
     to_kill.swap(deferred_kills_);
   }
+  wake_sleepers();
   for (const auto pid : to_kill) {
     auto killed = call("/process.Process/SendSignal", signal_body(pid, SIGKILL), stop);
     if (!killed && killed.error().code != Errc::not_found) {
@@ -148,73 +152,30 @@ Result<void> Envd::resumed(const std::stop_token& stop) {
   return {};
 }
 
-void MessageStream::next(Done<Messages> done) {
-  if (!accepted_) {
-    check_status(std::move(done));
-    return;
-  }
-  call_->read([self = shared_from_this(), done = std::move(done)](const Result<Bytes>& data) {
-    self->take(data, done);
-  });
+std::uint64_t Envd::pause_count() {
+  const std::scoped_lock lock{mutex_};
+  return pause_count_;
 }
 
-void MessageStream::check_status(Done<Messages> done) {
-  call_->head([self = shared_from_this(), done = std::move(done)](const Result<Reply>& head) {
-    if (head && head->ok()) {
-      self->accepted_ = true;
-      self->next(done);
-      return;
-    }
-    self->call_->collect(max_refusal_bytes, [self, done](const Result<Reply>& reply) {
-      done(Failure{reply ? self->envd_->refusal(*reply) : reply.error()});
-    });
-  });
-}
-
-void MessageStream::take(const Result<Bytes>& data, Done<Messages> done) {
-  Messages messages;
-  if (!outcome_) {
-    if (auto decoded = decode(data, messages); !decoded) {
-      outcome_ = std::move(decoded);
-      close();
-    }
-  }
-  if (!messages.empty()) {
-    done(std::move(messages));
-  } else if (outcome_) {
-    done(outcome_->map([] { return Messages{}; }));
+void Envd::when_awake(std::function<void()> task) {
+  const std::scoped_lock lock{mutex_};
+  if (paused_ && !closed_.stop_requested()) {
+    sleepers_.push_back(std::move(task));
   } else {
-    next(std::move(done));
+    services_.reactor().post(std::move(task));
   }
 }
 
-Result<void> MessageStream::decode(const Result<Bytes>& data, Messages& messages) {
-  if (!data || data->empty()) {
-    // Reading on to the body's end, past the last frame, keeps the connection for the next call.
-    outcome_ =
-        ending_.value_or(data ? fail(Errc::node_unavailable, "The E2B server broke off a stream")
-                              : Failure{data.error()});
-    return {};
+void Envd::wake_sleepers() {
+  const std::scoped_lock lock{mutex_};
+  for (auto& task : std::exchange(sleepers_, {})) {
+    services_.reactor().post(std::move(task));
   }
-  frames_.feed(data->view());
-  while (!ending_) {
-    auto frame = frames_.next();
-    if (frame && !*frame) {
-      return {};
-    }
-    if (frame && (*frame)->last) {
-      ending_ = outcome_in(**frame);
-      continue;
-    }
-    auto message = frame.and_then([](const auto& whole) { return JsonReader::parse(whole->json); });
-    if (!message) {
-      return Failure{
-          caused_by(Errc::internal, "The E2B server's stream is malformed", message.error())};
-    }
-    messages.push_back(std::move(*message));
-  }
-  return frames_.empty() ? Result<void>{}
-                         : fail(Errc::internal, "The E2B server's stream goes on past its end");
+}
+
+void Envd::close() {
+  closed_.request_stop();
+  wake_sleepers();
 }
 
 }  // namespace hutch::e2b_client

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -51,14 +52,21 @@ class Envd : public std::enable_shared_from_this<Envd> {
   bool defer_kill(RemotePid pid);
   Result<void> resumed(const std::stop_token& stop);
 
+  /// Grows whenever a pause begins or ends.
+  std::uint64_t pause_count();
+
+  /// Runs `task` on the reactor as soon as the sandbox is not paused, or has been closed.
+  void when_awake(std::function<void()> task);
+
   /// After `closing`, the sandbox's disappearance is not reported as a loss. `close` ends the
   /// commands under way.
   void closing() { lost_or_closing_ = true; }
-  void close() { closed_.request_stop(); }
+  void close();
   std::stop_token closed() const { return closed_.get_token(); }
 
  private:
   http_client::Request unary_request(const std::string& method, std::string json) const;
+  void wake_sleepers();
 
   Services& services_;
   const http_client::Client& client_;
@@ -68,33 +76,9 @@ class Envd : public std::enable_shared_from_this<Envd> {
   std::stop_source closed_;
   std::mutex mutex_;
   bool paused_ = false;
+  std::uint64_t pause_count_ = 0;
   std::vector<RemotePid> deferred_kills_;
-};
-
-/// A method's stream of answers. One `next` is under way at a time, and is done on the reactor.
-class MessageStream : public std::enable_shared_from_this<MessageStream> {
- public:
-  using Messages = std::vector<JsonReader>;
-
-  MessageStream(std::shared_ptr<Envd> envd, std::shared_ptr<http_client::Call> call)
-      : envd_(std::move(envd)), call_(std::move(call)) {}
-
-  /// At least one message, or none after a proper end. A stream that breaks off is an error.
-  void next(Done<Messages> done);
-
-  void close() const { call_->close(); }
-
- private:
-  void check_status(Done<Messages> done);
-  void take(const Result<Bytes>& data, Done<Messages> done);
-  Result<void> decode(const Result<Bytes>& data, Messages& messages);
-
-  std::shared_ptr<Envd> envd_;
-  std::shared_ptr<http_client::Call> call_;
-  bool accepted_ = false;
-  e2b::FrameReader frames_;
-  std::optional<Result<void>> ending_;
-  std::optional<Result<void>> outcome_;
+  std::vector<std::function<void()>> sleepers_;
 };
 
 /// Refuses `USER:GROUP`, since envd takes only a user.

@@ -9,6 +9,7 @@
 #include <hutch/providers/e2b/commands.hpp>
 #include <hutch/providers/e2b/envd.hpp>
 #include <hutch/providers/e2b/files.hpp>
+#include <hutch/providers/e2b/message_stream.hpp>
 #include <hutch/providers/e2b/wire/spelling.hpp>
 #include <hutch/providers/file_system.hpp>
 
@@ -229,15 +230,17 @@ class RemoteFiles final : public FileSystem {
 
   Result<std::shared_ptr<FileWatcher>> watch(Path path, bool recursive, Stop stop) override {
     HUTCH_LET(body, watch_body(path, recursive));
-    HUTCH_LET(call,
-              envd_->open(envd_->stream_request("/filesystem.Filesystem/WatchDir", body, user_)));
-    auto watcher = std::make_shared<Watcher>(std::make_shared<MessageStream>(envd_, call));
+    const auto request = envd_->stream_request("/filesystem.Filesystem/WatchDir", body, user_);
+    HUTCH_LET(call, envd_->open(request));
+    const auto stream = std::make_shared<MessageStream>(envd_, call);
+    auto watcher = std::make_shared<Watcher>(stream);
     auto started =
         finish_or_cancel([&](Done<void> done) { watcher->receive(std::move(done)); }, stop);
     if (!started) {
       watcher->close();
       return Failure{std::move(started.error())};
     }
+    stream->continue_with(request);
     return watcher;
   }
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <csignal>
 #include <limits>
 
@@ -26,11 +25,11 @@ Result<std::string> text_of(const Json& body) {
   }
 }
 
-Json network(const HostRules& allow) {
-  if (std::find(allow.begin(), allow.end(), "*") != allow.end()) {
+Json egress(const Network& network) {
+  if (network.open) {
     return Json::object();
   }
-  return {{"allowOut", allow}, {"denyOut", Json::array({e2b::all_traffic})}};
+  return {{"allowOut", network.hosts}, {"denyOut", Json::array({e2b::all_traffic})}};
 }
 
 Json process(RemotePid pid) {
@@ -83,11 +82,11 @@ Result<std::string> create_body(const NewSandbox& sandbox) {
                   {"timeout", sandbox.lease.count()},
                   {"autoPause", sandbox.pause_at_expiry},
                   {"secure", true},
-                  {"network", network(sandbox.allow)}});
+                  {"network", egress(sandbox.network)}});
 }
 
-Result<std::string> network_body(const HostRules& allow) {
-  return text_of(network(allow));
+Result<std::string> network_body(const Network& network) {
+  return text_of(egress(network));
 }
 
 std::string lease_body(std::chrono::seconds lease) {

@@ -11,6 +11,7 @@
 #include <hutch/platform/http_client/http_client.hpp>
 #include <hutch/platform/json/json_reader.hpp>
 #include <hutch/providers/commands.hpp>
+#include <hutch/providers/e2b/network.hpp>
 #include <hutch/providers/e2b/wire/frames.hpp>
 
 // What the provider says to a server, and what it makes of the answers. JSON carries only UTF-8,
@@ -25,11 +26,11 @@ struct NewSandbox {
   Metadata metadata{};
   std::chrono::seconds lease{};
   bool pause_at_expiry = false;
-  HostRules allow{};
+  Network network{};
 };
 
 Result<std::string> create_body(const NewSandbox& sandbox);
-Result<std::string> network_body(const HostRules& allow);
+Result<std::string> network_body(const Network& network);
 std::string lease_body(std::chrono::seconds lease);
 
 Result<std::string> start_body(const Command& command);

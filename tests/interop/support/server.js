@@ -132,8 +132,8 @@ function withoutSettings(env) {
 }
 
 /** Starts the file's server on loopback, and loads the clients for it. */
-export async function startServer({ config = '', mastra = false } = {}) {
-  const server = new Server(await mkdtemp(join(tmpdir(), 'hutch-interop-')))
+export async function startServer({ config = '', mastra = false, flags = [] } = {}) {
+  const server = new Server(await mkdtemp(join(tmpdir(), 'hutch-interop-')), { flags })
   await writeFile(join(server.directory, 'hutch.toml'), config)
   await server.start()
   after(async () => {

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
@@ -23,6 +24,8 @@ using e2b::last_frame;
 const std::string list = "GET /v2/sandboxes";
 const std::string create = "POST /v2/sandboxes";
 const std::string start = "POST /process.Process/Start";
+const std::string reattach = "POST /process.Process/Connect";
+const std::string send_signal = "POST /process.Process/SendSignal";
 const std::string started = data_frame(R"({"event":{"start":{"pid":7}}})");
 const std::string printed = data_frame(R"({"event":{"data":{"stdout":"aGk="}}})");
 const std::string exited = data_frame(R"({"event":{"end":{"exited":true}}})");
@@ -59,8 +62,32 @@ class Faults {
     options.url = server_.url();
     options.api_key = "e2b_00";
     runtime_ =
-        Runtime{{.sandbox = [options](const SessionContext&) { return e2b_sandbox(options); }}};
+        Runtime{{.sandbox = [options](const SessionContext&) { return e2b_sandbox(options); },
+                 .log =
+                     [this](const LogRecord& record) {
+                       const std::scoped_lock lock{mutex_};
+                       warnings_ += record.level == LogLevel::warning ? record.message : "";
+                     }}};
     return must(runtime_.sandbox("a b&c", std::move(session)));
+  }
+
+  std::string warnings() {
+    const std::scoped_lock lock{mutex_};
+    return warnings_;
+  }
+
+  /// Answers `route` with these frames, and then breaks off when the sandbox is paused, as E2B's
+  /// servers do.
+  void break_at_pause(const std::string& route, const std::string& frames) {
+    script(route, {[this, frames](const MockPeer& peer) {
+             peer.send("HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + frames);
+             std::ignore = eventually([this] { return paused_.load(); });
+             peer.hang_up();
+           }});
+    script("POST /sandboxes/box/pause", {[this](const MockPeer& peer) {
+             paused_ = true;
+             peer.reply(200, "{}");
+           }});
   }
 
  private:
@@ -81,6 +108,8 @@ class Faults {
   }
 
   std::mutex mutex_;
+  std::string warnings_;
+  std::atomic<bool> paused_ = false;
   std::map<std::string, std::deque<Answer>> scripts_;
   MockServer server_{[this](const MockRequest& request, const MockPeer& peer) {
     answer_to(route_of(request))(peer);
@@ -214,6 +243,123 @@ TEST_CASE_METHOD(Faults, "the network is closed unless hosts are allowed, and on
   CHECK(allowed(sent_to("PUT /sandboxes/box/network").back(), "") == HostRules{"*.example.org"});
 }
 
+TEST_CASE_METHOD(Faults,
+                 "E2B's server gets names without ports, and a warning says what that adds") {
+  const auto [allow, sent, added] = GENERATE(table<HostRules, HostRules, std::string>({
+      {{"a.test:443", "*.b.test:80"}, {"a.test", "*.b.test"}, "a.test:80, *.b.test:443."},
+      {{"*:443"}, {"*"}, "*:80."},
+      {{"a.test:443", "a.test:80"}, {"a.test"}, ""},
+      {{"A.test:443", "*.test", "[2001:db8::1]"}, {"a.test", "*.test", "2001:db8::1"}, ""},
+  }));
+  script("GET /v1/openapi.json", {reply(404)});
+  must(open({.allow = allow}).start());
+  const auto network = must(JsonReader::parse(sent_to(create).at(0).body)).object("network");
+  CHECK(network.texts("allowOut") == sent);
+  CHECK(network.texts("denyOut") == HostRules{"0.0.0.0/0"});
+  CHECK(warnings().empty() == added.empty());
+  CHECK_THAT(warnings(), Contains(added));
+}
+
+TEST_CASE_METHOD(Faults, "a port that E2B's server cannot open by itself is refused") {
+  const std::string rule = GENERATE("db.test:5432", "192.0.2.1:443", "*:22");
+  const auto error = error_of(open({.allow = {rule}}).start());
+  CHECK(error.cause == Errc::feature_not_supported);
+  CHECK_THAT(error.message, Contains(rule));
+  CHECK(sent_to(create).empty());
+}
+
+TEST_CASE_METHOD(Faults, "ports are kept for Hutch's server, and never dropped on a guess") {
+  const HostRules allow{"a.test:443", "db.test:5432"};
+  script("GET /v1/openapi.json", {reply(200, R"({"info":{"title":"Hutch"}})")});
+  must(open({.allow = allow}).start());
+  CHECK(must(JsonReader::parse(sent_to(create).at(0).body)).object("network").texts("allowOut") ==
+        allow);
+  script("GET /v1/openapi.json", std::deque<Answer>(4, reply(503, "", "Retry-After: 0\r\n")));
+  CHECK_FALSE(open({.allow = {"a.test:443"}}).start());
+  CHECK(sent_to(create).size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a server without the /v2 routes is asked on the older ones") {
+  const auto unknown = GENERATE(
+      reply(405), reply(404, "404 page not found"),
+      reply(400, R"({"code":400,"message":"validation error: method not allowed"})"),
+      reply(404, R"({"code":404,"message":"validation error: no matching operation was found"})"));
+  script(create, {unknown});
+  script("POST /v2/sandboxes/box/connect", {unknown});
+  script("POST /sandboxes", {reply(201, R"({"sandboxID":"box"})")});
+  const auto box = open();
+  must(box.start());
+  CHECK(sent_to("POST /sandboxes").at(0).body == sent_to(create).at(0).body);
+  must(box.pause());
+  must(box.start());
+  CHECK(sent_to("POST /sandboxes/box/connect").size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a lost reply on the older route does not lead to a second sandbox") {
+  script(create, {reply(405)});
+  script("POST /sandboxes", {[this](const MockPeer& peer) {
+           auto made = sent_to("POST /sandboxes").at(0).body;
+           script(list, {reply(200, "[" + made.insert(1, R"("sandboxID":"box",)") + "]")});
+           peer.hang_up();
+         }});
+  must(open().start());
+  CHECK(sent_to("POST /sandboxes").size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a command whose stream a pause breaks is reattached after the resume") {
+  break_at_pause(start, started + printed);
+  script(reattach, {reply(502), hang_up, reply(200, started + printed + exited + last_frame())});
+  const auto box = open();
+  const auto process = must(box.spawn({.argv = {"server"}}));
+  must(box.pause());
+  CHECK(sent_to(reattach).empty());
+  must(box.start());
+  const auto run = must(process.wait());
+  CHECK(run.ok());
+  CHECK(run.out == "hihi");
+  CHECK_THAT(sent_to(reattach).at(2).body, Contains(R"({"pid":7})"));
+  CHECK_THAT(warnings(), Contains("does not repeat"));
+  CHECK(sent_to(send_signal).empty());
+  CHECK(sent_to(start).size() == 1);
+}
+
+TEST_CASE_METHOD(Faults, "a command that waits to be reattached can end in other ways") {
+  break_at_pause(start, started);
+  const auto box = open();
+  const auto process = must(box.spawn({.argv = {"server"}}));
+  must(box.pause());
+  SECTION("it is killed") {
+    must(process.kill());
+    CHECK(must(process.wait()).ending == Ending::killed);
+    must(box.start());
+    CHECK(sent_to(send_signal).size() == 1);
+    CHECK(sent_to(reattach).empty());
+  }
+  SECTION("the sandbox stops") {
+    auto waiting = process.wait_async();
+    must(box.stop());
+    CHECK(must(waiting.get()).ending == Ending::killed);
+  }
+  SECTION("the server has forgotten it") {
+    script(reattach, {reply(200, last_frame(R"({"error":{"code":"not_found"}})"))});
+    must(box.start());
+    CHECK_THAT(error_of(process.wait()).message, Contains("no longer has its exit status"));
+  }
+}
+
+TEST_CASE_METHOD(Faults, "a watch goes on after a pause") {
+  const std::string watch = "POST /filesystem.Filesystem/WatchDir";
+  const auto began = data_frame(R"({"start":{}})");
+  break_at_pause(watch, began);
+  const auto box = open();
+  auto watcher = must(box.files().watch("/a"));
+  const auto created = data_frame(R"({"filesystem":{"name":"b","type":"EVENT_TYPE_CREATE"}})");
+  script(watch, {reply(200, began + created + last_frame())});
+  must(box.pause());
+  must(box.start());
+  CHECK(must(watcher.next()).at(0).name == "b");
+}
+
 TEST_CASE_METHOD(Faults, "the lease is renewed, also after a renewal fails") {
   script("POST /sandboxes/box/timeout", {reply(500)});
   must(open({.lease = 1s}).start());
@@ -244,7 +390,7 @@ TEST_CASE_METHOD(Faults,
       reply(200, started + last_frame(R"({"error":{"code":"internal","message":"Oops"}})")));
   script(start, {answer});
   CHECK_FALSE(open().exec({.argv = {"true"}}));
-  CHECK(eventually([&] { return sent_to("POST /process.Process/SendSignal").size() == 1; }));
+  CHECK(eventually([&] { return sent_to(send_signal).size() == 1; }));
   CHECK(sent_to(start).size() == 1);
 }
 
