@@ -12,7 +12,9 @@
 
 #include <hutch/frontends/http/access.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/utf8.hpp>
 #include <hutch/platform/posix/fd.hpp>
+#include <hutch/providers/parts/network/host_rules.hpp>
 
 namespace hutch::http {
 namespace {
@@ -76,7 +78,41 @@ Result<void> make_key_file(const std::filesystem::path& file) {
   return made ? Result<void>{} : system_failure(cause, "Cannot write " + file.string());
 }
 
+/// The name or address in `HOST[:PORT]`. It is empty if the text is neither.
+Endpoint host_in(std::string_view text) {
+  return parse_endpoint(text, 80).value_or(Endpoint{});
+}
+
+bool is_loopback(const std::optional<IpAddress>& address) {
+  return address && classify(*address) == AddressKind::loopback;
+}
+
+bool is_in_domain(std::string_view name, std::string_view domain) {
+  return !domain.empty() && name.ends_with(domain) &&
+         (name.size() == domain.size() || name[name.size() - domain.size() - 1] == '.');
+}
+
 }  // namespace
+
+HostNames::HostNames(std::string_view address, std::string_view domain)
+    : on_loopback_(is_loopback(parse_address(address))), domain_(host_in(domain).host) {}
+
+Result<void> HostNames::check(std::string_view host) const {
+  constexpr std::size_t max_quoted_bytes = 255;
+  if (!on_loopback_ || host.empty()) {
+    return {};
+  }
+  const auto named = host_in(host);
+  if (is_loopback(named.address) || is_in_domain(named.host, "localhost") ||
+      is_in_domain(named.host, domain_)) {
+    return {};
+  }
+  return fail(
+      Errc::permission_denied,
+      "This server listens on loopback and does not answer to the name '{}'. Use localhost, "
+      "or give `hutch serve` that name as --domain",
+      to_utf8(utf8_head(host, max_quoted_bytes)));
+}
 
 bool same_secret(std::string_view left, std::string_view right) {
   return CRYPTO_memcmp(digest_of(left).data(), digest_of(right).data(), Digest{}.size()) == 0;

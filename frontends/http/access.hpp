@@ -18,6 +18,23 @@ Result<std::string> load_key(const std::filesystem::path& file);
 /// The key in `file`, which is generated, for its owner alone to read, if it is missing.
 Result<std::string> load_or_make_key(const std::filesystem::path& file);
 
+/// The names under which a server answers. A web page can point its own name at 127.0.0.1, and the
+/// browser then lets it read the replies. So a server on loopback answers only to loopback names
+/// and addresses, and to its domain and the names beneath that. Any other server answers to all.
+class HostNames {
+ public:
+  /// `address` is where the server listens. `domain` may be empty, or end in a port.
+  HostNames(std::string_view address, std::string_view domain);
+
+  /// Judges a `Host` header. Its port is ignored, since a tunnel or a proxy changes that. An empty
+  /// one passes, since no browser sends it.
+  Result<void> check(std::string_view host) const;
+
+ private:
+  bool on_loopback_;
+  std::string domain_;
+};
+
 /// A server's credentials. Tokens derive from the key, so they need no storage, survive a restart
 /// and are revoked with it.
 class Access {

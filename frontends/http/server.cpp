@@ -5,6 +5,7 @@
 #include <memory>
 #include <thread>
 
+#include <hutch/frontends/http/access.hpp>
 #include <hutch/frontends/http/connection.hpp>
 #include <hutch/frontends/http/exchange.hpp>
 #include <hutch/frontends/http/parser.hpp>
@@ -377,6 +378,11 @@ class LiveServer final : public Server {
       return !site.claims || site.claims(exchange.request);
     });
     const Site* site = found == sites_.end() ? nullptr : &*found;
+    if (auto named = host_names_.check(exchange.request.header("Host").value_or("")); !named) {
+      exchange.refusal_status = 403;
+      conclude(exchange, site, Failure{std::move(named.error())}, began);
+      co_return;
+    }
     auto reply = co_await serve_guarded(site, exchange);
     conclude(exchange, site, std::move(reply), began);
   }
@@ -402,6 +408,7 @@ class LiveServer final : public Server {
   const Site* last_site() const { return sites_.empty() ? nullptr : &sites_.back(); }
 
   ServerOptions options_;
+  HostNames host_names_{options_.address, options_.domain};
   std::unique_ptr<Transport> transport_;
   std::vector<Site> sites_;
   std::map<std::uint64_t, Task<>> clients_;

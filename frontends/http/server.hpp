@@ -49,6 +49,8 @@ struct ServerOptions {
   std::filesystem::path tls_key{};
   /// Permits plain HTTP off loopback.
   bool behind_proxy = false;
+  /// On loopback, the one domain that the server answers to besides localhost. See `HostNames`.
+  std::string domain{};
   ServerLimits limits{};
   /// These are called on the loop.
   std::function<void(const RequestRecord&)> on_request{};

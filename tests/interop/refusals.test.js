@@ -145,7 +145,7 @@ test('malformed multipart and gzip get 400 and leave the old content', async () 
 
 test('an upload that stalls delays nobody, and one that breaks off changes nothing', async () => {
   await sandbox.files.write('stalled/file', 'old')
-  const headers = Object.entries({ ...credentials(sandbox), Host: 'x', 'Content-Length': 9e6 })
+  const headers = Object.entries({ ...credentials(sandbox), Host: 'localhost', 'Content-Length': 9e6 })
   const socket = connect(server.port, '127.0.0.1')
   socket.write('POST /files?path=stalled/file HTTP/1.1\r\n')
   socket.write(headers.map(([name, value]) => `${name}: ${value}\r\n`).join('') + '\r\n')

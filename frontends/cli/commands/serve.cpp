@@ -151,7 +151,8 @@ Result<http::ServerOptions> read_server(const Arguments& arguments) {
   http::ServerOptions server{.port = default_port,
                              .tls_certificate = arguments.text("--tls-cert"),
                              .tls_key = arguments.text("--tls-key"),
-                             .behind_proxy = arguments.has("--behind-proxy")};
+                             .behind_proxy = arguments.has("--behind-proxy"),
+                             .domain = arguments.text("--domain")};
   if (arguments.has("--tls-cert") != arguments.has("--tls-key")) {
     return fail(Errc::invalid_argument, "--tls-cert and --tls-key go together");
   }

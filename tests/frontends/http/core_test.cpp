@@ -204,6 +204,23 @@ TEST_CASE("plain HTTP is refused off loopback, and so is a port that is taken") 
   CHECK(error_of(Server::listen({.port = fixture.server->port()})).code == Errc::already_exists);
 }
 
+TEST_CASE("on loopback only loopback names and the domain are answered to") {
+  const HostNames names{GENERATE("127.0.0.1", "127.0.0.2", "::1"), "Hutch.example.org:8443"};
+  for (const auto* host : {"", "localhost", "LOCALHOST.:1", "80-a.localhost:7411", "127.0.0.9:80",
+                           "[::1]:7411", "hutch.example.org", "80-a.hutch.example.org:443"}) {
+    INFO(host);
+    CHECK(names.check(host));
+  }
+  for (const auto* host : {"example.org", "nothutch.example.org", "hutch.example.org.example.net",
+                           "localhost.example.net", "notlocalhost", "127.0.0.1.example.net",
+                           "0.0.0.0:7411", "192.0.2.1", "example.net:.localhost", "\xff"}) {
+    INFO(host);
+    CHECK_THAT(error_of(names.check(host)).message, Contains("--domain"));
+  }
+  CHECK_FALSE(HostNames("127.0.0.1", "").check("example.org."));
+  CHECK(HostNames("0.0.0.0", "hutch.example.org").check("example.net"));
+}
+
 TEST_CASE("a generated key is its owner's alone, and stays") {
   namespace fs = std::filesystem;
   const TemporaryDirectory directory;
