@@ -33,9 +33,9 @@ class Batch {
   std::vector<std::string> answers_;
 };
 
-void initialize(const Message& message, const Client& client, const Outlet& outlet) {
+void introduce(const Message& message, const Client& client, const Outlet& outlet) {
   client.sandbox.instructions_async().then([message, outlet](const Result<std::string>& text) {
-    outlet.answer(text ? initialize_reply(message.id, message.revision, *text)
+    outlet.answer(text ? introduction_reply(message, *text)
                        : fault_reply(message.id, {Code::internal_error, text.error().message}));
   });
 }
@@ -69,11 +69,16 @@ void Dispatcher::dispatch(const Message& message, const Client& client, const Ou
   }
   switch (message.method) {
     case Method::initialize:
-      return initialize(message, client, outlet);
+    case Method::discover:
+      return introduce(message, client, outlet);
+    case Method::listen:
+      // Nothing that a client can subscribe to ever changes, so the subscription ends at once.
+      outlet.notify(subscription_notification(message));
+      return outlet.answer(subscription_reply(message));
     case Method::ping:
-      return outlet.answer(empty_reply(message.id));
+      return outlet.answer(empty_reply(message));
     case Method::list_tools:
-      return outlet.answer(tools_reply(message.id, Tools{client.sandbox}.list()));
+      return outlet.answer(tools_reply(message, Tools{client.sandbox}.list()));
     case Method::call_tool:
       return call(message, client, outlet);
     case Method::cancel:
@@ -105,9 +110,12 @@ void Dispatcher::call(const Message& message, const Client& client, const Outlet
       .call_async(message.tool, message.arguments, std::move(options))
       .then([](const auto& task) { task(); },
             [self = shared_from_this(), key, stop, id = message.id,
+             stateless = message.envelope.stateless,
              answer = outlet.answer](const Result<ToolResult>& result) {
               self->dismiss(key);
-              answer(stop.stop_requested() && !self->winding_up_ ? "" : call_reply(id, result));
+              answer(stop.stop_requested() && !self->winding_up_
+                         ? ""
+                         : call_reply(id, stateless, result));
             });
 }
 

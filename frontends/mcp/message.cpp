@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <hutch/embed/tools/definition.hpp>
@@ -20,6 +21,9 @@ constexpr std::size_t max_depth = 64;
 constexpr std::size_t max_values = 100'000;
 constexpr std::size_t max_batch_size = 64;
 constexpr std::size_t max_token_bytes = 1024;
+
+constexpr std::string_view revision_key = "io.modelcontextprotocol/protocolVersion";
+constexpr std::string_view capabilities_key = "io.modelcontextprotocol/clientCapabilities";
 
 /// Null if there is none.
 const Json& member(const Json& object, std::string_view name) {
@@ -55,9 +59,10 @@ Message read_initialize(std::string id, const Json& params) {
     return refused(std::move(id), Code::invalid_params, "initialize needs a protocolVersion");
   }
   const auto* known = std::ranges::find(revisions, *asked);
+  const bool agreed = known != revisions.end() && *known != stateless_revision;
   return {.id = std::move(id),
           .method = Method::initialize,
-          .revision = known == revisions.end() ? revisions.front() : *known};
+          .revision = agreed ? *known : handshake_revision};
 }
 
 Message read_call(std::string id, const Json& params) {
@@ -78,24 +83,83 @@ Message read_call(std::string id, const Json& params) {
           .progress_token = token_of(member(member(params, "_meta"), "progressToken"))};
 }
 
-Message read_request(std::string id, const std::string& method, const Json& params) {
+Message read_method(std::string id, const Envelope& envelope, const Json& params) {
+  const auto& method = envelope.method;
   if (!params.is_object() && !params.is_null()) {
     return refused(std::move(id), Code::invalid_params, "params must be an object");
   }
   if (method == "tools/call") {
     return read_call(std::move(id), params);
   }
-  if (method == "initialize") {
+  if (method == "tools/list") {
+    return {.id = std::move(id), .method = Method::list_tools};
+  }
+  if (method == "server/discover") {
+    return {.id = std::move(id), .method = Method::discover};
+  }
+  if (envelope.stateless && method == "subscriptions/listen") {
+    return {.id = std::move(id), .method = Method::listen};
+  }
+  if (!envelope.stateless && method == "initialize") {
     return read_initialize(std::move(id), params);
   }
-  if (method == "ping" || method == "tools/list") {
-    return {.id = std::move(id), .method = method == "ping" ? Method::ping : Method::list_tools};
+  if (!envelope.stateless && method == "ping") {
+    return {.id = std::move(id), .method = Method::ping};
   }
   return refused(std::move(id), Code::method_not_found,
                  fmt::format("Method not found: {}", tools::abridged(method)));
 }
 
-Message read_message(const Json& json) {
+bool is_spoken(std::string_view revision) {
+  return std::ranges::count(revisions, revision) > 0;
+}
+
+Envelope read_envelope(const std::string& method, const Json& params, std::string_view revision) {
+  const auto& meta = member(params, "_meta");
+  const auto& named = member(meta, revision_key);
+  Envelope envelope{.revision = named.is_string() ? named.get<std::string>() : "",
+                    .method = method};
+  if (const auto& name = member(params, "name"); method == "tools/call" && name.is_string()) {
+    envelope.tool = name.get<std::string>();
+  }
+  const bool names_older = is_spoken(envelope.revision) && envelope.revision != stateless_revision;
+  envelope.stateless =
+      method == "server/discover" ||
+      (named.is_null() ? revision == stateless_revision && method != "initialize" : !names_older);
+  envelope.incomplete = envelope.stateless &&
+                        (envelope.revision.empty() || !member(meta, capabilities_key).is_object());
+  return envelope;
+}
+
+// The revision is judged first, since one that Hutch does not know may require other things.
+std::optional<Fault> check_envelope(const Envelope& envelope, std::string_view assumed) {
+  const std::string_view revision = envelope.revision.empty() ? assumed : envelope.revision;
+  const bool negotiates = envelope.method == "initialize" && !envelope.stateless;
+  if (!is_spoken(revision) && !negotiates) {
+    return Fault{
+        Code::unsupported_revision,
+        fmt::format("Unsupported protocol version. Hutch speaks {}", fmt::join(revisions, ", ")),
+        tools::abridged(revision)};
+  }
+  if (envelope.incomplete) {
+    return Fault{Code::invalid_params,
+                 fmt::format("params._meta must have the string '{}' and the object '{}'",
+                             revision_key, capabilities_key)};
+  }
+  return std::nullopt;
+}
+
+Message read_request(std::string id, const std::string& method, const Json& params,
+                     std::string_view revision) {
+  auto envelope = read_envelope(method, params, revision);
+  auto fault = check_envelope(envelope, revision);
+  auto message = fault ? Message{.id = std::move(id), .fault = std::move(fault)}
+                       : read_method(std::move(id), envelope, params);
+  message.envelope = std::move(envelope);
+  return message;
+}
+
+Message read_message(const Json& json, std::string_view revision) {
   auto id = token_of(member(json, "id"));
   const auto* method = member(json, "method").get_ptr<const std::string*>();
   if (method == nullptr && (json.contains("result") || json.contains("error"))) {
@@ -115,20 +179,30 @@ Message read_message(const Json& json) {
   if (id.empty()) {
     return refused({}, Code::invalid_request, "An id must be a number or a short string");
   }
-  return read_request(std::move(id), *method, params);
+  return read_request(std::move(id), *method, params, revision);
+}
+
+Message without_batches(std::string_view revision) {
+  return refused({}, Code::invalid_request,
+                 fmt::format("Revision {} of MCP has no batches", tools::abridged(revision)));
 }
 
 Packet read_batch(const Json& array, std::string_view revision) {
   if (revision != assumed_revision) {
-    return alone(refused({}, Code::invalid_request,
-                         fmt::format("Revision {} of MCP has no batches", revision)));
+    return alone(without_batches(revision));
   }
   if (array.empty() || array.size() > max_batch_size) {
     return alone(refused({}, Code::invalid_request,
                          fmt::format("A batch must hold 1 to {} messages", max_batch_size)));
   }
   Packet packet{.is_batch = true};
-  std::ranges::transform(array, std::back_inserter(packet.messages), read_message);
+  for (const auto& json : array) {
+    auto message = read_message(json, revision);
+    if (message.envelope.stateless) {
+      return alone(without_batches(stateless_revision));
+    }
+    packet.messages.push_back(std::move(message));
+  }
   return packet;
 }
 
@@ -151,7 +225,7 @@ Packet parse_packet(std::string_view text, std::string_view revision) {
     packet.messages.front().fault->code = Code::parse_error;
     return packet;
   }
-  return json.is_array() ? read_batch(json, revision) : alone(read_message(json));
+  return json.is_array() ? read_batch(json, revision) : alone(read_message(json, revision));
 }
 
 Packet oversized_packet(const Outline& outline) {

@@ -34,27 +34,59 @@ class Outline {
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20;
 
 /// The revisions of the specification that Hutch speaks, newest first.
-inline constexpr std::array<std::string_view, 5> revisions{"2025-11-25", "2025-06-18", "2025-03-26",
-                                                           "2024-11-05", "2024-10-07"};
+inline constexpr std::array<std::string_view, 6> revisions{
+    "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "2024-10-07"};
+
+/// This revision has no `initialize`. Each request names it in its `_meta` instead.
+inline constexpr std::string_view stateless_revision = revisions[0];
+
+/// The newest revision that `initialize` can agree on.
+inline constexpr std::string_view handshake_revision = revisions[1];
 
 /// The one revision with batches. It is assumed of a client that names none.
 inline constexpr std::string_view assumed_revision = "2025-03-26";
 
-/// JSON-RPC's error codes.
+/// JSON-RPC's error codes, and MCP's own.
 enum class Code : std::int16_t {
   parse_error = -32700,
   invalid_request = -32600,
   method_not_found = -32601,
   invalid_params = -32602,
   internal_error = -32603,
+  header_mismatch = -32020,
+  unsupported_revision = -32022,
 };
 
 struct Fault {
   Code code = Code::internal_error;
   std::string message{};
+  /// For `unsupported_revision`: the one that the client named.
+  std::string requested{};
 };
 
-enum class Method : std::uint8_t { initialize, ping, list_tools, call_tool, cancel, ignore };
+enum class Method : std::uint8_t {
+  initialize,
+  ping,
+  discover,
+  listen,
+  list_tools,
+  call_tool,
+  cancel,
+  ignore,
+};
+
+/// What a request says of itself. Over HTTP, the stateless revision repeats it in headers.
+struct Envelope {
+  /// Empty unless `_meta` names one.
+  std::string revision{};
+  std::string method{};
+  /// The tool that is called, whether or not it exists.
+  std::optional<std::string> tool{};
+  /// Whether the rules of `stateless_revision` apply.
+  bool stateless = false;
+  /// Whether `_meta` lacks something that those rules require.
+  bool incomplete = false;
+};
 
 struct Message {
   /// Empty for a notification, and where it could not be read.
@@ -70,6 +102,7 @@ struct Message {
   std::string progress_token{};
   /// For `cancel`.
   std::string cancelled_id{};
+  Envelope envelope{};
 
   bool wants_answer() const { return fault || !id.empty(); }
 };
@@ -80,7 +113,8 @@ struct Packet {
   bool is_batch = false;
 };
 
-/// Never fails: what is malformed becomes a message with a fault.
+/// Never fails: what is malformed becomes a message with a fault. `revision` is the one that the
+/// transport knows of, and holds for a request that names none.
 Packet parse_packet(std::string_view text, std::string_view revision);
 
 /// Stands for a packet of more than `max_message_bytes`.

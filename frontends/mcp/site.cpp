@@ -2,11 +2,11 @@
 #include <deque>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <hutch/frontends/http/ports.hpp>
 #include <hutch/frontends/http/router.hpp>
 #include <hutch/frontends/mcp/dispatcher.hpp>
+#include <hutch/frontends/mcp/headers.hpp>
 #include <hutch/frontends/mcp/replies.hpp>
 #include <hutch/frontends/mcp/site.hpp>
 #include <hutch/messages/fail.hpp>
@@ -59,18 +59,9 @@ Result<void> check_origin(const http::Request& request) {
   return {};
 }
 
-Result<std::string_view> revision_of(const http::Request& request) {
-  const auto named = request.header("MCP-Protocol-Version").value_or(assumed_revision);
-  if (std::ranges::count(revisions, named) == 0) {
-    return fail(Errc::invalid_argument, "Unsupported MCP-Protocol-Version. Hutch speaks {}",
-                fmt::join(revisions, ", "));
-  }
-  return named;
-}
-
 /// The id is only a name for the client's request ids, so no node needs to know it beforehand.
-Result<std::string> client_id_of(const http::Request& request) {
-  const auto id = request.header("Mcp-Session-Id").value_or("");
+Result<std::string> client_id_of(const http::Request& request, bool stateless) {
+  const auto id = stateless ? std::string_view{} : request.header("Mcp-Session-Id").value_or("");
   if (id.size() > max_client_id_bytes) {
     return fail(Errc::invalid_argument, "Mcp-Session-Id is not one that this server gave");
   }
@@ -81,7 +72,7 @@ bool takes_events(const http::Request& request) {
   return request.header("Accept").value_or("").find("text/event-stream") != std::string_view::npos;
 }
 
-Task<Packet> parse(std::string body, std::string_view revision) {
+Task<Packet> parse(std::string body, std::string revision) {
   if (body.size() <= max_quick_bytes) {
     co_return parse_packet(body, revision);
   }
@@ -90,11 +81,10 @@ Task<Packet> parse(std::string body, std::string_view revision) {
   co_return co_await parsed;
 }
 
-/// Whether it is no JSON-RPC at all, as opposed to a request that cannot be met.
-bool is_malformed(const Packet& packet) {
-  const auto& fault = packet.messages.front().fault;
-  return !packet.is_batch && fault &&
-         (fault->code == Code::parse_error || fault->code == Code::invalid_request);
+http::Response error_response(std::string_view id, const Error& error, int status) {
+  const Fault fault{status < 500 ? Code::invalid_request : Code::internal_error,
+                    fmt::format("{}: {}", to_string(error.code), error.message)};
+  return http::json_response(status, fault_reply(id, fault));
 }
 
 Task<Result<void>> write_event(Exchange& exchange, const std::string& json) {
@@ -138,15 +128,28 @@ class Endpoint {
   }
 
   Reply post(Exchange& exchange) const {
-    HUTCH_CO_LET(revision, revision_of(exchange.request));
-    HUTCH_CO_LET(client_id, client_id_of(exchange.request));
     HUTCH_AWAIT_LET(body, exchange.read_all(max_message_bytes));
-    auto parsing = parse(std::move(body), revision);
+    auto parsing = parse(std::move(body), revision_in(exchange.request));
     const Packet packet = co_await parsing;
-    const auto& first = packet.messages.front();
-    if (is_malformed(packet)) {
-      co_return http::json_response(400, fault_reply(first.id, *first.fault));
+    if (auto refusal = refusal_of(exchange.request, packet)) {
+      co_return std::move(*refusal);
     }
+    auto reply = co_await answer(exchange, packet);
+    if (reply || exchange.begun() || packet.is_batch) {
+      co_return reply;
+    }
+    // The server's own refusal would not carry the request's id.
+    const auto& error = reply.error();
+    if (error.code == Errc::internal && context_.log) {
+      context_.log({LogLevel::error, error.message});
+    }
+    co_return error_response(packet.messages.front().id, error, http::status_of(error));
+  }
+
+  Reply answer(Exchange& exchange, const Packet& packet) const {
+    const auto& first = packet.messages.front();
+    const bool stateless = first.envelope.stateless;
+    HUTCH_CO_LET(client_id, client_id_of(exchange.request, stateless));
     HUTCH_AWAIT_LET(sandbox, open(exchange.request.parameter("name")));
     const bool wants_answer = std::ranges::any_of(packet.messages, &Message::wants_answer);
     if (wants_answer && exchange.left().stop_requested()) {
@@ -158,7 +161,12 @@ class Endpoint {
     if (!wants_answer) {
       co_return http::Response{.status = 202};
     }
-    const std::stop_callback on_leaving{exchange.left(), [&] { drop_if_waiting(packet, client); }};
+    // In the stateless revision, closing the connection is the way to cancel. In the older ones it
+    // cancels no call that has begun.
+    const auto cancel = [&] {
+      stateless ? dispatcher_->call_off(packet, client) : drop_if_waiting(packet, client);
+    };
+    const std::stop_callback on_leaving{exchange.left(), cancel};
     http::Headers headers;
     if (first.method == Method::initialize) {
       headers.emplace_back("Mcp-Session-Id", make_uid());
@@ -179,7 +187,6 @@ class Endpoint {
         });
   }
 
-  // A client that goes away cancels no call that has begun, as the specification says.
   Reply deliver(Exchange& exchange, std::shared_ptr<Outbox> outbox, http::Headers headers) const {
     const bool may_stream = takes_events(exchange.request);
     const http::Timer timer{keep_alive_, [outbox] {
@@ -225,22 +232,17 @@ class Endpoint {
   std::shared_ptr<Dispatcher> dispatcher_ = std::make_shared<Dispatcher>(max_http_calls);
 };
 
-http::Response refuse(const Error& error, int status) {
-  const Fault fault{status < 500 ? Code::invalid_request : Code::internal_error,
-                    fmt::format("{}: {}", to_string(error.code), error.message)};
-  return http::json_response(status, fault_reply({}, fault));
-}
-
 }  // namespace
 
 http::Site site(const http::Context& context, Duration keep_alive) {
   const auto endpoint = std::make_shared<Endpoint>(context, keep_alive);
-  return {.claims =
-              [](const http::Request& request) {
-                return request.path() == "/mcp" || request.path().starts_with("/mcp/");
-              },
-          .serve = [endpoint](Exchange& exchange) { return endpoint->serve(exchange); },
-          .refuse = refuse};
+  return {
+      .claims =
+          [](const http::Request& request) {
+            return request.path() == "/mcp" || request.path().starts_with("/mcp/");
+          },
+      .serve = [endpoint](Exchange& exchange) { return endpoint->serve(exchange); },
+      .refuse = [](const Error& error, int status) { return error_response({}, error, status); }};
 }
 
 }  // namespace hutch::mcp

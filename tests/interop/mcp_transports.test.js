@@ -27,7 +27,7 @@ async function newDirectory(name) {
 
 test("each of the SDK's revisions is agreed to, and for any other the newest is offered", async (t) => {
   const raw = rawStdio(t)
-  for (const asked of [...SUPPORTED_PROTOCOL_VERSIONS, '1999-01-01']) {
+  for (const asked of [...SUPPORTED_PROTOCOL_VERSIONS, '1999-01-01', '2026-07-28']) {
     const agreed = SUPPORTED_PROTOCOL_VERSIONS.includes(asked) ? asked : LATEST_PROTOCOL_VERSION
     assert.equal((await raw.ask(initialize(asked))).result.protocolVersion, agreed)
     assert.equal((await (await post(initialize(asked))).json()).result.protocolVersion, agreed)
@@ -39,13 +39,13 @@ test('a malformed message gets an error, under its id if it has one', async (t) 
   const deep = `{"jsonrpc":"2.0","params":${'['.repeat(100_000)}${']'.repeat(100_000)},"id":4}`
   const wide = request(40, 'ping', { values: Array(100_001).fill(0) })
   for (const [message, id, code] of [
-    ['{"jsonrpc":', null, -32700],
+    ['{"jsonrpc":', undefined, -32700],
     [command('a"}', 'echo \ud800'), 'a"}', -32700],
-    ['42', null, -32600],
+    ['42', undefined, -32600],
     [wide, 40, -32600],
-    ['[]', null, -32600],
+    ['[]', undefined, -32600],
     [{ id: 1, method: 'ping' }, 1, -32600],
-    [request({}, 'ping'), null, -32600],
+    [request({}, 'ping'), undefined, -32600],
     [request(2, 'tools/call', { name: 'list_files', arguments: [] }), 2, -32602],
     [request(3, 'initialize'), 3, -32602],
     [deep, 4, -32600],
@@ -196,12 +196,13 @@ test('/mcp/NAME refuses what the specification and the key do not allow', async 
   for (const [response, status] of [
     [await post(ping, { 'X-API-Key': 'wrong' }, '/mcp/unopened'), 401],
     [await post(ping, { Origin: 'http://elsewhere.example' }, '/mcp/unopened'), 403],
-    [await post(ping, { 'MCP-Protocol-Version': '1999-01-01' }, '/mcp/unopened'), 400],
     [await post(ping, {}, '/mcp/%ff'), 400],
     [await post(ping, {}, '/mcp'), 404],
     [await server.call('GET', '/mcp/unopened'), 405],
   ]) {
-    assert.deepEqual([response.status, (await response.json()).error.code], [status, -32600])
+    const { id, error } = await response.json()
+    assert.deepEqual([response.status, error.code], [status, -32600])
+    assert.equal(id, status === 400 ? 1 : undefined)
   }
   assert.equal((await server.call('GET', '/v1/sandboxes/unopened')).status, 404)
   assert.equal((await post(ping, { Origin: server.url })).status, 200)
