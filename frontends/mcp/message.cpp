@@ -173,6 +173,9 @@ Message read_message(const Json& json, std::string_view revision) {
   }
   const auto& params = member(json, "params");
   if (!json.contains("id")) {
+    if (auto fault = check_envelope({}, revision)) {
+      return {.fault = std::move(fault)};
+    }
     return {.method = *method == "notifications/cancelled" ? Method::cancel : Method::ignore,
             .cancelled_id = token_of(member(params, "requestId"))};
   }

@@ -30,8 +30,10 @@ Json completed(Json result) {
 }
 
 std::string result_reply(const Message& request, Json result) {
-  return reply(request.id, "result",
-               json_text(request.envelope.stateless ? completed(std::move(result)) : result));
+  if (request.envelope.stateless) {
+    result = completed(std::move(result));
+  }
+  return reply(request.id, "result", json_text(result));
 }
 
 /// The result describes one session, so no cache may share it between clients.

@@ -22,13 +22,14 @@ void MessageStream::next(Done<Messages> done) {
 }
 
 void MessageStream::check_status(Done<Messages> done) {
-  call_->head([self = shared_from_this(), done = std::move(done)](const Result<Reply>& head) {
+  call_->head([self = shared_from_this(),
+               done = std::move(done)](const Result<http_client::Reply>& head) {
     if (head && head->ok()) {
       self->accepted_ = true;
       self->next(done);
       return;
     }
-    self->call_->collect(max_refusal_bytes, [self, done](const Result<Reply>& reply) {
+    self->call_->collect(max_refusal_bytes, [self, done](const Result<http_client::Reply>& reply) {
       self->broke(reply ? self->envd_->refusal(*reply) : reply.error(), done);
     });
   });

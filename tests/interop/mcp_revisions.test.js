@@ -108,6 +108,10 @@ test('each request is judged by the revision that it names', async (t) => {
       assert.equal(error.data?.supported[0], code === -32022 ? stateless : undefined)
     }
   }
+  for (const message of [request(1, 'ping'), { jsonrpc: '2.0', method: 'notifications/initialized' }]) {
+    const response = await post(message, { 'MCP-Protocol-Version': 'caf\xe9' })
+    assert.deepEqual([response.status, (await response.json()).error.code], [400, -32022])
+  }
   const newer = (await raw.ask(request(1, 'tools/list', { _meta: meta() }))).result
   assert.deepEqual([newer.resultType, newer.cacheScope, newer._meta[key('serverInfo')].name], ['complete', 'private', 'hutch'])
   assert.deepEqual((await raw.ask(request(2, 'tools/list'))).result, { tools: newer.tools })

@@ -113,7 +113,7 @@ Result<Path> make_links(const Programs& targets) {
   const storage::UserDirectory place{
       .xdg_variable = "XDG_CACHE_HOME", .xdg_default = ".cache", .folder = "hutch/host-tools"};
   HUTCH_LET(cache, storage::user_directory(place));
-  const auto directory = cache / storage::name_hash(content);
+  auto directory = cache / storage::name_hash(content);
   HUTCH_TRY(storage::make_directory(directory));
   for (const auto& [name, target] : targets) {
     if (::symlink(target.c_str(), (directory / name).c_str()) != 0 && errno != EEXIST) {

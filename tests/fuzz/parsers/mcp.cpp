@@ -20,6 +20,9 @@ std::vector<std::string> mcp_packets() {
           start + R"("id":2,"method":"tools/call","params":{"name":"read_file",)" +
               R"("arguments":{"path":"\u00e9"},"_meta":{"progressToken":1.5}}})",
           start + R"("method":"notifications/cancelled","params":{"requestId":2}})",
+          start + R"("id":5,"method":"server/discover","params":{"_meta":{)" +
+              R"("io.modelcontextprotocol/protocolVersion":"2026-07-28",)" +
+              R"("io.modelcontextprotocol/clientCapabilities":{}}}})",
           "[" + ping + "," + ping + R"(,{"id":3,"result":{}}])",
           start + R"("id":4,"params":)" + std::string(64, '[') + std::string(64, ']') + "}"};
 }
