@@ -140,12 +140,11 @@ class Omissions {
     std::vector<std::string> lines;
     for (const auto& [group, tools] : groups_) {
       std::vector<std::string> names{tools.begin(), tools.end()};
-      const auto others = std::ranges::stable_partition(names, is_system_program);
-      const auto replaced = names.size() - others.size();
-      const auto instead = replaced == 0
-                               ? ""
-                               : fmt::format(". The system's {} may run instead",
-                                             fmt::join(names.begin(), others.begin(), ", "));
+      const auto others = std::stable_partition(names.begin(), names.end(), is_system_program);
+      const auto replaced = static_cast<std::size_t>(others - names.begin());
+      const auto instead = replaced == 0 ? ""
+                                         : fmt::format(". The system's {} may run instead",
+                                                       fmt::join(names.begin(), others, ", "));
       const auto named = std::min(std::max(max_names, replaced), names.size());
       const auto more =
           named < names.size() ? fmt::format(" and {} more", names.size() - named) : "";
