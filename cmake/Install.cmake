@@ -17,7 +17,8 @@ set(HUTCH_PUBLIC_HEADERS
   embed/cluster/cluster.hpp
   embed/profiles/profiles.hpp
   embed/tools/tools.hpp
-  embed/templates/templates.hpp)
+  embed/templates/templates.hpp
+  embed/volumes/volume.hpp)
 
 # hutch_install(LIBRARY...)
 function(hutch_install)

@@ -7,6 +7,11 @@
 
 namespace hutch {
 
+struct RegistryLogin {
+  std::string user{};
+  std::string password{};
+};
+
 /// What a pull may reach, and as whom.
 struct RegistryAccess {
   /// If this is set, the pull reaches only these hosts, as a sandbox with the same `allow` would.
@@ -17,6 +22,8 @@ struct RegistryAccess {
   /// `HOST[:PORT][/PATH]` of a registry that is tried before Docker Hub. `$HUTCH_REGISTRY_MIRROR`
   /// if empty.
   std::string mirror{};
+  /// For the image's own registry, in place of any in Docker's configuration.
+  std::optional<RegistryLogin> login{};
 };
 
 }  // namespace hutch

@@ -1,5 +1,6 @@
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/names.hpp>
+#include <hutch/messages/volume.hpp>
 #include <hutch/messages/workspace.hpp>
 
 namespace hutch {
@@ -18,7 +19,8 @@ Result<void> check_absolute(std::string_view side, const std::string& path) {
 }  // namespace
 
 Result<void> validate(const Mount& mount) {
-  HUTCH_TRY(check_absolute("host", mount.host));
+  const auto volume = volume_named_by(mount.host);
+  HUTCH_TRY(volume ? validate_volume_name(*volume) : check_absolute("host", mount.host));
   HUTCH_TRY(check_absolute("guest", mount.guest));
   if ((mount.guest + "/").find("/../") != std::string::npos) {
     return fail(Errc::invalid_argument, "The mount's guest path '{}' contains '..'", mount.guest);

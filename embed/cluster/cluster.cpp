@@ -83,13 +83,15 @@ class Cluster::Member final : public detail::Membership {
     return space;
   }
 
-  Result<TemplateInfo> find_template(const std::string& name) const {
+  Result<std::shared_ptr<RemoteTemplates>> templates() const {
     std::shared_ptr<RemoteTemplates> remote;
     HUTCH_TRY(joined().link->use([&](const detail::RuntimeLink::Parts& parts) {
       remote = parts.services->shared<RemoteTemplatesSlot>().get();
     }));
-    return remote ? remote->find(name)
-                  : fail(Errc::not_found, "There is no directory for templates");
+    if (!remote) {
+      return fail(Errc::not_found, "There is no directory for templates");
+    }
+    return remote;
   }
 
   template <class T, class Request, class Convert>
@@ -135,7 +137,15 @@ Result<void> Cluster::health() const {
 }
 
 Result<TemplateInfo> Cluster::find_template(const std::string& name) const {
-  return member_->find_template(name);
+  HUTCH_LET(templates, member_->templates());
+  return templates->find(name);
+}
+
+Result<TemplateInfo> Cluster::fetch_template(const std::string& name,
+                                             const std::stop_token& stop) const {
+  HUTCH_LET(templates, member_->templates());
+  HUTCH_LET(held, templates->hold(name, {}, stop));
+  return *held;
 }
 
 Pending<std::vector<NodeInfo>> Cluster::nodes_async() const {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -125,6 +126,9 @@ class Cluster {
 
   /// Describes the newest version of a template that any node has, without fetching it. It blocks.
   Result<TemplateInfo> find_template(const std::string& name) const;
+
+  /// Gives this node that version, unless it has it. It blocks.
+  Result<TemplateInfo> fetch_template(const std::string& name, const std::stop_token& stop) const;
 
  private:
   class Member;

@@ -110,6 +110,11 @@ std::string mounts_toml(const std::vector<Mount>& mounts) {
   return mounts.empty() ? "" : "[" + list_toml(mounts, write) + "]";
 }
 
+// A profile keeps its volumes among its mounts, and they are written there.
+std::string volumes_toml(const std::vector<Mount>& /*mounts*/) {
+  return "";
+}
+
 // The password is the operator's, and `raw_config` is shown to sessions.
 std::string proxy_toml(std::string url) {
   const auto scheme_end = url.find("://");
@@ -147,6 +152,7 @@ constexpr std::array keys{
     key<read_env, env_toml, &P::env>("env", with_shell),
     key<read_guest_path, text_toml, &P::working_directory>("working_directory", with_shell),
     key<read_mounts, mounts_toml, &P::mounts>("mounts", "local, docker"),
+    key<read_volumes, volumes_toml, &P::mounts>("volumes", "local"),
     key<read_size, size_toml, &P::limits, &Limits::memory>("memory", "local, monty, docker"),
     key<read_count, number_toml<std::uint32_t>, &P::limits, &Limits::pids>("pids", "local, docker"),
     key<read_cores, number_toml<double>, &P::limits, &Limits::cpus>("cpus", "local, docker"),
@@ -178,12 +184,11 @@ constexpr std::array keys{
 };
 
 // What other tools call a key, where no guess from the spelling would find it.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> other_names{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> other_names{{
     {"machine", "provider"},
     {"workdir", "working_directory"},
     {"cwd", "working_directory"},
     {"environment", "env"},
-    {"volumes", "mounts"},
     {"ram", "memory"},
     {"hosts", "allow"},
     {"api_key", "key_file"},

@@ -9,6 +9,7 @@
 #include <hutch/embed/profiles/spelling.hpp>
 #include <hutch/embed/profiles/values.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/messages/volume.hpp>
 #include <hutch/platform/text/number.hpp>
 #include <hutch/platform/text/strings.hpp>
 #include <hutch/providers/parts/network/host_rules.hpp>
@@ -90,6 +91,15 @@ Result<std::string> expand_tilde(const Value& value, std::string_view home) {
   return std::string{home} + path.substr(1);
 }
 
+Result<std::string> read_mount_source(const Value& value, const Surroundings& around) {
+  HUTCH_LET(text, read_name(value));
+  if (volume_named_by(text)) {
+    return text;
+  }
+  HUTCH_LET(path, read_host_path(value, around));
+  return std::string{path};
+}
+
 Result<Mount> mount_from_text(const Value& value, const Surroundings& around) {
   HUTCH_LET(text, read_name(value));
   const auto last = text.rfind(':');
@@ -105,7 +115,7 @@ Result<Mount> mount_from_text(const Value& value, const Surroundings& around) {
                   "'{}' is not a mount. Write HOST:GUEST or HOST:GUEST:ro, with an absolute GUEST",
                   value.text);
   }
-  HUTCH_LET(host_path, read_host_path(with_text(value, text.substr(0, colon)), around));
+  HUTCH_LET(host_path, read_mount_source(with_text(value, text.substr(0, colon)), around));
   HUTCH_LET(guest_path, read_guest_path(with_text(value, guest), around));
   return Mount{.host = host_path, .guest = guest_path, .read_only = mode == "ro"};
 }
@@ -115,7 +125,7 @@ Result<Mount> mount_from_table(const Value& value, const Surroundings& around) {
   Mount mount;
   for (const auto& item : value.items) {
     if (same_word(item.key, "host")) {
-      HUTCH_LET(path, read_host_path(item, around));
+      HUTCH_LET(path, read_mount_source(item, around));
       mount.host = path;
     } else if (same_word(item.key, "guest")) {
       HUTCH_LET(path, read_guest_path(item, around));
@@ -304,6 +314,20 @@ Result<std::vector<Mount>> read_mounts(const Value& value, const Surroundings& a
     }
   }
   return mounts;
+}
+
+Result<std::vector<Mount>> read_volumes(const Value& value, const Surroundings& around) {
+  Value mounts = value;
+  mounts.kind = Kind::array;
+  mounts.items.clear();
+  for (const auto& item : items_of(value)) {
+    HUTCH_LET(text, read_name(item));
+    if (text.find(":/") == std::string::npos && text.find(":~") == std::string::npos) {
+      return refuse(item, "'{}' is not a volume's mount. Write NAME:GUEST or NAME:GUEST:ro", text);
+    }
+    mounts.items.push_back(with_text(item, volume_mount(text, "").host));
+  }
+  return read_mounts(mounts, around);
 }
 
 Result<HostRules> read_hosts(const Value& value, const HostLists& lists) {

@@ -50,6 +50,7 @@ Result<std::string> read_guest_path(const Value& value, const Surroundings& arou
 
 Result<Env> read_env(const Value& value);
 Result<std::vector<Mount>> read_mounts(const Value& value, const Surroundings& around);
+Result<std::vector<Mount>> read_volumes(const Value& value, const Surroundings& around);
 
 /// Host rules, with each `@NAME` replaced by that list.
 Result<HostRules> read_hosts(const Value& value, const HostLists& lists);

@@ -1,4 +1,4 @@
-#include <hutch/embed/link.hpp>
+#include <hutch/embed/templates/background.hpp>
 #include <hutch/embed/templates/building/set_up.hpp>
 #include <hutch/embed/templates/pull/downloads.hpp>
 #include <hutch/embed/templates/pull/pull.hpp>
@@ -11,31 +11,7 @@ namespace hutch {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The threads for the `_async` calls. Templates belong to no runtime, so they cannot use one's.
-struct Background {
-  /// This link is never opened. It only runs the callbacks of `Pending::then`.
-  std::shared_ptr<detail::RuntimeLink> link = std::make_shared<detail::RuntimeLink>();
-  WorkerPool pool{"hutch-template"};
-
-  ~Background() {
-    pool.drain();
-    link->drain();
-  }
-};
-
-Background& background() {
-  static Background shared;
-  return shared;
-}
-
-template <class T>
-Pending<T> in_background(std::function<Result<T>()> job) {
-  const auto outcome = std::make_shared<detail::Outcome<T>>(background().link, detail::Needs{});
-  background().pool.post(
-      [job = std::move(job), outcome] { outcome->set(guarded("A callback", job)); });
-  return Pending<T>{outcome};
-}
+using building::in_background;
 
 }  // namespace
 

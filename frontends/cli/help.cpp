@@ -82,6 +82,7 @@ std::span<const Variable> variables() {
       {"HUTCH_CA_FILE", "Certificates to trust in place of the system's", true},
       {"HUTCH_STATE_DIR", "The state directory; ~/.local/state/hutch by default", true},
       {"HUTCH_TEMPLATE_DIR", "Where templates are kept"},
+      {"HUTCH_VOLUME_DIR", "Where volumes are kept"},
       {"HUTCH_CONFIG, HUTCH_PROFILE, HUTCH_PROVIDER, HUTCH_TEMPLATE, HUTCH_ALLOW",
        "As the options of those names, for run, serve and mcp"},
       {"HUTCH_MEMORY, HUTCH_PIDS, HUTCH_CPUS, HUTCH_DISK", "The same, for the limits"},

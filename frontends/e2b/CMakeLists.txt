@@ -7,4 +7,4 @@ hutch_library(e2b_codecs FOLDERS codecs
 
 hutch_library(e2b_api FOLDERS . control envd
   PUBLIC hutch::http hutch::profiles
-  PRIVATE hutch::e2b_codecs hutch::json)
+  PRIVATE hutch::e2b_codecs hutch::json hutch::templates)

@@ -155,7 +155,10 @@ std::vector<http::Site> sites(const http::Context& context, const Profiles& prof
   add_create_routes(api, *control);
   add_lifecycle_routes(api, *control);
   add_information_routes(api, *control);
+  add_tag_routes(api, *control);
   add_template_routes(api, *control);
+  add_volume_routes(api, *control);
+  const http::Site uploads = add_build_routes(api, *control);
   const auto envd = std::make_shared<Router>();
   envd->add("GET", "/health", api.handler(health));
   add_process_routes(api, *envd);
@@ -166,6 +169,8 @@ std::vector<http::Site> sites(const http::Context& context, const Profiles& prof
   return {{.claims = is_for_port, .serve = api.handler(serve_port), .refuse = refuse_envd},
           {.claims = is_rpc, .serve = serve_envd, .refuse = refuse_rpc},
           {.claims = is_for_envd, .serve = serve_envd, .refuse = refuse_envd},
+          uploads,
+          volume_content_site(api),
           {.claims = is_control,
            .serve = [=](Exchange& exchange) { return route_with_key(api, control, exchange); },
            .refuse = refuse_control}};

@@ -23,6 +23,7 @@ using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 constexpr std::string_view sandbox_token_prefix = "hutch_sbx_";
 constexpr std::string_view port_token_prefix = "hutch_prt_";
+constexpr std::string_view volume_token_prefix = "hutch_vol_";
 
 /// The random part of a key or token is this many bytes, in hexadecimal.
 constexpr std::size_t secret_bytes = 20;
@@ -155,8 +156,13 @@ std::string Access::port_token(std::string_view uid) const {
   return derive_token(key_, port_token_prefix, uid);
 }
 
+std::string Access::volume_token(std::string_view uid) const {
+  return derive_token(key_, volume_token_prefix, uid);
+}
+
 bool Access::holds_credential(std::string_view text) const {
   if (text.find(sandbox_token_prefix) != std::string_view::npos ||
+      text.find(volume_token_prefix) != std::string_view::npos ||
       text.find(port_token_prefix) != std::string_view::npos) {
     return true;
   }

@@ -55,6 +55,9 @@ class Access {
     return same_secret(port_token(uid), candidate);
   }
 
+  /// Opens the files of one volume.
+  std::string volume_token(std::string_view uid) const;
+
   /// Whether `text` holds the key, or what looks like any sandbox's token.
   bool holds_credential(std::string_view text) const;
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include <hutch/embed/runtime.hpp>
@@ -9,6 +10,7 @@
 #include <hutch/frontends/http/waiting.hpp>
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/log.hpp>
+#include <hutch/messages/registry_access.hpp>
 #include <hutch/storage/template.hpp>
 
 namespace hutch::http {
@@ -26,6 +28,13 @@ struct Context {
   LogSink log{};
   /// Looks a template up in the server's cluster, and blocks. It is empty without a cluster.
   std::function<Result<TemplateInfo>(const std::string&)> find_cluster_template{};
+  /// The same, and it fetches the template to this node.
+  std::function<Result<TemplateInfo>(const std::string&, const std::stop_token&)>
+      fetch_cluster_template{};
+  /// Where clients may pull images from, and as whom.
+  RegistryAccess registries{.allow = HostRules{}, .use_logins = false};
+  /// Whether clients may write to volumes although their profile limits the disk.
+  bool unmetered_volumes = false;
 };
 
 /// Looks up one of the server's templates, away from the loop.

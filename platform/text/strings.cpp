@@ -83,6 +83,14 @@ std::string percent_decode(std::string_view text) {
   return decoded;
 }
 
+std::string shell_quoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text) {
+    quoted += letter == '\'' ? std::string{R"('\'')"} : std::string{letter};
+  }
+  return quoted + "'";
+}
+
 std::string environment_variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

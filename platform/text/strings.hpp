@@ -31,6 +31,9 @@ std::string percent_encode(std::string_view text);
 /// Undoes `%XX`. A malformed escape stays as it is.
 std::string percent_decode(std::string_view text);
 
+/// The one word of a POSIX shell that stands for `text`.
+std::string shell_quoted(std::string_view text);
+
 /// An environment variable's value, which is empty if it is not set.
 std::string environment_variable(const char* name);
 

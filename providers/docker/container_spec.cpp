@@ -6,6 +6,7 @@
 
 #include <hutch/messages/fail.hpp>
 #include <hutch/messages/units.hpp>
+#include <hutch/messages/volume.hpp>
 #include <hutch/platform/posix/mount_table.hpp>
 #include <hutch/providers/docker/container_spec.hpp>
 #include <hutch/providers/parts/limits/process_cap.hpp>
@@ -68,7 +69,8 @@ Result<std::vector<PlannedMount>> plan_mounts(const Step& step, const EngineAddr
   std::vector<PlannedMount> plan;
   for (const auto& mount : step.mounts) {
     HUTCH_TRY(validate(mount));
-    const auto source = engine.unix_socket.empty() ? mount.host : source_of(step, mount);
+    const bool is_remote = engine.unix_socket.empty() && !volume_named_by(mount.host);
+    const auto source = is_remote ? mount.host : source_of(step, mount);
     plan.push_back(source ? PlannedMount{{mount, MountStatus::mounted}, *source}
                           : PlannedMount{{mount, MountStatus::failed, source.error().message}});
   }

@@ -140,6 +140,7 @@ class LocalProvider final : public Provider {
       end_run(directory(step).tree());
     }
     machine_.reset();
+    volumes_.clear();
     return {};
   }
 
@@ -325,7 +326,7 @@ class LocalProvider final : public Provider {
     }
     std::vector<MountState> mounts;
     if (shape.takes_mounts) {
-      HUTCH_LET(attached, attach_mounts(step, mount_site(), machine_->launched()));
+      HUTCH_LET(attached, attach_mounts(step, mount_site(), machine_->launched(), volumes_));
       HUTCH_TRY(machine_->finish_mounting());
       mounts = std::move(attached);
       writer_ = step.services.shared<MountWriters>().add(
@@ -411,9 +412,10 @@ class LocalProvider final : public Provider {
   const LocalOptions options_;
   /// Held from the first start or restore until destroy, so that the template cannot be removed.
   std::shared_ptr<const TemplateInfo> image_;
-  // These three last from a start to the next stop.
+  // These four last from a start to the next stop.
   std::unique_ptr<Machine> machine_;
   std::shared_ptr<const MountWriter> writer_;
+  HeldVolumes volumes_;
   std::shared_ptr<Proxy> proxy_;
 };
 

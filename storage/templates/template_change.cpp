@@ -157,6 +157,11 @@ Result<void> TemplateChange::remove(const std::string& name, bool force) const {
   return all.empty() ? Result<void>{} : sync_directory(layout_.retired());
 }
 
+Result<void> TemplateChange::release_name(const std::string& name) const {
+  const auto locked = lock_names();
+  return locked ? free_name(name, next_change(layout_, name)) : Failure{locked.error()};
+}
+
 Result<void> TemplateChange::adopt_removal(const std::string& name, Time removed_at) const {
   const auto locked = lock_names();
   if (!locked) {

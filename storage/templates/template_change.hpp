@@ -63,6 +63,9 @@ class TemplateChange {
   /// As `remove_template`.
   Result<void> remove(const std::string& name, bool force) const;
 
+  /// Frees a name even if it is in use. Those who use it keep their version.
+  Result<void> release_name(const std::string& name) const;
+
   /// Follows another node's removal of a name, unless it has been published since. Those who use it
   /// keep their version.
   Result<void> adopt_removal(const std::string& name, Time removed_at) const;

@@ -227,12 +227,10 @@ test("a port is reached by its host name, with its sandbox's token", async () =>
 
 test('what Hutch lacks is refused in so many words', async () => {
   const refusals = [
-    [() => Sandbox.create({ volumeMounts: { '/data': 'name' } }), /not support `volumeMounts`/],
     [() => Sandbox.create({ network: { denyOut: ['127.0.0.2'] } }), /cannot deny single hosts/],
     [() => Sandbox.create({ network: { allowPublicTraffic: true } }), /public_ports = true/],
     [() => Sandbox.create({ metadata: { 'hutch.e2b.version': '2' } }), /reserved/],
-    [() => e2b.Volume.create('name'), /does not support POST \/volumes/],
-    [() => Template.build(Template().fromTemplate('base'), 'built'), /hutch template/],
+    [() => e2b.Secret.create('name', 'value'), /does not support POST \/secrets/],
   ]
   for (const [attempt, words] of refusals) {
     await assert.rejects(attempt, words)

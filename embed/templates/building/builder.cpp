@@ -70,12 +70,13 @@ std::string absolute_in(const Stage& stage, const std::string& path) {
 }
 
 std::string label_of(const BuildStep& step) {
+  if (!step.label.empty()) {
+    return step.label;
+  }
   if (step.line == 0) {
     return fmt::format("The set-up command '{}'", step.text);
   }
-  return fmt::format("Line {} ({}{})", step.line,
-                     to_utf8(std::string_view{step.text}.substr(0, error_instruction_bytes)),
-                     step.text.size() > error_instruction_bytes ? "..." : "");
+  return label_for(fmt::format("Line {}", step.line), step.text);
 }
 
 /// What commonly fails a step that works under Docker, as sentences to follow its error.
@@ -119,9 +120,18 @@ Result<std::shared_ptr<Services>> open_services(const fs::path& directory, bool 
 
 }  // namespace
 
+std::string label_for(std::string_view place, std::string_view text) {
+  return fmt::format("{} ({}{})", place, to_utf8(text.substr(0, error_instruction_bytes)),
+                     text.size() > error_instruction_bytes ? "..." : "");
+}
+
 Builder::Builder(const storage::TemplateChange& change, const BuildInputs& inputs,
                  const BuildOptions& options)
-    : change_(change), inputs_(inputs), options_(options), cache_(change) {}
+    : change_(change),
+      inputs_(inputs),
+      options_(options),
+      cache_(change),
+      uses_cache_(options.use_cache) {}
 
 Builder::~Builder() = default;
 
@@ -205,6 +215,7 @@ Result<void> Builder::run_steps(std::size_t begin, std::size_t end, Stage& stage
       HUTCH_TRY(build_stage(*needed));
     }
     step_ = unannounced_ = &step;
+    uses_cache_ = uses_cache_ && !step.forced;
     const auto done =
         std::visit([&](const auto& action) { return this->apply(action, stage); }, step.action);
     announce(false);
@@ -298,7 +309,7 @@ Result<void> Builder::apply(const From& from, Stage& stage) {
   HUTCH_TRY(check_platform(platform));
   HUTCH_LET(name, expand(from.base, global_args_));
   HUTCH_LET(base, load(name, false));
-  stage = std::move(base);
+  stage = from.keeps_settings ? std::move(base) : Stage{.layers = base.layers, .env = base.env};
   return {};
 }
 
@@ -308,6 +319,10 @@ Result<void> Builder::apply(const Run& run, Stage& stage) {
     command.argv = stage.shell;
     command.argv.push_back(run.shell);
   }
+  for (const Word& word : run.more_arguments) {
+    HUTCH_LET(argument, expand(word, variables_of(stage)));
+    command.argv.push_back(argument);
+  }
   if (shared_sandbox_) {
     return run_command(*shared_sandbox_, command);
   }
@@ -316,9 +331,10 @@ Result<void> Builder::apply(const Run& run, Stage& stage) {
   const auto made = make_workdir(stage);
   unannounced_ = step;
   HUTCH_TRY(made);
+  HUTCH_LET(directory, directory_of(stage, command.user));
   TemplateInfo image{.layers = stage.layers,
                      .env = environment_of(stage),
-                     .working_directory = absolute_in(stage, ""),
+                     .working_directory = directory,
                      .shows_tmp = true,
                      .has_owners = change_.ids().subordinate.has_value()};
   HUTCH_TRY(validate(image.env));
@@ -364,6 +380,9 @@ Result<void> Builder::apply(const Copy& copy, Stage& stage) {
     return error;
   };
   HUTCH_LET(digest, storage::as_every_owner([&] {
+                      if (plain.upload) {
+                        return step.read_upload(*plain.upload);
+                      }
                       return origin ? step.read_stage(origin->layers)
                                     : step.read_context(inputs_.context);
                     }).map_error(explain));
@@ -403,6 +422,16 @@ Result<void> Builder::apply(const SetWorkdir& workdir, Stage& stage) {
   const std::string absolute = absolute_in(stage, path);
   stage.workdir = absolute == "/" ? absolute : trim_end(absolute, "/");
   return make_workdir(stage);
+}
+
+/// Where `user` works, and where relative destinations start.
+Result<std::string> Builder::directory_of(const Stage& stage, const std::string& user) const {
+  if (!inputs_.recipe.works_at_home || !stage.workdir.empty()) {
+    return absolute_in(stage, "");
+  }
+  HUTCH_LET(account, user_in(stage, user));
+  HUTCH_LET(mode, mode_in(stage, account.home));
+  return S_ISDIR(mode) ? absolute_in(stage, account.home) : "/";
 }
 
 Result<void> Builder::make_workdir(Stage& stage) {
@@ -447,7 +476,11 @@ Result<Copy> Builder::expanded(const Copy& copy, const Stage& stage) const {
               file.expands_variables ? expand_document(file.content, variables) : file.content);
     file.content = content;
   }
-  plain.destination = absolute_in(stage, plain.destination);
+  HUTCH_LET(directory, directory_of(stage, stage.user));
+  plain.destination = (fs::path{directory} / plain.destination).lexically_normal();
+  if (plain.upload && plain.owner.empty()) {
+    plain.owner = stage.user;
+  }
   return plain;
 }
 
@@ -505,7 +538,7 @@ Result<void> Builder::add_layer(Stage& stage, storage::Record key, const Fill& f
     key.add("on", layer.filename().native());
   }
   const std::string text = key.encode({.kind = "step"});
-  const auto cached = options_.use_cache ? cache_.find(text) : std::nullopt;
+  const auto cached = uses_cache_ ? cache_.find(text) : std::nullopt;
   announce(cached.has_value());
   HUTCH_LET(layer, cached ? *cached : cache_.add(text, fill));
   stage.layers.push_back(layer);

@@ -92,6 +92,7 @@ class Builder {
   Result<std::unique_ptr<StepSandbox>> start_sandbox(TemplateInfo image,
                                                      const std::vector<Mount>& mounts);
   Result<void> run_command(const StepSandbox& sandbox, Command command) const;
+  Result<std::string> directory_of(const Stage& stage, const std::string& user) const;
   Result<void> make_workdir(Stage& stage);
   Result<void> add_directory(Stage& stage, const std::string& path, Owner owner, mode_t mode);
   Result<void> add_layer(Stage& stage, storage::Record key, const Fill& fill);
@@ -103,6 +104,7 @@ class Builder {
   const BuildInputs& inputs_;
   const BuildOptions& options_;
   storage::StepCache cache_;
+  bool uses_cache_;
   std::vector<StagePlan> stages_;
   /// The ARGs before the first FROM.
   Env global_args_;

@@ -60,6 +60,27 @@ Result<std::string> CopyStep::read_context(const BuildContext& context) {
   return read(storage::LayeredRoot{{context.directory}}, context.ignored, false);
 }
 
+// A symlink is copied as one, since the client has not sent what it leads to.
+Result<std::string> CopyStep::read_upload(const UploadedSource& upload) {
+  const storage::LayeredRoot root{{upload.tree}};
+  const fs::path path = (fs::path{"/"} / upload.path).lexically_normal();
+  HUTCH_LET(way, root.resolve(path.parent_path().native()));
+  const std::string name = path.filename();
+  if (const auto named = storage::LayeredRoot::child(way.empty() ? root.top() : way.back(), name);
+      S_ISLNK(named.mode)) {
+    storage::SourceEntry link{.place = named.places.front()};
+    if (::lstat(link.place.c_str(), &link.status) != 0) {
+      return storage::path_failure("read", link.place);
+    }
+    sources_.push_back({.name = name, .entries = {std::move(link)}});
+  } else {
+    HUTCH_LET(found,
+              storage::find_sources(root, path.native(), storage::IgnoreRules{}, options_.stop));
+    sources_ = std::move(found);
+  }
+  return read(root, storage::IgnoreRules{}, false);
+}
+
 Result<std::string> CopyStep::read_stage(const std::vector<fs::path>& layers) {
   return read(storage::LayeredRoot{layers}, storage::IgnoreRules{}, true);
 }

@@ -28,6 +28,7 @@ class CopyStep {
 
   /// Each finds the sources, and returns a text that is the same whenever the result would be.
   Result<std::string> read_context(const BuildContext& context);
+  Result<std::string> read_upload(const UploadedSource& upload);
   Result<std::string> read_stage(const std::vector<std::filesystem::path>& layers);
 
   /// Fills an empty directory.

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -21,6 +23,8 @@ struct From {
   /// In lower case.
   std::string stage_name{};
   Word platform{};
+  /// Whether the base's user, working directory and start command hold, as its variables do.
+  bool keeps_settings = true;
 };
 
 /// Has either `argv` or `shell`, which is for the stage's shell.
@@ -29,6 +33,8 @@ struct Run {
   std::string shell{};
   /// For this step alone. The stage's if empty.
   std::string user{};
+  /// These follow `argv`.
+  std::vector<Word> more_arguments{};
 };
 
 /// A file whose content stands in the recipe.
@@ -36,6 +42,12 @@ struct InlineFile {
   std::string name{};
   std::string content{};
   bool expands_variables = false;
+};
+
+/// A file, symlink or directory among files that a client has sent.
+struct UploadedSource {
+  std::filesystem::path tree{};
+  std::string path{};
 };
 
 struct Copy {
@@ -48,6 +60,8 @@ struct Copy {
   Word mode{};
   /// Whether a source that is a tar archive is unpacked, as by ADD.
   bool unpacks = false;
+  /// In place of `sources`. Without an `owner`, the copy belongs to the stage's user.
+  std::optional<UploadedSource> upload{};
 };
 
 struct SetEnv {
@@ -78,13 +92,22 @@ struct BuildStep {
   /// Where it begins in its file, from 1, and how it is shown.
   std::size_t line = 0;
   std::string text{};
+  /// What an error calls it, unless that is its line.
+  std::string label{};
+  /// Whether it and all later steps run even if they are cached.
+  bool forced = false;
 };
+
+/// "`place` (`text`)", with a long text cut short.
+std::string label_for(std::string_view place, std::string_view text);
 
 struct Recipe {
   /// Only `DeclareArgs` comes before the first `From`.
   std::vector<BuildStep> steps{};
   /// The character that takes the meaning from the next one in a `Word`.
   char escape = '\\';
+  /// Whether steps work in their user's home, and not in `/`, until there is a working directory.
+  bool works_at_home = false;
 };
 
 }  // namespace hutch::building

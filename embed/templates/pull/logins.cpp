@@ -114,6 +114,11 @@ Result<json> login_in(const json& config, const std::string& registry,
 
 }  // namespace
 
+std::string login_file(const std::string& registry, const RegistryLogin& login) {
+  return json{{"auths", {{registry, {{"auth", to_base64(login.user + ":" + login.password)}}}}}}
+      .dump();
+}
+
 Result<std::string> find_login(const std::string& registry, const std::stop_token& stop) {
   const std::string named = environment_variable("DOCKER_CONFIG");
   const std::string file =

@@ -70,6 +70,7 @@ class Pull {
       access.mirror = environment_variable("HUTCH_REGISTRY_MIRROR");
     }
     HUTCH_LET(sources, sources_of(image, access));
+    registry_ = image.registry;
     HUTCH_LET(folder, downloads_.folder(name));
     folder_ = folder;
     const auto turn = downloads_.take_turn(folder_, [&] { return report_waiting(); });
@@ -120,7 +121,9 @@ class Pull {
     HUTCH_TRY(storage::make_directory(scratch.path()));
     HUTCH_TRY(storage::make_directory(folder_ / "blobs"));
     RemoteImage remote{source, options_.stop};
-    HUTCH_TRY(remote.open(options_.access.use_logins, scratch.path()));
+    // A mirror must not be sent the login that is meant for the registry.
+    const auto login = source.image.registry == registry_ ? options_.access.login : std::nullopt;
+    HUTCH_TRY(remote.open(login, options_.access.use_logins, scratch.path()));
     HUTCH_TRY(describe(remote));
     done_bytes_ = total_bytes_ = 0;
     std::vector<const RemoteLayer*> missing;
@@ -248,6 +251,7 @@ class Pull {
   const Downloads& downloads_;
   const PullOptions& options_;
   const storage::LayerStore* layer_store_ = nullptr;
+  std::string registry_;
   fs::path folder_;
   std::vector<RemoteLayer> layers_;
   std::uint64_t done_bytes_ = 0;
@@ -278,8 +282,7 @@ Result<TemplateInfo> pull_template(const fs::path& directory, const std::string&
   return pull_unless_fresh(directory, reference, name, options, Time::clock::now());
 }
 
-Result<TemplateInfo> find_or_pull_template(const fs::path& directory, const std::string& image,
-                                           const PullOptions& options) {
+Result<TemplateInfo> find_pulled_template(const fs::path& directory, const std::string& image) {
   HUTCH_LET(reference, parse_reference(image));
   const std::string name = reference.template_name();
   const auto named = hold_template(directory, name);
@@ -298,7 +301,17 @@ Result<TemplateInfo> find_or_pull_template(const fs::path& directory, const std:
                 "template",
                 name, (*named)->source);
   }
-  return pull_unless_fresh(directory, reference, name, options, Time::min());
+  return storage::TemplateLayout::missing(name);
+}
+
+Result<TemplateInfo> find_or_pull_template(const fs::path& directory, const std::string& image,
+                                           const PullOptions& options) {
+  auto found = find_pulled_template(directory, image);
+  if (found || found.error().code != Errc::not_found) {
+    return found;
+  }
+  HUTCH_LET(reference, parse_reference(image));
+  return pull_unless_fresh(directory, reference, reference.template_name(), options, Time::min());
 }
 
 bool names_other_image(const std::string& name, const std::string& source) {

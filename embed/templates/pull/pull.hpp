@@ -15,6 +15,10 @@ Result<TemplateInfo> pull_template(const std::filesystem::path& directory, const
 Result<TemplateInfo> find_or_pull_template(const std::filesystem::path& directory,
                                            const std::string& image, const PullOptions& options);
 
+/// The template that holds an image, or `not_found`. Nothing is pulled.
+Result<TemplateInfo> find_pulled_template(const std::filesystem::path& directory,
+                                          const std::string& image);
+
 /// Whether `name` is written as an image's, with a tag, a digest or a `/`, while a template's
 /// `source` is a different image.
 bool names_other_image(const std::string& name, const std::string& source);

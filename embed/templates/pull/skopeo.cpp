@@ -38,10 +38,12 @@ Result<void> link_authorities(const std::string& registry, const std::filesystem
 
 }  // namespace
 
-Result<void> RemoteImage::open(bool use_logins, const std::filesystem::path& scratch) {
+Result<void> RemoteImage::open(const std::optional<RegistryLogin>& given, bool use_logins,
+                               const std::filesystem::path& scratch) {
   // A broken credential helper must not keep anyone from a public image.
-  const Result<std::string> login =
-      use_logins ? find_login(source_.image.registry, stop_) : std::string{};
+  const Result<std::string> login = given        ? login_file(source_.image.registry, *given)
+                                    : use_logins ? find_login(source_.image.registry, stop_)
+                                                 : std::string{};
   HUTCH_TRY(start(login.value_or(""), use_logins, scratch));
   HUTCH_TRY(call("Initialize", json::array()));
   auto opened = call("OpenImage", json::array({source_.image.url()}));
@@ -50,7 +52,9 @@ Result<void> RemoteImage::open(bool use_logins, const std::filesystem::path& scr
     return {};
   }
   if (Error& error = opened.error(); error.code == Errc::not_found) {
-    if (!use_logins) {
+    if (given) {
+      error.message += ". The login that was given may be wrong";
+    } else if (!use_logins) {
       error.message += ". No login was used: a server lends its own only with --lend-logins";
     } else if (!login) {
       error.message += ". No login was used: " + login.error().message;
@@ -77,13 +81,13 @@ Result<void> RemoteImage::start(const std::string& login, bool use_logins,
   const Fd theirs{ends[1]};
   HUTCH_LET(complaints, memory_file({}));
   complaints_ = std::move(complaints);
-  HUTCH_LET(login_file, memory_file(login));
+  HUTCH_LET(auths, memory_file(login));
   SpawnOptions options{
       .program = *program,
       .arguments = {"skopeo", "experimental-image-proxy",
                     fmt::format("--tls-verify={}", !is_loopback(source_.image.registry)),
                     login.empty() ? "--no-creds" : "--authfile=/proc/self/fd/3"},
-      .descriptors = {theirs.get(), complaints_.get(), complaints_.get(), login_file.get()}};
+      .descriptors = {theirs.get(), complaints_.get(), complaints_.get(), auths.get()}};
   if (!use_logins) {
     HUTCH_TRY(link_authorities(source_.image.registry, scratch / "authorities"));
     options.arguments.push_back("--cert-dir=" + (scratch / "authorities").native());

@@ -23,7 +23,8 @@ class RemoteImage {
       : source_(std::move(source)), stop_(std::move(stop)) {}
 
   /// skopeo may keep files in `scratch`, a directory that exists.
-  Result<void> open(bool use_logins, const std::filesystem::path& scratch);
+  Result<void> open(const std::optional<RegistryLogin>& given, bool use_logins,
+                    const std::filesystem::path& scratch);
 
   /// Both are in OCI's form.
   Result<std::string> manifest() { return fetch_document("GetManifest"); }

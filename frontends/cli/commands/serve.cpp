@@ -44,6 +44,7 @@ struct Settings {
   std::string domain{};
   std::vector<MountGrant> mountable{};
   RegistryAccess registries{};
+  bool unmetered_volumes = false;
   Duration keep_alive = http::v1::default_keep_alive;
   LogLevel log_level = LogLevel::info;
   fs::path checkpoint_directory{};
@@ -187,6 +188,7 @@ Result<Settings> read_settings(const Arguments& arguments) {
   HUTCH_TRY(parse_host_rules(arguments.all("--allow-registry")));
   settings.registries = {.allow = arguments.all("--allow-registry"),
                          .use_logins = arguments.has("--lend-logins")};
+  settings.unmetered_volumes = arguments.has("--unmetered-volumes");
   HUTCH_LET(keep_alive, arguments.duration("--heartbeat"));
   if (keep_alive == Duration::zero()) {
     return fail(Errc::invalid_argument, "--heartbeat must be above zero");
@@ -247,14 +249,6 @@ std::string local_url(const Settings& settings, std::uint16_t port) {
   return fmt::format("{}://{}:{}", settings.tls() ? "https" : "http", host, port);
 }
 
-std::string shell_quoted(const std::string& text) {
-  std::string quoted = "'";
-  for (const char letter : text) {
-    quoted += letter == '\'' ? std::string{R"('\'')"} : std::string{letter};
-  }
-  return quoted + "'";
-}
-
 std::string describe_sandboxes(const Profile* profile) {
   if (profile == nullptr) {
     return "Sandboxes are disabled by the configuration.";
@@ -288,6 +282,7 @@ std::string greeting(const Settings& settings, const Profiles& profiles, const s
       "For E2B's SDKs, also:\n"
       "  export E2B_API_URL={0}\n"
       "  export E2B_SANDBOX_URL={0}\n"
+      "  export E2B_VOLUME_API_URL={0}\n"
       "  export E2B_API_KEY=\"$HUTCH_API_KEY\"\n"
       "  export E2B_DOMAIN=localhost",
       url, describe_sandboxes(profiles.default_profile()), settings.state_directory.string(), key,
@@ -304,7 +299,9 @@ http::Context context_for(const Runtime& runtime, const Settings& settings,
           .access = http::Access{std::move(key)},
           .secure = settings.tls() || (settings.server.behind_proxy && !settings.domain.empty()),
           .has_public_ports = has_public_ports,
-          .log = std::move(log)};
+          .log = std::move(log),
+          .registries = settings.registries,
+          .unmetered_volumes = settings.unmetered_volumes};
 }
 
 std::vector<http::Site> sites(const http::Context& context, const Settings& settings,
@@ -318,8 +315,7 @@ std::vector<http::Site> sites(const http::Context& context, const Settings& sett
                                     .mountable = settings.mountable,
                                     .spool_directory = settings.state_directory / "http-spool",
                                     .keep_alive = settings.keep_alive,
-                                    .cluster = cluster ? &*cluster : nullptr,
-                                    .registries = settings.registries}));
+                                    .cluster = cluster ? &*cluster : nullptr}));
   return all;
 }
 
@@ -353,6 +349,7 @@ Result<int> serve(const Arguments& arguments) {
   auto context = context_for(runtime, settings, profiles, key, log);
   if (cluster) {
     context.find_cluster_template = std::bind_front(&Cluster::find_template, *cluster);
+    context.fetch_cluster_template = std::bind_front(&Cluster::fetch_template, *cluster);
   }
   HUTCH_LET(server, http::Server::listen(settings.server));
   context.domain =
@@ -386,6 +383,7 @@ Subcommand describe_serve() {
       {"--allow-registry", "HOST[:PORT]", "Let clients pull images from or through this host",
        /*repeatable=*/true},
       {"--lend-logins", "", "Let clients' pulls use your Docker logins"},
+      {"--unmetered-volumes", "", "Let clients write to volumes in spite of a disk limit"},
       {"--max-connections", "N", "Refuse further connections; 4096 by default"},
       {"--heartbeat", "DURATION", "Send an event on a stream that is this quiet; 15s by default"},
       {"--log-level", "LEVEL", "debug, info (the default), warning or error"},

@@ -24,6 +24,8 @@ std::vector<SettingFlag> setting_flags() {
       {"image", {"--image", "REFERENCE", "Use this image, pulled if no template holds it yet"}},
       {"mounts",
        {"--mount", "HOST:GUEST[:ro]", "Show a host directory in the sandbox", /*repeatable=*/true}},
+      {"volumes",
+       {"--volume", "NAME:GUEST[:ro]", "Mount a volume; see 'hutch volume'", /*repeatable=*/true}},
       {"allow",
        {"--allow", "HOST[:PORT]", "Let commands reach a host, *.DOMAIN, or * for any public one",
         /*repeatable=*/true}},

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <hutch/frontends/e2b/codecs/network_rules.hpp>
 #include <hutch/frontends/e2b/codecs/signature.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
@@ -23,7 +25,7 @@ std::string session_for(const http::Request& request, const Metadata& metadata) 
 }
 
 Result<void> refuse_unsupported(const JsonReader& body, const Profile& profile) {
-  for (const auto* name : {"mcp", "iam", "volumeMounts"}) {
+  for (const auto* name : {"mcp", "iam"}) {
     if (body.is_set(name)) {
       return fail(Errc::feature_not_supported, "Hutch does not support `{}`", name);
     }
@@ -82,6 +84,33 @@ Task<Result<SandboxInfo>> launch(Sandbox box, SandboxInfo info, Duration timeout
   co_return started.map([&] { return info; });
 }
 
+/// The mounts are there already if the request is a repetition.
+Task<Result<void>> add_volumes(Sandbox box, std::vector<Mount> volumes) {
+  for (const Mount& volume : volumes) {
+    const auto added = co_await box.add_mount_async(volume);
+    if (!added && added.error().code != Errc::already_exists) {
+      co_return Failure{added.error()};
+    }
+  }
+  co_return Result<void>{};
+}
+
+/// The SDKs have no way to show a mount that has failed, so that fails the create.
+Task<Result<void>> launch_with_volumes(Sandbox box, SandboxInfo info, Duration timeout,
+                                       std::vector<Mount> volumes) {
+  HUTCH_AWAIT(add_volumes(box, volumes));
+  HUTCH_AWAIT(launch(box, info, timeout));
+  HUTCH_AWAIT_LET(started, box.info_async());
+  for (const Mount& volume : volumes) {
+    const auto state = std::ranges::find(started.mounts, volume, &MountState::mount);
+    if (state == started.mounts.end() || state->status == MountStatus::failed) {
+      co_return fail(Errc::mount_failed, "Cannot mount {} at {}: {}", volume.host, volume.guest,
+                     state == started.mounts.end() ? "Another mount has that path" : state->error);
+    }
+  }
+  co_return Result<void>{};
+}
+
 Reply create(Api api, Exchange& exchange) {
   HUTCH_AWAIT_LET(text, exchange.read_all());
   HUTCH_AWAIT_LET(body, http::parse_body(Bytes{text}));
@@ -93,6 +122,7 @@ Reply create(Api api, Exchange& exchange) {
   terms.template_id = template_id;
   terms.request = digest(text);
   HUTCH_CO_TRY(read_options(body, *profile, terms, options));
+  HUTCH_AWAIT_LET(volumes, read_volume_mounts(api, body, *profile));
 
   const auto session = session_for(exchange.request, options.metadata);
   HUTCH_AWAIT_LET(box, api.context.runtime.sandbox_async(session, options));
@@ -104,7 +134,16 @@ Reply create(Api api, Exchange& exchange) {
                    "or id, or connect to its sandbox {}",
                    session, info.uid);
   }
-  HUTCH_AWAIT(launch(box, info, terms.timeout));
+  if (volumes.empty()) {
+    HUTCH_AWAIT(launch(box, info, terms.timeout));
+  } else {
+    const auto launched = co_await launch_with_volumes(box, info, terms.timeout, volumes);
+    if (!launched && launched.error().code != Errc::files_lost && info.status == Status::pending) {
+      auto removal = box.destroy_async();
+      co_await std::move(removal);
+    }
+    HUTCH_CO_TRY(launched);
+  }
   co_return http::json_response(201, json_text(handle_json(api.context, info)));
 }
 

@@ -35,7 +35,7 @@ Json summary_json(const SandboxInfo& sandbox) {
   object["cpuCount"] = cpu_count(sandbox.limits);
   object["memoryMB"] = memory_total(sandbox.limits) >> 20;
   object["diskSizeMB"] = sandbox.limits.disk.value_or(0) >> 20;
-  object["volumeMounts"] = Json::array();
+  object["volumeMounts"] = volume_mounts_json(sandbox);
   return object;
 }
 

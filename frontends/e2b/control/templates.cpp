@@ -3,6 +3,7 @@
 
 #include <hutch/frontends/e2b/codecs/query.hpp>
 #include <hutch/frontends/e2b/control/routes.hpp>
+#include <hutch/frontends/e2b/control/template_names.hpp>
 #include <hutch/frontends/http/context.hpp>
 
 namespace hutch::e2b {
@@ -16,8 +17,33 @@ bool means_default(std::string_view id) {
                           id.find_first_not_of("0123456789abcdef", mastra.size()) == id.npos);
 }
 
-bool is_unknown(const Error& error) {
-  return error.code == Errc::not_found || error.code == Errc::invalid_argument;
+/// What a build asked for narrows the limits that the profile has. The others might not be
+/// enforceable here, and Python's SDK always asks.
+Limits limits_for(const TemplateInfo& info, const Limits& granted) {
+  const Limits asked = building::listed_origin(info).value_or(building::ListedOrigin{}).limits;
+  return {.memory = asked.memory < granted.memory ? asked.memory : std::nullopt,
+          .cpus = asked.cpus < granted.cpus ? asked.cpus : std::nullopt};
+}
+
+Task<Result<SessionOptions>> find_stored_template(Api api, std::string name, Limits granted) {
+  HUTCH_AWAIT_LET(info, http::find_template(api.context, name));
+  SessionOptions options;
+  options.template_name = name;
+  options.limits = limits_for(*info, granted);
+  co_return options;
+}
+
+/// The template `base`, if the default profile can have it, and else that profile as it is.
+Task<Result<SessionOptions>> resolve_default(Api api, const Profile& profile) {
+  if (profile.provider == "local" && profile.template_name.empty()) {
+    const std::string name = "base";
+    auto base = co_await find_stored_template(api, name, profile.limits);
+    if (base || !is_unknown(base.error())) {
+      co_return base;
+    }
+  }
+  const SessionOptions plain;
+  co_return plain;
 }
 
 Json snapshot_json(const CheckpointInfo& checkpoint) {
@@ -30,14 +56,11 @@ Json alias_json(std::string_view name) {
 
 Reply find_alias(Api api, Exchange& exchange) {
   const auto name = exchange.request.parameter("name");
-  HUTCH_AWAIT(resolve_template(api, name));
+  const auto found = co_await resolve_template(api, name);
+  if (!found && !co_await has_any_tag(api, name)) {
+    co_return Failure{found.error()};
+  }
   co_return http::json_response(200, json_text(alias_json(name)));
-}
-
-Reply refuse_build(Api /*api*/, Exchange& /*exchange*/) {
-  co_return fail(Errc::feature_not_supported,
-                 "Hutch does not build templates through E2B's API. Make one with `hutch "
-                 "template`, or take a snapshot, and pass its name");
 }
 
 Reply take_snapshot(Api api, Exchange& exchange) {
@@ -78,9 +101,13 @@ Reply delete_snapshot(Api api, Exchange& exchange) {
   const auto id = exchange.request.parameter("id");
   auto removed = co_await api.context.runtime.checkpoints().remove_async(id);
   if (!removed && is_unknown(removed.error())) {
+    removed = co_await remove_built_template(api, id);
+  }
+  if (!removed && is_unknown(removed.error())) {
     HUTCH_AWAIT(resolve_template(api, id));
-    co_return fail(Errc::permission_denied,
-                   "{} is a profile or a template, and this API deletes only snapshots", id);
+    co_return fail(
+        Errc::permission_denied,
+        "{} is the operator's, and this API deletes only snapshots and what it has built", id);
   }
   co_return removed.map(http::no_content);
 }
@@ -88,14 +115,17 @@ Reply delete_snapshot(Api api, Exchange& exchange) {
 }  // namespace
 
 Task<Result<SessionOptions>> resolve_template(Api api, std::string id) {
-  HUTCH_CO_TRY(profile_named(api, {}));
+  HUTCH_CO_LET(usual, profile_named(api, {}));
+  if (constexpr std::string_view plain = ":default"; id.ends_with(plain) && id != plain) {
+    id.resize(id.size() - plain.size());
+  }
   SessionOptions options;
   if (api.profiles.find(id) != nullptr) {
     options.profile = id;
     co_return options;
   }
   if (means_default(id)) {
-    co_return options;
+    co_return co_await resolve_default(api, *usual);
   }
   const auto checkpoint = co_await api.context.runtime.checkpoints().info_async(id);
   if (checkpoint) {
@@ -104,10 +134,18 @@ Task<Result<SessionOptions>> resolve_template(Api api, std::string id) {
     options.checkpoint = id;
     co_return options;
   }
-  const auto image = co_await http::find_template(api.context, id);
+  // What a client has built as "python:3.12" is what it means by that, even if the image is here.
+  const auto parsed = parse_template_name(id);
+  const std::string built = parsed ? parsed->stored() : id;
+  const bool has_tag = parsed && !parsed->tag.empty();
+  const std::string& first = has_tag ? built : id;
+  const std::string& second = has_tag ? id : built;
+  auto image = co_await find_stored_template(api, first, usual->limits);
+  if (!image && second != first && is_unknown(image.error())) {
+    image = co_await find_stored_template(api, second, usual->limits);
+  }
   if (image) {
-    options.template_name = id;
-    co_return options;
+    co_return image;
   }
   if (!is_unknown(checkpoint.error()) || !is_unknown(image.error())) {
     co_return Failure{is_unknown(image.error()) ? checkpoint.error() : image.error()};
@@ -120,7 +158,6 @@ Task<Result<SessionOptions>> resolve_template(Api api, std::string id) {
 
 void add_template_routes(Api api, http::Router& router) {
   router.add("GET", "/templates/aliases/{name}", api.handler(find_alias));
-  router.add("POST", "/v3/templates", api.handler(refuse_build));
   router.add("POST", "/sandboxes/{id}/snapshots", api.handler(take_snapshot));
   router.add("GET", "/snapshots", api.handler(list_snapshots));
   router.add("DELETE", "/templates/{id}", api.handler(delete_snapshot));

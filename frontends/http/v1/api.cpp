@@ -68,7 +68,7 @@ std::vector<Operation> all_operations() {
   };
   for (const auto& group : {sandbox_operations(), mount_operations(), process_operations(),
                             file_operations(), checkpoint_operations(), template_operations(),
-                            computer_operations(), cluster_operations()}) {
+                            volume_operations(), computer_operations(), cluster_operations()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

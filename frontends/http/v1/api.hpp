@@ -8,7 +8,6 @@
 #include <hutch/embed/profiles/profiles.hpp>
 #include <hutch/frontends/http/context.hpp>
 #include <hutch/frontends/http/router.hpp>
-#include <hutch/messages/registry_access.hpp>
 
 namespace hutch {
 class Cluster;
@@ -37,8 +36,6 @@ struct ApiOptions {
   Duration keep_alive = default_keep_alive;
   /// The cluster that the runtime has joined, if any. It outlives the site.
   const Cluster* cluster = nullptr;
-  /// Where clients may pull images from, and as whom.
-  RegistryAccess registries{.allow = HostRules{}, .use_logins = false};
 };
 
 /// The native API under `/v1`, with `/health` and `/metrics`. It claims every request, so it is a

@@ -164,6 +164,7 @@ std::vector<Operation> process_operations();
 std::vector<Operation> file_operations();
 std::vector<Operation> checkpoint_operations();
 std::vector<Operation> template_operations();
+std::vector<Operation> volume_operations();
 std::vector<Operation> computer_operations();
 std::vector<Operation> cluster_operations();
 

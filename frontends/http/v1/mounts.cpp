@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <hutch/frontends/http/v1/call.hpp>
+#include <hutch/frontends/http/volume_access.hpp>
 #include <hutch/messages/fail.hpp>
 
 namespace hutch::http::v1 {
@@ -47,7 +48,11 @@ Answer<MountChange> add_mount(Call call) {
   HUTCH_CO_TRY(validate(mount));
   HUTCH_AWAIT_LET(sandbox, call.find());
   HUTCH_AWAIT_LET(info, sandbox.info_async());
-  HUTCH_CO_TRY(check_granted(grants_for(call.options, info), mount));
+  if (const Profiles& profiles = call.options.profiles; volume_named_by(mount.host)) {
+    HUTCH_AWAIT(check_volume_mount(call.context, profiles, profiles.find(info.profile), mount));
+  } else {
+    HUTCH_CO_TRY(check_granted(grants_for(call.options, info), mount));
+  }
   HUTCH_AWAIT_LET(change, sandbox.add_mount_async(mount));
   co_return change;
 }
@@ -65,7 +70,7 @@ std::vector<Operation> mount_operations() {
   return {
       {.route = {"POST", "/v1/sandboxes/{name}/mounts", key, add_mount},
        .id = "addMount",
-       .summary = "Mount a host directory that the operator has granted",
+       .summary = "Mount `volume:NAME`, or a host directory that the operator has granted",
        .body = body_schema<read_mount>()},
       {.route = {"DELETE", "/v1/sandboxes/{name}/mounts", key, remove_mount},
        .id = "removeMount",

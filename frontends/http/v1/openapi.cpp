@@ -25,8 +25,11 @@ constexpr std::string_view document_frame = R"({
 })";
 
 constexpr std::array path_parameters{
-    Parameter{"name", "string", "A session's id or a sandbox's uid", true}, pid_parameter,
-    port_parameter, Parameter{"checkpoint", "string", "The checkpoint's name", true},
+    Parameter{"name", "string", "A session's id or a sandbox's uid", true},
+    pid_parameter,
+    port_parameter,
+    Parameter{"checkpoint", "string", "The checkpoint's name", true},
+    Parameter{"volume", "string", "The volume's name", true},
     Parameter{"template", "string", "The template's name", true}};
 
 /// Adds a parameter to the document's components, and a reference to it to `user`.

@@ -82,7 +82,7 @@ Templates templates_of(const Call& /*call*/) {
 }
 
 PullOptions pull_options_of(const Call& call, const PullStop& stop) {
-  return {.access = call.options.registries, .stop = stop.token()};
+  return {.access = call.context.registries, .stop = stop.token()};
 }
 
 struct PullRequest {

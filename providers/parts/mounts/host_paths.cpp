@@ -7,6 +7,7 @@
 #include <hutch/providers/services.hpp>
 #include <hutch/storage/cached_tree.hpp>
 #include <hutch/storage/template.hpp>
+#include <hutch/storage/volume_store.hpp>
 
 namespace hutch {
 namespace {
@@ -48,6 +49,9 @@ bool lies_within_any(const fs::path& path, const Paths& directories) {
 }
 
 Result<fs::path> resolve_host_path(const fs::path& path, const Paths& untrusted) {
+  if (volume_named_by(path.native())) {
+    return fail(Errc::mount_failed, "Only the provider 'local' mounts volumes");
+  }
   fs::path resolved = "/";
   Paths names;
   push_names(names, path);
@@ -120,6 +124,7 @@ Result<Paths> private_directories(Services& services, const fs::path& templates,
   for (const auto& named : {temporary, state.path(), services.checkpoint_directory(), templates,
                             default_state_directory().value_or(fs::path{}),
                             default_template_directory().value_or(fs::path{}),
+                            storage::volume_directory().value_or(fs::path{}),
                             storage::etc_cache_directory().value_or(fs::path{})}) {
     if (named.empty()) {
       continue;

@@ -10,6 +10,7 @@
 #include <hutch/providers/parts/mounts/mounts.hpp>
 #include <hutch/providers/parts/mounts/setuid_scan.hpp>
 #include <hutch/providers/services.hpp>
+#include <hutch/storage/volume_store.hpp>
 
 namespace hutch {
 namespace {
@@ -44,9 +45,10 @@ std::map<fs::path, MountState*> in_mounting_order(std::vector<MountState>& state
 
 class Mounter {
  public:
-  Mounter(const Step& step, const LaunchedSandbox& sandbox, Paths hidden)
+  Mounter(const Step& step, const LaunchedSandbox& sandbox, Paths hidden, HeldVolumes& volumes)
       : step_(step),
         sandbox_(sandbox),
+        volumes_(volumes),
         hidden_(std::move(hidden)),
         writable_(host_directories(step.mounts, true)) {
     writable_.insert(writable_.end(), hidden_.begin(), hidden_.end());
@@ -81,6 +83,9 @@ class Mounter {
 
  private:
   Result<void> apply(const fs::path& guest, const Mount& mount) {
+    if (const auto volume = volume_named_by(mount.host)) {
+      return apply_volume(guest, *volume, mount.read_only);
+    }
     HUTCH_LET(host, resolve_host_path(mount.host, writable_));
     HUTCH_LET(tree, open_source(host));
     struct stat top {};
@@ -107,6 +112,16 @@ class Mounter {
     return {};
   }
 
+  /// A volume has the sandbox's own ids, and can hold neither a setuid file nor a hidden directory.
+  Result<void> apply_volume(const fs::path& guest, const std::string& name, bool read_only) {
+    HUTCH_LET(volume, storage::hold_volume(name));
+    const fs::path files = volume.files();
+    HUTCH_LET(copies, step_.services.shared<Launcher>().copy_from_host({&files, 1}, step_.stop));
+    HUTCH_TRY(change(guest::Attach{.read_only = read_only ? 1U : 0U}, guest, copies.front()));
+    volumes_.push_back(std::move(volume.lock));
+    return {};
+  }
+
   Result<Fd> open_source(const fs::path& host) const {
     if (lies_within_any(host, hidden_)) {
       return fail(Errc::mount_failed,
@@ -123,6 +138,7 @@ class Mounter {
 
   const Step& step_;
   const LaunchedSandbox& sandbox_;
+  HeldVolumes& volumes_;
   Paths hidden_;
   /// The host directories that sandboxes can write to.
   Paths writable_;
@@ -139,7 +155,8 @@ bool needs_mounting(const Step& step, const MountSite& site) {
 }
 
 Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite& site,
-                                              const LaunchedSandbox& sandbox) {
+                                              const LaunchedSandbox& sandbox,
+                                              HeldVolumes& volumes) {
   std::vector<MountState> states;
   states.reserve(step.mounts.size());
   for (const auto& mount : step.mounts) {
@@ -147,7 +164,7 @@ Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite&
   }
   HUTCH_LET(hidden, private_directories(step.services, site.template_directory,
                                         host_directories(step.mounts, false)));
-  Mounter mounter{step, sandbox, std::move(hidden)};
+  Mounter mounter{step, sandbox, std::move(hidden), volumes};
   HUTCH_TRY(mounter.hide_within(site.shown));
   for (const auto& [guest, state] : in_mounting_order(states)) {
     HUTCH_TRY(mounter.apply_or_cover(guest, *state));

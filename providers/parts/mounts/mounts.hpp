@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <hutch/providers/provider.hpp>
+#include <hutch/storage/disk.hpp>
 
 namespace hutch {
 
@@ -17,6 +18,9 @@ struct MountSite {
   std::vector<std::filesystem::path> shown{};
 };
 
+/// Keeps the volumes that a sandbox has mounted from being removed.
+using HeldVolumes = std::vector<storage::FileLock>;
+
 /// Whether `attach_mounts` has anything to do.
 bool needs_mounting(const Step& step, const MountSite& site);
 
@@ -24,6 +28,6 @@ bool needs_mounting(const Step& step, const MountSite& site);
 /// order. A mount that fails is only reported. An error means that the sandbox is not safe to use
 /// and must be ended.
 Result<std::vector<MountState>> attach_mounts(const Step& step, const MountSite& site,
-                                              const LaunchedSandbox& sandbox);
+                                              const LaunchedSandbox& sandbox, HeldVolumes& volumes);
 
 }  // namespace hutch

@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include <support/owners.hpp>
 
 #include "workshop.hpp"
@@ -7,6 +9,18 @@ namespace {
 
 using Catch::Contains;
 using Lines = std::vector<std::size_t>;
+
+TEST_CASE_METHOD(Workshop, "identical builds at the same time run each step once") {
+  std::ofstream{top / "context/Dockerfile"} << "FROM base\nRUN sleep 0.2\n";
+  std::atomic<int> runs = 0;
+  const BuildOptions options{.on_step = [&](const BuildProgress& step) {
+    runs += step.line == 2 && !step.cached ? 1 : 0;
+  }};
+  auto one = templates.build_async(top / "context", "one", options);
+  auto two = templates.build_async(top / "context", "two", options);
+  CHECK(must(one.get()).version == must(two.get()).version);
+  CHECK(runs == 1);
+}
 
 TEST_CASE_METHOD(Workshop, "a template keeps ENV, WORKDIR and USER, and ARG lasts for the build") {
   const auto info = must(build(R"(ARG FROM=base TOP=top

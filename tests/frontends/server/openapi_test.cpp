@@ -35,7 +35,7 @@ class Tour {
 
   /// The values of the path's parameters.
   std::map<std::string, std::string> names{
-      {"name", "s"}, {"port", "80"}, {"checkpoint", "c"}, {"template", "t"}};
+      {"name", "s"}, {"port", "80"}, {"checkpoint", "c"}, {"template", "t"}, {"volume", "v"}};
   Routes visited{{"GET", "/v1/openapi.json"}};
 
   Routes documented() const {
@@ -311,6 +311,19 @@ void tour_templates(Tour& tour) {
   CHECK(tour("pullTemplate", "", R"({"image":"localhost/held"})")["event"] == "pulled");
 }
 
+void tour_volumes(Tour& tour) {
+  const auto made = tour("createVolume", "", R"({"name":"v"})");
+  CHECK(tour("listVolumes")["volumes"] == Json::array({made}));
+  CHECK(tour("volumeInfo") == made);
+  CHECK(tour("makeVolumeDirectory", "path=a/b")["type"] == "directory");
+  CHECK(tour("writeVolumeFile", "path=a/f", "text")["path"] == "/a/f");
+  CHECK(tour("readVolumeFile", "path=a/f") == "text");
+  CHECK(tour("volumeFileInfo", "path=a/f")["size"] == 4);
+  tour("removeVolumeFile", "path=a/b");
+  CHECK(tour("listVolumeDirectory", "path=/&depth=2")["files"].size() == 2);
+  tour("removeVolume");
+}
+
 TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   const Served served{
       "--computer --mountable $FILES/m:ro",
@@ -324,6 +337,7 @@ TEST_CASE("every route is in the OpenAPI document, and does what that says") {
   tour_computer(tour);
   tour_checkpoints(tour);
   tour_templates(tour);
+  tour_volumes(tour);
   CHECK(tour("health")["status"] == "ok");
   tour("healthStatus");
   CHECK_THAT(tour("metrics").get<std::string>(),

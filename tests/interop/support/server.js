@@ -71,6 +71,7 @@ export class Server {
       HUTCH_URL: this.url,
       HUTCH_API_KEY: this.key,
       HUTCH_TEMPLATE_DIR: join(this.directory, 'templates'),
+      HUTCH_VOLUME_DIR: join(this.directory, 'volumes'),
     }
   }
 
@@ -131,6 +132,12 @@ function withoutSettings(env) {
   return Object.fromEntries(Object.entries(env).filter(([name]) => !isSetting(name)))
 }
 
+/** Removes a directory, in which an ordinary user's subordinate ids may own files. */
+export function removeEveryOwners(directory) {
+  const asEveryOwner = ['--map-auto', '--map-root-user', 'rm', '-r', directory]
+  return rm(directory, { recursive: true }).catch(() => promisify(execFile)('unshare', asEveryOwner))
+}
+
 /** Starts the file's server on loopback, and loads the clients for it. */
 export async function startServer({ config = '', mastra = false, flags = [] } = {}) {
   const server = new Server(await mkdtemp(join(tmpdir(), 'hutch-interop-')), { flags })
@@ -138,7 +145,7 @@ export async function startServer({ config = '', mastra = false, flags = [] } = 
   await server.start()
   after(async () => {
     const code = await server.end('SIGTERM')
-    await rm(server.directory, { recursive: true })
+    await removeEveryOwners(server.directory)
     assert.equal(code, 0, server.log.slice(-8000))
     assert.ok(!server.log.includes(server.key), 'the log holds the key')
   })
@@ -153,6 +160,7 @@ export async function loadClients(server, { mastra = false } = {}) {
   Object.assign(process.env, {
     E2B_API_URL: server.url,
     E2B_SANDBOX_URL: server.url,
+    E2B_VOLUME_API_URL: server.url,
     E2B_API_KEY: server.key,
     E2B_DOMAIN: 'localhost',
     MASTRA_TELEMETRY_DISABLED: '1',

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <hutch/embed/templates/build_options.hpp>
+#include <hutch/embed/templates/building/step_list.hpp>
+#include <hutch/storage/template.hpp>
+
+// The templates that a server's clients build from step lists, in the default directory. They are
+// marked by their `source`, and nothing here changes a template that lacks the mark. Calls block.
+
+namespace hutch::building {
+
+inline constexpr std::string_view default_tag = "default";
+
+/// A template is stored as `name+tag`, and as `name` for the default tag. `name:tag` would pass for
+/// the image that is written so.
+std::string tagged_name(const std::string& name, std::string_view tag);
+
+/// What the `source` of such a template says.
+struct ListedOrigin {
+  std::string build_id{};
+  /// A digest of all that it was built from.
+  std::string inputs{};
+  /// What its sandboxes ask for.
+  Limits limits{};
+};
+
+std::optional<ListedOrigin> listed_origin(const TemplateInfo& info);
+
+struct ListedBuild {
+  std::string id{};
+  std::string name{};
+  std::vector<std::string> tags{};
+  Limits limits{};
+  StepList list{};
+};
+
+/// A digest that is the same for two builds that ask for the same.
+std::string identity_of(const ListedBuild& build);
+
+/// How the templates of other nodes are reached. Both are empty outside a cluster.
+struct ClusterTemplates {
+  std::function<Result<TemplateInfo>(const std::string&)> find{};
+  std::function<Result<TemplateInfo>(const std::string&, const std::stop_token&)> fetch{};
+};
+
+class ListedTemplates {
+ public:
+  explicit ListedTemplates(ClusterTemplates cluster) : cluster_(std::move(cluster)) {}
+
+  /// Refuses, with `permission_denied`, a stored name whose template lacks the mark.
+  Result<void> check_replaceable(const std::string& stored_name) const;
+
+  /// Whether each tag has what the build would make. That takes no lock and reads no layer.
+  bool is_current(const ListedBuild& build, const HostRules& allow) const;
+
+  /// Builds the template, tries its start command, and gives it its tags. Show the result's
+  /// `notice` to the user. `on_step` gets the numbers that `recipe_of` describes.
+  Result<TemplateInfo> build(const ListedBuild& build, BuildOptions options) const;
+
+  /// Gives the template `name`, as it is under `tag`, more tags.
+  Result<TemplateInfo> add_tags(const std::string& name, const std::string& tag,
+                                const std::vector<std::string>& tags) const;
+
+  /// Sandboxes keep the version that they have. A tag that is not there is no error.
+  Result<void> remove_tags(const std::string& name, const std::vector<std::string>& tags) const;
+
+  /// This machine's templates of that name, by their tags.
+  Result<std::map<std::string, TemplateInfo>> tags_of(const std::string& name) const;
+
+ private:
+  Result<TemplateInfo> find(const std::string& stored_name) const;
+  Result<TemplateInfo> fetch(const std::string& stored_name, const std::stop_token& stop) const;
+  Result<TemplateInfo> find_base(const StepList& list) const;
+  Result<TemplateInfo> obtain_base(const StepList& list, const BuildOptions& options) const;
+  Result<void> check_all_replaceable(const std::string& name,
+                                     const std::vector<std::string>& tags) const;
+
+  ClusterTemplates cluster_;
+};
+
+}  // namespace hutch::building

@@ -1,0 +1,1 @@
+hutch_library(volumes PUBLIC hutch::storage PRIVATE hutch::file_service)

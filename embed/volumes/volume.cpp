@@ -1,0 +1,176 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <hutch/embed/volumes/volume.hpp>
+#include <hutch/embed/volumes/volume_path.hpp>
+#include <hutch/messages/fail.hpp>
+#include <hutch/messages/session.hpp>
+#include <hutch/storage/every_owner.hpp>
+#include <hutch/storage/path_text.hpp>
+#include <hutch/storage/volume_store.hpp>
+
+namespace hutch {
+namespace {
+
+constexpr std::size_t volume_piece_bytes = std::size_t{1} << 20;
+
+/// A draft that has not grown for this long was left by a crash.
+constexpr std::chrono::days draft_lifetime{1};
+
+/// Returns the `Result` of `use`, which is given the `VolumePath`.
+template <class Use>
+std::invoke_result_t<Use, const VolumePath&> at_path(const VolumeInfo& volume,
+                                                     const std::string& path, const Use& use) {
+  HUTCH_LET(stored, storage::hold_volume(volume.name, volume.uid));
+  HUTCH_LET(ids, host_ids());
+  return storage::as_every_owner(
+      [&] { return VolumePath::open(stored.files(), path, ids).and_then(use); });
+}
+
+void remove_old_drafts(const std::filesystem::path& drafts) {
+  const auto oldest = std::filesystem::file_time_type::clock::now() - draft_lifetime;
+  for (const auto& name : storage::list_directory(drafts).value_or(std::vector<std::string>{})) {
+    std::error_code error;
+    if (std::filesystem::last_write_time(drafts / name, error) < oldest && !error) {
+      ::unlink((drafts / name).c_str());
+    }
+  }
+}
+
+class DraftWriter final : public VolumeWriter {
+ public:
+  DraftWriter(VolumeInfo volume, std::string path, VolumeWriteOptions options,
+              std::filesystem::path draft, Fd file)
+      : volume_(std::move(volume)),
+        path_(std::move(path)),
+        options_(options),
+        draft_(std::move(draft)),
+        file_(std::move(file)) {}
+  DraftWriter(const DraftWriter&) = delete;
+  DraftWriter& operator=(const DraftWriter&) = delete;
+  ~DraftWriter() override { ::unlink(draft_.c_str()); }
+
+  Result<void> write(std::string_view bytes) override {
+    if (!storage::write_at(file_.get(), bytes, size_)) {
+      return give_up();
+    }
+    size_ += static_cast<off_t>(bytes.size());
+    return {};
+  }
+
+  Result<VolumeEntry> finish() override {
+    if (::fdatasync(file_.get()) != 0) {
+      return give_up();
+    }
+    file_.reset();
+    return at_path(volume_, path_,
+                   [&](const VolumePath& at) { return at.replace_with(draft_, options_); });
+  }
+
+ private:
+  /// Closing the file keeps a later `finish` from publishing a part of it.
+  Failure give_up() {
+    const int cause = errno;
+    file_.reset();
+    return system_failure(cause, "Cannot write " + storage::quoted_path(path_));
+  }
+
+  VolumeInfo volume_;
+  std::string path_;
+  VolumeWriteOptions options_;
+  std::filesystem::path draft_;
+  Fd file_;
+  off_t size_ = 0;
+};
+
+}  // namespace
+
+Result<Volume> Volume::create(const std::string& name) {
+  HUTCH_LET(info, storage::create_volume(name));
+  return Volume{info};
+}
+
+Result<Volume> Volume::open(const std::string& name) {
+  HUTCH_LET(stored, storage::hold_volume(name));
+  return Volume{stored.info};
+}
+
+Result<std::vector<VolumeInfo>> Volume::all() {
+  return storage::list_volumes();
+}
+
+Result<void> Volume::destroy() const {
+  return storage::remove_volume(info_);
+}
+
+Result<std::string> Volume::read(const std::string& path) const {
+  HUTCH_LET(next, open_read(path));
+  std::string content;
+  while (content.size() <= max_read_bytes) {
+    HUTCH_LET(piece, next());
+    if (piece.empty()) {
+      return content;
+    }
+    content += piece;
+  }
+  return fail(Errc::resource_exhausted, "{} is larger than 64 MiB; stream it with open_read",
+              storage::quoted_path(path));
+}
+
+Result<VolumeReader> Volume::open_read(const std::string& path) const {
+  HUTCH_LET(opened, at_path(info_, path, std::mem_fn(&VolumePath::open_file)));
+  return [file = std::make_shared<Fd>(std::move(opened)), path]() -> Result<std::string> {
+    std::string piece(volume_piece_bytes, '\0');
+    const auto size =
+        retry_interrupted([&] { return ::read(file->get(), piece.data(), piece.size()); });
+    if (size < 0) {
+      return system_failure(errno, "Cannot read " + storage::quoted_path(path));
+    }
+    piece.resize(static_cast<std::size_t>(size));
+    return piece;
+  };
+}
+
+Result<VolumeEntry> Volume::write(const std::string& path, std::string_view content,
+                                  const VolumeWriteOptions& options) const {
+  HUTCH_LET(writer, open_write(path, options));
+  HUTCH_TRY(writer->write(content));
+  return writer->finish();
+}
+
+Result<std::shared_ptr<VolumeWriter>> Volume::open_write(const std::string& path,
+                                                         const VolumeWriteOptions& options) const {
+  HUTCH_TRY(at_path(info_, path, [&](const VolumePath& at) { return at.check_writable(options); }));
+  HUTCH_LET(stored, storage::hold_volume(info_.name, info_.uid));
+  remove_old_drafts(stored.drafts());
+  const auto draft = stored.drafts() / make_uid();
+  Fd file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+  if (!file) {
+    return system_failure(errno, "Cannot write " + storage::quoted_path(path));
+  }
+  return std::make_shared<DraftWriter>(info_, path, options, draft, std::move(file));
+}
+
+Result<VolumeEntry> Volume::stat(const std::string& path) const {
+  return at_path(info_, path, std::mem_fn(&VolumePath::stat));
+}
+
+Result<std::vector<VolumeEntry>> Volume::list(const std::string& path, std::uint32_t depth) const {
+  return at_path(info_, path, [&](const VolumePath& at) { return at.list(depth); });
+}
+
+Result<VolumeEntry> Volume::make_directory(const std::string& path,
+                                           const VolumeWriteOptions& options) const {
+  return at_path(info_, path, [&](const VolumePath& at) { return at.make_directory(options); });
+}
+
+Result<VolumeEntry> Volume::set_attributes(const std::string& path,
+                                           const VolumeAttributes& attributes) const {
+  return at_path(info_, path, [&](const VolumePath& at) { return at.set_attributes(attributes); });
+}
+
+Result<void> Volume::remove(const std::string& path) const {
+  return at_path(info_, path, std::mem_fn(&VolumePath::remove));
+}
+
+}  // namespace hutch

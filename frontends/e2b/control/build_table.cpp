@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include <hutch/embed/templates/background.hpp>
+#include <hutch/frontends/e2b/control/build_table.hpp>
+#include <hutch/storage/sha256.hpp>
+
+namespace hutch::e2b {
+namespace {
+
+/// Python's SDK refuses a build's id that is no UUID.
+std::string make_uuid() {
+  const std::string digits = storage::sha256_of(make_uid());
+  return fmt::format("{}-{}-4{}-8{}-{}", digits.substr(0, 8), digits.substr(8, 4),
+                     digits.substr(12, 3), digits.substr(15, 3), digits.substr(18, 12));
+}
+
+/// Cancels a build when its task is dropped, as by a server that stops. The program's exit would
+/// otherwise wait for it.
+struct BuildStop {
+  BuildStop() = default;
+  BuildStop(const BuildStop&) = delete;
+  BuildStop& operator=(const BuildStop&) = delete;
+  ~BuildStop() { source.request_stop(); }
+
+  std::stop_source source;
+};
+
+void report_to(const std::shared_ptr<BuildLog>& log, BuildOptions& options) {
+  options.on_step = std::bind_front(&BuildLog::begin_step, log);
+  options.on_output = std::bind_front(&BuildLog::add_output, log);
+  options.on_progress = std::bind_front(&BuildLog::add_progress, log);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<RequestedBuild>> BuildTable::add(building::ListedBuild wanted) {
+  if (order_.size() >= max_builds) {
+    const auto oldest = std::ranges::find_if(order_, [&](const std::string& id) {
+      const auto& job = builds_.at(id)->job;
+      return !job || job->outcome;
+    });
+    if (oldest == order_.end()) {
+      return fail(Errc::resource_exhausted, "{} builds are under way already", max_builds);
+    }
+    builds_.erase(*oldest);
+    order_.erase(oldest);
+  }
+  wanted.id = order_.emplace_back(make_uuid());
+  return builds_[order_.back()] =
+             std::make_shared<RequestedBuild>(RequestedBuild{.wanted = std::move(wanted)});
+}
+
+std::shared_ptr<RequestedBuild> BuildTable::find(const std::string& id) const {
+  const auto found = builds_.find(id);
+  return found == builds_.end() ? nullptr : found->second;
+}
+
+Task<Result<std::shared_ptr<const BuildJob>>> BuildTable::start(building::ListedBuild build,
+                                                                BuildOptions options) {
+  auto checking = http::off_loop<bool>([templates = templates_, build, allow = options.allow] {
+    return templates.is_current(build, allow);
+  });
+  const bool is_current = co_await std::move(checking);
+  const auto job = std::make_shared<BuildJob>();
+  job->log = std::make_shared<BuildLog>(build.list.steps.size());
+  if (is_current) {
+    job->log->add("info", "CACHED The template is up to date");
+    job->outcome.emplace();
+    co_return job;
+  }
+  // A build with a wrong login must not fail one that has the right one.
+  const auto& login = options.access.login;
+  const std::string identity =
+      identity_of(build) + (login ? storage::sha256_of(login->user + ':' + login->password) : "");
+  if (const auto same = jobs_.find(identity); same != jobs_.end()) {
+    co_return same->second;
+  }
+  if (jobs_.size() >= max_jobs) {
+    co_return fail(Errc::resource_exhausted, "{} different builds are under way already", max_jobs);
+  }
+  jobs_[identity] = job;
+  tasks_.add(run(job, identity, std::move(build), std::move(options)));
+  co_return job;
+}
+
+Task<> BuildTable::run(std::shared_ptr<BuildJob> job, std::string identity,
+                       building::ListedBuild build, BuildOptions options) {
+  if (running_ >= max_running) {
+    job->log->add("info", "Waiting for other builds to end");
+  }
+  while (running_ >= max_running) {
+    co_await has_room_.wait();
+  }
+  ++running_;
+  BuildStop stop;
+  const http::Timer deadline{time_limit, [&stop] { stop.source.request_stop(); }};
+  options.stop = stop.source.get_token();
+  report_to(job->log, options);
+  auto building = building::in_background<TemplateInfo>(
+      [templates = templates_, build, options] { return templates.build(build, options); });
+  auto built = co_await std::move(building);
+  if (built && !built->notice.empty()) {
+    job->log->add("warn", built->notice);
+  }
+  if (!built) {
+    const std::string output = job->log->last_output();
+    std::string& message = built.error().message;
+    message = stop.source.stop_requested() ? "The build took longer than an hour" : message;
+    job->log->add("error", message);
+    message += output.empty() ? "" : "\n" + output;
+  }
+  job->outcome = built.map([](const TemplateInfo& /*info*/) {});
+  jobs_.erase(identity);
+  finished_log_bytes_ += finished_.emplace_back(job, job->log->bytes()).second;
+  forget_old_logs();
+  --running_;
+  has_room_.notify();
+}
+
+void BuildTable::forget_old_logs() {
+  while (finished_log_bytes_ > max_finished_log_bytes) {
+    if (const auto job = finished_.front().first.lock()) {
+      job->log = std::make_shared<BuildLog>(0);
+    }
+    finished_log_bytes_ -= finished_.front().second;
+    finished_.pop_front();
+  }
+}
+
+}  // namespace hutch::e2b
