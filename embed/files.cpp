@@ -61,6 +61,14 @@ Pending<std::vector<FileInfo>> Files::list_async(std::string path, std::uint32_t
               queued_call(options_));
 }
 
+Pending<FoundFiles> Files::find_async(FileQuery query) const {
+  return call(target_, with_user(request::FindFiles{std::move(query)}), queued_call(options_));
+}
+
+Pending<FoundText> Files::grep_async(TextQuery query) const {
+  return call(target_, with_user(request::GrepFiles{std::move(query)}), queued_call(options_));
+}
+
 Pending<bool> Files::make_directory_async(std::string path) const {
   return call(target_, with_user(request::MakeDirectory{std::move(path)}), queued_call(options_));
 }

@@ -11,6 +11,7 @@
 #include <hutch/embed/pending.hpp>
 #include <hutch/embed/stream.hpp>
 #include <hutch/messages/files.hpp>
+#include <hutch/messages/search.hpp>
 
 namespace hutch {
 
@@ -57,6 +58,14 @@ class Files {
     return list_async(std::move(path), depth).get();
   }
   Pending<std::vector<FileInfo>> list_async(std::string path, std::uint32_t depth = 1) const;
+
+  /// The entries under a directory that match the query's globs, and that Git does not ignore.
+  Result<FoundFiles> find(FileQuery query) const { return find_async(std::move(query)).get(); }
+  Pending<FoundFiles> find_async(FileQuery query) const;
+
+  /// The lines of such files that match a regular expression.
+  Result<FoundText> grep(TextQuery query) const { return grep_async(std::move(query)).get(); }
+  Pending<FoundText> grep_async(TextQuery query) const;
 
   /// Makes missing parents too. False if the directory was there.
   Result<bool> make_directory(std::string path) const {

@@ -10,6 +10,7 @@
 #include <hutch/messages/computer.hpp>
 #include <hutch/messages/files.hpp>
 #include <hutch/messages/sandbox.hpp>
+#include <hutch/messages/search.hpp>
 
 namespace hutch {
 
@@ -273,6 +274,20 @@ struct ListFiles {
   using Reply = std::vector<FileInfo>;
   std::string path{};
   std::uint32_t depth = 1;
+  Terms terms{};
+  std::string user{};
+};
+
+struct FindFiles {
+  using Reply = FoundFiles;
+  FileQuery query{};
+  Terms terms{};
+  std::string user{};
+};
+
+struct GrepFiles {
+  using Reply = FoundText;
+  TextQuery query{};
   Terms terms{};
   std::string user{};
 };

@@ -23,7 +23,7 @@ foreach(entry IN ITEMS
     glibc:libc6-dev gcc:libstdc++6 caf:libcaf-dev cli11:libcli11-dev fmt:libfmt-dev
     nettle:nettle-dev nlohmann-json:nlohmann-json3-dev prometheus-cpp:prometheus-cpp-dev
     protozero:libprotozero-dev spdlog:libspdlog-dev tl-expected:libexpected-dev
-    tomlplusplus:libtomlplusplus-dev)
+    re2:libre2-dev tomlplusplus:libtomlplusplus-dev utf8proc:libutf8proc-dev)
   string(REGEX MATCH "(.+):(.+)" entry ${entry})
   install(FILES /usr/share/doc/${CMAKE_MATCH_2}/copyright
           DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${CMAKE_MATCH_1} OPTIONAL)
@@ -45,6 +45,6 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "skopeo, uidmap")
 # What a program that links the library needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   libarchive-dev libcaf-dev libexpected-dev libfmt-dev libsqlite3-dev libzstd-dev pkgconf zlib1g-dev
-  libcurl4-openssl-dev libssl-dev nettle-dev nlohmann-json3-dev)
+  libcurl4-openssl-dev libssl-dev nettle-dev nlohmann-json3-dev libre2-dev libutf8proc-dev)
 list(JOIN CPACK_DEBIAN_PACKAGE_SUGGESTS ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 include(CPack)

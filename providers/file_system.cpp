@@ -23,6 +23,11 @@ Result<std::vector<FileInfo>> FileSystem::list(Path /*path*/, std::uint32_t /*de
   return unsupported("files.list");
 }
 
+Result<LeftOut> FileSystem::walk(Path /*path*/, const WalkOptions& /*options*/,
+                                 WalkVisitor& /*visitor*/, Stop /*stop*/) {
+  return unsupported("files.walk");
+}
+
 Result<bool> FileSystem::make_directory(Path /*path*/, Stop /*stop*/) {
   return unsupported("files.make_directory");
 }

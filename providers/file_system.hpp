@@ -9,6 +9,7 @@
 
 #include <hutch/messages/files.hpp>
 #include <hutch/platform/channel.hpp>
+#include <hutch/providers/walk.hpp>
 
 namespace hutch {
 
@@ -51,6 +52,11 @@ class FileSystem {
 
   /// The entries down to `depth` levels, sorted by path; at most `max_listed_files`.
   virtual Result<std::vector<FileInfo>> list(Path path, std::uint32_t depth, Stop stop);
+
+  /// Visits what Git does not ignore under `path`. Without it, `Files::find` and `Files::grep` make
+  /// a call for each directory and each file.
+  virtual Result<LeftOut> walk(Path path, const WalkOptions& options, WalkVisitor& visitor,
+                               Stop stop);
 
   /// Makes missing parents too. Says whether the directory is new.
   virtual Result<bool> make_directory(Path path, Stop stop);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <hutch/actors/workspace/stream_table.hpp>
+#include <hutch/providers/parts/search/search.hpp>
 #include <hutch/providers/provider.hpp>
 
 namespace hutch {
@@ -53,6 +54,18 @@ struct Workspace {
     }
     HUTCH_LET(path, resolve(request.path));
     return files->list(path, request.depth, stop);
+  }
+
+  Result<FoundFiles> perform(request::FindFiles& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.query.path));
+    request.query.path = std::move(path);
+    return search::find(*files, request.query, stop);
+  }
+
+  Result<FoundText> perform(request::GrepFiles& request, Stop stop) const {
+    HUTCH_LET(path, resolve(request.query.path));
+    request.query.path = std::move(path);
+    return search::grep(*files, request.query, stop);
   }
 
   Result<bool> perform(const request::MakeDirectory& request, Stop stop) const {

@@ -32,6 +32,19 @@ hutch_sanitize(hutch_full_commands)
 
 hutch_program(hutch-full SOURCES programs/full.cpp LINK hutch_lean_commands hutch_full_commands)
 
+# Only searches and the tools use these libraries, so the programs do not load them at every start.
+find_library(HUTCH_STATIC_RE2 libre2.a HINTS ${re2_LIBDIR})
+find_library(HUTCH_STATIC_UTF8PROC libutf8proc.a HINTS ${utf8proc_LIBDIR})
+if(HUTCH_STATIC_RE2)
+  foreach(program IN ITEMS hutch_lean hutch-full)
+    target_link_options(${program} PRIVATE
+      LINKER:--whole-archive,${HUTCH_STATIC_RE2},--no-whole-archive)
+  endforeach()
+endif()
+if(HUTCH_STATIC_UTF8PROC)
+  target_link_options(hutch-full PRIVATE LINKER:-u,utf8proc_map ${HUTCH_STATIC_UTF8PROC})
+endif()
+
 hutch_sources(sources manual)
 hutch_program(hutch-manual SOURCES ${sources} LINK hutch_lean_commands hutch_full_commands)
 set_target_properties(hutch-manual PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -49,7 +49,8 @@ using WorkspaceRequests =
     TypeList<request::ReadFile, request::WriteFiles, request::StatFile, request::ListFiles,
              request::MakeDirectory, request::MoveFile, request::RemoveFile, request::OpenRead,
              request::OpenWrite, request::OpenWatch, request::OpenPort, request::GetPortUrl,
-             request::GetScreenSize, request::TakeScreenshot, request::SendInput>;
+             request::GetScreenSize, request::TakeScreenshot, request::SendInput,
+             request::FindFiles, request::GrepFiles>;
 
 using StreamRequests = TypeList<request::ReadStream, request::WriteStream, request::FinishStream,
                                 request::NextFileEvents, request::CloseStream>;

@@ -37,7 +37,7 @@ using ReplyTypes =
              std::vector<SandboxInfo>, RawConfig, EnvOverlay, ExecResult, Spawned, Subscribed,
              OutputBatch, ProcessInfo, std::vector<ProcessInfo>, ProcessOutput, Opened, FileInfo,
              std::vector<FileInfo>, FileEvent, std::vector<FileEvent>, MountChange, SnapshotResult,
-             ScreenSize, Screenshot, SandboxRefs, Changes>;
+             ScreenSize, Screenshot, SandboxRefs, Changes, FoundFiles, FoundText>;
 
 /// Every type that travels as a message. Its id between processes is in wire_ids.hpp.
 using WireTypes = Joined<ReplyTypes, SupervisorRequests, SandboxRequests>;

@@ -24,7 +24,8 @@ struct ReplyIds :
     Id<1016, ProcessInfo>, Id<1017, std::vector<ProcessInfo>>, Id<1018, ProcessOutput>,
     Id<1019, Opened>, Id<1020, FileInfo>, Id<1021, std::vector<FileInfo>>, Id<1022, FileEvent>,
     Id<1023, std::vector<FileEvent>>, Id<1024, MountChange>, Id<1025, SnapshotResult>,
-    Id<1026, ScreenSize>, Id<1027, Screenshot>, Id<1028, SandboxRefs>, Id<1029, Changes> {};
+    Id<1026, ScreenSize>, Id<1027, Screenshot>, Id<1028, SandboxRefs>, Id<1029, Changes>,
+    Id<1030, FoundFiles>, Id<1031, FoundText> {};
 
 struct RequestIds :
     Id<2000, request::Open>, Id<2001, request::Find>, Id<2002, request::List>,
@@ -47,7 +48,8 @@ struct RequestIds :
     Id<2050, request::TakeScreenshot>, Id<2051, request::SendInput>, Id<2052, request::ReadStream>,
     Id<2053, request::WriteStream>, Id<2054, request::FinishStream>,
     Id<2055, request::NextFileEvents>, Id<2056, request::CloseStream>, Id<2057, request::ForkMany>,
-    Id<2058, request::Diff> {};
+    Id<2058, request::Diff>,
+    Id<2060, request::FindFiles>, Id<2061, request::GrepFiles> {};
 // clang-format on
 
 struct WireIds : ReplyIds, RequestIds {};

@@ -13,6 +13,7 @@
 #include <hutch/providers/parts/file_service/server/changing.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
+#include <hutch/providers/parts/file_service/server/root_walk.hpp>
 #include <hutch/providers/parts/file_service/server/tree_stream.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
@@ -287,6 +288,14 @@ class DirectoryFiles final : public ClosableFileSystem {
     HUTCH_LET(entries,
               perform<std::vector<FileInfo>>({.verb = Verb::list, .path = path}, stop, work));
     return listing_of(path, std::move(entries));
+  }
+
+  Result<LeftOut> walk(Path path, const WalkOptions& options, WalkVisitor& visitor,
+                       Stop stop) override {
+    const auto work = [&](const KeepGoing& going) {
+      return walk_root(root_, path, options, visitor, going);
+    };
+    return perform<LeftOut>({.verb = Verb::walk, .path = path}, stop, work);
   }
 
   Result<bool> make_directory(Path path, Stop stop) override {

@@ -19,6 +19,14 @@ constexpr Parameter recursive_parameter{"recursive", "boolean", "Also watches su
 constexpr Parameter user_parameter{
     "user", "string",
     "Acts as USER or USER:GROUP, by name or number, and not as the sandbox's own"};
+constexpr Parameter glob_parameter{
+    "glob", "string", "As in a .gitignore file, with {a,b} too. One that begins with ! excludes"};
+constexpr Parameter ignored_parameter{"include_ignored", "boolean", "Does not heed .gitignore"};
+constexpr Parameter most_parameter{"max_results", "integer", "How many entries or lines to give",
+                                   false, R"({"default": 1000})"};
+constexpr Parameter pattern_parameter{"pattern", "string", "A regular expression of RE2's", true};
+constexpr Parameter case_parameter{"ignore_case", "boolean", "Lets upper and lower case match"};
+constexpr Parameter context_parameter{"context", "integer", "Lines to give around each match"};
 
 constexpr std::uint32_t max_mode = 07777;
 
@@ -156,6 +164,40 @@ Answer<std::vector<FileInfo>> list_directory(Call call) {
   co_return std::move(entries);
 }
 
+/// Reads what both kinds of search take.
+template <class Query>
+Result<Query> search_of(const Call& call) {
+  HUTCH_LET(path, call.required(path_parameter));
+  HUTCH_LET(include_ignored, call.flag(ignored_parameter));
+  HUTCH_LET(most, call.number(most_parameter, max_search_results));
+  Query query{.path = path, .include_ignored = include_ignored};
+  query.limit = static_cast<std::uint32_t>(most.value_or(query.limit));
+  if (auto glob = call.exchange.request.query(glob_parameter.name)) {
+    query.globs.push_back(std::move(*glob));
+  }
+  return query;
+}
+
+Answer<FoundFiles> find_by_name(Call call) {
+  HUTCH_CO_LET(query, search_of<FileQuery>(call));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(found, files.find_async(std::move(query)));
+  co_return std::move(found);
+}
+
+Answer<FoundText> find_by_text(Call call) {
+  HUTCH_CO_LET(query, search_of<TextQuery>(call));
+  HUTCH_CO_LET(pattern, call.required(pattern_parameter));
+  HUTCH_CO_LET(ignore_case, call.flag(case_parameter));
+  HUTCH_CO_LET(context, call.number(context_parameter, max_context_lines));
+  query.pattern = pattern;
+  query.ignore_case = ignore_case;
+  query.before = query.after = static_cast<std::uint32_t>(context.value_or(0));
+  HUTCH_AWAIT_LET(files, find_files(call));
+  HUTCH_AWAIT_LET(found, files.grep_async(std::move(query)));
+  co_return std::move(found);
+}
+
 Answer<bool> make_directory(Call call) {
   HUTCH_CO_LET(path, call.required(path_parameter));
   HUTCH_AWAIT_LET(files, open_files(call));
@@ -225,6 +267,17 @@ std::vector<Operation> file_operations() {
        .summary = "List a directory",
        .query = {path_parameter, depth_parameter, user_parameter, wake_parameter},
        .reply_field = "files"},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/find", token, find_by_name},
+       .id = "findFiles",
+       .summary = "Find the files under a directory that Git does not ignore",
+       .query = {path_parameter, glob_parameter, ignored_parameter, most_parameter, user_parameter,
+                 wake_parameter}},
+      {.route = {"GET", "/v1/sandboxes/{name}/files/grep", token, find_by_text},
+       .id = "grepFiles",
+       .summary = "Find the lines of such files that match a regular expression",
+       .query = {path_parameter, pattern_parameter, glob_parameter, case_parameter,
+                 context_parameter, ignored_parameter, most_parameter, user_parameter,
+                 wake_parameter}},
       {.route = {"PUT", "/v1/sandboxes/{name}/files/directory", token, make_directory},
        .id = "makeDirectory",
        .summary = "Make a directory and its parents",

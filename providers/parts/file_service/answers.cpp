@@ -12,7 +12,7 @@ using namespace file_server;
 
 std::string action_of(const Request& request) {
   constexpr std::array verbs{"read",   "write", "stat",  "list", "make the directory", "move",
-                             "remove", "watch", "write", "read", "write into"};
+                             "remove", "watch", "write", "read", "write into",         "search"};
   constexpr std::size_t shown = 512;
   const auto quoted = [&](std::string_view path) {
     const auto part = path.substr(0, std::min(path.find('\0'), shown));

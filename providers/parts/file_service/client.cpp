@@ -17,6 +17,7 @@
 #include <hutch/providers/parts/file_service/client.hpp>
 #include <hutch/providers/parts/file_service/client_streams.hpp>
 #include <hutch/providers/parts/file_service/server/root.hpp>
+#include <hutch/providers/parts/file_service/server/walk_wire.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/parts/open_streams.hpp>
 #include <hutch/providers/services.hpp>
@@ -96,6 +97,18 @@ class Exchange {
     put_frame(out_, Kind::ping);
     HUTCH_PASS(flush());
     HUTCH_PASS(receive_done(nullptr));
+    return {};
+  }
+
+  Outcome<void> walk(const Request& request, const WalkOptions& options, WalkReceiver& receiver) {
+    put_request(out_, request);
+    put_walk_options(out_, options);
+    HUTCH_PASS(flush());
+    while (!receiver.finished()) {
+      const auto frame = receive();
+      HUTCH_PASS(frame);
+      HUTCH_PASS(receiver.take(*frame));
+    }
     return {};
   }
 
@@ -335,6 +348,20 @@ class FileClient final : public ClosableFileSystem {
     std::vector<FileInfo> entries;
     HUTCH_TRY(ask({.verb = Verb::list, .path = path, .number = depth}, stop, &entries));
     return listing_of(path, std::move(entries));
+  }
+
+  // A visitor that has had enough fails the exchange, so the connection closes and the server ends.
+  Result<LeftOut> walk(Path path, const WalkOptions& options, WalkVisitor& visitor,
+                       Stop stop) override {
+    const Request request{.verb = Verb::walk, .path = path};
+    WalkReceiver receiver{visitor};
+    auto walked = call(request, stop, [&](Exchange& exchange) {
+      return exchange.walk(request, options, receiver);
+    });
+    if (!walked && !receiver.had_enough()) {
+      return Failure{std::move(walked.error())};
+    }
+    return receiver.left_out();
   }
 
   Result<bool> make_directory(Path path, Stop stop) override {

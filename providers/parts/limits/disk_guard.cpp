@@ -269,6 +269,11 @@ class GuardedFiles final : public FileSystem {
     return files_->list(path, depth, stop);
   }
 
+  Result<LeftOut> walk(Path path, const WalkOptions& options, WalkVisitor& visitor,
+                       Stop stop) override {
+    return files_->walk(path, options, visitor, stop);
+  }
+
   Result<bool> make_directory(Path path, Stop stop) override {
     return files_->make_directory(path, stop);
   }

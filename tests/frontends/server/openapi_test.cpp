@@ -222,6 +222,9 @@ void tour_files(Tour& tour) {
   CHECK(tour("fileInfo", "path=d/a%20b")["mode"] == 0700);
   CHECK(tour("readFile", "path=d/a+b&offset=3") == "tent");
   CHECK(tour("listDirectory", "path=d&depth=2")["files"][1]["path"] == "/home/user/d/z");
+  CHECK(tour("findFiles", "path=.&glob=d/z")["entries"][0]["path"] == "d/z");
+  CHECK(tour("grepFiles", "path=d&pattern=H.&ignore_case=true")["files"][0]["lines"][0]["text"] ==
+        "hi");
   tour("writeTree", "path=/tmp/copy", tour("readTree", "path=d").get<std::string>());
   CHECK(tour("readFile", "path=/tmp/copy/z") == "hi");
 }

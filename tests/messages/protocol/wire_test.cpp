@@ -78,6 +78,8 @@ TEST_CASE("messages keep the ids that they were released with") {
                  request::TakeScreenshot, request::SendInput, request::ReadStream,
                  request::WriteStream, request::FinishStream, request::NextFileEvents,
                  request::CloseStream, request::ForkMany, request::Diff>(2000);
+  check_ids_from<FoundFiles, FoundText>(1030);
+  check_ids_from<request::FindFiles, request::GrepFiles>(2060);
 }
 
 TEST_CASE("no two messages share an id") {

@@ -54,12 +54,6 @@ class Accounts {
   std::map<std::uint32_t, std::string> names_;
 };
 
-Time time_of(const timespec& time) {
-  constexpr std::int64_t limit = std::numeric_limits<std::int64_t>::max() / 1'000'000'000 - 1;
-  return Time{std::chrono::seconds{std::clamp<std::int64_t>(time.tv_sec, -limit, limit)} +
-              std::chrono::nanoseconds{time.tv_nsec}};
-}
-
 class Describer {
  public:
   explicit Describer(const Root& root) : users_(root, "/etc/passwd"), groups_(root, "/etc/group") {}
@@ -138,6 +132,12 @@ bool is_out_of_reach(Fault fault) {
 }
 
 }  // namespace
+
+Time time_of(const timespec& time) {
+  constexpr std::int64_t limit = std::numeric_limits<std::int64_t>::max() / 1'000'000'000 - 1;
+  return Time{std::chrono::seconds{std::clamp<std::int64_t>(time.tv_sec, -limit, limit)} +
+              std::chrono::nanoseconds{time.tv_nsec}};
+}
 
 FileType type_of(mode_t mode) {
   switch (mode & S_IFMT) {

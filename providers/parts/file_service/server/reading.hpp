@@ -12,6 +12,9 @@ namespace hutch::file_server {
 
 FileType type_of(mode_t mode);
 
+/// A time that is too far off for `Time` becomes the nearest that it can hold.
+Time time_of(const timespec& time);
+
 /// A regular file that is open for reading.
 struct SourceFile {
   Fd file{};

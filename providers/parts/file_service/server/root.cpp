@@ -135,6 +135,11 @@ Outcome<std::string> read_link(int directory, const char* name) {
 
 Outcome<void> for_each_name(const Fd& directory,
                             const std::function<Outcome<void>(const char* name)>& visit) {
+  return for_each_entry(directory, [&](const dirent64& entry) { return visit(entry.d_name); });
+}
+
+Outcome<void> for_each_entry(const Fd& directory,
+                             const std::function<Outcome<void>(const dirent64&)>& visit) {
   alignas(dirent64) std::array<char, 4096> buffer;
   while (true) {
     const auto size = ::getdents64(directory.get(), buffer.data(), buffer.size());
@@ -146,7 +151,7 @@ Outcome<void> for_each_name(const Fd& directory,
       const auto* entry = reinterpret_cast<const dirent64*>(&buffer[offset]);
       offset += entry->d_reclen;
       if (const std::string_view name = entry->d_name; name != "." && name != "..") {
-        HUTCH_PASS(visit(entry->d_name));
+        HUTCH_PASS(visit(*entry));
       }
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dirent.h>
 #include <sys/stat.h>
 
 #include <functional>
@@ -70,5 +71,9 @@ Outcome<std::string> read_link(int directory, const char* name);
 /// Calls `visit` with each name in a directory that is open for reading, until one fails.
 Outcome<void> for_each_name(const Fd& directory,
                             const std::function<Outcome<void>(const char* name)>& visit);
+
+/// As `for_each_name`, with each entry's type too.
+Outcome<void> for_each_entry(const Fd& directory,
+                             const std::function<Outcome<void>(const dirent64&)>& visit);
 
 }  // namespace hutch::file_server

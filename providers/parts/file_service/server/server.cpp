@@ -9,8 +9,10 @@
 #include <hutch/providers/parts/file_service/server/changing.hpp>
 #include <hutch/providers/parts/file_service/server/pending_file.hpp>
 #include <hutch/providers/parts/file_service/server/reading.hpp>
+#include <hutch/providers/parts/file_service/server/root_walk.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
 #include <hutch/providers/parts/file_service/server/tree_stream.hpp>
+#include <hutch/providers/parts/file_service/server/walk_wire.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 
 namespace hutch::file_server {
@@ -65,6 +67,8 @@ class Server {
       }
       case Verb::list:
         return send_entries(list(root_, path, request.number.value_or(1), keep_going_));
+      case Verb::walk:
+        return send_walk(path);
       case Verb::make_directory:
         HUTCH_PASS(check_fence());
         return send_done(make_directory(root_, path));
@@ -125,6 +129,21 @@ class Server {
       flush();
     }
     put_frame(out_, Kind::end);
+    return {};
+  }
+
+  Outcome<void> send_walk(const std::string& path) {
+    const auto frame = receive();
+    HUTCH_PASS(frame);
+    const auto options = parse_walk_options(*frame);
+    HUTCH_PASS(options);
+    WalkSender sender{out_, [this] {
+                        flush_if_full();
+                        return connected_;
+                      }};
+    const auto left_out = walk_root(root_, path, *options, sender, keep_going_, Threads::several);
+    HUTCH_PASS(left_out);
+    sender.finish(*left_out);
     return {};
   }
 

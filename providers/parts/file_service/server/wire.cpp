@@ -150,7 +150,7 @@ Outcome<std::optional<Frame>> take_frame(std::string_view& unread) {
 Outcome<Request> parse_request(std::string_view payload) {
   PayloadReader fields{payload};
   Request request{
-      .verb = fields.choice(Verb::write_tree), .path = fields.text(), .destination = fields.text()};
+      .verb = fields.choice(Verb::walk), .path = fields.text(), .destination = fields.text()};
   const bool present = fields.number(1) != 0;
   if (const auto number = fields.number(8); present) {
     request.number = number;

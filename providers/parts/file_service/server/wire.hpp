@@ -18,6 +18,7 @@
 //   rewrite          -> data* end        A write with `FileWrite::preserve`.
 //   read_tree, write_tree                As read and write. The content is a tree_stream.hpp.
 //   stat, list       <- entry* done
+//   walk                                 See walk_wire.hpp.
 //   watch            <- done event*
 //   any other        <- done(whether it changed anything)
 //
@@ -48,7 +49,8 @@ enum class Verb : std::uint8_t {
   watch,
   rewrite,
   read_tree,
-  write_tree
+  write_tree,
+  walk
 };
 
 /// Whether content follows the request, or the answer.

@@ -13,6 +13,7 @@
 #include <hutch/platform/text/number.hpp>
 #include <hutch/providers/files/directory_files.hpp>
 #include <hutch/providers/parts/file_service/server/server.hpp>
+#include <hutch/providers/parts/file_service/server/walk_wire.hpp>
 #include <hutch/providers/parts/file_service/server/wire.hpp>
 #include <hutch/providers/services.hpp>
 #include <support/checks.hpp>
@@ -333,6 +334,30 @@ TEST_CASE_METHOD(Scripted, "a listing with a name that leads upwards is refused"
   put_entry(script, {.path = GENERATE("../up", "a/../../up", "/absolute", "a//b", ".")});
   put_done(script, 0);
   CHECK(error_of(client(script)->list("/", 1, {})).code == Errc::internal);
+}
+
+TEST_CASE_METHOD(Scripted,
+                 "a walk with a name that leads upwards, or with stray content, is refused") {
+  std::string script;
+  GENERATE(false, true) ? put_entry(script, {.path = "../up"}) : put_frame(script, Kind::data, "a");
+  std::string passed_on;
+  WalkSender visitor{passed_on, [] { return true; }};
+  CHECK(error_of(client(script)->walk("/", {}, visitor, {})).code == Errc::internal);
+  CHECK(passed_on.empty());
+}
+
+TEST_CASE_METHOD(Served, "a walk that runs out of time says so, and a stopped one is cancelled") {
+  directory.write("a/b", "text");
+  std::string passed_on;
+  WalkSender visitor{passed_on, [] { return true; }};
+  const WalkOptions whole{.contents = true, .needles = {{"tex"}}};
+  CHECK_FALSE(must(files->walk(directory.path(), whole, visitor, {})).incomplete);
+  CHECK_THAT(passed_on, Catch::Contains("a/b") && !Catch::Contains("old"));
+  CHECK(must(files->walk(directory.path(), {.time_limit = 0s}, visitor, {})).incomplete);
+  std::stop_source stop;
+  stop.request_stop();
+  CHECK(error_of(files->walk(directory.path(), whole, visitor, stop.get_token())).code ==
+        Errc::cancelled);
 }
 
 TEST_CASE_METHOD(Scripted, "a server that breaks the protocol gets a typed error") {
