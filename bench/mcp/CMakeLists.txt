@@ -1,3 +1,3 @@
 if(TARGET hutch_lean)
-  hutch_bench(mcp LINK hutch::hutch NEEDS hutch_lean hutch-full)
+  hutch_bench(mcp LINK hutch::tools NEEDS hutch_lean hutch-full)
 endif()

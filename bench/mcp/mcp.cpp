@@ -87,11 +87,12 @@ Result<void> tool_call(Report& report) {
                       R"("hi\n[exited with code 0]")");
   };
   return report.compare({.measure = "execute_command of `echo hi` over stdio",
-                         .baseline = "Sandbox::exec",
+                         .baseline = "Sandbox::exec of bash",
                          .time_at_most = 1.5,
                          .rounds = 2000},
-                        timed(call),
-                        timed([&] { return succeeded(box.exec({.shell = "echo hi"})); }));
+                        timed(call), timed([&] {
+                          return succeeded(box.exec({.argv = {"bash", "-c", "echo hi"}}));
+                        }));
 }
 
 const Benchmark mcp{"mcp", tool_call};

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -24,6 +25,8 @@ bool has_most(const Parameter& parameter) {
   return parameter.most != Parameter{}.most;
 }
 
+Json schema_of(const std::vector<Parameter>& parameters);
+
 Json schema_of(const Parameter& parameter) {
   Json schema{{"description", parameter.description}};
   switch (parameter.type) {
@@ -44,12 +47,27 @@ Json schema_of(const Parameter& parameter) {
     case Type::flag_or_seconds:
       schema["type"] = Json::array({"boolean", "number"});
       break;
+    case Type::objects:
+      schema["type"] = "array";
+      schema["items"] = schema_of(parameter.items);
+      break;
   }
   if (has_most(parameter)) {
-    schema["maximum"] = parameter.most;
+    schema[parameter.type == Type::objects ? "maxItems" : "maximum"] = parameter.most;
   }
   if (!parameter.choices.empty()) {
     schema["enum"] = parameter.choices;
+  }
+  return schema;
+}
+
+Json schema_of(const std::vector<Parameter>& parameters) {
+  Json schema{{"type", "object"}, {"properties", Json::object()}, {"additionalProperties", false}};
+  for (const auto& parameter : parameters) {
+    schema["properties"][std::string{parameter.name}] = schema_of(parameter);
+    if (parameter.required) {
+      schema["required"].push_back(parameter.name);
+    }
   }
   return schema;
 }
@@ -70,6 +88,8 @@ std::string expected(const Parameter& parameter) {
       return "true or false";
     case Type::seconds:
       return "a number of seconds, up to a year";
+    case Type::objects:
+      return fmt::format("an array of 1 to {} objects", parameter.most);
     default:
       return "true, false or a number of seconds";
   }
@@ -165,14 +185,7 @@ std::string usage(const std::vector<Parameter>& parameters) {
 }  // namespace
 
 std::string input_schema(const std::vector<Parameter>& parameters) {
-  Json schema{{"type", "object"}, {"properties", Json::object()}, {"additionalProperties", false}};
-  for (const auto& parameter : parameters) {
-    schema["properties"][std::string{parameter.name}] = schema_of(parameter);
-    if (parameter.required) {
-      schema["required"].push_back(parameter.name);
-    }
-  }
-  return schema.dump();
+  return schema_of(parameters).dump();
 }
 
 Result<Arguments> Arguments::parse(std::string_view json,
@@ -182,15 +195,50 @@ Result<Arguments> Arguments::parse(std::string_view json,
     return fail(Errc::invalid_argument, "The arguments must be one JSON object. {}",
                 usage(parameters));
   }
+  return from(object, parameters);
+}
+
+Result<Arguments::Value> Arguments::objects_from(Json& given, const Parameter& parameter) {
+  auto unquoted =
+      given.is_string() ? Json::parse(given.get<std::string>(), nullptr, false) : Json();
+  auto& array = given.is_string() ? unquoted : given;
+  const auto is_object = [](const Json& item) { return item.is_object(); };
+  if (!array.is_array() || array.empty() || std::cmp_greater(array.size(), parameter.most) ||
+      !std::all_of(array.begin(), array.end(), is_object)) {
+    return fail(Errc::invalid_argument, "'{}' must be {}", parameter.name, expected(parameter));
+  }
+  std::vector<Arguments> objects;
+  for (auto& item : array) {
+    auto object = from(item, parameter.items);
+    if (!object) {
+      return fail(Errc::invalid_argument, "In item {} of '{}': {}", objects.size() + 1,
+                  parameter.name, object.error().message);
+    }
+    objects.push_back(std::move(*object));
+  }
+  return std::make_shared<const std::vector<Arguments>>(std::move(objects));
+}
+
+Result<Arguments> Arguments::from(Json& object, const std::vector<Parameter>& parameters) {
   Arguments arguments;
   for (auto member = object.begin(); member != object.end(); ++member) {
     if (member->is_null()) {
       continue;
     }
-    const auto parameter = std::ranges::find(parameters, member.key(), &Parameter::name);
+    const auto parameter = std::ranges::find_if(parameters, [&](const Parameter& known) {
+      return known.name == member.key() || std::ranges::count(known.aliases, member.key()) > 0;
+    });
     if (parameter == parameters.end()) {
       return fail(Errc::invalid_argument, "There is no argument '{}'. {}", abridged(member.key()),
                   usage(parameters));
+    }
+    if (arguments.has(parameter->name)) {
+      return fail(Errc::invalid_argument, "'{}' is given twice, under two names", parameter->name);
+    }
+    if (parameter->type == Type::objects) {
+      HUTCH_LET(objects, objects_from(*member, *parameter));
+      arguments.values_.emplace(parameter->name, std::move(objects));
+      continue;
     }
     auto value = to_value(*member, *parameter);
     if (!value) {

@@ -3,11 +3,14 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+#include <nlohmann/json_fwd.hpp>
 
 #include <hutch/messages/error.hpp>
 #include <hutch/messages/time.hpp>
@@ -23,6 +26,8 @@ enum class Type : std::uint8_t {
   seconds,
   /// The value is read as a flag or as a duration, whichever was given.
   flag_or_seconds,
+  /// From one to `most` objects, whose members are `items`.
+  objects,
 };
 
 /// One argument of a tool. Its schema and its checks both come from this.
@@ -36,6 +41,9 @@ struct Parameter {
   std::int64_t most = std::numeric_limits<std::int64_t>::max();
   /// For a text: all that it may be.
   std::vector<std::string_view> choices{};
+  /// What other agents' tools call it. A call may use these names, and the schema leaves them out.
+  std::vector<std::string_view> aliases{};
+  std::vector<Parameter> items{};
 };
 
 /// The JSON Schema of an object with these members.
@@ -44,11 +52,14 @@ std::string input_schema(const std::vector<Parameter>& parameters);
 /// A call's arguments, checked against the tool's parameters.
 class Arguments {
  public:
-  using Value = std::variant<std::string, std::int64_t, bool, Duration>;
+  using Objects = std::shared_ptr<const std::vector<Arguments>>;
+  using Value = std::variant<std::string, std::int64_t, bool, Duration, Objects>;
 
-  /// Forgives what models get wrong harmlessly: a number or a boolean in quotes, and `null` for
-  /// what is optional. For anything else the message says what the tool takes.
+  /// Forgives what models get wrong harmlessly: a number, a boolean or an array in quotes, and
+  /// `null` for what is optional. For anything else the message says what the tool takes.
   static Result<Arguments> parse(std::string_view json, const std::vector<Parameter>& parameters);
+
+  bool has(std::string_view name) const { return values_.contains(name); }
 
   /// Empty if it was not given.
   std::string text(std::string_view name) const { return get<std::string>(name).value_or(""); }
@@ -57,6 +68,7 @@ class Arguments {
     return get<std::int64_t>(name);
   }
   std::optional<Duration> duration(std::string_view name) const { return get<Duration>(name); }
+  Objects objects(std::string_view name) const { return get<Objects>(name).value_or(nullptr); }
 
   /// An integer that is required.
   template <class T>
@@ -65,6 +77,9 @@ class Arguments {
   }
 
  private:
+  static Result<Arguments> from(nlohmann::json& object, const std::vector<Parameter>& parameters);
+  static Result<Value> objects_from(nlohmann::json& given, const Parameter& parameter);
+
   template <class T>
   std::optional<T> get(std::string_view name) const {
     const auto found = values_.find(name);

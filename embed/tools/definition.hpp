@@ -30,6 +30,9 @@ struct Call {
   std::shared_ptr<ProgressReporter> progress{};
 
   CallOptions until_stopped() const { return {.stop = options.stop}; }
+
+  /// The sandbox's files, as the user that the call names.
+  Files files() const { return box.files(until_stopped()).as(arguments.text("user")); }
 };
 
 /// The ticket that stands for `ToolCallOptions::id`, in every process alike. Never zero.
@@ -68,10 +71,17 @@ struct Definition {
   Answer (*run)(Call) = nullptr;
 };
 
+/// The parameters that several tools of files share.
+Parameter limit_parameter();
+Parameter user_parameter();
+
 // One file in kinds/ each.
 std::vector<Definition> command_tools();
+std::vector<Definition> process_tools();
 std::vector<Definition> port_tools();
 std::vector<Definition> file_tools();
+std::vector<Definition> search_tools();
+std::vector<Definition> diff_tools();
 std::vector<Definition> checkpoint_tools();
 std::vector<Definition> computer_tools();
 

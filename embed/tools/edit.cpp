@@ -13,6 +13,7 @@
 
 #include <hutch/embed/tools/edit.hpp>
 #include <hutch/messages/fail.hpp>
+#include <hutch/messages/files.hpp>
 #include <hutch/messages/utf8.hpp>
 
 namespace hutch::tools {
@@ -100,17 +101,20 @@ std::string with_line_ends_of(std::string_view original, std::string_view text) 
 
 constexpr std::size_t max_matches_shown = 10;
 
-/// Where the first few matches begin, overlapping ones too. Unlike `find`, memmem is linear.
+/// Unlike `find`, memmem is linear.
+std::size_t next_match(std::string_view content, std::string_view wanted, std::size_t from) {
+  const auto* at = static_cast<const char*>(
+      ::memmem(content.data() + from, content.size() - from, wanted.data(), wanted.size()));
+  return at == nullptr ? std::string_view::npos : static_cast<std::size_t>(at - content.data());
+}
+
+/// Where the first few matches begin, overlapping ones too.
 std::vector<std::size_t> matches(std::string_view content, std::string_view wanted) {
   std::vector<std::size_t> found;
-  for (auto rest = content; found.size() <= max_matches_shown;) {
-    const auto* at =
-        static_cast<const char*>(::memmem(rest.data(), rest.size(), wanted.data(), wanted.size()));
-    if (at == nullptr) {
-      break;
-    }
-    found.push_back(static_cast<std::size_t>(at - content.data()));
-    rest = content.substr(found.back() + 1);
+  for (auto at = next_match(content, wanted, 0);
+       at != std::string_view::npos && found.size() <= max_matches_shown;
+       at = next_match(content, wanted, at + 1)) {
+    found.push_back(at);
   }
   return found;
 }
@@ -131,6 +135,11 @@ std::string_view why_absent(std::string_view content, std::string_view wanted) {
   if (!bare.empty() && !matches(without(content, white_space), bare).empty()) {
     return "It would match but for white space: copy the spaces, tabs and line ends exactly";
   }
+  const auto after_number = wanted.find_first_not_of(" 0123456789");
+  if (!bare.empty() && bare[0] >= '0' && bare[0] <= '9' && after_number < wanted.size() &&
+      wanted[after_number] == '\t') {
+    return "Leave out the number and the tab that read_file puts before each line";
+  }
   return "Read the file again, and copy the text exactly";
 }
 
@@ -140,23 +149,67 @@ Failure ambiguous(std::string_view content, std::vector<std::size_t> found) {
   std::ranges::transform(found, found.begin(), [&](auto at) { return line_at(content, at); });
   return fail(Errc::invalid_argument,
               "old_string occurs {}{} times, at lines {}{}. Include more of the text around it, so "
-              "that it occurs once",
+              "that it occurs once, or set replace_all",
               more ? "more than " : "", found.size(), fmt::join(found, ", "), more ? ", ..." : "");
 }
 
-/// Where the line with this number begins, counting from 1. Past the last line, the content's end.
-std::size_t start_of_line(std::string_view content, std::size_t number) {
-  std::size_t start = 0;
-  for (; number > 1 && start < content.size(); --number) {
-    start = std::min(content.find('\n', start), content.size() - 1) + 1;
+/// Where the line that holds `at` ends, after its LF.
+std::size_t end_of_line(std::string_view text, std::size_t at) {
+  return std::min(text.find('\n', at), text.size() - 1) + 1;
+}
+
+/// Takes as many lines off `content` as `lines` has, which is the same text with LF for CRLF.
+std::string_view take_like(std::string_view& content, std::string_view lines) {
+  std::size_t end = 0;
+  for (std::size_t at = 0; at < lines.size(); at = end_of_line(lines, at)) {
+    end = end_of_line(content, end);
   }
-  return start;
+  const auto taken = content.substr(0, end);
+  content.remove_prefix(end);
+  return taken;
+}
+
+/// Replaces each match in `text`, which is `content` with LF for CRLF. Only the lines that a match
+/// touches are written anew. They begin one line earlier if the match is in the last line, which
+/// may have no line end for new lines to copy.
+Result<std::size_t> replace_each(std::string& content, std::string_view text,
+                                 std::string_view wanted, std::string_view replacement) {
+  constexpr auto none = std::string_view::npos;
+  const auto last_line = text.rfind('\n') + 1;
+  const auto anchor_of = [&](std::size_t at) {
+    return at >= last_line && last_line > 0 ? last_line - 1 : at;
+  };
+  std::string result;
+  std::string_view rest = content;
+  std::size_t count = 0;
+  std::size_t done = 0;
+  for (auto at = next_match(text, wanted, 0); at != none;) {
+    const auto start = text.substr(0, anchor_of(at)).rfind('\n') + 1;
+    result += take_like(rest, text.substr(done, start - done));
+    std::string lines;
+    auto copied = start;
+    do {
+      lines.append(text.substr(copied, at - copied)).append(replacement);
+      if (result.size() + lines.size() > max_read_bytes) {
+        return fail(Errc::resource_exhausted, "The file would grow past {} MiB. Use a command",
+                    max_read_bytes >> 20);
+      }
+      ++count;
+      copied = at + wanted.size();
+      done = copied < done ? done : end_of_line(text, copied);
+      at = next_match(text, wanted, copied);
+    } while (at != none && anchor_of(at) < done);
+    lines += text.substr(copied, done - copied);
+    result += with_line_ends_of(take_like(rest, text.substr(start, done - start)), lines);
+  }
+  content = std::move(result.append(rest));
+  return count;
 }
 
 }  // namespace
 
-Result<std::size_t> replace_once(std::string& content, std::string_view old_text,
-                                 std::string_view new_text) {
+Result<Edited> apply_edit(std::string& content, const Edit& edit) {
+  const auto& [old_text, new_text, all] = edit;
   if (const auto cause = why_not_text(content)) {
     return fail(Errc::invalid_argument,
                 "{}. This tool edits only UTF-8 text, so nothing was changed. Use a command",
@@ -178,30 +231,18 @@ Result<std::size_t> replace_once(std::string& content, std::string_view old_text
     return fail(Errc::invalid_argument, "old_string was not found in the file. {}",
                 why_absent(text, wanted));
   }
-  if (found.size() > 1) {
+  if (found.size() > 1 && !all) {
     return ambiguous(text, found);
   }
-  // Only the lines that the match touches are written anew. They begin one line earlier if the
-  // match is in the last line, which may have no line end for new lines to copy.
-  const auto first = line_at(text, found[0]);
-  const auto last = line_at(text, found[0] + wanted.size());
-  const bool in_last_line = text.find('\n', found[0]) == std::string::npos;
-  const auto from = in_last_line ? first - 1 : first;
-  const auto text_start = start_of_line(text, from);
-  auto lines = text.substr(text_start, start_of_line(text, last + 1) - text_start);
-  lines.replace(found[0] - text_start, wanted.size(), replacement);
-  const auto start = start_of_line(content, from);
-  const auto size = start_of_line(content, last + 1) - start;
-  content.replace(start, size,
-                  with_line_ends_of(std::string_view{content}.substr(start, size), lines));
-  return first;
+  HUTCH_LET(count, replace_each(content, text, wanted, replacement));
+  return Edited{.line = line_at(text, found[0]), .replacements = count};
 }
 
 Result<std::string> replace_whole(std::string_view old_content, std::string_view text) {
   if (const auto cause = why_not_text(old_content)) {
     return fail(Errc::invalid_argument,
                 "{}. This tool writes only UTF-8 text, so nothing was changed. To replace the file "
-                "anyway, remove it first",
+                "anyway, remove it first, or send base64",
                 *cause);
   }
   std::string content;

@@ -13,11 +13,22 @@ namespace hutch::tools {
 /// "UTF-16" or "UTF-32" if a file begins with that encoding's byte-order mark, and else empty.
 std::string_view wide_encoding(std::string_view start);
 
-/// Replaces the one occurrence of `old_text` and returns the line where it began. If there is not
-/// exactly one, the error says what to send instead. LF and CRLF match each other, and the new text
+struct Edit {
+  std::string old_text{};
+  std::string new_text{};
+  /// Replaces every occurrence. Otherwise there must be exactly one.
+  bool all = false;
+};
+
+struct Edited {
+  /// Where the first occurrence began.
+  std::size_t line = 0;
+  std::size_t replacements = 0;
+};
+
+/// Changes `content`, or says what to send instead. LF and CRLF match each other, and the new text
 /// gets the line ends of the lines that it replaces. Content that is not UTF-8 text is refused.
-Result<std::size_t> replace_once(std::string& content, std::string_view old_text,
-                                 std::string_view new_text);
+Result<Edited> apply_edit(std::string& content, const Edit& edit);
 
 /// What to write so that a file which holds `old_content` holds `text`: the text, with the file's
 /// byte-order mark and line ends. Text that has a CRLF of its own keeps its line ends as they are.

@@ -13,8 +13,9 @@ void LineWindow::feed(std::string_view chunk) {
     chunk.remove_prefix(piece.size());
     if (line_ >= first_) {
       const auto room = line_ - first_ < budget_.lines ? budget_.bytes - kept_.size() : 0;
-      kept_ += piece.substr(0, room);
-      overflowed_ = piece.size() > room;
+      const auto numbered = (within_line_ ? "" : fmt::format("{:6}\t", line_)).append(piece);
+      kept_.append(numbered, 0, room);
+      overflowed_ = numbered.size() > room;
     }
     within_line_ = !piece.ends_with('\n');
     line_ += within_line_ ? 0 : 1;
@@ -42,8 +43,8 @@ std::string LineWindow::text() const {
   const auto whole = std::string_view{kept_}.substr(0, kept_.rfind('\n') + 1);
   if (whole.empty()) {
     return fmt::format("{}\n[Line {} is cut after {} bytes. Read on with offset {}.{}]",
-                       to_utf8(without_partial_end(kept_)), first_, kept_.size(), first_ + 1,
-                       larger);
+                       to_utf8(without_partial_end(kept_)), first_,
+                       kept_.size() - (kept_.find('\t') + 1), first_ + 1, larger);
   }
   const auto next = first_ + count_lines(whole);
   return fmt::format("{}[Lines {} to {}. Read on with offset {}.{}]", to_utf8(whole), first_,

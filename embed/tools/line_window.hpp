@@ -8,7 +8,8 @@
 
 namespace hutch::tools {
 
-/// Keeps a range of lines of a file that passes through it, however large the file is.
+/// Keeps a range of lines of a file that passes through it, however large the file is. It numbers
+/// them as `cat -n` does.
 class LineWindow {
  public:
   /// Lines are counted from 1.

@@ -2,6 +2,8 @@
 #include <limits>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include <hutch/embed/tools/text.hpp>
 #include <hutch/messages/utf8.hpp>
 
@@ -42,6 +44,39 @@ std::size_t control_length(std::string_view text) {
   return (byte < ' ' && byte != '\t' && byte != '\n') || byte == 0x7f ? 1 : 0;
 }
 
+/// Whether `piece` is a control sequence that ends in one of these letters.
+bool is_cursor_move(std::string_view piece, std::string_view letters) {
+  return piece.size() > 2 && piece[1] == '[' &&
+         letters.find(piece.back()) != std::string_view::npos;
+}
+
+bool returns_to_line_start(std::string_view piece) {
+  return piece == "\r" || piece == "\x1b[G" || piece == "\x1b[0G" || piece == "\x1b[1G";
+}
+
+bool leaves_line(std::string_view piece) {
+  return piece == "\xc2\x85" || is_cursor_move(piece, "BEHdf");
+}
+
+/// Whether `piece` is a control character that programs put between values, as `find -print0`
+/// does. The bell, the backspace, the escape and the two shifts only steer a terminal.
+bool is_separator(std::string_view piece) {
+  return piece.size() == 1 && static_cast<unsigned char>(piece[0]) < ' ' &&
+         std::string_view{"\a\b\x0e\x0f\x1b"}.find(piece[0]) == std::string_view::npos;
+}
+
+/// A file whose lines end in CR alone looks like one line that is redrawn and never finished. Such
+/// a line is taken for a progress display only if it has the marks of one.
+void mend_old_line_ends(std::string& text) {
+  const auto start = text.rfind('\n') + 1;
+  const auto line = std::string_view{text}.substr(start);
+  const auto first_end = line.find('\r');
+  if (first_end > 0 && first_end < line.size() - 1 &&
+      line.find_first_of("%\x1b") == std::string_view::npos) {
+    std::replace(text.begin() + static_cast<std::ptrdiff_t>(start), text.end(), '\r', '\n');
+  }
+}
+
 }  // namespace
 
 Budget budget_for(std::optional<std::int64_t> lines) {
@@ -55,28 +90,46 @@ Budget budget_for(std::optional<std::int64_t> lines) {
 }
 
 std::string plain_text(std::string_view bytes) {
-  const auto valid = to_utf8(bytes);
+  auto valid = to_utf8(bytes);
+  mend_old_line_ends(valid);
   std::string plain;
   plain.reserve(valid.size());
   std::size_t line_start = 0;
   bool redraws = false;
   for (std::string_view rest = valid; !rest.empty();) {
-    const char first = rest[0];
     const auto control = control_length(rest);
-    rest.remove_prefix(std::max<std::size_t>(control, 1));
-    if (first == '\r') {
+    const auto piece = rest.substr(0, std::max<std::size_t>(control, 1));
+    rest.remove_prefix(piece.size());
+    const bool line_has_text = plain.size() > line_start;
+    if (returns_to_line_start(piece)) {
       redraws = true;
-    } else if (first == '\b' && plain.size() > line_start) {
+    } else if (piece == "\b" && line_has_text) {
       plain.resize(utf8_head(plain, plain.size() - 1).size());
-    } else if (first == '\n') {
-      plain += first;
+    } else if (piece == "\n" || (line_has_text && leaves_line(piece))) {
+      plain += '\n';
       line_start = plain.size();
-    } else if (control == 0) {
+    } else if (control == 0 || is_separator(piece)) {
       plain.resize(std::exchange(redraws, false) ? line_start : plain.size());
-      plain += first;
+      // U+2400 and on are the symbols for the control characters.
+      plain += control == 0 ? "" : "\xe2\x90";
+      plain += static_cast<char>(piece[0] + (control == 0 ? 0 : 0x80));
+    } else if (line_has_text && !redraws && is_cursor_move(piece, "CG")) {
+      plain += plain.ends_with(' ') ? "" : " ";
     }
   }
   return plain;
+}
+
+std::string_view head_of(std::string_view text, Budget budget) {
+  std::size_t end = 0;
+  for (std::size_t lines = 0; lines < budget.lines && end < text.size(); ++lines) {
+    const auto later = std::min(text.find('\n', end), text.size() - 1) + 1;
+    if (later > budget.bytes) {
+      return lines == 0 ? utf8_head(text, budget.bytes) : text.substr(0, end);
+    }
+    end = later;
+  }
+  return text.substr(0, end);
 }
 
 std::string_view tail_of(std::string_view text, Budget budget) {
@@ -94,6 +147,20 @@ std::string_view tail_of(std::string_view text, Budget budget) {
 std::size_t count_lines(std::string_view text) {
   const auto ends = static_cast<std::size_t>(std::ranges::count(text, '\n'));
   return text.empty() || text.ends_with('\n') ? ends : ends + 1;
+}
+
+std::string shown_name(std::string_view name) {
+  const auto is_control = [](unsigned char byte) { return byte < ' ' || byte == 0x7f; };
+  if (std::ranges::none_of(name, is_control)) {
+    return to_utf8(name);
+  }
+  std::string quoted = "\"";
+  for (const char letter : to_utf8(name)) {
+    quoted += is_control(letter) || letter == '"' || letter == '\\'
+                  ? fmt::format("\\u{:04x}", static_cast<int>(letter))
+                  : std::string{letter};
+  }
+  return quoted + '"';
 }
 
 std::string abridged(std::string_view text, std::size_t bytes) {

@@ -17,8 +17,8 @@ namespace {
 const std::vector<Definition>& definitions() {
   static const auto all = [] {
     std::vector<Definition> joined;
-    for (const auto kind :
-         {command_tools, port_tools, file_tools, checkpoint_tools, computer_tools}) {
+    for (const auto kind : {command_tools, process_tools, port_tools, file_tools, search_tools,
+                            checkpoint_tools, diff_tools, computer_tools}) {
       std::ranges::move(kind(), std::back_inserter(joined));
     }
     return joined;
@@ -89,6 +89,16 @@ Task<> run_tool(const Definition* definition, Call call,
 }
 
 }  // namespace
+
+Parameter limit_parameter() {
+  return {"limit", Type::integer,
+          "How many lines to show: by default 200, within about 2,000 tokens. A larger number, or "
+          "0 for all, raises that to 20,000 tokens."};
+}
+
+Parameter user_parameter() {
+  return {"user", Type::text, "Whom to act as, such as root. By default the sandbox's own user."};
+}
 
 bool exists(std::string_view name) {
   return find(name) != nullptr;

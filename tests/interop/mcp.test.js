@@ -85,16 +85,16 @@ describe('the official client', { concurrency: 4 }, () => {
     assert.match(client.getInstructions(), /isolated Linux sandbox/)
     const having = (hint) => tools.filter((tool) => tool.annotations[hint]).map(({ name }) => name)
     assert.deepEqual(having('title'), [
-      ...['execute_command', 'get_process_output', 'kill_process', 'list_processes', 'get_port_url'],
-      ...['read_file', 'write_file', 'edit_file', 'list_files', 'checkpoint', 'restore'],
+      ...['execute_command', 'get_process_output', 'kill_process', 'list_processes', 'write_stdin', 'get_port_url'],
+      ...['read_file', 'write_file', 'edit_file', 'list_files', 'grep', 'glob', 'checkpoint', 'restore', 'diff'],
     ])
-    assert.deepEqual(having('readOnlyHint'), ['get_process_output', 'list_processes', 'read_file', 'list_files'])
-    assert.deepEqual(having('destructiveHint'), ['execute_command', 'kill_process', 'write_file', 'edit_file', 'restore'])
+    assert.deepEqual(having('readOnlyHint'), ['get_process_output', 'list_processes', 'read_file', 'list_files', 'grep', 'glob', 'diff'])
+    assert.deepEqual(having('destructiveHint'), ['execute_command', 'kill_process', 'write_stdin', 'write_file', 'edit_file', 'restore'])
   })
 
   overBoth('output is cut and cleaned for a model', async (agent) => {
     const cut = await agent.run("seq 500; printf '\\033[31mred\\033[0m \\377'; exit 3")
-    assert.match(cut.text, /^302\n.*\nred \uFFFD\n\[stdout is cut.*\]\n\[exited with code 3\]$/s)
+    assert.match(cut.text, /^1\n.*\n50\n\[\.\.\. cut \.\.\.\]\n352\n.*\nred \uFFFD\n\[stdout is cut.*\]\n\[exited with code 3\]$/s)
     const whole = await agent.use('get_process_output', { pid: cut.pid, tail: 1000 })
     assert.match(whole.stdout, /^1\n2\n/)
     assert.ok((await agent.run('head -c 500000 /dev/urandom')).text.length < 8500)
@@ -109,9 +109,29 @@ describe('the official client', { concurrency: 4 }, () => {
     const { name } = await agent.use('checkpoint')
     await agent.run('rm big')
     await agent.use('restore', { name })
-    assert.match((await agent.use('read_file', { path: 'big', offset: 100_000 })).text, /^é\nend\n/)
+    assert.match((await agent.use('read_file', { path: 'big', offset: 100_000 })).text, /^100000\té\n100001\tend\n/)
     const { entries } = await agent.use('list_files')
     assert.deepEqual(entries.find(({ name }) => name === 'big'), { name: 'big', type: 'file', size: 300_004 })
+  })
+
+  overBoth('a function is found, edited, and tried in a REPL', async (agent) => {
+    await agent.use('write_file', { path: 'src/sums.py', content: 'def add(a, b):\n    return a - b\n' })
+    const { name } = await agent.use('checkpoint')
+    assert.deepEqual((await agent.use('glob', { pattern: '**/*.py' })).files, ['src/sums.py'])
+    const { matches } = await agent.use('grep', { pattern: 'def \\w+', '-A': 1 })
+    assert.deepEqual(matches, [{ path: 'src/sums.py', line: 1, text: 'def add(a, b):' }])
+    await agent.use('edit_file', { path: 'src/sums.py', edits: [{ old_string: '-', new_string: '+' }] })
+    const { changes } = await agent.use('diff', { checkpoint: name, path: 'src' })
+    assert.deepEqual(changes, [{ path: '/home/user/src/sums.py', kind: 'changed', type: 'file' }])
+
+    // The client cancels even the calls that were answered, which must not end the REPL.
+    const turn = new AbortController()
+    const { pid } = await agent.run('python3 -i src/sums.py', { tty: true }, { signal: turn.signal })
+    turn.abort()
+    let seen = (await agent.use('write_stdin', { pid, chars: 'add(40, 2)\n' })).stdout
+    await eventually(async () => /42\n/.test((seen += (await agent.use('write_stdin', { pid })).stdout)))
+    await agent.use('write_stdin', { pid, chars: 'exit(3)\n' })
+    assert.equal((await agent.use('get_process_output', { pid, wait: true })).exit_code, 3)
   })
 
   overBoth('a wrong argument is for the model, and an unknown tool for the client', async (agent) => {

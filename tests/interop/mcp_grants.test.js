@@ -43,7 +43,7 @@ test('the model types into a terminal, and sees the screen change', async (t) =>
   await agent.use('computer_type', { text: 'héllo 世界\n' })
   await agent.use('computer_key', { key: 'ctrl+d' })
   await eventually(async () => (await agent.run('test -e closed')).exit_code === 0)
-  assert.equal((await agent.use('read_file', { path: 'typed' })).text, 'héllo 世界\n')
+  assert.equal((await agent.use('read_file', { path: 'typed' })).text, '     1\théllo 世界\n')
   await eventually(async () => (await screenshot()).data !== before.data)
 
   for (const [name, args] of [

@@ -1,17 +1,11 @@
-#include <algorithm>
-
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include <hutch/embed/checkpoints.hpp>
 #include <hutch/embed/tools/definition.hpp>
-#include <hutch/embed/tools/text.hpp>
+#include <hutch/embed/tools/own_checkpoint.hpp>
 
 namespace hutch::tools {
 namespace {
-
-constexpr std::size_t max_names_shown = 20;
 
 Answer checkpoint(Call call) {
   HUTCH_AWAIT_LET(saved,
@@ -23,32 +17,9 @@ Answer checkpoint(Call call) {
   co_return result_of(fmt::format("Saved the checkpoint '{}'.", name), {{"name", name}});
 }
 
-Failure no_such_checkpoint(const std::string& name, const std::vector<CheckpointInfo>& all,
-                           const std::string& session) {
-  std::vector<std::string_view> own;
-  for (auto saved = all.rbegin(); saved != all.rend() && own.size() < max_names_shown; ++saved) {
-    if (saved->session == session) {
-      own.emplace_back(saved->name);
-    }
-  }
-  return fail(
-      Errc::not_found, "This session has no checkpoint '{}'. {}", abridged(name),
-      own.empty() ? "It has saved none" : fmt::format("Its newest are: {}", fmt::join(own, ", ")));
-}
-
-// A runtime's sessions share one set of names, and a model must not reach another's files.
 Answer restore(Call call) {
   const auto name = call.arguments.text("name");
-  const Checkpoints checkpoints{detail::link_of(call.box)};
-  auto asking = checkpoints.info_async(name);
-  const auto found = co_await std::move(asking);
-  if (!found && found.error().code != Errc::not_found) {
-    co_return Failure{found.error()};
-  }
-  if (!found || found->session != call.box.session()) {
-    HUTCH_AWAIT_LET(all, checkpoints.list_async());
-    co_return no_such_checkpoint(name, all, call.box.session());
-  }
+  HUTCH_AWAIT(check_own_checkpoint(call.box, name));
   HUTCH_AWAIT(call.box.restore_async(name, call.until_stopped()));
   co_return result_of(fmt::format("Restored the checkpoint '{}'. Every process has ended.", name),
                       {{"name", name}});

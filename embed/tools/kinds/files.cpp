@@ -1,41 +1,21 @@
 #include <algorithm>
-#include <map>
 
 #include <nlohmann/json.hpp>
 
 #include <hutch/embed/tools/definition.hpp>
 #include <hutch/embed/tools/edit.hpp>
+#include <hutch/embed/tools/image.hpp>
 #include <hutch/embed/tools/line_window.hpp>
+#include <hutch/embed/tools/lookalike.hpp>
 #include <hutch/messages/units.hpp>
 #include <hutch/platform/keyed_queue.hpp>
+#include <hutch/platform/text/base64.hpp>
 
 namespace hutch::tools {
 namespace {
 
-Files files_for(const Call& call) {
-  return call.box.files(call.until_stopped()).as(call.arguments.text("user"));
-}
-
-/// In base64 it is the 5 MiB that models' APIs take.
-constexpr std::size_t max_image_bytes = std::size_t{3840} << 10;
-
 /// How much of a file decides what kind it is.
 constexpr std::size_t sniffed_bytes = 4096;
-
-/// The media type of an image that models can see, or nothing.
-std::string_view image_type(std::string_view start) {
-  if (start.starts_with("\x89PNG\r\n\x1a\n")) {
-    return "image/png";
-  }
-  if (start.starts_with("\xff\xd8\xff")) {
-    return "image/jpeg";
-  }
-  if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) {
-    return "image/gif";
-  }
-  const bool webp = start.size() >= 12 && start.starts_with("RIFF") && start.substr(8, 4) == "WEBP";
-  return webp ? "image/webp" : "";
-}
 
 /// Adds to `bytes` until there are `enough`, or the file ends.
 Task<Result<std::string>> read_on(Stream file, std::string bytes, std::size_t enough) {
@@ -50,18 +30,17 @@ Task<Result<std::string>> read_on(Stream file, std::string bytes, std::size_t en
 }
 
 Result<ToolResult> report_image(std::string bytes) {
-  if (bytes.size() > max_image_bytes) {
-    return fail(Errc::resource_exhausted, "The image is larger than {}. Scale it down first",
-                format_size(max_image_bytes));
-  }
+  HUTCH_LET(size, check_image(bytes));
   std::string type{image_type(bytes)};
-  auto text = fmt::format("An image of {} ({}).", format_size(bytes.size()), type);
+  auto text = fmt::format("An image of {} by {} pixels and {} ({}).", size.width, size.height,
+                          format_size(bytes.size()), type);
   return ToolResult{.text = std::move(text), .image = ToolImage{std::move(type), std::move(bytes)}};
 }
 
 Answer read_file(Call call) {
-  const auto files = files_for(call);
-  HUTCH_AWAIT_LET(file, files.open_read_async(call.arguments.text("path")));
+  const auto path = call.arguments.text("path");
+  const auto files = call.files();
+  HUTCH_AWAIT_LET(file, suggesting_names(files, path, files.open_read_async(path)));
   const std::stop_callback close{call.options.stop, [stream = file] { stream.close(); }};
   HUTCH_AWAIT_LET(start, read_on(file, {}, sniffed_bytes));
   const bool has_more = start.size() >= sniffed_bytes;
@@ -127,171 +106,156 @@ bool has_no_text(const Error& error) {
          error.code == Errc::invalid_argument || error.code == Errc::permission_denied;
 }
 
-Answer write_file(Call call) {
-  const auto path = call.arguments.text("path");
-  const auto text = call.arguments.text("content");
-  const auto files = files_for(call);
-  const auto turn = co_await take_turn(call.box);
-  HUTCH_CO_TRY(turn);
-  auto reading = files.read_async(path);
+/// The content that a file is to get: the decoded bytes, or the text in the form of the old one.
+Task<Result<std::string>> content_for(const Call& call) {
+  auto text = call.arguments.text("content");
+  if (call.arguments.text("encoding") == "base64") {
+    std::erase_if(text,
+                  [](char letter) { return letter == '\n' || letter == '\r' || letter == ' '; });
+    if (auto bytes = from_base64(text)) {
+      co_return std::move(*bytes);
+    }
+    co_return fail(Errc::invalid_argument, "'content' is not base64, so nothing was changed");
+  }
+  auto reading = call.files().read_async(call.arguments.text("path"));
   const auto old = co_await std::move(reading);
   if (!old && !has_no_text(old.error())) {
     co_return Failure{old.error()};
   }
-  HUTCH_CO_LET(content, replace_whole(old ? *old : std::string_view{}, text));
+  co_return replace_whole(old ? *old : std::string_view{}, text);
+}
+
+Answer write_file(Call call) {
+  const auto path = call.arguments.text("path");
+  const auto turn = co_await take_turn(call.box);
+  HUTCH_CO_TRY(turn);
+  HUTCH_AWAIT_LET(content, content_for(call));
   const auto size = content.size();
-  HUTCH_AWAIT(save(files, path, std::move(content)));
-  const std::string_view kept =
-      size == text.size() ? "" : ", keeping its line ends and any byte-order mark";
+  HUTCH_AWAIT(save(call.files(), path, std::move(content)));
+  const bool as_given =
+      call.arguments.text("encoding") == "base64" || size == call.arguments.text("content").size();
+  const std::string_view kept = as_given ? "" : ", keeping its line ends and any byte-order mark";
   co_return result_of(fmt::format("Wrote {} bytes to {}{}.", size, path, kept),
                       {{"path", path}, {"size", size}});
 }
 
+Result<std::vector<Edit>> edits_of(const Arguments& arguments) {
+  const auto edit_of = [&](const Arguments& one) {
+    return Edit{.old_text = one.text("old_string"),
+                .new_text = one.text("new_string"),
+                .all = (one.has("replace_all") ? one : arguments).flag("replace_all")};
+  };
+  const auto several = arguments.objects("edits");
+  // Some models fill every argument, and leave those that they do not mean empty.
+  const bool is_clear =
+      several ? arguments.text("old_string").empty() && arguments.text("new_string").empty()
+              : arguments.has("old_string") && arguments.has("new_string");
+  if (!is_clear) {
+    return fail(Errc::invalid_argument, "Give either 'old_string' and 'new_string', or 'edits'");
+  }
+  if (!several) {
+    return std::vector{edit_of(arguments)};
+  }
+  std::vector<Edit> edits(several->size());
+  std::ranges::transform(*several, edits.begin(), edit_of);
+  return edits;
+}
+
+/// Makes each edit in what the one before it left.
+Result<Edited> apply_edits(std::string& content, const std::vector<Edit>& edits,
+                           const std::stop_token& stop) {
+  Edited all;
+  for (std::size_t index = 0; index < edits.size() && !stop.stop_requested(); ++index) {
+    auto edited = apply_edit(content, edits[index]);
+    if (!edited && edits.size() > 1) {
+      edited.error().message = fmt::format("Edit {} of {} failed, so none was made: {}", index + 1,
+                                           edits.size(), edited.error().message);
+    }
+    HUTCH_TRY(edited);
+    all.line = index == 0 ? edited->line : all.line;
+    all.replacements += edited->replacements;
+  }
+  if (stop.stop_requested()) {
+    return fail(Errc::cancelled, "The call was cancelled, and nothing was changed");
+  }
+  return all;
+}
+
 Answer edit_file(Call call) {
   const auto path = call.arguments.text("path");
-  const auto files = files_for(call);
+  const auto files = call.files();
+  HUTCH_CO_LET(edits, edits_of(call.arguments));
   const auto turn = co_await take_turn(call.box);
   HUTCH_CO_TRY(turn);
-  HUTCH_AWAIT_LET(content, files.read_async(path));
-  HUTCH_CO_LET(line, replace_once(content, call.arguments.text("old_string"),
-                                  call.arguments.text("new_string")));
+  HUTCH_AWAIT_LET(content, suggesting_names(files, path, files.read_async(path)));
+  HUTCH_CO_LET(edited, apply_edits(content, edits, call.options.stop));
   HUTCH_AWAIT(save(files, path, std::move(content)));
-  co_return result_of(fmt::format("Edited {} at line {}.", path, line),
-                      {{"path", path}, {"line", line}});
-}
-
-std::string describe(const FileInfo& file, std::string_view name) {
-  switch (file.type) {
-    case FileType::directory:
-      return fmt::format("{}/", name);
-    case FileType::symlink:
-      return fmt::format("{} -> {}", name, file.symlink_target);
-    default:
-      return fmt::format("{} ({})", name, format_size(file.size));
-  }
-}
-
-struct Entry {
-  const FileInfo* file;
-  std::string_view name;
-  std::string line{};
-};
-
-/// The upper levels come first, or else `.git` or `node_modules` would crowd out all that follows.
-std::vector<Entry> entries_that_fit(const std::vector<FileInfo>& files, std::size_t name_start,
-                                    Budget budget) {
-  std::map<std::ptrdiff_t, std::vector<Entry>> levels;
-  for (const auto& file : files) {
-    const auto name = std::string_view{file.path}.substr(name_start);
-    levels[std::ranges::count(name, '/')].push_back({&file, name});
-  }
-  std::vector<Entry> chosen;
-  auto bytes = name_start;
-  for (auto& [depth, level] : levels) {
-    for (auto& entry : level) {
-      entry.line = abridged(describe(*entry.file, entry.name), budget.bytes / 2) + "\n";
-      bytes += entry.line.size();
-      if (chosen.size() == budget.lines || bytes > budget.bytes) {
-        return chosen;
-      }
-      chosen.push_back(std::move(entry));
-    }
-  }
-  return chosen;
-}
-
-ToolResult report_files(const std::vector<FileInfo>& files, Budget budget) {
-  Json facts{{"entries", Json::array()}};
-  if (files.empty()) {
-    return result_of("The directory is empty.", facts);
-  }
-  // Sorted by path, the first entry lies in the directory itself.
-  const auto directory = files[0].path.substr(0, files[0].path.rfind('/') + 1);
-  facts["directory"] = directory;
-  auto text = fmt::format("In {}:\n", directory);
-  auto entries = entries_that_fit(files, directory.size(), budget);
-  std::ranges::sort(entries, {}, &Entry::file);
-  for (const auto& [file, name, line] : entries) {
-    text += line;
-    facts["entries"].push_back(
-        {{"name", name}, {"type", to_string(file->type)}, {"size", file->size}});
-  }
-  if (entries.size() < files.size()) {
-    const auto note = fmt::format(
-        "These are {} of {} entries, the upper levels first. For more, list a subdirectory, or "
-        "give a larger limit (0 for the most).",
-        entries.size(), files.size());
-    text += fmt::format("[{}]", note);
-    facts["note"] = note;
-  }
-  return result_of(text, facts);
-}
-
-Answer list_files(Call call) {
-  const auto path = call.arguments.text("path");
-  const auto depth = static_cast<std::uint32_t>(call.arguments.integer("depth").value_or(1));
-  const auto files = files_for(call);
-  HUTCH_AWAIT_LET(entries, files.list_async(path.empty() ? "." : path, depth));
-  co_return report_files(entries, budget_for(call.arguments.integer("limit")));
+  const auto places =
+      edited.replacements == 1 ? "" : fmt::format("in {} places, first ", edited.replacements);
+  co_return result_of(
+      fmt::format("Edited {} {}at line {}.", path, places, edited.line),
+      {{"path", path}, {"line", edited.line}, {"replacements", edited.replacements}});
 }
 
 }  // namespace
 
 std::vector<Definition> file_tools() {
+  constexpr std::int64_t max_edits = 200;
   const Need need{"files", &Capabilities::files};
-  const Parameter path{"path", Type::path, "Absolute, or relative to the working directory.", true};
-  const Parameter limit{"limit", Type::integer,
-                        "How many lines to show: by default 200, within about 2,000 tokens. A "
-                        "larger number, or 0 for all, raises that to 20,000 tokens."};
-  const Field entries{
-      "entries", "array", {{"name", "string"}, {"type", "string"}, {"size", "integer"}}};
-  std::vector<Definition> tools{
+  const Parameter path{.name = "path",
+                       .type = Type::path,
+                       .description = "Absolute, or relative to the working directory.",
+                       .required = true,
+                       .aliases = {"file_path"}};
+  const Parameter old_string{"old_string", Type::text,
+                             "The text to replace, with its white space and without line numbers, "
+                             "and enough around it to occur only once."};
+  const Parameter new_string{"new_string", Type::text, "What to put in its place."};
+  const Parameter replace_all{"replace_all", Type::flag, "Replace every occurrence."};
+  Parameter edits{.name = "edits",
+                  .type = Type::objects,
+                  .description =
+                      "Several edits, in place of old_string and new_string. Each is "
+                      "made in what the one before it left. If one fails, none is made.",
+                  .most = max_edits,
+                  .items = {old_string, new_string, replace_all}};
+  edits.items[0].required = edits.items[1].required = true;
+  return {
       {.name = "read_file",
        .title = "Read a file",
-       .description = "Returns a range of lines of a text file in the sandbox, or shows a PNG, "
-                      "JPEG, GIF or WebP image.",
+       .description = "Returns a range of lines of a text file in the sandbox, each after its "
+                      "number and a tab. Or it shows a PNG, JPEG, GIF or WebP image.",
        .need = need,
-       .parameters = {path, {"offset", Type::integer, "The first line, counted from 1."}, limit},
+       .parameters = {path,
+                      {"offset", Type::integer, "The first line, counted from 1."},
+                      limit_parameter(),
+                      user_parameter()},
        .run = read_file},
       {.name = "write_file",
        .title = "Write a file",
-       .description = "Makes or replaces a UTF-8 text file in the sandbox, and its missing "
-                      "directories. A file with CRLF line ends keeps them.",
+       .description = "Makes or replaces a file in the sandbox, and its missing directories. A "
+                      "text file with CRLF line ends keeps them.",
        .need = need,
        .effect = ToolEffect::changes,
-       .parameters = {path, {"content", Type::text, "The whole new content.", true}},
+       .parameters = {path,
+                      {"content", Type::text, "The whole new content.", true},
+                      {.name = "encoding",
+                       .description = "base64 for binary content, which is written exactly.",
+                       .choices = {"utf-8", "base64"}},
+                      user_parameter()},
        .fields = {{"path", "string"}, {"size", "integer"}},
        .run = write_file},
       {.name = "edit_file",
        .title = "Edit a file",
-       .description = "Replaces one exact piece of text in a UTF-8 file in the sandbox. If it "
-                      "occurs never or more than once, nothing changes. The file keeps its line "
-                      "ends, and LF matches CRLF.",
+       .description = "Replaces exact text in a UTF-8 file in the sandbox. If it does not occur, "
+                      "or occurs more than once without replace_all, nothing changes. The file "
+                      "keeps its line ends, and LF matches CRLF.",
        .need = need,
        .effect = ToolEffect::changes,
-       .parameters = {path,
-                      {"old_string", Type::text,
-                       "The text to replace, with its white space, and enough around it to occur "
-                       "only once.",
-                       true},
-                      {"new_string", Type::text, "What to put in its place.", true}},
-       .fields = {{"path", "string"}, {"line", "integer"}},
+       .parameters = {path, old_string, new_string, replace_all, edits, user_parameter()},
+       .fields = {{"path", "string"}, {"line", "integer"}, {"replacements", "integer"}},
        .run = edit_file},
-      {.name = "list_files",
-       .title = "List files",
-       .description = "Lists a directory in the sandbox, hidden files too.",
-       .need = need,
-       .parameters = {{"path", Type::path, "By default the working directory."},
-                      {"depth", Type::integer, "How many levels; by default 1.", false, 1, 64},
-                      limit},
-       .fields = {{"directory", "string"}, entries, {"note", "string"}},
-       .run = list_files},
   };
-  for (auto& tool : tools) {
-    tool.parameters.push_back(
-        {"user", Type::text, "Whom to act as, such as root. By default the sandbox's own user."});
-  }
-  return tools;
 }
 
 }  // namespace hutch::tools

@@ -1,1 +1,1 @@
-hutch_test(tools LINK hutch::tools hutch::monty nlohmann_json::nlohmann_json)
+hutch_test(tools LINK hutch::tools hutch::monty hutch::templates nlohmann_json::nlohmann_json)

@@ -116,7 +116,7 @@ TEST_CASE_METHOD(Project, "a read names another encoding, and leaves out a byte-
   host.write("file", "caf\xE9\n");
   CHECK_THAT(must(editor.read()).text, Contains("caf\uFFFD\n") && Contains("not UTF-8"));
   host.write("file", bom + "café\n");
-  CHECK(must(editor.read()).text == "café\n");
+  CHECK(must(editor.read()).text == "     1\tcafé\n");
   std::string long_line = "x";
   for (int count = 0; count < 5000; ++count) {
     long_line += "é";
@@ -186,6 +186,62 @@ TEST_CASE("an edit that does not fit on the disk loses nothing") {
   const auto error = error_of(editor.change(GENERATE(false, true), std::string(1 << 20, 'x')));
   CHECK(error.code == Errc::resource_exhausted);
   CHECK(host_shell(disk.path(), "md5sum $(ls -A)") == before);
+}
+
+TEST_CASE_METHOD(Project, "several edits are made in order, all or none") {
+  host.write("file", "a b\r\nb c\r\n");
+  const auto edit = [&](const std::string& more) {
+    return editor.tools.call("edit_file", R"({"file_path": "file", )" + more + "}");
+  };
+  const std::string first = R"({"old_string": "b", "new_string": "x\ny", "replace_all": true})";
+  CHECK_THAT(error_of(edit(R"("edits": [)" + first + R"(, {"old_string": "b", "new_string": ""}])"))
+                 .message,
+             Contains("Edit 2 of 2 failed, so none was made"));
+  CHECK_THAT(error_of(edit(R"("edits": [{"old_string": "a"}])")).message,
+             Contains("In item 1 of 'edits': 'new_string' is missing"));
+  for (const auto* unclear : {R"("old_string": "a")", R"("edits": [])", R"("edits": [1])"}) {
+    CHECK(error_of(edit(unclear)).code == Errc::invalid_argument);
+  }
+  CHECK(host.read("file") == "a b\r\nb c\r\n");
+
+  const bool quoted = GENERATE(false, true);
+  const auto both = "[" + first + R"(, {"old_string": "y c", "new_string": "z"}])";
+  CHECK(must(edit(R"("edits": )" + (quoted ? Json(both).dump() : both))).text ==
+        "Edited file in 3 places, first at line 1.");
+  CHECK(host.read("file") == "a x\r\ny\r\nx\r\nz\r\n");
+  must(edit(R"("old_string": "x", "new_string": "", "replace_all": true)"));
+  CHECK(host.read("file") == "a \r\ny\r\n\r\nz\r\n");
+}
+
+TEST_CASE_METHOD(Project, "binary content is written exactly, over any file") {
+  host.write("file", GENERATE("text\r\n"s, "\0\1"s));
+  const auto write = [&](const std::string& content) {
+    const Json arguments{{"path", "file"}, {"content", content}, {"encoding", "base64"}};
+    return editor.tools.call("write_file", arguments.dump());
+  };
+  CHECK(must(write("AP8K\nCg==")).text == "Wrote 4 bytes to file.");
+  CHECK_THAT(error_of(write("no!")).message, Contains("not base64"));
+  CHECK(host.read("file") == "\0\xff\n\n"s);
+}
+
+TEST_CASE_METHOD(Project, "a name that only looks like a file's leads to the real one") {
+  for (const auto& [real, typed] : std::vector<std::pair<std::string, std::string>>{
+           {"shot 9.52\u202fAM.txt", "shot 9.52 AM.txt"},
+           {"cafe\u0301/\u1112\u1161\u11ab", "caf\u00e9/\ud55c"},
+           {"Tom\u2019s \u201cplan\u201d \u2013 1", "Tom's \"plan\" - 1"},
+           {"README.md ", "readme.md"},
+           {"zero\u200bwidth", "zerowidth"}}) {
+    host.write(real, "inside");
+    for (const std::string start : {"", "/work/"}) {
+      const auto error =
+          error_of(editor.tools.call("read_file", Json{{"path", start + typed}}.dump()));
+      CHECK(error.code == Errc::not_found);
+      CHECK_THAT(error.message,
+                 Contains("Did you mean") && Contains(Json(start + real).dump(-1, ' ', true)));
+    }
+  }
+  fs::create_symlink("nowhere", host / "file");
+  CHECK_THAT(error_of(editor.read()).message, !Contains("Did you mean"));
 }
 
 }  // namespace

@@ -1,13 +1,12 @@
-#include <atomic>
-
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <hutch/embed/tools/tools.hpp>
 #include <hutch/hutch.hpp>
-#include <hutch/providers/monty/monty.hpp>
 #include <support/checks.hpp>
 #include <support/temporary_directory.hpp>
+
+#include "toolbox.hpp"
 
 namespace hutch {
 namespace {
@@ -17,46 +16,7 @@ using Json = nlohmann::json;
 using test::error_of;
 using test::eventually;
 using test::must;
-
-/// A session's id chooses its provider. The start of "slow" lasts until it is released.
-struct Toolbox {
-  SandboxSpec build(const SessionContext& session) {
-    if (session.id == "files") {
-      return {.provider = files_sandbox({.id = session.id})};
-    }
-    if (session.id == "monty") {
-      return {.provider = monty_sandbox({.id = session.id})};
-    }
-    SandboxSpec spec{.provider = local_sandbox({.id = session.id})};
-    if (session.id == "slow") {
-      spec.on_start = [this](const HookContext& /*hook*/) { eventually([&] { return !held; }); };
-    }
-    return spec;
-  }
-
-  Json facts(std::string_view name, const std::string& arguments) const {
-    return Json::parse(must(tools.call(name, arguments)).structured);
-  }
-
-  std::string text(std::string_view name, const std::string& arguments) const {
-    return must(tools.call(name, arguments)).text;
-  }
-
-  std::string refusal(std::string_view name, const std::string& arguments) const {
-    const auto error = error_of(tools.call(name, arguments));
-    CHECK(error.code == Errc::invalid_argument);
-    return error.message;
-  }
-
-  std::ptrdiff_t running() const {
-    return std::ranges::count(must(box.processes()), true, &ProcessInfo::running);
-  }
-
-  std::atomic<bool> held = true;
-  Runtime runtime{{.sandbox = [this](const SessionContext& session) { return build(session); }}};
-  Sandbox box = must(runtime.sandbox("local"));
-  Tools tools{box};
-};
+using test::Toolbox;
 
 TEST_CASE_METHOD(Toolbox, "only the provider's tools are listed, and another is unsupported") {
   const Tools limited{must(runtime.sandbox("files"))};
@@ -65,7 +25,7 @@ TEST_CASE_METHOD(Toolbox, "only the provider's tools are listed, and another is 
     names += tool.name + " ";
     CHECK(Json::parse(tool.input_schema)["type"] == "object");
   }
-  CHECK(names == "read_file write_file edit_file list_files checkpoint restore ");
+  CHECK(names == "read_file write_file edit_file list_files grep glob checkpoint restore diff ");
   const auto error = error_of(limited.call("kill_process", R"({"pid": 5000001})"));
   CHECK(error.code == Errc::feature_not_supported);
   CHECK(error.message == "Sandbox does not support processes");
@@ -99,15 +59,17 @@ TEST_CASE_METHOD(Toolbox, "a command can name its user, where the provider has u
 
 TEST_CASE_METHOD(Toolbox, "long output is cut, and the note leads to the rest") {
   const auto cut = facts("execute_command", R"({"command": "seq 1000"})");
-  CHECK(cut["stdout"].get<std::string>().starts_with("801\n"));
-  CHECK_THAT(cut["note"].get<std::string>(),
-             Contains("last 200 of 1000 lines") && Contains("get_process_output with pid 5000001"));
+  CHECK(cut["stdout"].get<std::string>().starts_with("1\n2\n"));
+  CHECK_THAT(cut["stdout"].get<std::string>(), Contains("\n50\n[... cut ...]\n851\n"));
+  CHECK_THAT(cut["note"].get<std::string>(), Contains("first 50 and last 150 of 1000 lines") &&
+                                                 Contains("get_process_output with pid 5000001"));
   const auto whole = facts("get_process_output", R"({"pid": 5000001, "tail": 0})");
   CHECK(whole["stdout"].get<std::string>().starts_with("1\n2\n"));
   CHECK(!whole.contains("note"));
 
   const auto flood = facts("execute_command", R"({"command":
-      "yes é | tr -d '\\n' | head -c 3000000; yes x | tr -d '\\n' | head -c 90000 >&2"})");
+      "printf first; yes é | tr -d '\\n' | head -c 3000000; yes x | tr -d '\\n' | head -c 90000 >&2"})");
+  CHECK(flood["stdout"].get<std::string>().starts_with("firstéé"));
   CHECK(flood["stdout"].get<std::string>().size() == 4000);
   CHECK(flood["stderr"].get<std::string>().size() == 4000);
   CHECK_THAT(flood["note"].get<std::string>(), Contains("of 2.9 MiB"));
@@ -149,7 +111,7 @@ TEST_CASE_METHOD(Toolbox, "an unknown pid is a plain answer, and starts nothing"
 TEST_CASE_METHOD(Toolbox, "a wrong argument is told what would be right") {
   CHECK(refusal("execute_command", R"({"cmd": "ls"})") ==
         "There is no argument 'cmd'. This tool takes: command (required), cwd, timeout, tail, "
-        "background, user");
+        "background, tty, yield_time_ms, user");
   CHECK_THAT(refusal("execute_command", R"({"command": null})"), Contains("'command' is missing"));
   CHECK(refusal("execute_command", R"({"command": ["ls"]})") ==
         "'command' must be a string, not an array");
@@ -232,12 +194,14 @@ TEST_CASE_METHOD(Toolbox, "more commands at once than are remembered each get th
   CHECK(facts("list_processes", "{}")["processes"].size() == 10);
 }
 
-TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range or as images") {
+TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range") {
   text("write_file", R"({"path": "src/a.txt", "content": "one\ntwo\nthree\n"})");
-  CHECK(text("read_file", R"({"path": "src/a.txt"})") == "one\ntwo\nthree\n");
+  CHECK(text("read_file", R"({"path": "src/a.txt"})") ==
+        "     1\tone\n     2\ttwo\n     3\tthree\n");
   must(box.exec({.shell = "seq 500000 >src/long; ln -s a.txt src/link; mkdir src/d; : >src/d/e"}));
   CHECK(text("read_file", R"({"path": "src/long", "offset": 400000, "limit": 2})")
-            .starts_with("400000\n400001\n[Lines 400000 to 400001. Read on with offset 400002."));
+            .starts_with("400000\t400000\n400001\t400001\n[Lines 400000 to 400001. Read on with "
+                         "offset 400002."));
   CHECK(text("list_files", R"({"path": "src", "depth": 2})") ==
         "In /home/user/src/:\na.txt (14 B)\nd/\nd/e (0 B)\nlink -> a.txt\nlong (3.2 MiB)\n");
   CHECK_THAT(text("list_files", R"({"path": "src", "limit": 1})"), Contains("1 of 4 entries"));
@@ -245,20 +209,17 @@ TEST_CASE_METHOD(Toolbox, "files are written, listed, and read by line range or 
   const auto png = std::string{"\x89PNG\r\n\x1a\n"} + std::string(600'000, '\0');
   must(box.files().write_all(
       {{"image", png}, {"huge", png + std::string(4 << 20, 'x')}, {"data", png.substr(1)}}));
-  const auto image =
-      must(tools.call("read_file", R"({"path": "image"})")).image.value_or(ToolImage{});
-  CHECK(image.media_type == "image/png");
-  CHECK((image.bytes == png));
+  CHECK_THAT(refusal("read_file", R"({"path": "image"})"), Contains("cut off or damaged"));
   CHECK(error_of(tools.call("read_file", R"({"path": "huge"})")).code == Errc::resource_exhausted);
   CHECK_THAT(refusal("read_file", R"({"path": "data"})"), Contains("binary"));
   CHECK(error_of(tools.call("read_file", R"({"path": "absent"})")).code == Errc::not_found);
 }
 
 TEST_CASE_METHOD(Toolbox, "a listing that is cut leaves out the deepest entries") {
-  must(box.exec({.shell = "mkdir -p p/.git/objects p/src; cd p; touch src/main; "
-                          "cd .git/objects; touch $(seq 300)"}));
+  must(box.exec({.shell = "mkdir -p p/.big/objects p/src; cd p; touch src/main; "
+                          "cd .big/objects; touch $(seq 300)"}));
   const auto listing = text("list_files", R"({"path": "p", "depth": 3})");
-  CHECK_THAT(listing, Contains(":\n.git/\n.git/objects/\n.git/objects/1 (0 B)\n"));
+  CHECK_THAT(listing, Contains(":\n.big/\n.big/objects/\n.big/objects/1 (0 B)\n"));
   CHECK_THAT(listing, Contains("\nsrc/\nsrc/main (0 B)\n[These are 200 of 304 entries"));
 }
 
@@ -297,6 +258,20 @@ TEST_CASE_METHOD(Toolbox, "a session restores its own checkpoints and no other's
   CHECK(error_of(other.call("restore", R"({"name": "mine"})")).code == Errc::not_found);
   text("restore", R"({"name": "mine"})");
   CHECK(must(box.files().read("note")) == "before");
+}
+
+TEST_CASE_METHOD(Toolbox, "diff lists the changes since one of the session's own checkpoints") {
+  must(box.exec({.shell = "mkdir d; echo 1 >kept; echo 1 >d/changed; echo 1 >gone"}));
+  text("checkpoint", R"({"name": "mine"})");
+  CHECK(text("diff", R"({"checkpoint": "mine"})") == "Nothing has changed.");
+  must(box.exec({.shell = "echo 22 >d/changed; rm gone; echo 1 >dnew"}));
+  CHECK(text("diff", R"({"checkpoint": "mine"})") ==
+        "changed /home/user/d/changed\nadded /home/user/dnew\nremoved /home/user/gone\n");
+  CHECK(text("diff", R"({"name": "mine", "path": "./d/"})") == "changed /home/user/d/changed\n");
+  CHECK_THAT(text("diff", R"({"checkpoint": "mine", "limit": 1})"), Contains("1 of 3 changes"));
+  CHECK_THAT(text("diff", ""), Contains("added /home/user/kept\n"));
+  const Tools other{must(runtime.sandbox("other"))};
+  CHECK(error_of(other.call("diff", R"({"checkpoint": "mine"})")).code == Errc::not_found);
 }
 
 TEST_CASE_METHOD(Toolbox, "the runtime's end answers a call under way") {
